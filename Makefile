@@ -1,0 +1,51 @@
+PYTHON ?= python3
+UV := .build/uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
+
+.PHONY: demo setup test quick lint
+
+demo: .build/installed
+	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
+
+setup: .build/dev .build/examples/installed .build/python3.8/installed
+	tests/clusters/install
+
+test: setup lint
+	tests/clusters/isolated pytest --numprocesses 4
+	molecule test --all
+
+quick: .build/dev
+	ruff check
+	pytest tests/unit
+
+lint: .build/dev
+	ruff check
+	ruff format --check
+	mypy
+	ansible-lint --profile production --offline
+	antsibull-docs lint-collection-docs --plugin-docs .
+
+$(UV):
+	$(PYTHON) -m venv .build/uv
+	.build/uv/bin/pip install --quiet uv
+
+.build/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python .venv
+	$(INSTALL) --python .venv --editable .
+	touch $@
+
+.build/dev: .build/installed
+	$(INSTALL) --python .venv --group dev
+	touch $@
+
+.build/examples/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
+	$(UV) pip install --quiet --python $(@D) --group examples
+	touch $@
+
+# The oldest Python that targets may have. uv downloads it unless it is on PATH or known to pyenv.
+.build/python3.8/installed: | $(UV)
+	PYENV_VERSION=3.8 $(UV) venv --quiet --allow-existing --python 3.8 $(@D)
+	touch $@

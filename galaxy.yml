@@ -1,0 +1,28 @@
+---
+namespace: jobyard
+name: core
+version: 0.1.0
+readme: README.md
+authors:
+  - The jobyard maintainers
+description: One job file, run on any cluster in an Ansible inventory. No server, no root, safe to repeat.
+license:
+  - GPL-3.0-or-later
+tags:
+  - infrastructure
+  - linux
+  - tools
+  - hpc
+build_ignore:
+  - .*
+  - "*.tar.gz"
+  - "*/__pycache__"
+  - Makefile
+  - benchmarks
+  - collections
+  - dist
+  - extensions
+  - pyproject.toml
+  - python_driver
+  - run_job.yml
+  - tests
