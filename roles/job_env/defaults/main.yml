@@ -1,0 +1,3 @@
+---
+job_env_vars: {}
+job_env_template: ""
