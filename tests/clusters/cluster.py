@@ -93,11 +93,14 @@ class Cluster:
                 return port
         raise ClusterError("found no free port on 127.0.0.1")
 
-    def run(self, *argv: str | Path) -> None:
-        """Run a set-up command to its end."""
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=self._environment({}))
+    def run(self, *argv: str | Path, env: Mapping[str, str] | None = None) -> str:
+        """Run a set-up command to its end, and return its output."""
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=self._environment(env or {})
+        )
         if done.returncode:
             raise ClusterError(f"{argv[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        return done.stdout
 
     def start(self, name: str, argv: Sequence[str | Path], ready: str, env: Mapping[str, str] | None = None) -> None:
         """Start a daemon that stays in the foreground, and wait until it prints the text `ready`."""
