@@ -42,7 +42,7 @@ $(UV):
 
 .build/examples/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
-	$(UV) pip install --quiet --python $(@D) --group examples
+	$(INSTALL) --python $(@D) --group examples
 	touch $@
 
 # The oldest Python that targets may have. uv downloads it unless it is on PATH or known to pyenv.

@@ -1,0 +1,30 @@
+---
+- name: Let the next play see host variables
+  hosts: localhost
+  gather_facts: false
+  tasks: []
+
+- name: Read jobs
+  hosts: "{{ query('jobyard.core.targets', job_file | default(none), target=job_target | default(none)) }}"
+  gather_facts: false
+  tasks:
+    - name: Look for the job
+      jobyard.core._survey:
+        file: "{{ job_file | default(none) }}"
+        name: "{{ job_name | default(none) }}"
+        target: "{{ job_target | default(none) }}"
+      register: __job_survey
+
+    - name: Read it
+      jobyard.core.job_info:
+        name: "{{ __job_survey.name }}"
+        run: "{{ job_run | default(none) }}"
+        wait: "{{ job_wait | default(false) }}"
+        timeout: "{{ job_timeout | default(none) }}"
+        logs: "{{ job_logs | default(false) }}"
+        attempt: "{{ job_attempt | default(none) }}"
+        rank: "{{ job_rank | default(none) }}"
+        dest: "{{ job_dest | expanduser | realpath if job_dest is defined else none }}"
+        outputs: "{{ __job_survey.outputs }}"
+      vars:
+        __job_survey_notes: "{{ __job_survey.notes }}"

@@ -1,0 +1,18 @@
+"""Private: submits the job that the survey has read, on whichever back end its target has."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._job.options import SUBMIT_OPTIONS
+from ..plugin_utils._action import JobAction
+from ..plugin_utils._launch import Launch
+
+
+class ActionModule(JobAction):
+    def act(self, given: dict[str, Any]) -> dict[str, Any]:
+        options = self.checked(given, SUBMIT_OPTIONS)
+        survey = self.survey()
+        assert survey is not None and survey.job is not None
+        launch = Launch(self.remote, self.play, self.report, survey.job, survey.pool, survey)
+        return launch.run(options["again"], options["wait"])

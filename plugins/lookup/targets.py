@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+DOCUMENTATION = """
+name: targets
+author: The jobyard maintainers
+version_added: 0.1.0
+short_description: The hosts that a job file names as its target
+description:
+  - Lets a job file choose the hosts of a play. A target that is mistyped, or that C(--limit) leaves out, is an error,
+    where Ansible by itself would match no hosts and succeed.
+  - With neither a file nor a target, it gives localhost and the hosts that set C(jobyard_backend). Ansible shows it
+    host variables only from a playbook's second play on; in the first it gives every host.
+options:
+  _terms:
+    description: A job file. A relative path starts at the current folder.
+    type: list
+    elements: raw
+  target:
+    description: A host or group that takes the place of the file's target.
+    type: str
+  set:
+    description: C(KEY=VALUE) settings over the file's.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = """
+- name: Run a job where its file says
+  hosts: "{{ query('jobyard.core.targets', job_file) }}"
+  gather_facts: false
+  roles:
+    - jobyard.core.job
+"""
+
+RETURN = """
+_raw:
+  description: Host names, in the inventory's order.
+  type: list
+  elements: str
+"""
+
+from functools import partial
+from typing import Any
+
+from ansible.errors import AnsibleLookupError
+from ansible.inventory.manager import InventoryManager
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils._job.errors import InvalidJob
+from ..plugin_utils import _job_file
+from ..plugin_utils._play import hosts_of
+from ..plugin_utils._remote import rendered
+from ..plugin_utils._report import current_report
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[str]:
+        self.set_options(direct=options)
+        try:
+            return self._hosts(terms[0] if terms else None, variables)
+        except InvalidJob as error:
+            current_report().error(error)
+            raise AnsibleLookupError(str(error)) from None
+
+    def _hosts(self, file: str | None, variables: dict[str, Any]) -> list[str]:
+        target, groups = self.get_option("target"), variables["groups"]
+        if file:
+            folder = self._templar.template(variables.get("__job_folder"))
+            job = _job_file.load(str(file), partial(rendered, self._templar), self.get_option("set"), target, folder)
+            target = job["spec"].get("target", "localhost")
+        if not target:
+            hostvars = variables.get("hostvars")
+            return [
+                "localhost",
+                *(host for host in groups["all"] if hostvars is None or "jobyard_backend" in hostvars[host]),
+            ]
+        hosts = hosts_of(target, groups)
+        limit = variables.get("ansible_limit")
+        if limit and not self._limited(groups, limit).intersection(hosts):
+            raise InvalidJob(f'target: --limit {limit} leaves out all of "{target}".')
+        return hosts
+
+    def _limited(self, groups: dict[str, Any], limit: str) -> set[str]:
+        inventory = InventoryManager(self._loader, parse=False)
+        for group, hosts in groups.items():
+            inventory.add_group(group)
+            for host in hosts:
+                inventory.add_host(host, group)
+        inventory.subset(limit)
+        return {host.name for host in inventory.get_hosts(["all", "localhost"])}

@@ -1,0 +1,119 @@
+"""Plain machines: the supervisor starts at once, detached from the connection that started it."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import os
+import socket
+import subprocess
+from functools import partial
+from typing import Any
+
+from .._job import files, processes, states
+from .._job.store import Run
+from .base import Backend, Refused, Unavailable
+
+
+def receipt_of(pid: int, port: int) -> dict[str, Any]:
+    return {"native_id": str(pid), "process": processes.identity(pid), "port": port}
+
+
+def _marker(run: Run) -> str:
+    # Several hosts of an inventory can be one machine.
+    return f"{run.intent['key']}-{run.intent['gang']['node']}"
+
+
+class Host(Backend):
+    def request(self, run: Run) -> dict[str, Any]:
+        return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"]["run"]}
+
+    def submit(self, run: Run) -> dict[str, Any]:
+        intent, gang = run.intent, run.intent["gang"]
+        argv = [intent["python"], "-IS", intent["runtime"], "host", str(run.path)]
+        with contextlib.ExitStack() as stack:
+            port, listeners = 0, []
+            if gang["node"]:
+                _check_leader_answers(gang)
+            elif len(gang["hosts"]) > 1:
+                # Listening here gives the followers their port without a wait for the supervisor to start.
+                listener = stack.enter_context(_listen(gang["addresses"][0]))
+                port, listeners = listener.getsockname()[1], [listener.fileno()]
+            log = stack.enter_context(open(run.supervisor_log, "ab", opener=files.open_private))
+            try:
+                supervisor = subprocess.Popen(
+                    [*argv, *map(str, listeners)],
+                    cwd="/",
+                    env={**processes.heritable_environment(), processes.MARKER: _marker(run)},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=listeners,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise Refused(
+                    f"{intent['python']} cannot be started: {error.strerror}. Check jobyard_python."
+                ) from None
+        return receipt_of(supervisor.pid, port)
+
+    def find(self, run: Run) -> dict[str, Any] | None:
+        return None  # A supervisor's claim is the only trace of it here.
+
+    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+        return [self._poll(run) for run in runs]
+
+    def _poll(self, run: Run) -> dict[str, Any] | None:
+        process = (run.read("receipt") or {})["process"]
+        alive = processes.is_alive(process)
+        claim = run.attempt(1).read("claim") or {}
+        if not alive and "receipt" in claim:
+            # Of supervisors started by racing submits, the one that counts is the one that made the claim.
+            process = claim["receipt"]["process"]
+            alive = processes.is_alive(process)
+        if alive or run.has("outcome"):
+            return None
+        if alive is None:
+            return {
+                "state": "unknown",
+                "message": f"it runs on {process['machine']}, whose processes are not seen here",
+            }
+        if not self._end_processes(run, run.intent["site"]["timeouts"]["stop"]):
+            return {
+                "state": "unknown",
+                "message": "its supervisor has died, and some of its processes cannot be killed",
+            }
+        host = run.intent["gang"]["hosts"][run.intent["gang"]["node"]]
+        if process["boot_id"] != processes.identity(os.getpid())["boot_id"]:
+            return states.failed("lost", f"{host} was restarted", failed_host=host)
+        return states.failed("lost", f"the supervisor on {host} died{run.last_words()}", failed_host=host)
+
+    def cancel(self, run: Run, force: bool) -> None:
+        if force:  # Otherwise the supervisor sees the marker by itself.
+            self._end_processes(run, grace=0)
+
+    def _end_processes(self, run: Run, grace: float) -> bool:
+        return processes.end(partial(processes.marked, _marker(run)), grace, patience=5)
+
+
+def _listen(address: str) -> socket.socket:
+    # A name may mean one thing here and another on the followers, and an address behind NAT cannot be bound.
+    with contextlib.suppress(OSError, ValueError):
+        literal = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
+        family = socket.AF_INET6 if literal.version == 6 else socket.AF_INET
+        return socket.create_server((str(literal), 0), family=family, backlog=4096)
+    both = socket.has_dualstack_ipv6()
+    return socket.create_server(
+        ("", 0), family=socket.AF_INET6 if both else socket.AF_INET, backlog=4096, dualstack_ipv6=both
+    )
+
+
+def _check_leader_answers(gang: dict[str, Any]) -> None:
+    address, leader = gang["addresses"][0], gang["hosts"][0]
+    try:
+        socket.create_connection((address, gang["leader_port"]), timeout=10).close()
+    except OSError as error:
+        raise Unavailable(
+            f"{gang['hosts'][gang['node']]} cannot reach {leader} at {address} port {gang['leader_port']}: {error}. "
+            f"Set jobyard_address for {leader} to the address that the other hosts know it by, and check its firewall."
+        ) from None

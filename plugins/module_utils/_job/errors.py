@@ -1,0 +1,34 @@
+"""What can go wrong, in terms that survive the trip from a target to the controller."""
+
+from __future__ import annotations
+
+
+class JobError(Exception):
+    kind = "unreachable"
+
+
+class InvalidJob(JobError):
+    """Bad input, or a refusal. Nothing was started."""
+
+    kind = "invalid"
+
+
+class NoSuchJob(InvalidJob):
+    kind = "missing"
+
+
+class Conflict(JobError):
+    kind = "conflict"
+
+
+class Unreachable(JobError):
+    """A host, a scheduler or a record gave no usable answer, so the job's state is unknown."""
+
+
+class GaveUp(JobError):
+    kind = "timeout"
+
+
+def error_of_kind(kind: str, message: str) -> JobError:
+    classes = {each.kind: each for each in (InvalidJob, NoSuchJob, Conflict, Unreachable, GaveUp)}
+    return classes[kind](message)

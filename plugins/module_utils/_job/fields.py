@@ -1,0 +1,185 @@
+"""A job's fields, declared once. Validation, argument specs and the modules' documentation come from here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .kinds import (
+    DURATION,
+    FLAG,
+    SIZE,
+    TEXT,
+    Field,
+    FieldError,
+    Kind,
+    block,
+    list_of,
+    mapping_of,
+    matching,
+    one_of,
+    text,
+    whole_number,
+)
+from .units import seconds
+
+_GIVEN_VARIABLES = frozenset(
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "NNODES", "MASTER_ADDR", "MASTER_PORT"}
+    | {"JOB_NAME", "JOB_ATTEMPT", "JOB_HOSTFILE", "JOB_DONE_FILE", "JOB_DIR", "JOB_TIME_SEC", "JOBYARD_RUN"}
+)
+_IDENTIFIER = matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: use letters, digits and _")
+_TARGET_PATH = matching(r"[/~].*", "a path on the target: begin it with / or ~")
+_SIGNALS = one_of("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "ALRM", "XCPU", "URG")
+
+
+def _variable(value: Any) -> str:
+    name: str = _IDENTIFIER.check(value)
+    if name in _GIVEN_VARIABLES:
+        raise ValueError(f"jobyard sets {name} for every process. Choose another name.")
+    return name
+
+
+def _command(value: Any) -> str | list[str]:
+    command: str | list[str] = list_of(TEXT).check(value) if isinstance(value, (list, tuple)) else text(value)
+    if not command or not (command if isinstance(command, str) else command[0]).strip():
+        raise ValueError("is empty. Give a command line, or a list of a program and its arguments.")
+    return command
+
+
+def _target(value: Any) -> str:
+    if isinstance(value, (list, tuple)):
+        if len(value) != 1:
+            raise ValueError("a fall-back list is not supported. Name one host or group.")
+        return text(value[0])
+    return text(value)
+
+
+def _nodes(value: Any) -> int | str:
+    try:
+        return "all" if value == "all" else int(whole_number(1).check(value))
+    except ValueError as error:
+        raise ValueError(f'{error} "all" is also allowed.') from None
+
+
+def _glob(value: Any) -> str:
+    pattern = text(value)
+    if pattern.startswith(("/", "~")) or ".." in pattern.split("/") or not pattern:
+        raise ValueError(f'"{pattern}" does not lie inside the folder. Give a relative pattern without "..".')
+    return pattern
+
+
+def _signal(value: Any) -> str:
+    name = text(value).upper()
+    return str(_SIGNALS.check(name[3:] if name.startswith("SIG") else name))
+
+
+def _budget(cause: str) -> Field:
+    return Field(whole_number(0), f"Further attempts after {cause}.", default=0)
+
+
+NAME = matching(
+    r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "a job name: use up to 64 letters, digits and _.-, the first a letter or digit"
+)
+_VARIABLE = Kind(_variable, "str")
+VARIABLES = mapping_of(_VARIABLE, TEXT)
+GLOBS = list_of(Kind(_glob, "str"))
+
+FIELDS: dict[str, Field] = {
+    "name": Field(NAME, "The job's identity on its target.", required=True),
+    "target": Field(
+        Kind(_target, "raw"),
+        "The inventory host or group to run on. In a play it defaults to the play's hosts.",
+        housing=True,
+    ),
+    "run": Field(
+        Kind(_command, "raw"),
+        "The program. A string runs under C(bash -e -o pipefail); a list is a program and its arguments.",
+    ),
+    "setup": Field(TEXT, "Bash that runs once per node and attempt, untimed. The processes inherit its exports."),
+    "workdir": Field(
+        TEXT,
+        "A folder on the controller, frozen at submit and copied into E(JOB_DIR). Files that git ignores stay out.",
+    ),
+    "include": Field(GLOBS, "Globs under O(workdir) that are shipped although git ignores them."),
+    "chdir": Field(_TARGET_PATH, "An existing folder on the target to start in, instead of E(JOB_DIR)."),
+    "env": Field(VARIABLES, "Environment variables. Their values are never expanded."),
+    "secrets": Field(
+        list_of(_VARIABLE),
+        "Names of secret variables. Each value comes from the Ansible variable of that name, else from the "
+        "controller's environment.",
+    ),
+    "pin": Field(
+        mapping_of(_VARIABLE, _TARGET_PATH),
+        "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used.",
+    ),
+    "resume": Field(FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, housing=True),
+    "nodes": Field(Kind(_nodes, "raw"), "How many nodes to use, or V(all) for every host of a group.", 1),
+    "procs": Field(whole_number(1, 4096), "Processes per node.", 1),
+    "framework": Field(one_of("paddle", "tensorflow"), "Add this framework's rank variables."),
+    "resources": Field(
+        block(
+            cpus=Field(whole_number(1), "CPUs per node."),
+            gpus=Field(whole_number(0), "GPUs per node."),
+            memory=Field(SIZE, "Memory per node, with a binary unit, such as V(16G)."),
+        ),
+        "What each node needs. A scheduler enforces it; on plain hosts it is a statement of need.",
+        housing=True,
+    ),
+    "time": Field(DURATION, "The limit per attempt, such as V(90m), V(1h30m) or V(4:00:00).", housing=True),
+    "checkpoint": Field(
+        block(
+            before=Field(DURATION, "How long before the limit the warning comes.", required=True),
+            signal=Field(_SIGNALS._replace(check=_signal), "Sent at the warning to the processes that handle it."),
+        ),
+        "A warning before O(time) runs out. An attempt that ends after it is unfinished unless it has created "
+        "E(JOB_DONE_FILE).",
+        housing=True,
+    ),
+    "retry": Field(
+        block(
+            timeout=_budget("one that was unfinished or reached its limit"),
+            lost=_budget("a lost node or a preemption"),
+            oom=_budget("running out of memory"),
+            error=_budget("an ordinary failure"),
+        ),
+        "How many further attempts a run gets, by reason.",
+        housing=True,
+    ),
+    "if_active": Field(
+        one_of("attach", "queue", "replace"),
+        "What a changed job does while a run is active. V(attach) refuses, V(queue) waits behind it, V(replace) "
+        "cancels it. An unchanged job always attaches.",
+        "attach",
+        housing=True,
+    ),
+    "outputs": Field(GLOBS, "Globs under the starting folder that a fetch brings back.", housing=True),
+    "hooks": Field(
+        block(
+            package=Field(TEXT, "Runs on the controller before the snapshot. A failure stops the submit."),
+            before_submit=Field(TEXT, "Runs on the target before a real submit. A failure stops the submit."),
+            after_submit=Field(TEXT, "Runs on the target after a real submit, with E(JOB_NATIVE_ID)."),
+        ),
+        "Bash that runs around a submit.",
+        housing=True,
+    ),
+}
+
+
+def parse(given: Any) -> dict[str, Any]:
+    """Return the checked job, with its defaults filled in."""
+    if not isinstance(given, Mapping):
+        raise FieldError('a job is a mapping, with at least "name" and "run".')
+    spec: dict[str, Any] = block(**FIELDS).check(given)
+    if "run" not in spec:
+        raise FieldError("is required.", ("run",))
+    if spec.get("include") and "workdir" not in spec:
+        raise FieldError("needs workdir, the folder that it is relative to.", ("include",))
+    if "checkpoint" in spec:
+        if "time" not in spec:
+            raise FieldError("needs time, the limit that it comes before.", ("checkpoint",))
+        if seconds(spec["checkpoint"]["before"]) >= seconds(spec["time"]):
+            raise FieldError(f"must be shorter than time ({spec['time']}).", ("checkpoint", "before"))
+    for later, earlier in (("secrets", "env"), ("pin", "env"), ("pin", "secrets")):
+        for name in set(spec.get(later, ())) & set(spec.get(earlier, ())):
+            raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
+    return spec

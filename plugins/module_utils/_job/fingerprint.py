@@ -1,0 +1,43 @@
+"""What a job computes, as opposed to how it is housed."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+import json
+from typing import Any
+
+from .fields import FIELDS
+
+# The snapshot's digest stands for these, so that a project can move to another folder or controller.
+_SHIPPING = ("workdir", "include")
+
+
+def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
+    # Defaults are left out, so that a field added by a later release changes no fingerprint.
+    computed = {
+        key: sorted(set(value)) if key == "secrets" else value
+        for key, value in spec.items()
+        if key in FIELDS and key not in _SHIPPING and not FIELDS[key].housing and value and value != FIELDS[key].default
+    }
+    if snapshot:
+        computed["files in workdir"] = snapshot
+    return computed
+
+
+def fingerprint(spec: dict[str, Any], snapshot: str | None) -> str:
+    return hashlib.sha256(json.dumps(_computed(spec, snapshot), sort_keys=True).encode()).hexdigest()
+
+
+def describe(spec: dict[str, Any], snapshot: str | None) -> str:
+    """One line for each thing in the fingerprint, for diffs."""
+    lines = []
+    for key, value in _computed(spec, snapshot).items():
+        pairs = [(f"{key}.{sub}", value[sub]) for sub in sorted(value)] if isinstance(value, dict) else [(key, value)]
+        lines += [f"{name}: {json.dumps(each, ensure_ascii=False)}\n" for name, each in pairs]
+    return "".join(lines)
+
+
+def difference(before: str, after: str) -> str:
+    lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))[2:]
+    return "\n".join(f"  {line[0]} {line[1:]}" for line in lines if line[0] in "+-")

@@ -1,0 +1,90 @@
+"""JOB_DIR: the snapshot's files, the pins, and whatever the job writes."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from . import files
+from .errors import InvalidJob
+from .store import Run, target_path
+
+NOTES = ".jobyard"
+
+
+def starting_folder(intent: dict[str, Any]) -> Path:
+    chdir = intent["spec"].get("chdir")
+    return target_path(chdir) if chdir else Path(intent["job_dir"])
+
+
+def resolve_pins(job_dir: Path, links: dict[str, str]) -> dict[str, str]:
+    """Give each link's destination: the one that this JOB_DIR has already noted, else today's."""
+    noted = (files.read(job_dir / NOTES / "pins.json") or {}).get("links", {})
+    pins = {}
+    for name, link in links.items():
+        pins[name] = noted.get(link) or os.path.realpath(target_path(link))
+        if not os.path.exists(pins[name]):
+            what = f"was pinned to {pins[name]}, which" if link in noted else "leads nowhere: it"
+            raise InvalidJob(f"pin.{name}: {link} {what} does not exist on the target.")
+    return pins
+
+
+def create(intent: dict[str, Any]) -> None:
+    """Make the folder and note its pins."""
+    data_root = Path(intent["data_root"])
+    data_root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    notes = Path(intent["job_dir"], NOTES)
+    notes.mkdir(parents=True, exist_ok=True)
+    (notes.parents[1] / files.IGNORE_MARKER).touch()
+    links = {link: intent["pins"][name] for name, link in intent["spec"].get("pin", {}).items()}
+    if links:
+        noted = (files.read(notes / "pins.json") or {}).get("links", {})
+        files.replace(notes / "pins.json", {"links": {**links, **noted}})
+
+
+def fill(run: Run) -> None:
+    """Bring the run's snapshot into JOB_DIR, and leave what the job has written there alone."""
+    create(run.intent)
+    root, digest = Path(run.intent["job_dir"]).resolve(), run.intent["snapshot"]
+    note = root / NOTES / "snapshot.json"
+    present = files.read(note) or {"digest": None, "files": []}
+    if present["digest"] == digest:
+        return
+    # Should this be cut short, the folder matches neither snapshot.
+    files.replace(note, {"digest": "incomplete", "files": present["files"]})
+    names = _unpack(run.job.store.snapshot(digest), root, present["files"]) if digest else []
+    files.replace(note, {"digest": digest, "files": names})
+
+
+def _unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
+    # Most attempts unpack nothing, and every node would pay for these imports.
+    import shutil
+    import tarfile
+
+    with tarfile.open(archive_path) as archive:
+        members = archive.getmembers()
+        names = [member.name for member in members]
+        for name in set(earlier) - set(names):
+            if _lies_inside(root / name, root) and (root / name).parent.is_dir():
+                (root / name).unlink(missing_ok=True)
+        for member in members:
+            path = root / member.name
+            if not _lies_inside(path, root):
+                raise InvalidJob(f"{member.name} would be written outside {root}, through a link.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Nodes that share a file system do this at the same moment.
+            with files.draft_beside(path) as draft:
+                if member.issym():
+                    draft.symlink_to(member.linkname)
+                else:
+                    source = archive.extractfile(member)
+                    assert source is not None
+                    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode), "wb") as copy:
+                        shutil.copyfileobj(source, copy)
+                draft.replace(path)
+    return names
+
+
+def _lies_inside(path: Path, root: Path) -> bool:
+    return root in (path.parent.resolve() / path.name).parents and path.name != ".."

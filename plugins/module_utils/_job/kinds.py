@@ -1,0 +1,169 @@
+"""The kinds of value that a field can hold, and how each is checked.
+
+A job file hands over every scalar as the text that was typed; a playbook or a Python dict hands over numbers too.
+Each check accepts its own result, so a stored job can be checked again.
+"""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from . import units
+from .errors import InvalidJob
+
+# Linux refuses to start a program with a longer argument or variable.
+_MAX_TEXT_BYTES = 128_000
+
+
+class FieldError(InvalidJob):
+    def __init__(self, problem: str, path: tuple[str | int, ...] = ()) -> None:
+        where = ".".join(map(str, path))
+        super().__init__(f"{where}: {problem}" if where else problem)
+        self.problem = problem
+        self.path = path
+
+
+class Kind(NamedTuple):
+    check: Callable[[Any], Any]
+    ansible_type: str
+    choices: tuple[str, ...] = ()
+    fields: Mapping[str, Field] | None = None
+
+
+class Field(NamedTuple):
+    kind: Kind
+    doc: str
+    default: Any = None
+    required: bool = False
+    housing: bool = False  # Says how the job is housed, not what it computes, so it is not in the fingerprint.
+
+
+def within(key: str | int, check: Callable[[Any], Any], value: Any) -> Any:
+    """Check a value, and name its place if it is wrong."""
+    try:
+        return check(value)
+    except FieldError as error:
+        raise FieldError(error.problem, (key, *error.path)) from None
+    except ValueError as error:
+        raise FieldError(str(error), (key,)) from None
+
+
+def suggestion(word: str, valid: Iterable[str], plural: str) -> str:
+    names = list(valid)
+    nearest = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.5)
+    if nearest:
+        return f'Did you mean "{nearest[0]}"?'
+    return f"The {plural} are {', '.join(names[:25])}{', …' if len(names) > 25 else ''}."
+
+
+def _shape(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "a mapping"
+    return "a list" if isinstance(value, (list, tuple)) else f'"{value}"'
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or value is None:
+        raise ValueError(f"expected text, but YAML or Python has made this {value}. Put it in quotes.")
+    if isinstance(value, Mapping):
+        raise ValueError('expected text, not a mapping. Text that holds ": " or begins with "{" needs quotes.')
+    if not isinstance(value, (str, int, float)):
+        raise ValueError(f"expected text, not {_shape(value)}. Put it in quotes.")
+    result = str(value)
+    if "\0" in result:
+        raise ValueError("holds a NUL character, which no argument or variable can carry.")
+    if len(result.encode(errors="surrogateescape")) > _MAX_TEXT_BYTES:
+        raise ValueError(f"is longer than {_MAX_TEXT_BYTES:,} bytes. Ship it as a file in workdir.")
+    return result
+
+
+def matching(pattern: str, expectation: str) -> Kind:
+    def check(value: Any) -> str:
+        if not re.fullmatch(pattern, text(value), re.DOTALL):
+            raise ValueError(f'"{value}" is not {expectation}.')
+        return text(value)
+
+    return Kind(check, "str")
+
+
+def whole_number(least: int, most: int = 100_000) -> Kind:
+    def check(value: Any) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", str(value)) or not least <= int(value) <= most:
+            raise ValueError(f"expected a whole number from {least} to {most:,}, not {_shape(value)}.")
+        return int(value)
+
+    return Kind(check, "int")
+
+
+def one_of(*choices: str) -> Kind:
+    def check(value: Any) -> str:
+        if text(value) not in choices:
+            raise ValueError(f'"{value}" is not a choice. {suggestion(text(value), choices, "choices")}')
+        return text(value)
+
+    return Kind(check, "str", choices)
+
+
+def list_of(item: Kind) -> Kind:
+    def check(value: Any) -> list[Any]:
+        if not isinstance(value, (list, tuple)):
+            raise ValueError(f"expected a list, not {_shape(value)}. Write [a, b], or [a] for one.")
+        return [within(index, item.check, each) for index, each in enumerate(value)]
+
+    return Kind(check, "list")
+
+
+def _mapping(value: Any) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"expected a mapping such as {{key: value}}, not {_shape(value)}.")
+    return value
+
+
+def mapping_of(key: Kind, item: Kind) -> Kind:
+    def check(value: Any) -> dict[str, Any]:
+        pairs = _mapping(value).items()
+        return {within(name, key.check, name): within(name, item.check, each) for name, each in pairs}
+
+    return Kind(check, "dict")
+
+
+def block(**fields: Field) -> Kind:
+    def check(value: Any) -> dict[str, Any]:
+        for key in _mapping(value):
+            if key not in fields:
+                raise FieldError(f"unknown key. {suggestion(str(key), fields, 'keys')}", (key,))
+        result = {}
+        for key, field in fields.items():
+            if value.get(key) not in (None, ""):
+                result[key] = within(key, field.kind.check, value[key])
+            elif field.required:
+                raise FieldError("is required.", (key,))
+            elif field.default is not None:
+                result[key] = field.default
+        return result
+
+    return Kind(check, "dict", fields=fields)
+
+
+def _flag(value: Any) -> bool:
+    word = str(value).lower()
+    if word not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError(f"expected true or false, not {_shape(value)}.")
+    return word in ("true", "yes", "on")
+
+
+def _measured_by(measure: Callable[[str], int]) -> Kind:
+    def check(value: Any) -> str:
+        measure(text(value))
+        return text(value)
+
+    return Kind(check, "str")
+
+
+TEXT = Kind(text, "str")
+FLAG = Kind(_flag, "bool")
+DURATION = _measured_by(units.seconds)
+SIZE = _measured_by(units.mebibytes)

@@ -1,0 +1,41 @@
+"""The modules' options."""
+
+from __future__ import annotations
+
+from .fields import FIELDS, GLOBS, NAME
+from .kinds import DURATION, FLAG, TEXT, Field, list_of, one_of, whole_number
+
+_RUN = Field(whole_number(1, 999_999_999), "The run's number. The default is the latest.")
+
+SUBMIT_OPTIONS: dict[str, Field] = {
+    "again": Field(FLAG, "Start a new run although the same job has succeeded.", False),
+    "wait": Field(FLAG, "Follow the log until the job ends, and fail unless it succeeded.", True),
+}
+HOST_JOB_OPTIONS = {**FIELDS, **SUBMIT_OPTIONS}
+
+INFO_OPTIONS: dict[str, Field] = {
+    "name": Field(NAME, "The job to read. Without it, every job on the host is listed."),
+    "run": _RUN,
+    "wait": Field(FLAG, "Wait until the run has ended. The task succeeds however it ended.", False),
+    "timeout": Field(DURATION, "Fail if O(wait) takes longer than this, such as V(10m). The job goes on."),
+    "logs": Field(FLAG, "Show the log, and with O(wait) follow it.", False),
+    "attempt": Field(whole_number(1), "The attempt whose log is shown. The default is the latest."),
+    "rank": Field(whole_number(0, 999_999_999), "Show the log of this rank only."),
+    "dest": Field(TEXT, "A folder on the controller. The run's outputs are fetched into C(dest/name/)."),
+    "outputs": Field(GLOBS, "Globs to fetch in place of the run's own."),
+}
+
+CONTROL_OPTIONS: dict[str, Field] = {
+    "name": Field(NAME, "The job.", required=True),
+    "operation": Field(
+        one_of("cancel", "retry", "remove"),
+        "V(cancel) ends every active run and waits until it is gone. V(retry) runs a job that did not succeed again, "
+        "from its stored snapshot. V(remove) deletes the records and logs of a job that is not active.",
+        required=True,
+    ),
+    "force": Field(FLAG, "For V(cancel), free the name even if the job is not known to have stopped.", False),
+    "purge": Field(FLAG, "For V(remove), delete the job's E(JOB_DIR)s too.", False),
+    "set": Field(list_of(TEXT), "For V(retry), changes to the stored job, such as V(resources.memory=64G)."),
+    "run": _RUN._replace(doc="For V(retry), the run whose stored job is used. The default is the latest."),
+    "wait": Field(FLAG, "For V(retry), follow the log until the job ends, and fail unless it succeeded.", True),
+}

@@ -1,0 +1,118 @@
+"""Processes on this machine, known by more than a pid, which the kernel reuses."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+# Every process of a run carries this variable, by which its orphans can be found.
+MARKER = "JOBYARD_RUN"
+# On the controller these wire Ansible to the driver, and would break any Ansible that a job or hook runs itself.
+_DRIVER_VARIABLES = (
+    "__JOBYARD",
+    "ANSIBLE_STDOUT_CALLBACK",
+    "ANSIBLE_LOCAL_TEMP",
+    "ANSIBLE_INVENTORY_ANY_",
+    "AWX_",
+    "RUNNER_OMIT_EVENTS",
+    "RUNNER_ONLY_",
+)
+
+
+def heritable_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_DRIVER_VARIABLES)}
+
+
+def read_proc(pid: int, name: str) -> bytes:
+    """Read a file of a process, which is empty once it has gone."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read(1 << 22)
+    except OSError:
+        return b""
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the name, which may itself hold spaces and brackets. Empty for a process that has ended."""
+    fields = read_proc(pid, "stat").rpartition(b")")[2].split()
+    # A process whose main thread has exited shows as a zombie while its other threads run on.
+    return [] if fields[:1] == [b"Z"] and fields[17] == b"1" else fields
+
+
+def _start_time(pid: int) -> int | None:
+    fields = _stat(pid)
+    return int(fields[19]) if fields else None
+
+
+def identity(pid: int) -> dict[str, Any]:
+    return {
+        "machine": os.uname().nodename,
+        "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        "pid_namespace": os.readlink("/proc/self/ns/pid"),
+        "pid": pid,
+        "start_time": _start_time(pid),
+    }
+
+
+def is_alive(process: dict[str, Any]) -> bool | None:
+    """Say whether a process still runs, or None if that cannot be seen from here."""
+    here = identity(process["pid"])
+    if here["boot_id"] != process["boot_id"]:
+        return False if here["machine"] == process["machine"] else None
+    if here["pid_namespace"] != process["pid_namespace"]:
+        return None
+    return here["start_time"] is not None and here["start_time"] == process["start_time"]
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def descendants(roots: Iterable[int]) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid in _pids():
+        fields = _stat(pid)
+        if fields:
+            children.setdefault(int(fields[1]), []).append(pid)
+    found: list[int] = []
+    parents = list(roots)
+    while parents:
+        parents = [child for parent in parents for child in children.pop(parent, [])]
+        found += parents
+    return found
+
+
+def marked(marker: str) -> list[int]:
+    """Find the processes that carry a run's marker, and their descendants."""
+    entry = f"{MARKER}={marker}".encode()
+    carriers = [pid for pid in _pids() if entry in read_proc(pid, "environ").split(b"\0")]
+    return sorted({*carriers, *descendants(carriers)} - {os.getpid()})
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def terminate(pids: list[int]) -> None:
+    send(pids, signal.SIGTERM)
+    send(pids, signal.SIGCONT)  # A stopped process would never see the TERM.
+
+
+def end(find: Callable[[], list[int]], grace: float, patience: float) -> bool:
+    """TERM, and after the grace KILL, until none is found. False if some outlast the patience too."""
+    pids = find()
+    terminate(pids)
+    began = time.monotonic()
+    while pids and time.monotonic() - began < grace + patience:
+        if time.monotonic() - began >= grace:
+            send(pids, signal.SIGKILL)
+        time.sleep(0.05)
+        pids = find()
+    return not pids

@@ -1,0 +1,31 @@
+"""States, outcomes, and the rule for a further attempt."""
+
+from __future__ import annotations
+
+from typing import Any
+
+FINAL = ("succeeded", "failed", "cancelled")
+
+
+def succeeded() -> dict[str, Any]:
+    return {"state": "succeeded", "exit_code": 0, "message": ""}
+
+
+def failed(reason: str, message: str, **details: Any) -> dict[str, Any]:
+    return {"state": "failed", "reason": reason, "message": message, **details}
+
+
+def cancelled(message: str = "cancelled") -> dict[str, Any]:
+    return {"state": "cancelled", "message": message}
+
+
+def withdrawn(message: str) -> dict[str, Any]:
+    """The end of a run that never started and so does not count: the name stands as it did before."""
+    return {**cancelled(message), "withdrawn": True}
+
+
+def has_budget(spec: dict[str, Any], outcomes: list[dict[str, Any]]) -> bool:
+    """Say whether attempts that ended like this, the latest last, earn one more."""
+    reason = outcomes[-1].get("reason")
+    spent = sum(outcome.get("reason") == reason for outcome in outcomes)
+    return bool(spent <= spec.get("retry", {}).get(reason, 0))

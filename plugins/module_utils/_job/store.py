@@ -1,0 +1,160 @@
+"""The record store on a target. docs/architecture.md shows its layout."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from . import files, states
+
+
+class Attempt:
+    def __init__(self, run_path: Path, number: int) -> None:
+        self.number = number
+        self.path = run_path / f"attempt-{number}"
+        self.log = self.path / "log"
+
+    def read(self, part: str) -> dict[str, Any] | None:
+        return files.read(self.path / f"{part}.json")
+
+    def publish(self, part: str, content: dict[str, Any]) -> bool:
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        return files.publish(self.path / f"{part}.json", content)
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.number = int(path.name)
+        self.supervisor_log = path / "supervisor.log"
+
+    @property
+    def job(self) -> Job:
+        return Job(self.path.parent)
+
+    @cached_property
+    def intent(self) -> dict[str, Any]:
+        intent = self.read("intent")
+        if intent is None:
+            raise files.UnreadableRecord(f"{self.path} has been removed")
+        return intent
+
+    def has(self, part: str) -> bool:
+        return (self.path / f"{part}.json").exists()
+
+    def read(self, part: str) -> dict[str, Any] | None:
+        return files.read(self.path / f"{part}.json")
+
+    def publish(self, part: str, content: dict[str, Any]) -> bool:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return files.publish(self.path / f"{part}.json", content)
+
+    def attempt(self, number: int) -> Attempt:
+        return Attempt(self.path, number)
+
+    def attempts(self) -> list[Attempt]:
+        names = [name for name in files.names_in(self.path) if name.startswith("attempt-")]
+        return [self.attempt(number) for number in sorted(int(name.partition("-")[2]) for name in names)]
+
+    def attempt_outcomes(self) -> list[dict[str, Any]]:
+        return [outcome for outcome in (attempt.read("outcome") for attempt in self.attempts()) if outcome]
+
+    def secrets(self) -> dict[str, str]:
+        return dict((self.read("secrets") or {}).get("values", {}))
+
+    def gang_keys(self) -> list[str]:
+        names = [name for name in files.names_in(self.path) if name.startswith("gang-key-")]
+        return [key["value"] for key in (files.read(self.path / name) for name in names) if key]
+
+    def add_gang_key(self, key: str) -> None:
+        # Each submit brings a key of its own, so that no key ever has to travel back through Ansible's output.
+        self.publish(f"gang-key-{os.urandom(4).hex()}", {"value": key})
+
+    def forget_secrets(self) -> None:
+        for name in files.names_in(self.path):
+            if name == "secrets.json" or name.startswith("gang-key-"):
+                (self.path / name).unlink(missing_ok=True)
+
+    def note_waiting(self, message: str) -> None:
+        files.replace(self.path / "waiting.json", {"message": message})
+
+    def last_words(self) -> str:
+        """What a supervisor that crashed wrote last, as the end of a sentence."""
+        lines = self.supervisor_log.read_text(errors="replace").splitlines() if self.supervisor_log.exists() else []
+        return f" ({lines[-1]})" if lines else ""
+
+    def overruled(self, outcome: dict[str, Any]) -> dict[str, Any]:
+        """Apply the rule that a cancel outranks every reason for failure."""
+        cancel = self.read("cancel")
+        if cancel is None or outcome["state"] == "succeeded":
+            return outcome
+        return {**cancel, "usage": outcome.get("usage")}
+
+    def finish(self, outcome: dict[str, Any]) -> None:
+        self.forget_secrets()
+        self.publish("outcome", {"ended_at": files.now(), **self.overruled(outcome)})
+
+    def earns_attempt(self, outcomes: list[dict[str, Any]]) -> bool:
+        return not self.has("cancel") and states.has_budget(self.intent["spec"], outcomes)
+
+
+class Job:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+
+    @property
+    def store(self) -> Store:
+        return Store(str(self.path.parents[2]))
+
+    def run(self, number: int) -> Run:
+        return Run(self.path / str(number))
+
+    def runs(self) -> list[Run]:
+        numbers = sorted(int(name) for name in files.names_in(self.path) if name.isdigit())
+        return [run for run in map(self.run, numbers) if run.has("intent")]
+
+    def removed_up_to(self) -> int:
+        tombstones = [name for name in files.names_in(self.path) if name.endswith(".removed")]
+        return max((int(name.partition(".")[0]) for name in tombstones), default=0)
+
+    def mark_removed(self, number: int) -> None:
+        """Keep the highest number, so that it is never used again."""
+        earlier = self.removed_up_to()
+        (self.path / f"{number}.removed").touch()
+        if 0 < earlier < number:
+            (self.path / f"{earlier}.removed").unlink(missing_ok=True)
+
+
+def target_path(typed: str) -> Path:
+    """Resolve a path of the inventory or the job. A relative one lies under the home folder, as after a login."""
+    return Path.home() / os.path.expanduser(typed)
+
+
+class Store:
+    def __init__(self, home: str | None) -> None:
+        self.path = target_path(home or os.environ.get("JOBYARD_HOME") or ".jobyard")
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The root may be a folder that the user made and shares, so each part is private by itself.
+        for part in ("jobs", "runtime", "snapshots"):
+            (self.path / part).mkdir(mode=0o700, exist_ok=True)
+        (self.path / files.IGNORE_MARKER).touch()
+
+    def job(self, place: str, name: str) -> Job:
+        return Job(self.path / "jobs" / place / name)
+
+    def jobs(self, place: str) -> list[Job]:
+        return [self.job(place, name) for name in sorted(files.names_in(self.path / "jobs" / place))]
+
+    def places(self) -> list[str]:
+        return files.names_in(self.path / "jobs")
+
+    def snapshot(self, digest: str) -> Path:
+        return self.path / "snapshots" / f"{digest}.tar.gz"
+
+    def runtime(self, digest: str) -> Path:
+        return self.path / "runtime" / f"{digest}.pyz"

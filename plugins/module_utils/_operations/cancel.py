@@ -1,0 +1,51 @@
+"""Ending runs."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any
+
+from .._backends.base import Backend
+from .._job import files, states
+from .._job.errors import Unreachable
+from .._job.store import Run
+from .settle import forestall, settle
+
+_FORCED_PATIENCE = 15
+
+
+def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], force: bool = False) -> None:
+    """End those of the runs that are active, and wait until they are gone."""
+    active = _active(backend, runs)
+    # Newest first, or the end of one would start the one queued behind it.
+    for run in reversed(active):
+        run.publish("cancel", outcome)
+    patience = 0.0
+    for run in reversed(active):
+        with contextlib.suppress(files.UnreadableRecord):
+            timeouts = run.intent["site"]["timeouts"]
+            patience = max(patience, timeouts["stop"] + (_FORCED_PATIENCE if force else timeouts["silence"] + 30))
+            backend.cancel(run, force=False)
+            forestall(run, outcome)
+    deadline = time.monotonic() + patience
+    while active and time.monotonic() < deadline:
+        time.sleep(0.05)
+        active = _active(backend, active)
+    if active and not force:
+        raise Unreachable(
+            f"Run {active[0].number} of {active[0].job.name} has been told to stop, but is not known to have stopped. "
+            "If you are sure that it has, `jobyard cancel --force` frees the name."
+        )
+    for run in active:
+        with contextlib.suppress(Unreachable):
+            backend.cancel(run, force=True)
+        run.forget_secrets()
+        files.replace(
+            run.path / "outcome.json",
+            {**states.cancelled("cancelled by force"), "ended_at": files.now(), "forced": True},
+        )
+
+
+def _active(backend: Backend, runs: list[Run]) -> list[Run]:
+    return [run for run, record in zip(runs, settle(backend, runs)) if record["state"] not in states.FINAL]

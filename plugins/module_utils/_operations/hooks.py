@@ -1,0 +1,39 @@
+"""The hooks that run on the target, around a submit."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+
+from .._job import job_dir
+from .._job.logs import Masker
+from .._job.store import Run
+from .._programs import shell, variables
+
+
+def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str | None:
+    """Run a hook if the job has it, and return what went wrong, if anything."""
+    script = run.intent["spec"].get("hooks", {}).get(name)
+    if not script:
+        return None
+    # A queued run must not change the files of the run ahead of it.
+    ahead = [other for other in run.job.runs() if other.number < run.number and not other.has("outcome")]
+    if all(other.intent["job_dir"] != run.intent["job_dir"] for other in ahead):
+        job_dir.fill(run)
+    # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
+    with tempfile.TemporaryFile() as output:
+        exit_code = subprocess.call(
+            [variables.as_bytes(argument) for argument in shell.bash(script)],
+            cwd=job_dir.starting_folder(run.intent),
+            env=variables.environment({**variables.of_job(run.intent, secrets), **extra}),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+        if not exit_code:
+            return None
+        output.seek(max(0, output.tell() - 1_000_000))
+        said = Masker(secrets.values()).feed(output.read(), last=True)
+    return "\n".join(
+        [f"hooks.{name} exited with {exit_code}.", *said[-4000:].decode(errors="replace").splitlines()[-10:]]
+    )

@@ -1,0 +1,70 @@
+"""Reading records, and listing a run's outputs."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Any
+
+from .._backends.base import Backend
+from .._job import globs, job_dir, states
+from .._job.errors import InvalidJob, NoSuchJob
+from .._job.record import counts
+from .._job.store import Job, Store
+from . import payload
+from .settle import history, settle
+
+
+def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[Job, list[dict[str, Any]]]:
+    job = store.job(request["place"], request["name"])
+    records = history(backend, job)
+    if not records:
+        raise NoSuchJob(f'There is no job "{job.name}" on {request["host"]}.')
+    return job, records
+
+
+def chosen_record(records: list[dict[str, Any]], number: int | None) -> dict[str, Any]:
+    by_number = {record["run_number"]: record for record in records}
+    if number is not None and number not in by_number:
+        raise NoSuchJob(f"{records[-1]['name']} has no run {number}. Its latest is run {records[-1]['run_number']}.")
+    return by_number[number] if number else records[-1]
+
+
+def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    job, records = known_job(backend, store, request)
+    record = chosen_record(records, request.get("run"))
+    ahead = [each for each in records[:-1] if each["state"] not in states.FINAL and not request.get("run")]
+    reply = {"record": record, "ahead": ahead, "run_path": str(job.run(record["run_number"]).path)}
+    if "runtime" in request:
+        reply["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
+    return reply
+
+
+def all_jobs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """Each job's latest run, and any that are active ahead of it."""
+    runs = []
+    for job in store.jobs(request["place"]):
+        counted = list(filter(counts, job.runs()))
+        runs += [run for run in counted[:-1] if not run.has("outcome")] + counted[-1:]
+    return {"records": settle(backend, runs)}
+
+
+def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    reply = one_job(backend, store, request)
+    intent = store.job(request["place"], request["name"]).run(reply["record"]["run_number"]).intent
+    patterns = request["outputs"] or intent["spec"].get("outputs")
+    if not patterns:
+        raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
+    root = job_dir.starting_folder(intent).resolve()
+    found, skipped = [], []
+    for name in globs.matching(root, patterns) if root.is_dir() else []:
+        real = (root / name).resolve() if os.path.exists(root / name) else root
+        if name.startswith(job_dir.NOTES + "/"):
+            continue
+        # A link such as best.pt is worth having, but only if it stays inside.
+        if root in real.parents and stat.S_ISREG(real.stat().st_mode):
+            status = real.stat()
+            found.append({"name": name, "size": status.st_size, "mtime_ns": status.st_mtime_ns, "mode": status.st_mode})
+        else:
+            skipped.append(name)
+    return {**reply, "root": str(root), "files": found, "skipped": skipped}

@@ -1,0 +1,55 @@
+"""A run's intent: everything needed to carry it out, fixed before anything starts."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from .._job import files, job_dir, processes
+from .._job.errors import InvalidJob
+from .._job.fingerprint import fingerprint
+from .._job.store import Job, Run, target_path
+
+
+def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> Run:
+    """Plan the job's next run. Nothing is written."""
+    spec = request["spec"]
+    own = fingerprint(spec, request["snapshot"])
+    readable = [record for record in history if record["fingerprint"]]
+    sharing = readable if spec["resume"] else [record for record in readable if record["fingerprint"] == own]
+    intent = {
+        **{key: request[key] for key in ("target", "backend", "spec", "snapshot", "nodes", "gang")},
+        "name": job.name,
+        "key": os.urandom(16).hex(),
+        "fingerprint": own,
+        "submitted_at": files.now(),
+        "dir": job.run(sharing[-1]["run_number"]).intent["dir"]
+        if sharing
+        else f"{request['place']}/{job.name}/{own[:12]}",
+    }
+    run = job.run(max(request["last_number"], request["floor"]) + 1)
+    run.intent = on_this_host(job, intent, request)
+    run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), spec.get("pin", {}))
+    return run
+
+
+def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    """Add what differs between the members of a gang, and check that this one can take part."""
+    spec, site = intent["spec"], request["site"]
+    for name in spec.get("secrets", []):
+        if name not in request["secrets"]:
+            raise InvalidJob(f"secrets: {name} is neither an Ansible variable nor in the controller's environment.")
+    if "chdir" in spec and not target_path(spec["chdir"]).is_dir():
+        raise InvalidJob(f"chdir: {spec['chdir']} is not a folder on {request['host']}.")
+    data_root = target_path(site["data"]) if site.get("data") else job.store.path / "data"
+    return {
+        **intent,
+        "site": site,
+        "data_root": str(data_root),
+        "job_dir": str(data_root / intent["dir"]),
+        "python": os.path.expanduser(site.get("python") or sys.executable),
+        "runtime": request["runtime_path"],
+        "submitter": processes.identity(os.getpid()),
+    }

@@ -1,0 +1,61 @@
+"""Storing what the controller sends along: the runtime and snapshots."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import importlib.util
+import io
+import marshal
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from .._job import files
+from .._job.errors import InvalidJob
+from .._job.store import Store
+
+
+class SnapshotNeeded(Exception):
+    """The controller should call again, with the archive."""
+
+
+def install_runtime(store: Store, encoded: str) -> Path:
+    if not sys.platform.startswith("linux"):
+        raise InvalidJob(f"Jobs run on Linux only, and this target runs {sys.platform}.")
+    store.create()
+    path = store.runtime(f"{hashlib.sha256(encoded.encode()).hexdigest()[:16]}-{sys.implementation.cache_tag}")
+    if path.exists():
+        return path
+    sources = zipfile.ZipFile(io.BytesIO(base64.b64decode(encoded)))
+    with files.draft_beside(path) as draft:
+        with zipfile.ZipFile(draft, "w") as archive:
+            for name in sources.namelist():
+                source = sources.read(name)
+                archive.writestr(name, source)
+                archive.writestr(name + "c", _bytecode(name, source))
+        draft.replace(path)
+    return path
+
+
+def _bytecode(name: str, source: bytes) -> bytes:
+    # Python caches nothing for a zip, and this one starts twice a second while a log is followed.
+    unchecked_hash = (1).to_bytes(4, "little") + importlib.util.source_hash(source)
+    return (
+        importlib.util.MAGIC_NUMBER + unchecked_hash + marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+    )
+
+
+def install_snapshot(store: Store, digest: str | None, archive: dict[str, Any] | None) -> None:
+    if digest is None or store.snapshot(digest).exists():
+        return
+    if archive is None:
+        raise SnapshotNeeded
+    with files.draft_beside(store.snapshot(digest)) as draft:
+        if "path" in archive:
+            shutil.copyfile(archive["path"], draft)
+        else:
+            draft.write_bytes(base64.b64decode(archive["data"]))
+        draft.replace(store.snapshot(digest))

@@ -1,0 +1,56 @@
+"""The body of every module: carry out one call from its action plugin."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any, Callable
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._backends.base import Backend
+from .._job.errors import JobError
+from .._job.kinds import Field
+from .._job.store import Store
+from .payload import SnapshotNeeded
+
+Operation = Callable[[Backend, Store, "dict[str, Any]"], "dict[str, Any]"]
+
+
+def argument_spec(fields: Mapping[str, Field]) -> dict[str, Any]:
+    spec = {}
+    for name, field in fields.items():
+        kind = field.kind
+        entry = {
+            "type": kind.ansible_type,
+            "required": field.required or None,
+            "default": field.default,
+            "choices": list(kind.choices) or None,
+            "elements": "str" if kind.ansible_type == "list" else None,
+        }
+        spec[name] = {key: value for key, value in entry.items() if value is not None}
+        if kind.fields:
+            spec[name]["options"] = argument_spec(kind.fields)
+    return spec
+
+
+def serve(
+    options: Mapping[str, Field], operations: Mapping[str, Operation], backends: Mapping[str, type[Backend]]
+) -> None:
+    # The call is one string because no_log on a mapping would blank every word of it in the result too.
+    spec = {**argument_spec(options), "_call": {"type": "str", "no_log": True}}
+    module = AnsibleModule(argument_spec=spec, supports_check_mode=True)
+    if not module.params["_call"]:
+        module.fail_json(msg="This module works only through its action plugin.")
+    request = json.loads(module.params["_call"])
+    try:
+        backend = backends[request["backend"]]()
+        reply = operations[request["operation"]](backend, Store(request["site"].get("home")), request)
+    except SnapshotNeeded:
+        reply = {"needs_snapshot": True}
+    except JobError as error:
+        reply = {"error": {"kind": error.kind, "message": str(error)}}
+    except OSError as error:
+        reply = {"error": {"kind": JobError.kind, "message": f"On {request['host']}: {error}"}}
+    module.exit_json(reply=json.dumps({**reply, "python": sys.executable}))

@@ -1,0 +1,162 @@
+"""Submit once: a call may be repeated, raced or killed at any moment, and the job still runs once."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from .._backends.base import Backend, Refused, Unavailable
+from .._job import states
+from .._job.errors import Conflict, JobError, Unreachable
+from .._job.fingerprint import describe, difference, fingerprint
+from .._job.record import record_of
+from .._job.repeat import decide
+from .._job.store import Job, Run, Store
+from . import intent, payload
+from .cancel import cancel_runs
+from .hooks import run_hook
+from .settle import forestall, history, is_being_submitted
+
+_RIVAL_PATIENCE = 600
+
+
+def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    spec, is_check = request["spec"], request["check"]
+    job = store.job(request["place"], spec["name"])
+    request["runtime_path"] = "" if is_check else str(payload.install_runtime(store, request["runtime"]))
+    after = describe(spec, request["snapshot"])
+    while True:
+        # The number is taken before the history, so that a run which appears in between wins the race for it.
+        request["last_number"] = _last_number(job)
+        records = history(backend, job)
+        action, number = decide(records, fingerprint(spec, request["snapshot"]), spec["if_active"], request["again"])
+        before = _described(job.run(number)) if number else ""
+        reply: dict[str, Any] = {"action": action, "diff": {"before": before, "after": after}}
+        if action == "conflict":
+            raise Conflict(
+                f"{job.name} is active (run {number}), and this job differs from it:\n{difference(before, after)}\n"
+                "Cancel it, or set if_active to queue or replace."
+            )
+        if action in ("attach", "done"):
+            record = next(record for record in records if record["run_number"] == number)
+            return {**reply, **_ticket(job.run(record["run_number"]), record, records, request)}
+        if not request["may_start"]:
+            raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
+        run = intent.draft(job, request, records)
+        if is_check:
+            record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
+            return {**reply, "record": {**record, "changed": True, "request": backend.request(run)}}
+        payload.install_snapshot(store, request["snapshot"], request.get("archive"))
+        if _wins(run):
+            warning = _carry_out(backend, run, request, replace=action == "replace")
+            return {**reply, **_ticket(run, {**record_of(run), "changed": True}, records, request), "warning": warning}
+
+
+def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """Take part in a run that another host leads. This host's copy of it is its note of the live run."""
+    ticket = request["ticket"]
+    job = store.job(request["place"], ticket["intent"]["name"])
+    run = job.run(ticket["record"]["run_number"])
+    request["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
+    for record in history(backend, job):
+        if record["state"] not in states.FINAL and record["key"] not in ticket["known_keys"]:
+            raise Conflict(f"{job.name} is already active on {request['host']} (run {record['run_number']}).")
+    if not run.has("intent"):
+        gang = ticket["intent"]["gang"]
+        gang = {**gang, "node": gang["hosts"].index(request["host"]), "leader_port": ticket["port"]}
+        own = intent.on_this_host(job, {**ticket["intent"], "gang": gang}, request)
+        payload.install_snapshot(store, own["snapshot"], request.get("archive"))
+        run.publish("intent", own)
+    if run.intent["key"] != ticket["intent"]["key"]:
+        raise Conflict(
+            f"{request['host']} has a run {run.number} of {job.name} that {ticket['record']['hosts'][0]} knows nothing "
+            f"of. Put {request['host']} first, or remove the job."
+        )
+    if not run.has("receipt") and not run.has("outcome"):
+        _send(backend, run, request)
+    return {}
+
+
+def withdraw(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """Take back a run whose gang cannot be completed."""
+    run = Run(Path(request["run_path"]))
+    if not run.attempt(1).read("start"):
+        cancel_runs(backend, [run], states.withdrawn(request["message"]))
+    return {}
+
+
+def _last_number(job: Job) -> int:
+    """Give the highest run number, once that run is no longer in the middle of its submit."""
+    deadline = time.monotonic() + _RIVAL_PATIENCE
+    while True:
+        last = job.runs()[-1:]
+        if not any(map(is_being_submitted, last)):
+            return max([job.removed_up_to(), *(run.number for run in last)])
+        if time.monotonic() > deadline:
+            raise Unreachable(f"Another submit of {job.name} has been under way for {_RIVAL_PATIENCE // 60} minutes.")
+        time.sleep(0.1)
+
+
+def _described(run: Run) -> str:
+    try:
+        return describe(run.intent["spec"], run.intent["snapshot"])
+    except Unreachable:  # A damaged run that was cancelled by force.
+        return ""
+
+
+def _wins(run: Run) -> bool:
+    if not run.publish("intent", run.intent):
+        return False
+    if run.number <= run.job.removed_up_to():  # The number came, went and was removed while we looked away.
+        forestall(run, states.withdrawn("its number had been used"))
+        return False
+    return True
+
+
+def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str | None:
+    """Take a published run through its hooks to the back end. Returns a warning, if there is one."""
+    try:
+        problem = run_hook(run, "before_submit", request["secrets"])
+        if problem:
+            raise Refused(problem)
+        if replace:
+            earlier = [other for other in run.job.runs() if other.number < run.number]
+            cancel_runs(backend, earlier, states.cancelled(f"replaced by run {run.number}"))
+    except (JobError, OSError) as error:
+        forestall(run, states.withdrawn(str(error)))
+        raise
+    receipt = _send(backend, run, request)
+    return run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
+
+
+def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        if request["secrets"]:
+            run.publish("secrets", {"values": request["secrets"]})
+        _add_gang_key(run, request)
+        receipt = backend.submit(run)
+    except (Refused, Unavailable) as error:
+        forestall(run, states.withdrawn(str(error)))
+        raise
+    run.publish("receipt", receipt)
+    return receipt
+
+
+def _add_gang_key(run: Run, request: dict[str, Any]) -> None:
+    if run.intent["nodes"] > 1:
+        run.add_gang_key(request["gang_key"])
+    if run.has("outcome"):  # It ended just now, and has cleared up before we wrote.
+        run.forget_secrets()
+
+
+def _ticket(run: Run, record: dict[str, Any], records: list[dict[str, Any]], request: dict[str, Any]) -> dict[str, Any]:
+    """What the controller needs to follow the run, and the other members to join it while it waits for them."""
+    ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
+    port = (run.read("receipt") or {}).get("port")
+    if request["check"] or not port or record["state"] != "pending":
+        return ticket
+    if not record["changed"]:
+        _add_gang_key(run, request)
+    known_keys = [run.intent["key"], *(each["key"] for each in records[-100:])]
+    return {**ticket, "intent": run.intent, "port": port, "known_keys": known_keys}

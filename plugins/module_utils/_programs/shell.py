@@ -1,0 +1,30 @@
+"""What runs, as argv."""
+
+from __future__ import annotations
+
+# The trap covers a setup that calls exit, and the last line one that sets a trap of its own.
+_SETUP = """\
+__jobyard_report() {{ {{ set +x; }} 2>/dev/null; command -p env -0 >&{fd}; }}
+trap __jobyard_report EXIT
+for __jobyard_script in "$@"; do set --; eval "$__jobyard_script"; done
+__jobyard_report
+"""
+
+
+def bash(script: str) -> list[str]:
+    # Without --norc, a bash that takes itself for sshd's child reads ~/.bashrc.
+    return ["bash", "--norc", "-e", "-o", "pipefail", "-c", script]
+
+
+def command(run: str | list[str]) -> list[str]:
+    return bash(run) if isinstance(run, str) else run
+
+
+def setup(scripts: list[str], report_fd: int) -> list[str]:
+    """Run scripts in one bash, which then writes its environment to a file descriptor."""
+    return [*bash(_SETUP.format(fd=report_fd)), "setup", *scripts]
+
+
+def reported_environment(report: bytes) -> dict[bytes, bytes]:
+    pairs = (entry.partition(b"=") for entry in report.split(b"\0") if entry)
+    return {name: value for name, _, value in pairs if name not in (b"_", b"SHLVL", b"PWD", b"OLDPWD")}

@@ -1,0 +1,21 @@
+"""The zipapp's entry point. Each command imports only what it needs, since start-up is most of its cost."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+REPLY_PREFIX = "jobyard-reply "
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:]
+    if command == "host":
+        from .on_host import supervise
+
+        supervise(*arguments)
+    else:
+        from .reading import COMMANDS
+
+        # Login scripts print things too, so the reply has a line of its own and a prefix.
+        print(f"\n{REPLY_PREFIX}{json.dumps(COMMANDS[command](json.loads(arguments[0])))}")

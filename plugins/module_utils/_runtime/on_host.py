@@ -1,0 +1,55 @@
+"""The supervisor as it runs on a plain host: one process sees a run through all its attempts."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from functools import partial
+from pathlib import Path
+
+from .._backends.host import Host, receipt_of
+from .._job import files, states
+from .._job.store import Run
+from .._operations.settle import settle
+from .._supervisor.attempt import take_part
+from .._supervisor.keeper import Keeper
+from .._supervisor.seat import Seat
+
+
+def supervise(run_path: str, listener_fd: str | None = None) -> None:
+    run = Run(Path(run_path))
+    gang = run.intent["gang"]
+    listener = socket.socket(fileno=int(listener_fd)) if listener_fd else None
+    seat = Seat(gang["node"], gang["hosts"], gang["addresses"], listener, gang.get("leader_port", 0))
+    host = seat.hosts[seat.node]
+    keeper = Keeper(run, host)
+    claim = {"receipt": receipt_of(os.getpid(), listener.getsockname()[1] if listener else 0)}
+    attempt = run.attempt(1)
+    if not attempt.publish("claim", claim):
+        return
+    try:
+        _await_turn(run, keeper)
+        while not keeper.was_terminated and not run.has("cancel"):
+            outcome, again = keeper.guard(partial(take_part, run, attempt, seat))
+            attempt.publish("outcome", {"ended_at": files.now(), **outcome})
+            if not (run.earns_attempt(run.attempt_outcomes()) if again is None else again) or keeper.was_terminated:
+                run.finish(outcome)
+                return
+            attempt = run.attempt(attempt.number + 1)
+            attempt.publish("claim", claim)
+        run.finish(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
+    finally:
+        run.forget_secrets()
+
+
+def _await_turn(run: Run, keeper: Keeper) -> None:
+    ahead = [other for other in run.job.runs() if other.number < run.number and not other.has("outcome")]
+    noted = None
+    while ahead and not keeper.was_terminated and not run.has("cancel"):
+        if noted != ahead[-1].number:
+            noted = ahead[-1].number
+            run.note_waiting(f"queued behind run {noted}")
+        time.sleep(0.2)
+        records = settle(Host(), ahead)
+        ahead = [other for other, record in zip(ahead, records) if record["state"] not in states.FINAL]

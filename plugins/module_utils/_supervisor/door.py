@@ -1,0 +1,63 @@
+"""The leader's port. It lets in those who prove a key of the run, and tells others nothing."""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from .._job.store import Run
+from .channel import Channel, key_behind, proof
+from .loop import Loop
+
+_PATIENCE = 30
+_MOST_STRANGERS = 256
+
+
+class Door:
+    def __init__(
+        self, loop: Loop, run: Run, listener: socket.socket, admit: Callable[[Channel, dict[str, Any]], None]
+    ) -> None:
+        self._loop = loop
+        self._run = run
+        self._listener = listener
+        self._admit = admit
+        self._strangers: list[Channel] = []
+        listener.setblocking(False)
+        loop.readers[listener.fileno()] = self._accept
+
+    def close(self) -> None:
+        """Accept no more. Whoever comes now waits in the kernel's queue for the next attempt."""
+        self._loop.readers.pop(self._listener.fileno(), None)
+        for stranger in list(self._strangers):
+            self._dismiss(stranger)
+
+    def _accept(self) -> None:
+        try:
+            connection, _ = self._listener.accept()
+        except OSError:
+            return
+        nonce = os.urandom(16).hex()
+
+        def on_hello(hello: dict[str, Any]) -> None:
+            offered = str(hello.get("proof"))
+            key = offered.isascii() and key_behind(offered, self._run.gang_keys(), "follower", nonce)
+            if not key:
+                self._dismiss(channel)
+                return
+            self._strangers.remove(channel)
+            channel.send({"type": "welcome", "proof": proof(key, "leader", hello["nonce"])})
+            self._admit(channel, hello)
+
+        channel: Channel = Channel(self._loop, connection, on_hello, lambda _: self._dismiss(channel))
+        channel.send({"type": "challenge", "nonce": nonce})
+        self._strangers.append(channel)
+        self._loop.after(_PATIENCE, self._dismiss, channel)
+        if len(self._strangers) > _MOST_STRANGERS + self._run.intent["nodes"]:
+            self._dismiss(self._strangers[0])
+
+    def _dismiss(self, channel: Channel) -> None:
+        if channel in self._strangers:
+            self._strangers.remove(channel)
+            channel.close()

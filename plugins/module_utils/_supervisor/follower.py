@@ -1,0 +1,118 @@
+"""An attempt as every other node follows it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .._job import states
+from .._job.store import Run
+from .channel import Channel, key_behind, proof
+from .loop import Loop
+from .node import Node
+from .seat import Seat
+
+_MOST_BACKLOG = 1 << 22
+
+
+class Follower:
+    def __init__(self, run: Run, seat: Seat, on_start: Callable[[], None]) -> None:
+        self._run = run
+        self._seat = seat
+        self._on_start = on_start
+        self._timeouts = run.intent["site"]["timeouts"]
+        self._loop = Loop()
+        self._loop.on_signal(signal.SIGTERM, self._terminated)
+        self._node = Node(self._loop, run, seat, self._report)
+        self._keys = run.gang_keys()
+        self._nonce = os.urandom(16).hex()
+        self._channel: Channel | None = None
+        self._is_admitted = False
+        self._result: tuple[dict[str, Any], bool | None] | None = None
+
+    def follow(self) -> tuple[dict[str, Any], bool | None]:
+        """Return the outcome and whether another attempt comes, or None for that if the leader could not say."""
+        self._loop.every(0.25, self._tick)
+        self._connect(time.monotonic() + self._timeouts["arrive"])
+        self._loop.run_until(lambda: self._result is not None and self._node.has_stopped)
+        assert self._result is not None
+        return self._result
+
+    def _connect(self, deadline: float) -> None:
+        if self._result:
+            return
+        address = self._seat.addresses[0], self._seat.leader_port
+        try:
+            connection = socket.create_connection(address, timeout=3)
+        except OSError as error:
+            # The leader listens before any follower starts, so a refusal means that it has gone.
+            if isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
+                self._abandon(f"cannot reach {self._seat.hosts[0]} at {address[0]} port {address[1]}: {error}", False)
+            else:
+                self._loop.after(1, self._connect, deadline)
+            return
+        # A queued leader answers only in its turn, and until then only the kernel can notice its death.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, self._timeouts["silence"])
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
+        self._channel = Channel(self._loop, connection, self._greet, self._lose)
+
+    def _greet(self, message: dict[str, Any]) -> None:
+        assert self._channel is not None
+        if message["type"] == "challenge" and self._keys:
+            hello = {"node": self._seat.node, "nonce": self._nonce, "rank_ports": self._node.reserve_rank_ports()}
+            self._channel.send({"type": "hello", "proof": proof(self._keys[0], "follower", message["nonce"]), **hello})
+        elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
+            self._is_admitted = True
+            self._channel.on_message = self._obey
+            self._channel.keep_alive(self._timeouts["silence"])
+        else:
+            self._abandon(f"the port on {self._seat.hosts[0]} belongs to another program", False)
+
+    def _obey(self, order: dict[str, Any]) -> None:
+        if order["type"] == "result":
+            self._conclude(order["outcome"], order["again"])
+            return
+        self._node.obey(order)
+        if order["type"] == "go":
+            self._on_start()
+
+    def _report(self, report: dict[str, Any]) -> None:
+        if self._channel and self._is_admitted:
+            self._channel.send(report)
+            if self._channel.backlog > _MOST_BACKLOG:
+                self._node.set_paused(True)
+
+    def _tick(self) -> None:
+        if self._channel and self._channel.backlog <= _MOST_BACKLOG:
+            self._node.set_paused(False)
+        if self._run.has("cancel"):
+            self._ask_to_stop("cancelled", states.cancelled())
+
+    def _terminated(self) -> None:
+        host = self._seat.hosts[self._seat.node]
+        self._ask_to_stop("terminated", states.failed("lost", f"the supervisor on {host} was told to stop"))
+
+    def _ask_to_stop(self, why: str, outcome: dict[str, Any]) -> None:
+        if self._is_admitted:
+            self._report({"type": why})
+            self._node.stop()
+        else:
+            self._conclude(outcome, False)
+
+    def _lose(self, was_silent: bool) -> None:
+        how = f"was silent for {self._timeouts['silence']}s" if was_silent else "has gone"
+        self._abandon(f"the leader on {self._seat.hosts[0]} {how}", None if self._is_admitted else False)
+
+    def _abandon(self, message: str, again: bool | None) -> None:
+        self._conclude(states.failed("lost", message, failed_host=self._seat.hosts[0]), again)
+
+    def _conclude(self, outcome: dict[str, Any], again: bool | None) -> None:
+        self._result = self._result or (outcome, again)
+        if self._channel:
+            self._channel.close()
+        self._node.stop()

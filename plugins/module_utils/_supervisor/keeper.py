@@ -1,0 +1,79 @@
+"""The outer of a supervisor's two processes. Each cleans up if the other is killed."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from .._job import processes, states
+from .._job.store import Run
+from . import tree
+
+
+class Keeper:
+    def __init__(self, run: Run, host: str) -> None:
+        self.was_terminated = False
+        self._run = run
+        self._host = host
+        self._child: int | None = None
+        # Whoever started us may have ignored or blocked signals, and the ranks would inherit that.
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        signal.signal(signal.SIGTERM, self._pass_on)
+        tree.adopt_orphans()
+        _allow_files_for(run.intent["nodes"] + 2 * run.intent["spec"]["procs"])
+
+    def _pass_on(self, number: int, _frame: object) -> None:
+        self.was_terminated = True
+        if self._child:
+            processes.send([self._child], number)
+
+    def guard(self, attempt: Callable[[], tuple[dict[str, Any], bool | None]]) -> tuple[dict[str, Any], bool | None]:
+        """Call `attempt` in a child process, and return what it does once nothing of it is left."""
+        results, child_end = os.pipe()
+        keeper = os.getpid()
+        self._child = os.fork()
+        if not self._child:
+            os.close(results)
+            self._be_child(attempt, keeper, child_end)
+        os.close(child_end)
+        with open(results, "rb") as pipe:
+            answer = pipe.read()
+        child, self._child = self._child, None
+        os.waitpid(child, 0)
+        if answer.endswith(b"\n"):
+            outcome, again = json.loads(answer)
+            return outcome, again
+        processes.end(tree.members, self._run.intent["site"]["timeouts"]["stop"], float("inf"))
+        list(tree.reap())
+        message = f"the supervisor on {self._host} died{self._run.last_words()}"
+        return states.failed("lost", message, failed_host=self._host), None
+
+    def _be_child(self, attempt: Callable[[], object], keeper: int, results: int) -> NoReturn:
+        try:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            tree.adopt_orphans()
+            tree.signal_when_parent_dies(signal.SIGTERM)
+            if os.getppid() == keeper:
+                answer = json.dumps(attempt())
+                with contextlib.suppress(BrokenPipeError), open(results, "w", encoding="ascii") as pipe:
+                    pipe.write(answer + "\n")
+            if os.getppid() != keeper:
+                self._run.forget_secrets()
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            os._exit(0)
+
+
+def _allow_files_for(connections: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < 2 * connections + 512:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2 * connections + 512), hard))

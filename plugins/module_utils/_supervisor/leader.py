@@ -1,0 +1,195 @@
+"""An attempt as the first node leads it: gather the gang, set up, start together, stop together."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._job import states
+from .._job.store import Attempt, Run
+from .._job.units import seconds
+from .channel import Channel
+from .door import Door
+from .journal import Journal
+from .loop import Loop
+from .node import Node
+from .seat import Seat
+from .verdict import Verdict
+
+
+class Leader:
+    def __init__(self, run: Run, attempt: Attempt, seat: Seat, on_start: Callable[[], None]) -> None:
+        self._run = run
+        self._attempt = attempt
+        self._seat = seat
+        self._on_start = on_start
+        self._spec = run.intent["spec"]
+        self._timeouts = run.intent["site"]["timeouts"]
+        self._loop = Loop()
+        self._loop.on_signal(signal.SIGTERM, self._terminated)
+        self._journal = Journal(attempt.log)
+        self._verdict = Verdict(seat.hosts, self._spec["procs"])
+        self._node = Node(self._loop, run, seat, partial(self._loop.after, 0, self._hear, 0))
+        self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
+        self._followers: dict[int, Channel] = {}
+        self._rank_ports = {0: self._node.reserve_rank_ports()}  # By node, of those that have arrived.
+        self._ready: set[int] = set()
+        self._stopped: set[int] = set()
+        self._cpu_seconds: list[float] = []
+        self._failed_source: str | None = None
+        self._is_prepared = False
+        self._started_at: float | None = None
+        self._stopping_at: float | None = None
+
+    def lead(self) -> dict[str, Any]:
+        """Run the attempt. When this returns, no process of it is left on any node."""
+        self._loop.every(0.25, self._check_cancel)
+        self._check_cancel()
+        self._arrived()
+        self._loop.run_until(lambda: self._stopped == set(self._rank_ports))
+        outcome = self._run.overruled(self._outcome())
+        again = self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
+        for channel in self._followers.values():
+            channel.send({"type": "result", "outcome": outcome, "again": again})
+        # Followers close first: closing on their unread heartbeats would reset the connection and lose the result.
+        deadline = time.monotonic() + 5
+        self._loop.run_until(
+            lambda: time.monotonic() > deadline or not any(each.is_open for each in self._followers.values())
+        )
+        return outcome
+
+    def _outcome(self) -> dict[str, Any]:
+        outcome = self._verdict.outcome()
+        if outcome["state"] == "failed":
+            rank = outcome.get("failed_rank")
+            outcome["log_tail"] = self._journal.tail(self._failed_source if rank is None else str(rank))
+        if self._journal.problem:
+            outcome["message"] = "; ".join(filter(None, [outcome["message"], self._journal.problem]))
+        if self._started_at and self._stopping_at:
+            has_all = len(self._cpu_seconds) == len(self._seat.hosts)
+            outcome["usage"] = {
+                "wall_s": round(self._stopping_at - self._started_at, 3),
+                "cpu_s": round(sum(self._cpu_seconds), 3) if has_all else None,
+            }
+        return outcome
+
+    def _order(self, kind: str, **details: Any) -> None:
+        order = {"type": kind, **details}
+        for channel in self._followers.values():
+            channel.send(order)
+        self._loop.after(0, self._node.obey, order)
+
+    def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
+        node = hello["node"]
+        if node in self._rank_ports or node not in range(len(self._seat.hosts)):
+            channel.close()
+            return
+        self._followers[node] = channel
+        self._rank_ports[node] = hello["rank_ports"]
+        channel.on_message = partial(self._hear, node)
+        channel.on_loss = partial(self._lose, node)
+        channel.keep_alive(self._timeouts["silence"])
+        self._arrived()
+
+    def _arrived(self) -> None:
+        if self._verdict.is_decided:
+            return
+        missing = [host for node, host in enumerate(self._seat.hosts) if node not in self._rank_ports]
+        if missing:
+            self._run.note_waiting(f"waiting for {_some(missing)} to join")
+            self._loop.after(self._timeouts["arrive"], self._give_up_on, missing)
+            return
+        if self._door:
+            self._door.close()
+        self._is_prepared = True
+        self._run.note_waiting("setting up")
+        rank_ports = [port for node in sorted(self._rank_ports) for port in self._rank_ports[node]]
+        self._order(
+            "prepare", attempt=self._attempt.number, master_port=self._node.reserve_port(), rank_ports=rank_ports
+        )
+
+    def _give_up_on(self, missing: list[str]) -> None:
+        if len(missing) == len(self._seat.hosts) - len(self._rank_ports):  # Nobody has come since.
+            message = f"{_some(missing)} did not join within {self._timeouts['arrive']}s"
+            self._end(states.failed("lost", message, failed_host=missing[0]))
+
+    def _hear(self, node: int, report: dict[str, Any]) -> None:
+        kind, host = report["type"], self._seat.hosts[node]
+        self._verdict.is_done |= report.get("done", False)
+        if kind == "log":
+            self._journal.add(report["source"], report["data"].encode("latin-1"))
+        elif kind == "ready":
+            self._ready.add(node)
+            if len(self._ready) == len(self._seat.hosts) and not self._verdict.is_decided:
+                self._go()
+        elif kind == "exited":
+            self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"])
+            self._stop_if_decided()
+        elif kind == "setup_failed" and not self._verdict.is_decided:
+            self._failed_source = f"setup{node}"
+            message = f"setup on {host} exited with {report['exit_code']}"
+            self._end(states.failed("error", message, exit_code=report["exit_code"], failed_host=host))
+        elif kind == "broken":
+            self._end(states.failed("error", f"on {host}, {report['problem']}", failed_host=host))
+        elif kind == "terminated":
+            self._end(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
+        elif kind == "cancelled":
+            self._run.publish("cancel", states.cancelled())
+            self._check_cancel()
+        elif kind == "stopped":
+            self._cpu_seconds.append(report["cpu_s"])
+            self._stopped.add(node)
+
+    def _go(self) -> None:
+        self._on_start()
+        self._started_at = time.monotonic()
+        self._order("go")
+        if "time" in self._spec:
+            limit = seconds(self._spec["time"])
+            self._loop.after(limit, self._reach_limit)
+            if "checkpoint" in self._spec:
+                self._loop.after(limit - seconds(self._spec["checkpoint"]["before"]), self._warn)
+
+    def _warn(self) -> None:
+        if not self._verdict.is_decided:
+            self._verdict.was_warned = True
+            self._order("warn")
+
+    def _reach_limit(self) -> None:
+        self._verdict.reached_limit(self._spec["time"])
+        self._stop_if_decided()
+
+    def _check_cancel(self) -> None:
+        if self._run.has("cancel"):
+            self._end(states.cancelled())
+
+    def _terminated(self) -> None:
+        self._hear(0, {"type": "terminated"})
+
+    def _lose(self, node: int, was_silent: bool) -> None:
+        if node in self._stopped:
+            return
+        host = self._seat.hosts[node]
+        what = f"{host} was silent for {self._timeouts['silence']}s" if was_silent else f"the supervisor on {host} died"
+        self._end(states.failed("lost", what, failed_host=host))
+        # It cannot confirm that it has stopped, so allow for the longest that it takes to notice and to stop.
+        fence = self._timeouts["stop"] + 3 if self._is_prepared else 0
+        self._loop.after(fence, self._stopped.add, node)
+
+    def _end(self, outcome: dict[str, Any]) -> None:
+        self._verdict.rule(outcome)
+        self._stop_if_decided()
+
+    def _stop_if_decided(self) -> None:
+        if self._verdict.is_decided and self._stopping_at is None:
+            self._stopping_at = time.monotonic()
+            if self._door:
+                self._door.close()
+            self._order("stop")
+
+
+def _some(hosts: list[str]) -> str:
+    return ", ".join(hosts[:4]) + (f" and {len(hosts) - 4} more" if len(hosts) > 4 else "")

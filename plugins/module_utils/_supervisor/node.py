@@ -1,0 +1,209 @@
+"""One node's share of an attempt: its setup and its ranks. It obeys the leader, and reports to it."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import socket
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._job import files, processes
+from .._job.errors import JobError
+from .._job.job_dir import fill, starting_folder
+from .._job.store import Run
+from .._programs import shell, variables
+from . import tree
+from .loop import Loop
+from .output import Output, Pipe
+from .seat import Seat
+
+
+class Node:
+    def __init__(self, loop: Loop, run: Run, seat: Seat, report: Callable[[dict[str, Any]], None]) -> None:
+        self._loop = loop
+        self._run = run
+        self._spec = run.intent["spec"]
+        self._seat = seat
+        self._report = report
+        self._secrets = run.secrets()
+        self._outputs: list[Output] = []
+        # The Popen objects are kept because a discarded one would reap its process behind our back.
+        self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
+        self._reserved: list[socket.socket] = []
+        self._done_file = ""
+        self._cpu_before = 0.0
+        self._oom_kills = tree.oom_kills()
+        self._is_stopping = False
+        self.has_stopped = False
+        self._problem = self._fill_job_dir()
+        loop.on_signal(signal.SIGCHLD, self._reap)
+
+    def _fill_job_dir(self) -> str | None:
+        # This can take minutes, so it comes before the gang's heartbeats begin.
+        try:
+            fill(self._run)
+        except (OSError, JobError) as error:
+            return f"the workdir could not be unpacked: {error}"
+        return None
+
+    def reserve_port(self) -> int:
+        """Hold a free port until the ranks start. Nothing listens on it meanwhile."""
+        self._reserved.append(socket.socket())
+        self._reserved[-1].bind(("", 0))
+        return int(self._reserved[-1].getsockname()[1])
+
+    def reserve_rank_ports(self) -> list[int]:
+        return [self.reserve_port() for _ in range(self._spec["procs"] if "framework" in self._spec else 0)]
+
+    def obey(self, order: dict[str, Any]) -> None:
+        if self._is_stopping:
+            return
+        try:
+            if order["type"] == "prepare":
+                self._prepare(int(order["attempt"]), int(order["master_port"]), list(map(int, order["rank_ports"])))
+            elif order["type"] == "go":
+                self._go()
+            elif order["type"] == "warn" and "signal" in self._spec["checkpoint"]:
+                tree.warn(self._spec["checkpoint"]["signal"])
+            elif order["type"] == "stop":
+                self.stop()
+        except OSError as error:
+            self._report({"type": "broken", "problem": str(error)})
+
+    def set_paused(self, paused: bool) -> None:
+        """Stop reading output while the leader cannot take it. The ranks then wait, and nothing is lost."""
+        for output in self._outputs:
+            output.pipe.set_paused(paused)
+
+    def _prepare(self, attempt_number: int, master_port: int, rank_ports: list[int]) -> None:
+        if self._problem:
+            self._report({"type": "broken", "problem": self._problem})
+            return
+        addresses = self._seat.addresses if len(self._seat.addresses) > 1 else ["127.0.0.1"]
+        self._layout = variables.Layout(addresses, self._spec["procs"], master_port, rank_ports)
+        hostfile = self._run.path / f"hosts-{attempt_number}"
+        with files.draft_beside(hostfile) as draft:
+            draft.write_text("".join(f"{address}\n" for address in addresses))
+            draft.replace(hostfile)
+        self._done_file = str(self._run.path / f"done-{attempt_number}")
+        self._environment = variables.environment(
+            {
+                **variables.of_job(self._run.intent, self._secrets),
+                **variables.of_node(self._layout, self._seat.node),
+                "JOB_ATTEMPT": str(attempt_number),
+                "JOB_HOSTFILE": str(hostfile),
+                "JOB_DONE_FILE": self._done_file,
+            }
+        )
+        scripts = [script for script in (self._run.intent["site"].get("setup"), self._spec.get("setup")) if script]
+        if scripts:
+            self._set_up(scripts)
+        else:
+            self._report({"type": "ready"})
+
+    def _set_up(self, scripts: list[str]) -> None:
+        # The exports come back through a pipe, since secrets are among them.
+        exports = bytearray()
+        pipe = Pipe(self._loop, exports.extend)
+
+        def on_exit(exit_code: int) -> None:
+            pipe.drain()
+            if exit_code:
+                self._report({"type": "setup_failed", "exit_code": exit_code})
+            elif not exports:
+                self._report({"type": "broken", "problem": "setup replaced its shell, so its exports were lost"})
+            else:
+                self._environment = shell.reported_environment(bytes(exports))
+                self._report({"type": "ready"})
+
+        argv = shell.setup(scripts, pipe.write_end)
+        self._spawn(f"setup{self._seat.node}", argv, self._environment, on_exit, (pipe.write_end,))
+        os.close(pipe.write_end)
+
+    def _go(self) -> None:
+        for reserved in self._reserved:
+            reserved.close()
+        self._cpu_before = _cpu_seconds()
+        procs = self._spec["procs"]
+        for rank in range(self._seat.node * procs, (self._seat.node + 1) * procs):
+            own = variables.of_rank(self._layout, rank, self._spec.get("framework"))
+            environment = variables.environment(own, self._environment)
+            self._spawn(str(rank), shell.command(self._spec["run"]), environment, partial(self._rank_ended, rank))
+
+    def _spawn(
+        self,
+        source: str,
+        argv: list[str],
+        environment: dict[bytes, bytes],
+        on_exit: Callable[[int], None],
+        pass_fds: tuple[int, ...] = (),
+    ) -> None:
+        def deliver(data: bytes) -> None:
+            self._report({"type": "log", "source": source, "data": data.decode("latin-1")})
+
+        output = Output(self._loop, list(self._secrets.values()), deliver)
+        self._outputs.append(output)
+        folder = starting_folder(self._run.intent)
+        try:
+            child = subprocess.Popen(
+                [variables.as_bytes(argument) for argument in argv],
+                cwd=folder,
+                env={**environment, b"PWD": os.fsencode(folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=output.pipe.write_end,
+                stderr=subprocess.STDOUT,
+                pass_fds=pass_fds,
+                start_new_session=True,
+                preexec_fn=partial(tree.signal_when_parent_dies, signal.SIGKILL),  # noqa: PLW1509 There are no threads.
+            )
+        except OSError as error:
+            deliver(os.fsencode(f"{os.fsdecode(error.filename or argv[0])}: {error.strerror}\n"))
+            on_exit(127 if isinstance(error, FileNotFoundError) else 126)  # As a shell has it.
+        else:
+            self._children[child.pid] = child, on_exit
+        finally:
+            os.close(output.pipe.write_end)
+
+    def _rank_ended(self, rank: int, exit_code: int) -> None:
+        was_oom = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills
+        done = os.path.exists(self._done_file)
+        self._report({"type": "exited", "rank": rank, "exit_code": exit_code, "oom": was_oom, "done": done})
+
+    def _reap(self) -> None:
+        for pid, exit_code in tree.reap():
+            if pid in self._children:
+                child, on_exit = self._children.pop(pid)
+                child.returncode = exit_code
+                on_exit(exit_code)
+        if self._is_stopping and not self.has_stopped and tree.is_empty():
+            self._stopped()
+
+    def stop(self) -> None:
+        if self._is_stopping:
+            return
+        self._is_stopping = True
+        self._reap()
+        if not self.has_stopped:
+            processes.terminate(tree.members())
+            self._loop.after(self._run.intent["site"]["timeouts"]["stop"], self._kill)
+
+    def _kill(self) -> None:
+        if not self.has_stopped:
+            processes.send(tree.members(), signal.SIGKILL)
+            self._loop.after(0.1, self._kill)
+
+    def _stopped(self) -> None:
+        self.has_stopped = True
+        for output in self._outputs:
+            output.close()
+        cpu = _cpu_seconds() - self._cpu_before
+        self._report({"type": "stopped", "cpu_s": cpu, "done": os.path.exists(self._done_file)})
+
+
+def _cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

@@ -1,0 +1,64 @@
+"""How the exits of an attempt's ranks add up to its outcome."""
+
+from __future__ import annotations
+
+import signal
+from typing import Any
+
+from .._job import states
+
+_UNFINISHED = 75  # EX_TEMPFAIL
+_SIGNAL_NAMES = {128 + number: number.name for number in signal.Signals}
+
+
+class Verdict:
+    def __init__(self, hosts: list[str], procs: int) -> None:
+        self.was_warned = False
+        self.is_done = False  # Some node has seen JOB_DONE_FILE.
+        self._hosts = hosts
+        self._procs = procs
+        self._running = len(hosts) * procs
+        self._ruling: dict[str, Any] | None = None
+        self._unfinished: dict[str, Any] | None = None
+        self._late_failure: dict[str, Any] | None = None
+
+    @property
+    def is_decided(self) -> bool:
+        return self._ruling is not None or not self._running
+
+    def rule(self, outcome: dict[str, Any]) -> None:
+        """End the attempt for a cause. The first stands: what follows is its effect."""
+        if not self.is_decided:
+            self._ruling = outcome
+
+    def reached_limit(self, limit: str) -> None:
+        self.rule(self._unfinished or states.failed("timeout", f"reached its time limit of {limit}"))
+
+    def rank_exited(self, rank: int, exit_code: int, was_oom: bool) -> None:
+        if self.is_decided:
+            return
+        if exit_code == _UNFINISHED:
+            self._unfinished = self._unfinished or self._blame(rank, exit_code, "timeout", ": unfinished")
+        elif exit_code:
+            failure = self._blame(rank, exit_code, *(("oom", ": out of memory") if was_oom else ("error", "")))
+            if self._unfinished or (self.was_warned and not self.is_done):
+                # The others may still be saving their state, and have until the limit.
+                self._late_failure = self._late_failure or failure
+            else:
+                self.rule(failure)
+        self._running -= 1
+
+    def outcome(self) -> dict[str, Any]:
+        decided = self._ruling or self._unfinished
+        if decided:
+            return decided
+        if self.was_warned and not self.is_done:
+            message = "unfinished: it ended after the checkpoint warning without creating $JOB_DONE_FILE"
+            return {"exit_code": 0, **(self._late_failure or {}), **states.failed("timeout", message)}
+        return self._late_failure or states.succeeded()
+
+    def _blame(self, rank: int, exit_code: int, reason: str, remark: str) -> dict[str, Any]:
+        host = self._hosts[rank // self._procs]
+        name = f" ({_SIGNAL_NAMES[exit_code]})" if exit_code in _SIGNAL_NAMES else ""
+        message = f"rank {rank} on {host} exited with {exit_code}{name}{remark}"
+        return states.failed(reason, message, exit_code=exit_code, failed_rank=rank, failed_host=host)

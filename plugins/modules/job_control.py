@@ -1,0 +1,59 @@
+#!/usr/bin/python
+# GNU General Public License v3.0 or later (see COPYING)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: job_control
+author: The jobyard maintainers
+version_added: 0.1.0
+short_description: Cancel, retry or remove a job
+description:
+  - Acts on the job of this name on the play's hosts. Cancelling or removing a job that is not there changes nothing.
+  - A retry needs every host that the job ran on in the play, one of them first. It reads the secrets anew.
+extends_documentation_fragment:
+  - jobyard.core.options
+  - jobyard.core.options.control
+seealso:
+  - module: jobyard.core.host_job
+  - module: jobyard.core.job_info
+"""
+
+EXAMPLES = """
+- name: Stop a job
+  jobyard.core.job_control:
+    name: pretrain
+    operation: cancel
+
+- name: Run it again with more time
+  jobyard.core.job_control:
+    name: pretrain
+    operation: retry
+    set: [time=8h]
+
+- name: Forget it, checkpoints included
+  jobyard.core.job_control:
+    name: pretrain
+    operation: remove
+    purge: true
+"""
+
+RETURN = """
+job:
+  description: The run's record, as M(jobyard.core.host_job) returns it, or null if the host does not know the job.
+  returned: success
+  type: dict
+"""
+
+from ..module_utils._backends.registry import BACKENDS
+from ..module_utils._job.options import CONTROL_OPTIONS
+from ..module_utils._operations.control import cancel, remove, stored
+from ..module_utils._operations.serve import serve
+
+
+def main() -> None:
+    serve(CONTROL_OPTIONS, {"cancel": cancel, "remove": remove, "stored": stored}, BACKENDS)
+
+
+if __name__ == "__main__":
+    main()

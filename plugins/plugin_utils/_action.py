@@ -1,0 +1,47 @@
+"""The base of jobyard's action plugins."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.vars import transform_to_native_types
+
+from ..module_utils._job.errors import JobError
+from ..module_utils._job.kinds import Field, block
+from ._play import Play
+from ._remote import NoConnection, Remote
+from ._report import current_report
+from ._survey import Survey
+
+
+class JobAction(ActionBase):
+    # Whether the whole play can go on without a host that does not answer.
+    tolerates_silence = False
+
+    @abstractmethod
+    def act(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the task's result for this host."""
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        self.report = current_report()
+        self.remote = Remote(self, task_vars or {})
+        try:
+            self.play = Play(self.remote)
+            result = self.act(transform_to_native_types(self.remote.task.args, redact=False))
+        except JobError as error:
+            is_silence = isinstance(error, NoConnection)
+            self.report.error(error, is_minor=is_silence and self.tolerates_silence)
+            result = {"unreachable" if is_silence else "failed": True, "msg": str(error)}
+        return {**result, "ansible_facts": self.remote.facts} if self.remote.facts else result
+
+    def checked(self, given: dict[str, Any], options: Mapping[str, Field]) -> dict[str, Any]:
+        return dict(block(**options).check(given))
+
+    def survey(self) -> Survey | None:
+        """What the survey before this task found. Only jobyard's own role and playbooks make one."""
+        folder = self.remote.variable("__job_survey_notes")
+        return Survey(folder, self.play) if folder else None

@@ -1,0 +1,109 @@
+"""Following a run on one host: its state, and its log."""
+
+from __future__ import annotations
+
+import base64
+import os
+import time
+from typing import Any
+
+from ..module_utils._job.errors import GaveUp
+from ..module_utils._job.states import FINAL
+from ._log_text import LogText
+from ._remote import NoConnection, Remote
+from ._report import Report
+
+_SHORTEST_INTERVAL = 0.5
+_LONGEST_QUESTION = 10.0
+_RECONNECT_PATIENCE = 120
+
+
+class Following:
+    def __init__(self, remote: Remote, report: Report, found: dict[str, Any]) -> None:
+        self._remote = remote
+        self._report = report
+        self._found = found
+        self._record: dict[str, Any] = found["record"]
+        self._text = LogText()
+        self._cursor: dict[str, int] | None = None
+        self._keeps_to_attempt = False
+        self._seen: list[Any] | None = None
+        self._parent = os.getppid()
+
+    def show_log(self, attempt: int, rank: int | None = None, only_this_attempt: bool = False) -> None:
+        self._text = LogText(rank)
+        self._cursor = {"attempt": attempt, "offset": 0}
+        self._keeps_to_attempt = only_this_attempt
+
+    def catch_up(self) -> dict[str, Any]:
+        while self._ask(patience=0):
+            pass
+        self._show(self._text.finish())
+        return self._record
+
+    def until_end(self, timeout: float | None = None) -> dict[str, Any]:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            asked_at = time.monotonic()
+            has_more = self._ask_patiently(min(_LONGEST_QUESTION, max(0, deadline - asked_at)), deadline)
+            record = self._record
+            if record["state"] in (*FINAL, "unknown"):
+                if has_more:
+                    continue
+                self._show(self._text.finish())
+                return record
+            if time.monotonic() >= deadline:
+                raise GaveUp(f"Gave up waiting: {record['name']} is still {record['state']}.")
+            if os.getppid() != self._parent:
+                os._exit(1)  # Ansible was killed, and left this worker behind.
+            self._show_status()
+            if not has_more:
+                time.sleep(max(0, asked_at + _SHORTEST_INTERVAL - time.monotonic()))
+
+    def _show_status(self) -> None:
+        record = self._record
+        is_quiet = record["state"] == "running" and self._cursor and not record["message"]
+        state = ": ".join(filter(None, [record["state"], record["message"]]))
+        self._report.status("" if is_quiet else f"{record['name']} is {state}")
+
+    def _ask_patiently(self, patience: float, deadline: float) -> bool:
+        deadline = min(deadline, time.monotonic() + patience + _RECONNECT_PATIENCE)
+        while True:
+            try:
+                return self._ask(patience)
+            except NoConnection as error:
+                if time.monotonic() > deadline:
+                    raise
+                self._report.status(f"{error} Trying again; the job does not depend on this connection.")
+                time.sleep(2)
+
+    def _ask(self, patience: float) -> bool:
+        """Take in the news, and say whether more is ready."""
+        news = self._remote.ask_runtime(
+            self._found["runtime_path"],
+            "news",
+            run_path=self._found["run_path"],
+            backend=self._remote.site["backend"],
+            cursor=self._cursor,
+            seen=self._seen,
+            patience=patience,
+        )
+        self._record, self._seen = news["record"], news["seen"]
+        if not self._cursor:
+            return False
+        entries = base64.b64decode(news["log"])
+        self._cursor["offset"] += len(entries)
+        self._show(self._text.feed(entries, self._record))
+        if news["more"] or self._keeps_to_attempt or self._cursor["attempt"] >= self._record["attempt"]:
+            return bool(news["more"])
+        self._show(self._text.finish())
+        ended = self._record["attempts"][self._cursor["attempt"] - 1]
+        self._cursor, self._seen = {"attempt": self._cursor["attempt"] + 1, "offset": 0}, None
+        self._report.notice(
+            f"Attempt {ended['attempt']} ended: {ended['message']}. Attempt {self._cursor['attempt']} follows."
+        )
+        return True
+
+    def _show(self, text: str) -> None:
+        if text:
+            self._report.log(text)

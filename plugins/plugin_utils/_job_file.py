@@ -1,0 +1,169 @@
+"""Reading a job file. Every scalar stays the text that was typed, and every error names its line."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypedDict
+
+import yaml
+
+from ..module_utils._job import fields
+from ..module_utils._job.errors import InvalidJob
+from ..module_utils._job.kinds import FieldError
+
+_MOST_BYTES = 1 << 20
+_MOST_VALUES = 200_000
+_KeyPath = tuple[str | int, ...]
+
+
+class Job(TypedDict):
+    spec: dict[str, Any]
+    folder: str  # What the job's paths on the controller are relative to.
+    file: str | None
+
+
+def load(file: str, render: Callable[[str], str], settings: list[str], target: str | None, folder: str | None) -> Job:
+    """Read a job file, and apply KEY=VALUE settings over it. With a `folder`, it is a dict from the driver."""
+    path = Path(file).expanduser()
+    document = None if folder else _Document(_read(path, file, render), file)
+    given, prefix = document.only_job() if document else (json.loads(path.read_bytes()), ())
+    changed, set_paths = with_settings(given, settings)
+    try:
+        job = from_mapping(changed, folder or str(path.absolute().parent))
+    except FieldError as error:
+        was_set = any(error.path[: len(each)] == each[: len(error.path)] for each in set_paths if error.path)
+        place = f"{document.place(prefix + error.path)}: " if document else ""
+        raise InvalidJob(f"--set {error}" if was_set else f"{place}{error}") from None
+    if target:
+        job["spec"]["target"] = str(target)
+    return {**job, "file": str(path.resolve())}
+
+
+def from_mapping(given: Any, folder: str) -> Job:
+    job: Job = {"spec": fields.parse(given), "folder": folder, "file": None}
+    if "workdir" in job["spec"] and not workdir_of(job).is_dir():
+        raise FieldError(f"{workdir_of(job)} is not a folder.", ("workdir",))
+    return job
+
+
+def workdir_of(job: Job) -> Path:
+    return Path(job["folder"], Path(job["spec"]["workdir"]).expanduser()).resolve()
+
+
+def with_settings(given: Any, settings: list[str]) -> tuple[Any, list[_KeyPath]]:
+    changed = copy.deepcopy(given)
+    paths: list[_KeyPath] = []
+    for setting in settings if isinstance(changed, dict) else []:
+        key, has_value, value = setting.partition("=")
+        if not has_value or not key:
+            raise InvalidJob(f'--set "{setting}": write KEY=VALUE, such as resources.memory=64G.')
+        *parents, last = key.split(".", 1)
+        holder = changed
+        for parent in parents:
+            if not isinstance(holder.get(parent), dict):
+                holder[parent] = {}
+            holder = holder[parent]
+        holder[last] = value if parents else _setting_value(key, value)
+        paths.append((*parents, last))
+    return changed, paths
+
+
+def _setting_value(key: str, value: str) -> Any:
+    field = fields.FIELDS.get(key)
+    # A command line may begin with a bracket too, but then a space follows it.
+    is_yaml = field and field.kind.ansible_type != "str" and value.startswith(("[", "{"))
+    is_shell = key == "run" and value.startswith(("[ ", "[[ ", "{"))
+    return _Document(value, f"--set {key}").values[0] if is_yaml and not is_shell else value
+
+
+def _read(path: Path, file: str, render: Callable[[str], str]) -> bytes | str:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise InvalidJob(f"{file}: {error.strerror}.") from None
+    if len(content) > _MOST_BYTES:
+        raise InvalidJob(f"{file}: a job file may hold 1 MiB at most.")
+    if path.suffix != ".j2":
+        return content
+    try:
+        return render(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidJob(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except InvalidJob as error:
+        raise InvalidJob(f"{file}: {error}") from None
+
+
+class _Document:
+    def __init__(self, content: bytes | str, label: str) -> None:
+        self._label = label
+        self._lines: dict[_KeyPath, int] = {}
+        self._count = 0
+        try:
+            nodes = [node for node in yaml.compose_all(content, yaml.BaseLoader) if node.value != ""]
+            self.values = [self._convert(node, (index,)) for index, node in enumerate(nodes)]
+        except yaml.MarkedYAMLError as error:
+            raise self._error(error.problem_mark, f"{error.problem}. {_advice(error)}".strip()) from None
+        except yaml.reader.ReaderError as error:
+            raise InvalidJob(f"{label}: this is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+        except RecursionError:
+            raise InvalidJob(f"{label}: it is nested too deeply, or an alias refers to itself.") from None
+
+    def only_job(self) -> tuple[Any, _KeyPath]:
+        jobs: list[tuple[Any, _KeyPath]] = []
+        for number, value in enumerate(self.values):
+            is_list = isinstance(value, list)
+            jobs += [(each, (number, index)) for index, each in enumerate(value)] if is_list else [(value, (number,))]
+        if len(jobs) != 1:
+            raise InvalidJob(f'{self._label}: it holds {len(jobs)} jobs. Write one, with at least "name" and "run".')
+        return jobs[0]
+
+    def place(self, path: _KeyPath) -> str:
+        while path and path not in self._lines:
+            path = path[:-1]
+        return f"{self._label}:{self._lines[path]}" if path else self._label
+
+    def _error(self, mark: Any, problem: str) -> InvalidJob:
+        return InvalidJob(f"{self._label}:{mark.line + 1}: {problem}")
+
+    def _convert(self, node: yaml.Node, path: _KeyPath) -> Any:
+        self._lines.setdefault(path, node.start_mark.line + 1)
+        self._count += 1
+        if self._count > _MOST_VALUES:
+            raise self._error(node.start_mark, f"its aliases expand to more than {_MOST_VALUES:,} values.")
+        if not node.tag.startswith("tag:yaml.org") and node.tag != "!unsafe":
+            advice = "Name a Vault variable under secrets." if node.tag == "!vault" else "Put the text in quotes."
+            raise self._error(node.start_mark, f'YAML reads "{node.tag}" as a tag. {advice}')
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*path, index)) for index, item in enumerate(node.value)]
+        return self._convert_mapping(node, path) if isinstance(node, yaml.MappingNode) else node.value
+
+    def _convert_mapping(self, node: yaml.MappingNode, path: _KeyPath) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key.start_mark, 'text that begins with "{" needs quotes.')
+            if key.value in own:
+                raise self._error(key.start_mark, f"{key.value}: is also on line {self._lines[*path, key.value]}.")
+            self._lines[*path, key.value] = key.start_mark.line + 1
+            converted = self._convert(value, (*path, key.value))
+            sources = converted if isinstance(converted, list) else [converted]
+            if key.value == "<<" and all(isinstance(source, dict) for source in sources):
+                merged = {name: each for source in reversed(sources) for name, each in source.items()}
+            else:
+                own[key.value] = converted
+        return {**merged, **own}
+
+
+def _advice(error: yaml.MarkedYAMLError) -> str:
+    problem = error.problem or ""
+    if "'\\t'" in problem:
+        return "Use spaces, not tabs."
+    if "escape" in problem:
+        return "Between double quotes a backslash escapes; use single quotes."
+    began = f"Look at line {error.context_mark.line + 1} too. " if error.context_mark else ""
+    return f'{began}Check the indentation, and put quotes around text that holds ": " or begins with a symbol.'

@@ -1,0 +1,54 @@
+"""A log's entries as text for people."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections import defaultdict
+from typing import Any
+
+from ..module_utils._job import logs
+
+# Colours, tabs and carriage returns stay. Other codes could move the cursor, retitle the window or fill the clipboard.
+_CONTROL = re.compile(
+    r"(\x1b\[[0-9;]*m)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+)
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub(r"\1", text)
+
+
+class LogText:
+    def __init__(self, rank: int | None = None) -> None:
+        self._only = None if rank is None else str(rank)
+        self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
+            lambda: codecs.getincrementaldecoder("utf-8")("replace")
+        )
+        self._unfinished_source: str | None = None
+
+    def feed(self, entries: bytes, record: dict[str, Any]) -> str:
+        parts = []
+        for source, output in logs.decode(entries):
+            if self._only not in (None, source):
+                continue
+            prefix = self._prefix(source, record)
+            if source != self._unfinished_source:
+                parts += [self.finish(), prefix]
+            text = self._decoders[source].decode(output)
+            parts.append(text.replace("\r\n", "\n").replace("\r", "\r" + prefix) if "\r" in text else text)
+            self._unfinished_source = None if output.endswith(b"\n") else source
+        return harmless("".join(parts))
+
+    def finish(self) -> str:
+        """End a line that was left open."""
+        is_open, self._unfinished_source = self._unfinished_source is not None, None
+        return "\n" if is_open else ""
+
+    def _prefix(self, source: str, record: dict[str, Any]) -> str:
+        if source.isdigit():
+            return f"[{source}] " if self._only is None and (record["nodes"], record["procs"]) != (1, 1) else ""
+        node = source.removeprefix("setup")
+        hosts = record["hosts"]
+        return f"[setup {hosts[int(node)]}] " if node.isdigit() and len(hosts) > max(1, int(node)) else "[setup] "

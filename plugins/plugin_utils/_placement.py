@@ -1,0 +1,35 @@
+"""Which hosts of a target take part in a submit. The first of them leads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..module_utils._job.errors import InvalidJob
+from ._survey import Sighting
+
+
+class Placement(NamedTuple):
+    hosts: list[str]
+    may_start: bool = True
+
+
+def node_count(spec: dict[str, Any], pool: list[str]) -> int:
+    count: int = len(pool) if spec["nodes"] == "all" else spec["nodes"]
+    if count > len(pool):
+        there = f"only {pool[0]} is" if len(pool) == 1 else f"only {len(pool)} are"
+        raise InvalidJob(f"nodes: {count} hosts are needed, but {there} in the target.")
+    return count
+
+
+def place(pool: list[str], count: int, matches: list[Sighting], is_done: Callable[[Sighting], bool]) -> Placement:
+    """Hosts keep the play's order, so the leader's fork always starts before those that wait for it."""
+    if not matches:
+        return Placement(pool[:count])
+    last = max(matches, key=lambda match: (match.state is None, match.number))
+    earlier = [host for host in pool if host in last.hosts]
+    if len(earlier) == count and last.host in earlier and last.host == earlier[0]:
+        return Placement(earlier)  # Its checkpoints may be on these hosts alone.
+    if pool[0] != last.host and (last.state is None or is_done(last)):
+        return Placement([last.host], may_start=False)  # Only a host that holds the run can answer for it.
+    return Placement(earlier if len(earlier) == count else pool[:count])

@@ -1,0 +1,150 @@
+"""One host, as an action plugin reaches it. Only this file touches Ansible's underscore methods."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+from ansible.template import trust_as_template
+from ansible.utils.vars import transform_to_native_types
+
+from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
+from ..module_utils._runtime.main import REPLY_PREFIX
+from ._site import place_of, site_of
+
+
+class NoConnection(Unreachable):
+    """It does not say whether the call had its effect."""
+
+
+def rendered(templar: Any, template: str) -> str:
+    try:
+        return str(templar.template(trust_as_template(template), escape_backslashes=False))
+    except AnsibleError as error:
+        raise InvalidJob(error.message) from None
+
+
+class Remote:
+    def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
+        self.task = action._task
+        self.task_vars = task_vars
+        self.facts: dict[str, Any] = {}
+        self.host: str = str(self.task.delegate_to or task_vars["inventory_hostname"])
+        self._action = action
+        self._connection = action._connection
+        self._variables = task_vars["ansible_delegated_vars"][self.host] if self.task.delegate_to else task_vars
+        self._python = ""
+        self._prefer_pipelining()
+
+    def _prefer_pipelining(self) -> None:
+        # It makes one ssh call of five, and keeps secrets off the target's disk. Under become it can need a tty.
+        with contextlib.suppress(KeyError):
+            if self._connection.get_option_and_origin("pipelining")[1] == "default" and not self._connection.become:
+                self._connection.set_option("pipelining", True)
+
+    @property
+    def task_id(self) -> str:
+        return str(self.task._uuid)
+
+    @property
+    def base_folder(self) -> str:
+        return str(self._action._loader.get_basedir())
+
+    @cached_property
+    def site(self) -> dict[str, Any]:
+        return site_of(self.host, self.variable)
+
+    @property
+    def place(self) -> str:
+        return place_of(self.host, self.site["backend"])
+
+    def variable(self, name: str) -> Any:
+        if name not in self._variables:
+            return None
+        try:
+            templar = self._action._templar.copy_with_new_env(available_variables=self._variables)
+            return transform_to_native_types(templar.template(self._variables[name]), redact=False)
+        except AnsibleError as error:
+            raise InvalidJob(f"The variable {name} cannot be read for {self.host}: {error.message}") from None
+
+    def address_of(self, host: str) -> str:
+        variables = self.task_vars["hostvars"][host]
+        return str(variables.get("jobyard_address") or variables.get("ansible_host") or host)
+
+    def render(self, template: str) -> str:
+        return rendered(self._action._templar, template)
+
+    def call(self, module: str, public: Mapping[str, Any], operation: str, **request: Any) -> dict[str, Any]:
+        """Run an operation in a module. `public` holds the options that its argument spec requires."""
+        request |= {"operation": operation, "host": self.host, "place": self.place, "site": self.site}
+        request |= {"backend": self.site["backend"], "check": bool(self.task.check_mode)}
+        with self._connected():
+            result = self._action._execute_module(
+                f"jobyard.core.{module}", {**public, "_call": json.dumps(request)}, task_vars=self.task_vars
+            )
+        self.facts |= result.get("ansible_facts", {})
+        if "reply" not in result:
+            said = str(result.get("module_stderr") or result.get("module_stdout") or "").strip().splitlines()[-1:]
+            raise Unreachable(" ".join([f"On {self.host}:", str(result.get("msg")), *said]))
+        reply: dict[str, Any] = json.loads(result["reply"])
+        if "error" in reply:
+            raise error_of_kind(**reply["error"])
+        self._python = reply["python"]
+        return reply
+
+    def ask_runtime(self, runtime_path: str, command: str, **request: Any) -> dict[str, Any]:
+        """Ask the zipapp that an earlier call has installed. That costs a tenth of a module call."""
+        argv = [self._python, "-IS", runtime_path, command, json.dumps(request)]
+        reply: dict[str, Any] = json.loads(self.shell(shlex.join(argv)).rpartition(REPLY_PREFIX)[2].partition("\n")[0])
+        return reply
+
+    def shell(self, script: str) -> str:
+        command = f"{self._action._compute_environment_string()} /bin/sh -c {shlex.quote(script)}"
+        with self._connected():
+            result = self._action._low_level_execute_command(command, sudoable=bool(self._connection.become))
+        if result["rc"]:
+            said = (result["stderr"].strip() or result["stdout"].strip()).splitlines()[-1:]
+            raise Unreachable(" ".join([f"On {self.host}, a command exited with {result['rc']}.", *said]))
+        return str(result["stdout"])
+
+    @contextlib.contextmanager
+    def uploaded(self, path: Path) -> Iterator[str]:
+        with self._connected():
+            folder = self._connection._shell.tmpdir or self._action._make_tmp_path()
+            remote_path = self._action._transfer_file(str(path), self._connection._shell.join_path(folder, path.name))
+            self._action._fixup_perms2([folder, remote_path], execute=False)
+        yield remote_path
+        with self._connected():
+            self._action._remove_tmp_path(folder)
+
+    @property
+    def can_download(self) -> bool:
+        """File transfers run as the login user, who may not be able to read the job's files."""
+        return not self._connection.become
+
+    def download(self, remote_path: str, path: Path) -> None:
+        with self._connected():
+            self._connection.fetch_file(remote_path, str(path))
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except AnsibleConnectionFailure as error:
+            raise NoConnection(f"{self.host} is unreachable: {_cause(error.message)}") from None
+        except AnsibleError as error:
+            raise Unreachable(f"On {self.host}: {error.message}") from None
+
+
+def _cause(message: str) -> str:
+    if "Host key verification failed" in message:
+        return "its host key is unknown or has changed. Connect with ssh once, check the key and accept it."
+    lines = [line for line in message.strip().splitlines() if line.strip() and not line.startswith("debug")]
+    return lines[-1].removeprefix("Failed to connect to the host via ssh: ") if lines else message

@@ -1,0 +1,99 @@
+"""Telling the user what happens while a task runs: through the driver if there is one, else on Ansible's display."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..module_utils._job.errors import JobError
+
+DRIVER_SOCKET = "__JOBYARD_EVENTS"
+
+
+class Report:
+    """For a playbook. Ansible shows errors and warnings from the task's result."""
+
+    def __init__(self) -> None:
+        self._status = ""
+        self._partial_line = ""
+
+    def status(self, text: str) -> None:
+        """Say what is being waited for, or with empty text, that the waiting is over."""
+        if text and text != self._status:
+            self.notice(text)
+        self._status = text
+
+    def notice(self, text: str) -> None:
+        Display().display(text)
+
+    def warning(self, text: str) -> None:
+        Display().warning(text)
+
+    def log(self, text: str) -> None:
+        lines, has_end, self._partial_line = (self._partial_line + text).rpartition("\n")
+        if has_end:
+            Display().display(lines + "\n")
+        if len(self._partial_line) > 65536:
+            self.log("\n")
+
+    def accepted(self, record: dict[str, Any], action: str, diff: dict[str, str]) -> None:
+        if action == "done":
+            self.notice(f"{record['name']} has already succeeded. To force a new run, use again.")
+
+    def records(self, records: list[dict[str, Any]], host: str) -> None:
+        for record in records:
+            state = ": ".join(filter(None, [record["state"], record["message"]]))
+            self.notice(f"{record['name']} run {record['run_number']} on {record['target']}: {state}")
+
+    def fetched(self, folder: str, names: list[str]) -> None:
+        pass
+
+    def error(self, error: JobError, is_minor: bool = False) -> None:
+        pass
+
+
+class DriverReport(Report):
+    """Ansible's output would pass through a terminal, its log file and a limit on size, so this goes around it."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def _send(self, event: str, **details: Any) -> None:
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(self._path)
+                connection.sendall(json.dumps({"event": event, **details}).encode())
+        except OSError:
+            os._exit(1)  # The driver has gone, and a worker would outlive it for as long as the job runs.
+
+    def status(self, text: str) -> None:
+        self._send("status", text=text)
+
+    def notice(self, text: str) -> None:
+        self._send("notice", text=text)
+
+    def warning(self, text: str) -> None:
+        self._send("warning", text=text)
+
+    def log(self, text: str) -> None:
+        self._send("log", text=text)
+
+    def accepted(self, record: dict[str, Any], action: str, diff: dict[str, str]) -> None:
+        self._send("accepted", record=record, action=action, diff=diff)
+
+    def records(self, records: list[dict[str, Any]], host: str) -> None:
+        self._send("records", records=records, host=host)
+
+    def fetched(self, folder: str, names: list[str]) -> None:
+        self._send("fetched", folder=folder, names=names)
+
+    def error(self, error: JobError, is_minor: bool = False) -> None:
+        self._send("error", kind=error.kind, message=str(error), is_minor=is_minor)
+
+
+def current_report() -> Report:
+    return DriverReport(os.environ[DRIVER_SOCKET]) if DRIVER_SOCKET in os.environ else Report()

@@ -1,0 +1,84 @@
+"""A workdir, frozen. It is known by a digest of its contents, so an unchanged one is neither packed nor sent."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypedDict
+
+from ..module_utils._job.errors import InvalidJob
+from ..module_utils._job.processes import heritable_environment
+from ..module_utils._programs import shell
+from ._job_file import Job, workdir_of
+from ._workdir import shipped_files
+
+
+class Snapshot(TypedDict):
+    digest: str
+    root: str
+    names: list[str]
+    size: int
+
+
+def run_package_hook(job: Job, show: Callable[[str], None]) -> None:
+    spec = job["spec"]
+    with subprocess.Popen(
+        shell.bash(spec["hooks"]["package"]),
+        cwd=job["folder"],
+        env={**heritable_environment(), "JOB_NAME": spec["name"]},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as hook:
+        for line in hook.stdout or ():
+            show(line.decode(errors="replace").rstrip("\n"))
+    if hook.returncode:
+        raise InvalidJob(f"hooks.package exited with {hook.returncode}, so nothing was submitted.")
+
+
+def take_snapshot(job: Job) -> Snapshot:
+    root = workdir_of(job)
+    try:
+        names = shipped_files(root, job["spec"].get("include", []), Path(job["file"]) if job["file"] else None)
+        size = sum((root / name).lstat().st_size for name in names)
+        return {"digest": _digest(root, names), "root": str(root), "names": names, "size": size}
+    except OSError as error:
+        raise InvalidJob(f"workdir: {error.filename}: {error.strerror}.") from None
+
+
+def pack(snapshot: Snapshot, archive_path: Path) -> None:
+    root = Path(snapshot["root"])
+    with tarfile.open(archive_path, "w:gz", compresslevel=1) as archive:
+        for name in snapshot["names"]:
+            path, member = root / name, tarfile.TarInfo(name)
+            if path.is_symlink():
+                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+                archive.addfile(member)
+            else:
+                member.size, member.mode = path.stat().st_size, _mode(path)
+                with path.open("rb") as content:
+                    archive.addfile(member, content)
+    if _digest(root, snapshot["names"]) != snapshot["digest"]:
+        raise InvalidJob(f"workdir: {root} changed while it was being packed. List files that change in .gitignore.")
+
+
+def _mode(path: Path) -> int:
+    """As in git, only the executable bit counts, so that a clone under another umask is the same job."""
+    return 0o777 if path.stat().st_mode & 0o100 else 0o666
+
+
+def _digest(root: Path, names: list[str]) -> str:
+    whole = hashlib.sha256()
+    for name in names:
+        path = root / name
+        if path.is_symlink():
+            content = f"link {os.readlink(path)}"
+        else:
+            with path.open("rb") as file:
+                content = f"{_mode(path):o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+        whole.update(os.fsencode(f"{name}\0{content}\0"))
+    return whole.hexdigest()[:32]

@@ -1,0 +1,159 @@
+"""Running one of the collection's playbooks. Only this file touches ansible-runner."""
+
+import json
+import locale
+import os
+import re
+import shlex
+import socket
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ansible_runner import Runner, RunnerConfig
+
+from ._errors import InvalidJob
+
+_COLLECTIONS = Path(__file__).parent.parent / "ansible_collections"
+# Nobody sees Ansible's terminal. An empty answer turns a prompt into an error that names it.
+_PROMPTS = {r"(?i)(password|passphrase)[^\n]*: $": "", r"continue connecting[^\n]*\? $": "no"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `ansible-playbook` would take on its command line."""
+
+    inventory: Sequence[str] = ()
+    extra_vars: Sequence[str | Mapping[str, Any]] = field(default=(), repr=False)
+    limit: str | None = None
+    verbosity: int = 0
+    folder: str = field(default_factory=os.getcwd)  # Where ansible.cfg and relative paths are sought.
+
+
+def play(
+    playbook: str, variables: Mapping[str, Any], settings: Settings, check: bool = False
+) -> Generator[dict[str, Any], None, None]:
+    """Yield the events of jobyard's plugins as they come, and last one named `exit`. Closing this stops Ansible."""
+    for source in settings.inventory:
+        if "," not in source and not Path(settings.folder, source).expanduser().exists():
+            raise InvalidJob(f"{source}: there is no such inventory.")
+    # A folder that is used twice would replay its old variables.
+    with (
+        tempfile.TemporaryDirectory(prefix="jobyard-", ignore_cleanup_errors=True) as name,
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
+        private = Path(name)
+        listener.bind(str(private / "events"))
+        listener.listen(128)
+        config = _configure(private, playbook, variables, settings, check)
+        output: deque[str] = deque(maxlen=200)
+        is_abandoned = threading.Event()
+
+        def on_output(event: dict[str, Any]) -> bool:
+            if event.get("stdout"):
+                output.append(event["stdout"])
+                if settings.verbosity:
+                    print(event["stdout"], file=sys.stderr)
+            return False  # Keep no file of it.
+
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(_run, config, on_output, is_abandoned.is_set)
+            try:
+                yield from _events(listener, running.done)
+            finally:
+                is_abandoned.set()
+        yield {"event": "exit", "code": running.result(), "output": re.sub(r"\x1b\[[0-9;]*m|\r", "", "\n".join(output))}
+
+
+def _events(listener: socket.socket, is_over: Callable[[], bool]) -> Iterator[dict[str, Any]]:
+    listener.settimeout(0.02)
+    while True:
+        was_over = is_over()
+        try:
+            connection, _ = listener.accept()
+        except TimeoutError:
+            if was_over:
+                return
+            continue
+        with connection, connection.makefile("rb") as stream:
+            event = json.load(stream)
+        yield event
+
+
+def _run(config: RunnerConfig, on_output: Callable[[dict[str, Any]], bool], is_abandoned: Callable[[], bool]) -> int:
+    def on_status(status: dict[str, Any], runner_config: RunnerConfig) -> None:
+        if status["status"] == "running":  # Runner has just written the whole environment there, secrets included.
+            Path(runner_config.artifact_dir, "command").unlink()
+
+    runner = Runner(config, event_handler=on_output, status_handler=on_status, cancel_callback=is_abandoned)
+    return int(runner.run()[1])
+
+
+def _configure(
+    private: Path, playbook: str, variables: Mapping[str, Any], settings: Settings, check: bool
+) -> RunnerConfig:
+    # A collection beside the playbook comes before any other copy, and leaves the user's search path as it is.
+    own = private / "collections" / "ansible_collections" / "jobyard"
+    own.parent.mkdir(parents=True)
+    own.symlink_to(_COLLECTIONS / "jobyard")
+    (private / "play.yml").write_text(f"- ansible.builtin.import_playbook: jobyard.core.{playbook}\n")
+    arguments = [f"--inventory={source}" for source in settings.inventory] + ["--check"] * check
+    for number, extra in enumerate([*settings.extra_vars, variables]):
+        if isinstance(extra, Mapping):
+            path = private / f"variables-{number}.json"
+            path.write_text(json.dumps(_literal(extra)))
+        arguments.append(f"--extra-vars={extra if isinstance(extra, str) else f'@{path}'}")
+    environment = {"__JOBYARD_EVENTS": str(private / "events"), "ANSIBLE_LOCAL_TEMP": str(private / "tmp")}
+    if settings.inventory:
+        environment["ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED"] = "true"
+    if not _has_usable_locale():
+        environment["LC_ALL"] = "C.UTF-8"
+    config = RunnerConfig(
+        str(private),
+        playbook=str(private / "play.yml"),
+        project_dir=settings.folder,
+        cmdline=shlex.join(arguments),
+        limit=settings.limit,
+        verbosity=settings.verbosity,
+        envvars=environment,
+        passwords=dict(_PROMPTS),
+        settings={"pexpect_timeout": 0.1, "suppress_output_file": True},
+        fact_cache_type=None,
+        omit_event_data=True,
+        quiet=True,
+    )
+    config.prepare()
+    # Runner looks for Ansible on PATH, and turns host-key checking off even against ansible.cfg.
+    config.command[:1] = [sys.executable, "-P", "-m", "ansible.cli.playbook"]
+    if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
+        del config.env["ANSIBLE_HOST_KEY_CHECKING"]
+    return config
+
+
+def _literal(value: Any) -> Any:
+    """Mark text so that Ansible does not template it."""
+    if isinstance(value, str | os.PathLike):
+        return {"__ansible_unsafe": os.fspath(value)}
+    if isinstance(value, Mapping):
+        return {key: _literal(each) for key, each in value.items()}
+    return [_literal(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+@cache
+def _has_usable_locale() -> bool:
+    """Ansible refuses to start under a locale that is not installed, or not UTF-8."""
+    before = locale.setlocale(locale.LC_ALL)
+    try:
+        locale.setlocale(locale.LC_ALL, "")
+        return locale.getencoding().lower().replace("-", "") == "utf8"
+    except locale.Error:
+        return False
+    finally:
+        locale.setlocale(locale.LC_ALL, before)

@@ -1,0 +1,137 @@
+"""jobyard's verbs, as both the command and the Python interface use them."""
+
+import contextlib
+import json
+import math
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import _ansible
+from ._errors import Conflict, InvalidJob, Unreachable
+
+Record = dict[str, Any]
+# Of several hosts' errors, the first kind here explains the most.
+_ERRORS: dict[str, type[Exception]] = {
+    "invalid": InvalidJob,
+    "conflict": Conflict,
+    "timeout": TimeoutError,
+    "unreachable": Unreachable,
+    "missing": InvalidJob,
+}
+
+
+class Observer:
+    """Hears what happens during a call. Each method is named after an event of the plugins."""
+
+    def status(self, text: str) -> None: ...
+    def notice(self, text: str) -> None: ...
+    def warning(self, text: str) -> None: ...
+    def log(self, text: str) -> None: ...
+    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None: ...
+
+
+@dataclass
+class Answer:
+    records: list[Record] = field(default_factory=list)
+    silences: list[str] = field(default_factory=list)  # Hosts that did not answer, where others did.
+    folder: Path | None = None
+    files: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Client:
+    settings: _ansible.Settings
+    target: str | None = None
+    observer: Observer = field(default_factory=Observer)
+
+    def run(
+        self, job: str | Mapping[str, Any], *, wait: bool, again: bool, check: bool, changes: Sequence[str] = ()
+    ) -> Answer:
+        variables = {"job_wait": wait, "job_again": again, "job_set": changes}
+        if isinstance(job, str):
+            return self._play("run_job", {**variables, "job_file": job}, check)
+        with tempfile.NamedTemporaryFile("w", encoding="ascii", suffix=".json") as file:
+            json.dump(job, file, default=_as_json)
+            file.flush()
+            return self._play(
+                "run_job", {**variables, "job_file": file.name, "__job_folder": self.settings.folder}, check
+            )
+
+    def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: Any) -> Answer:
+        """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""
+        options["timeout"] = f"{max(1, math.ceil(timeout))}s" if isinstance(timeout, int | float) else timeout
+        return self._play("job_info", _prefixed({**subject, **options}))
+
+    def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: Any) -> Answer:
+        return self._play("job_control", _prefixed({**subject, **options, "operation": operation}), check)
+
+    def _play(self, playbook: str, variables: Mapping[str, Any], check: bool = False) -> Answer:
+        variables = {**variables, **_prefixed({"target": self.target})}
+        answer, by_host, errors = Answer(), {}, []
+        with contextlib.closing(_ansible.play(playbook, variables, self.settings, check)) as events:
+            for event in events:
+                kind = event.pop("event")
+                if kind == "records":
+                    by_host[event["host"]] = event["records"]
+                elif kind == "fetched":
+                    answer.folder = Path(event["folder"])
+                    answer.files.update(event["names"])
+                elif kind == "error":
+                    errors.append(event)
+                elif kind != "exit":
+                    getattr(self.observer, kind)(**event)
+        fatal = [error for error in errors if not error["is_minor"] or not by_host]
+        if fatal:
+            first = min(fatal, key=lambda error: list(_ERRORS).index(error["kind"]))
+            raise _ERRORS[first["kind"]](first["message"])
+        if not by_host or (event["code"] and not errors and not _any_failed(by_host)):
+            raise _ansible_error(event["output"])
+        answer.records = _merged(by_host)
+        answer.silences = list(dict.fromkeys(error["message"] for error in errors))
+        return answer
+
+
+def _prefixed(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"job_{name}": value for name, value in options.items() if value is not None}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise InvalidJob(f"job: {value!r} is not text, a number, a list or a mapping.")
+
+
+def _any_failed(by_host: dict[str, list[Record]]) -> bool:
+    return any(record["state"] != "succeeded" for records in by_host.values() for record in records)
+
+
+def _merged(by_host: dict[str, list[Record]]) -> list[Record]:
+    """Every member of a gang has a copy of its record. The leader's counts, if it has answered."""
+    unique = {}
+    for host, records in by_host.items():
+        for record in records:
+            if record["log_host"] == host or record["log_host"] not in by_host:
+                unique[record["key"] or (host, record["name"], record["run_number"])] = record
+    return sorted(unique.values(), key=lambda record: (record["name"], record["target"] or "", record["run_number"]))
+
+
+def _ansible_error(output: str) -> Exception:
+    """Put into a line what stopped Ansible before, or outside, jobyard's plugins."""
+    found = re.findall(r"^\[(ERROR|WARNING)\]: (.+)", output, re.MULTILINE)
+    causes = [text for level, text in found if level == "WARNING" and "Failed to parse" in text][:1]
+    causes += [text for level, text in found if level == "ERROR"][:1]
+    if not causes:
+        return Unreachable(f"Ansible ended without an answer. Its last words:\n{output[-1000:].strip()}")
+    message = "Ansible says: " + " ".join(causes)
+    return (
+        Unreachable(message)
+        if re.search("UNREACHABLE|dead state|Unexpected Exception", output)
+        else InvalidJob(message)
+    )

@@ -1,0 +1,170 @@
+"""What the command shows. Logs, tables and JSON go to stdout, and all that is said about them to stderr."""
+
+import difflib
+import json
+import re
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.console import Console
+from rich.status import Status
+from rich.table import Table
+from rich.text import Text
+
+from ._client import Observer, Record
+
+_STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "running": "cyan", "unknown": "magenta"}
+_RANK_PREFIX = re.compile(r"^\[(\d+)\] ", re.MULTILINE)
+
+
+class Terminal(Observer):
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.submitted: Record | None = None
+        self.kept_log: list[str] | None = None  # A list collects the log in place of showing it.
+        self._aside = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._spinner: Status | None = None
+        self._is_mid_line = False
+
+    def status(self, text: str) -> None:
+        if not text or self._is_mid_line or not self._aside.is_terminal:
+            self.stop_status()
+        elif self._spinner:
+            self._spinner.update(Text(text))
+        else:
+            self._spinner = self._aside.status(Text(text))
+            self._spinner.start()
+
+    def stop_status(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+            self._spinner = None
+
+    def notice(self, text: str, style: str = "") -> None:
+        self._aside.print("\n" * self._is_mid_line + text, style=style)
+        self._is_mid_line = False
+
+    def warning(self, text: str) -> None:
+        self.notice(f"Warning: {text}", "yellow")
+
+    def log(self, text: str) -> None:
+        if self.kept_log is not None:
+            self.kept_log.append(text)
+            return
+        self.stop_status()
+        stream = sys.stderr if self.as_json else sys.stdout
+        if stream.isatty() and self._aside.color_system and not self._aside.no_color:
+            text = _RANK_PREFIX.sub(lambda prefix: f"\x1b[{32 + int(prefix[1]) % 5}m[{prefix[1]}]\x1b[0m ", text)
+        stream.buffer.write(text.encode())
+        stream.flush()
+        self._is_mid_line = not text.endswith("\n")
+
+    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+        self.submitted = record
+        if "request" in record:
+            self._plan(record, action, diff)
+        elif action == "done":
+            self.notice(f"{record['name']} has already succeeded, so nothing ran. --again forces a new run.")
+        else:
+            self.notice(f"{'Attached to' if action == 'attach' else 'Submitted'} {_title(record)}.", "dim")
+
+    def _plan(self, record: Record, action: str, diff: dict[str, str]) -> None:
+        self.notice(f"Would {'cancel the active run and ' if action == 'replace' else ''}start {_title(record)}.")
+        if self.as_json:
+            return
+        for line in difflib.ndiff(diff["before"].splitlines(), diff["after"].splitlines()):
+            if not line.startswith("?"):
+                _console().print(line, style={"+": "green", "-": "red"}.get(line[0], ""), soft_wrap=True)
+        for name, value in record["request"].items():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            print(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}")
+
+    def error(self, message: str) -> None:
+        self.stop_status()
+        if self.as_json:
+            print(json.dumps({"error": message}))
+        else:
+            self.notice(message, "red")
+
+    def json(self, value: Any) -> None:
+        print(json.dumps(value, indent=2))
+
+    def ending(self, record: Record) -> None:
+        self.stop_status()
+        if record["log_tail"]:
+            source = "" if record["failed_rank"] is None else f" of rank {record['failed_rank']}"
+            self.notice(f"Last lines{source}:", "dim")
+            for line in record["log_tail"]:
+                self._aside.print(Text("  ") + Text.from_ansi(line))
+        took = f" in {_duration(record)}" if record["state"] == "succeeded" and record["started_at"] else ""
+        why = f": {record['message']}" if record["message"] not in ("", record["state"]) else "."
+        verb = {"cancelled": "was cancelled", "succeeded": "succeeded", "failed": "failed"}
+        said = verb.get(record["state"], f"is {record['state']}")
+        self.notice(f"{_title(record)} {said}{took}{why}", _STYLES.get(record["state"], ""))
+
+    def details(self, record: Record) -> None:
+        rows = {
+            "state": _state(record),
+            "message": record["message"] if record["message"] != record["state"] else None,
+            "exit code": record["exit_code"],
+            "attempt": record["attempt"],
+            "hosts": ", ".join(record["hosts"]),
+            "back end": " ".join(
+                filter(None, [record["backend"], record["native_id"] and f"(id {record['native_id']})"])
+            ),
+            "JOB_DIR": record["job_dir"],
+            **{name: _local_time(record[f"{name}_at"]) for name in ("submitted", "started", "ended")},
+            "time": _duration(record),
+            "last lines": Text.from_ansi("\n".join(record["log_tail"])),
+        }
+        table = Table("", "", box=None, show_header=False)
+        table.columns[0].style, table.columns[0].no_wrap, table.columns[1].overflow = "dim", True, "fold"
+        for name, value in rows.items():
+            if value or value == 0:
+                table.add_row(name, value if isinstance(value, Text) else str(value))
+        _console().print(Text(_title(record), "bold"), table)
+
+    def table(self, records: list[Record]) -> None:
+        if not records:
+            self.notice("There are no jobs.")
+            return
+        table = Table("NAME", "TARGET", "RUN", "STATE", "SUBMITTED", "TIME", "MESSAGE", box=None, pad_edge=False)
+        for column in table.columns:
+            column.overflow = "fold"
+        for record in records:
+            message = record["message"] if record["message"] != record["state"] else ""
+            cells = record["name"], record["target"], str(record["run_number"]), _state(record)
+            table.add_row(*cells, _local_time(record["submitted_at"])[5:16], _duration(record), message)
+        _console().print(table)
+
+
+def _console() -> Console:
+    # A pipe has no width, and a line that is folded there is lost to grep.
+    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+
+
+def _title(record: Record) -> str:
+    return f"{record['name']} (run {record['run_number']}{f' on {target}' if (target := record['target']) else ''})"
+
+
+def _state(record: Record) -> Text:
+    reason = f" ({record['reason']})" if record["reason"] else ""
+    return Text(record["state"] + reason, _STYLES.get(record["state"], ""))
+
+
+def _local_time(stamp: str | None) -> str:
+    return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M:%S}" if stamp else ""
+
+
+def _duration(record: Record) -> str:
+    seconds = record["usage"]["wall_s"]
+    if seconds is None:
+        if not record["started_at"]:
+            return ""
+        end = datetime.fromisoformat(record["ended_at"]) if record["ended_at"] else datetime.now(UTC)
+        seconds = max(0, (end - datetime.fromisoformat(record["started_at"])).total_seconds())
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    hours, minutes = divmod(int(seconds) // 60, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{int(seconds) % 60:02}s"

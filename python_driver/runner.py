@@ -1,0 +1,178 @@
+"""Run jobs from Python.
+
+from jobyard import runner
+
+job = runner.run("job.yml", inventory="inventory.yml")
+if job.ok:
+    job.fetch("results")
+"""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from ._ansible import Settings
+from ._client import Answer, Client, Observer
+from ._errors import Conflict, InvalidJob, JobyardError, Unreachable
+
+__all__ = ["Conflict", "InvalidJob", "Job", "JobyardError", "Unreachable", "get", "jobs", "run"]
+
+_Path = str | os.PathLike[str]
+_Inventory = _Path | Sequence[_Path] | None
+_OnLog = Callable[[str], object] | None
+_AnyJob = TypeVar("_AnyJob", bound="Job")
+
+
+class Job:
+    """One run of a job. Every key of its record is an attribute, as it was at the last call."""
+
+    def __init__(self, record: dict[str, Any], client: Client) -> None:
+        """Not for users: handles come from `run`, `get` and `jobs`."""
+        self.record = record
+        self._client = dataclasses.replace(client, target=record["target"] or client.target, observer=Observer())
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["record"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name} run {self.run_number} on {self.target}: {self.state}>"
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.state == "succeeded")
+
+    def refresh(self) -> Self:
+        """Read the record again."""
+        self._info()
+        return self
+
+    def wait(self, timeout: float | None = None, *, on_log: _OnLog = None) -> Self:
+        """Return when the run has ended, however it ended. After `timeout` seconds, raise TimeoutError."""
+        self._info(on_log, wait=True, timeout=timeout, logs=on_log is not None)
+        return _known(self)
+
+    def logs(self, *, attempt: int | None = None, rank: int | None = None) -> str:
+        """Return the log so far, of the latest attempt unless another is named."""
+        lines: list[str] = []
+        self._info(lines.append, logs=True, attempt=attempt, rank=rank)
+        return "".join(f"{line}\n" for line in lines)
+
+    def fetch(self, folder: _Path = ".") -> Path:
+        """Copy the run's outputs into `folder/NAME`, and return that path."""
+        answer = self._info(dest=Path(folder).expanduser().absolute())
+        assert answer.folder is not None
+        return answer.folder
+
+    def cancel(self, *, force: bool = False) -> Self:
+        """End every active run of the job, and wait until they are gone."""
+        for record in self._control("cancel", force=force).records:
+            if record["run_number"] == self.run_number:
+                self.record = record
+                return self
+        return self.refresh()
+
+    def retry(self, *, wait: bool = True, on_log: _OnLog = None) -> "Job":
+        """Run the stored job again unless it has succeeded, and return the new run."""
+        job = Job(self._control("retry", on_log, wait=wait, run=self.run_number).records[-1], self._client)
+        return _known(job) if wait else job
+
+    def remove(self, *, purge: bool = False) -> None:
+        """Delete the job's records and logs, and with `purge` its JOB_DIRs."""
+        self._control("remove", purge=purge)
+
+    def _info(self, on_log: _OnLog = None, **options: Any) -> Answer:
+        answer = _call(
+            self._client, on_log, lambda client: client.info({"name": self.name}, run=self.run_number, **options)
+        )
+        self.record = {**answer.records[-1], "changed": self.changed}
+        return answer
+
+    def _control(self, operation: str, on_log: _OnLog = None, **options: Any) -> Answer:
+        return _call(self._client, on_log, lambda client: client.control({"name": self.name}, operation, **options))
+
+
+def run(
+    job: _Path | Mapping[str, Any],
+    inventory: _Inventory = None,
+    *,
+    target: str | None = None,
+    wait: bool = True,
+    again: bool = False,
+    check: bool = False,
+    on_log: _OnLog = None,
+    extra_vars: Mapping[str, Any] | None = None,
+) -> Job:
+    """Submit a job file, or a job given as a dict, unless it is active or has succeeded.
+
+    `on_log` is called with each line of the log. A job that fails is a result, not an exception.
+    """
+    if not isinstance(job, str | os.PathLike | Mapping):
+        raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
+    given = job if isinstance(job, Mapping) else os.fspath(job)
+    client = _client(inventory, target, extra_vars)
+    answer = _call(client, on_log, lambda client: client.run(given, wait=wait, again=again, check=check))
+    return _known(Job(answer.records[-1], client))
+
+
+def get(
+    name: str,
+    inventory: _Inventory = None,
+    *,
+    target: str | None = None,
+    run: int | None = None,
+    extra_vars: Mapping[str, Any] | None = None,
+) -> Job:
+    """Find a job's latest run, or the one with the given number."""
+    client = _client(inventory, target, extra_vars)
+    return Job(_call(client, None, lambda client: client.info({"name": name}, run=run)).records[-1], client)
+
+
+def jobs(
+    inventory: _Inventory = None, *, target: str | None = None, extra_vars: Mapping[str, Any] | None = None
+) -> list[Job]:
+    """List each job's latest run, and any that are active ahead of it."""
+    client = _client(inventory, target, extra_vars)
+    answer = client.info({})
+    if answer.silences:
+        raise Unreachable(answer.silences[0])
+    return [Job(record, client) for record in answer.records]
+
+
+def _client(inventory: _Inventory, target: str | None, extra_vars: Mapping[str, Any] | None) -> Client:
+    sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory or []
+    return Client(Settings([os.fspath(source) for source in sources], [extra_vars] if extra_vars else []), target)
+
+
+def _known(job: _AnyJob) -> _AnyJob:
+    if job.state == "unknown":
+        raise Unreachable(f"The state of {job.name} is unknown: {job.message}")
+    return job
+
+
+class _Lines(Observer):
+    def __init__(self, on_log: _OnLog) -> None:
+        self._on_log = on_log
+        self._partial = ""
+
+    def warning(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)
+
+    def log(self, text: str) -> None:
+        if self._on_log:
+            *lines, self._partial = (self._partial + text).split("\n")
+            for line in lines:
+                self._on_log(line)
+
+
+def _call(client: Client, on_log: _OnLog, verb: Callable[[Client], Answer]) -> Answer:
+    observer = _Lines(on_log)
+    answer = verb(dataclasses.replace(client, observer=observer))
+    for silence in answer.silences:
+        observer.warning(silence)
+    return answer

@@ -1,0 +1,5 @@
+---
+job_target: ""
+job_set: []
+job_again: false
+job_wait: true

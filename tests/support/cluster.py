@@ -1,0 +1,50 @@
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+_MISSING_PROGRAMS = 77
+
+
+class Cluster:
+    def __init__(self, path):
+        self.path = path
+        self.inventory = path / "inventory.yml"
+
+    def home(self, host):
+        return self.path / "homes" / host
+
+    def groups(self, path, **groups):
+        """Write an inventory that has the cluster's hosts in groups of the test's own, in the order given."""
+        path.write_text(
+            yaml.safe_dump({name: {"hosts": dict.fromkeys(hosts)} for name, hosts in groups.items()}, sort_keys=False)
+        )
+        return path
+
+    def daemon(self, verb, name):
+        subprocess.run([ROOT / "tests/clusters/daemon", verb, self.path, name], check=True)
+
+
+@contextlib.contextmanager
+def started(kind, path, **settings):
+    up = subprocess.run(
+        [ROOT / "tests/clusters/up", kind, path], env=os.environ | settings, capture_output=True, text=True
+    )
+    if up.returncode == _MISSING_PROGRAMS:
+        pytest.skip(f"no {kind} cluster: {up.stderr.strip()}")
+    assert up.returncode == 0, up.stderr
+    try:
+        yield Cluster(path)
+    finally:
+        subprocess.run([ROOT / "tests/clusters/down", path], check=True)
+
+
+def needs_isolation():
+    if not os.environ.get("JOBYARD_TESTS_ISOLATED"):
+        pytest.skip(
+            "no private network: this listens on all addresses, so run it under tests/clusters/isolated as root"
+        )

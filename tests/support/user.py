@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import yaml
+
+from .waiting import lines_of
+
+BIN = Path(sys.executable).parent
+
+
+class User:
+    """Someone at a controller, with a home and a project folder of their own."""
+
+    def __init__(self, path, *inventories):
+        self.name = f"job-{uuid.uuid4().hex[:8]}"  # Tests share a cluster, so each has a job name of its own.
+        self.inventories = list(inventories)
+        self.home, self.folder, self.marks = path / "home", path / "project", path / "marks"
+        for folder in (self.home, self.folder, self.marks):
+            folder.mkdir(parents=True)
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "JOBYARD_HOME"))
+        }
+        self.environment["HOME"] = str(self.home)
+
+    def job(self, file="job.yml", **fields):
+        """Write a job file. The job finds in $MARKS a folder where the test can see what it did."""
+        fields = {"name": self.name, **fields, "env": {"MARKS": str(self.marks), **fields.get("env", {})}}
+        (self.folder / file).write_text(yaml.safe_dump(fields))
+        return file
+
+    def marked(self, name):
+        return lines_of(self.marks / name)
+
+    def start(self, program, *arguments, **variables):
+        inventories = [word for inventory in self.inventories for word in ("-i", inventory)]
+        return subprocess.Popen(
+            [BIN / program, *map(str, arguments), *inventories],
+            cwd=self.folder,
+            env=self.environment | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def call(self, program, *arguments, exits=0, **variables):
+        process = self.start(program, *arguments, **variables)
+        stdout, stderr = process.communicate()
+        assert process.returncode == exits, stdout + stderr
+        assert "Traceback" not in stdout + stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def jobyard(self, *arguments, **options):
+        return self.call("jobyard", *arguments, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.jobyard(*arguments, "--json", **options).stdout)
+
+    def record(self, *arguments, **options):
+        (record,) = self.json(*arguments, **options)
+        return record
+
+    def play(self, plays, *arguments, **options):
+        (self.folder / "play.yml").write_text(plays if isinstance(plays, str) else yaml.safe_dump(plays))
+        return self.call("ansible-playbook", "play.yml", *arguments, **options)
