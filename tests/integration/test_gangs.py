@@ -35,7 +35,7 @@ def test_eight_hosts_under_five_forks_start_together_and_one_failure_stops_all(u
 
 
 def test_ranks_get_their_variables_and_their_logs_gather(user):
-    run = 'echo "$RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $NODE_RANK/$NNODES $MASTER_ADDR $FROM" $(cat "$JOB_HOSTFILE")'
+    run = "echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $NODE_RANK/$NNODES $MASTER_ADDR $FROM $(<$JOB_HOSTFILE)"
     result = user.jobyard("run", user.job(target="pair", nodes="all", procs=2, setup="export FROM=$TEST_HOST", run=run))
     assert sorted(result.stdout.splitlines()) == [
         "[0] 0/4 0/2 0/2 127.0.0.2 node01 127.0.0.2 127.0.0.3",
@@ -137,7 +137,11 @@ def test_a_member_that_cannot_take_part_stops_the_submit_and_leaves_the_name_fre
 
 
 def test_fetch_merges_what_every_member_wrote(user):
-    run = 'mkdir out; echo $RANK > out/shard-$RANK; echo $RANK > out/both; [ $RANK = 0 ] || head -c 5000000 /dev/zero | tee "out/a b" > out/big'
+    run = """
+        mkdir out
+        echo $RANK | tee out/shard-$RANK > out/both
+        [ $RANK = 0 ] || head -c 5000000 /dev/zero | tee "out/a b" > out/big
+    """
     user.jobyard("run", user.job(target="pair", nodes=2, outputs=["out"], run=run))
     user.jobyard("fetch", "job.yml", "-o", "results")
     out = user.folder / "results" / user.name / "out"
