@@ -1,7 +1,7 @@
 ---
 - name: Read the job file and look for the job
   jobyard.core._survey:
-    file: "{{ job_file }}"
+    file: "{{ job_file | default(undef('Name the job file, as in -e job_file=job.yml.'), true) }}"
     target: "{{ job_target }}"
     set: "{{ job_set }}"
     folder: "{{ __job_folder | default(none) }}"
