@@ -22,6 +22,7 @@ build_ignore:
   - collections
   - dist
   - extensions
+  - hatch_build.py
   - pyproject.toml
   - python_driver
   - run_job.yml
