@@ -42,11 +42,16 @@ def play(
 ) -> Generator[dict[str, Any], None, None]:
     """Yield the events of jobyard's plugins as they come, and last one named `exit`. Closing this stops Ansible."""
     for source in settings.inventory:
-        if "," not in source and not Path(settings.folder, source).expanduser().exists():
+        if "," not in source and not _exists(source, settings):
             raise InvalidJob(f"{source}: there is no such inventory.")
+    for extra in settings.extra_vars:
+        if isinstance(extra, str) and extra[:1] == "@" and not _exists(extra[1:], settings):
+            raise InvalidJob(f"{extra[1:]}: there is no such file of variables.")
     # A folder that is used twice would replay its old variables.
     with (
-        tempfile.TemporaryDirectory(prefix="jobyard-", ignore_cleanup_errors=True) as name,
+        tempfile.TemporaryDirectory(
+            prefix="jobyard-", dir=_short_temporary_folder(), ignore_cleanup_errors=True
+        ) as name,
         socket.socket(socket.AF_UNIX) as listener,
     ):
         private = Path(name)
@@ -70,6 +75,15 @@ def play(
             finally:
                 is_abandoned.set()
         yield {"event": "exit", "code": running.result(), "output": re.sub(r"\x1b\[[0-9;]*m|\r", "", "\n".join(output))}
+
+
+def _exists(path: str, settings: Settings) -> bool:
+    return Path(settings.folder, os.path.expanduser(path)).exists()
+
+
+def _short_temporary_folder() -> str:
+    """A socket's whole path must fit into about 100 bytes."""
+    return tempfile.gettempdir() if len(tempfile.gettempdirb()) < 70 else "/tmp"
 
 
 def _events(listener: socket.socket, is_over: Callable[[], bool]) -> Iterator[dict[str, Any]]:
@@ -111,8 +125,9 @@ def _configure(
             path.write_text(json.dumps(_literal(extra)))
         arguments.append(f"--extra-vars={extra if isinstance(extra, str) else f'@{path}'}")
     environment = {"__JOBYARD_EVENTS": str(private / "events"), "ANSIBLE_LOCAL_TEMP": str(private / "tmp")}
-    if settings.inventory:
-        environment["ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED"] = "true"
+    # Left to itself Ansible would go on without a broken inventory, and its warning would not be seen.
+    strictness = "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED"
+    environment[strictness] = os.environ.get(strictness, "true")
     if not _has_usable_locale():
         environment["LC_ALL"] = "C.UTF-8"
     config = RunnerConfig(

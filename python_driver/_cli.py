@@ -60,6 +60,9 @@ class Session:
         record, settings = self.terminal.submitted, self.client.settings
         name, target = (record["name"], record["target"]) if record else (self.name, self.client.target)
         words = [name or "", *(word for source in settings.inventory for word in ("-i", source))]
+        for extra in settings.extra_vars:  # Only what may be needed to find the job: the rest could hold a secret.
+            if isinstance(extra, str) and re.fullmatch(r"@.+|jobyard_home=\S+", extra):
+                words += ["-e", extra]
         where = shlex.join(words + (["-t", target] if target else []))
         self.terminal.notice(f"  To follow it:  jobyard logs -f {where}\n  To cancel it:  jobyard cancel {where}")
 
@@ -100,6 +103,9 @@ def _command(name: str, follows: bool = False) -> Callable[[Callable[..., int]],
                 if follows:
                     session.point_to_job()
                 return _INTERRUPTED
+            except BrokenPipeError:  # As under `| head`. Click would exit with 1, which says that the job failed.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return 128 + signal.SIGPIPE
             finally:
                 terminal.stop_status()
 

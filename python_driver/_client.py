@@ -125,11 +125,15 @@ def _merged(by_host: dict[str, list[Record]]) -> list[Record]:
 def _ansible_error(output: str) -> Exception:
     """Put into a line what stopped Ansible before, or outside, jobyard's plugins."""
     found = re.findall(r"^\[(ERROR|WARNING)\]: (.+)", output, re.MULTILINE)
-    causes = [text for level, text in found if level == "WARNING" and "Failed to parse" in text][:1]
+    # Each inventory plugin has its say, and the first only that the file is not meant for it.
+    causes = [text for _, text in found if "Failed to parse" in text and "no root 'plugin' key" not in text][:1]
     causes += [text for level, text in found if level == "ERROR"][:1]
+    causes += re.findall(r"^(?:ERROR|ansible\.errors\.AnsibleOptionsError): (.+)", output, re.MULTILINE)[-1:]
     if not causes:
         return Unreachable(f"Ansible ended without an answer. Its last words:\n{output[-1000:].strip()}")
-    message = "Ansible says: " + " ".join(causes)
+    message = "Ansible says: " + " ".join(cause.rstrip(". ") + "." for cause in causes)
+    if re.search(r"^\w+ password.*: *$", output, re.MULTILINE):
+        message += " jobyard cannot ask for a password. Keep it in a file, as with vault_password_file in ansible.cfg."
     return (
         Unreachable(message)
         if re.search("UNREACHABLE|dead state|Unexpected Exception", output)

@@ -61,6 +61,7 @@ class Terminal(Observer):
         self._is_mid_line = not text.endswith("\n")
 
     def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+        self.stop_status()
         self.submitted = record
         if "request" in record:
             self._plan(record, action, diff)
@@ -131,7 +132,7 @@ class Terminal(Observer):
             return
         table = Table("NAME", "TARGET", "RUN", "STATE", "SUBMITTED", "TIME", "MESSAGE", box=None, pad_edge=False)
         for column in table.columns:
-            column.overflow = "fold"
+            column.overflow, column.no_wrap = "fold", column.header in ("RUN", "STATE", "SUBMITTED", "TIME")
         for record in records:
             message = record["message"] if record["message"] != record["state"] else ""
             cells = record["name"], record["target"], str(record["run_number"]), _state(record)
