@@ -38,3 +38,12 @@
       loop: [openmpi, deepspeed, mpich, singa]
       # The same tasks as above, so a second pass would only cost time.
       tags: molecule-idempotence-notest
+
+- name: Run a job
+  hosts: login
+  gather_facts: false
+  vars:
+    jobyard_home: "{{ out }}/store"
+  roles:
+    - role: jobyard.core.job
+      job_file: "{{ playbook_dir }}/templates/job.yml.j2"

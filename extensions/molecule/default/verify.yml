@@ -17,6 +17,8 @@
             n1-fabric.invalid
             n2-admin.invalid
             n3
+          runs.txt: |
+            count kept
           openmpi: &slots |
             n2-admin.invalid slots=2
             n1-fabric.invalid slots=3
