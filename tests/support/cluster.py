@@ -43,6 +43,14 @@ def started(kind, path, **settings):
         subprocess.run([ROOT / "tests/clusters/down", path], check=True)
 
 
+def built(name):
+    """Give a path under .build that `make setup` makes, or skip the test."""
+    path = ROOT / ".build" / name
+    if not path.exists():
+        pytest.skip(f"no .build/{name}: run make setup")
+    return path
+
+
 def needs_isolation():
     if not os.environ.get("JOBYARD_TESTS_ISOLATED"):
         pytest.skip(

@@ -5,11 +5,26 @@ import sys
 import uuid
 from pathlib import Path
 
+import pexpect
 import yaml
 
 from .waiting import lines_of
 
 BIN = Path(sys.executable).parent
+# Lines for a job's `run`: one leaves a mark each time it runs, the other holds the job until `User.finish`.
+MARK = 'echo "${TEST_HOST:-here}" >> "$MARKS/ran"'
+HOLD = 'until [ -e "$MARKS/finish" ]; do sleep 0.1; done'
+
+
+def _read(path):
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""
+
+
+def command_lines():
+    return {pid: _read(f"/proc/{pid}/cmdline") for pid in filter(str.isdigit, os.listdir("/proc"))}
 
 
 class User:
@@ -34,6 +49,15 @@ class User:
 
     def marked(self, name):
         return lines_of(self.marks / name)
+
+    def finish(self):
+        (self.marks / "finish").touch()
+
+    def processes(self):
+        """The command lines of the user's processes on the controller, less ssh's, which stay to be used again."""
+        home = b"HOME=" + bytes(self.home)
+        found = [line for pid, line in command_lines().items() if home in _read(f"/proc/{pid}/environ").split(b"\0")]
+        return [line for line in found if not line.startswith(b"ssh")]
 
     def start(self, program, *arguments, **variables):
         inventories = [word for inventory in self.inventories for word in ("-i", inventory)]
@@ -64,6 +88,21 @@ class User:
         (record,) = self.json(*arguments, **options)
         return record
 
+    def on_terminal(self, *arguments, **variables):
+        """Start the command on a terminal of its own, and return it as a pexpect child."""
+        inventories = [word for inventory in self.inventories for word in ("-i", inventory)]
+        return pexpect.spawn(
+            str(BIN / "jobyard"),
+            list(map(str, [*arguments, *inventories])),
+            cwd=self.folder,
+            env=self.environment | {"TERM": "xterm"} | variables,
+            dimensions=(40, 200),
+            encoding="utf-8",
+            timeout=120,
+        )
+
     def play(self, plays, *arguments, **options):
-        (self.folder / "play.yml").write_text(plays if isinstance(plays, str) else yaml.safe_dump(plays))
+        (self.folder / "play.yml").write_text(
+            plays if isinstance(plays, str) else yaml.safe_dump(plays, sort_keys=False)
+        )
         return self.call("ansible-playbook", "play.yml", *arguments, **options)

@@ -1,0 +1,55 @@
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from support.cluster import ROOT, built, needs_isolation
+
+LOAD_MODEL = "import sys, torch; print([tuple(each.shape) for each in torch.load(sys.argv[1]).values()])"
+
+
+@pytest.fixture
+def trainer(user, ssh):
+    """A user with the examples, whose inventory has two `trainers` and gives every host the frameworks."""
+    needs_isolation()
+    setup = f"export PATH={built('examples/installed').parent}/bin:$PATH"
+    shutil.copytree(ROOT / "examples", user.folder, dirs_exist_ok=True)
+    ssh.groups(user.inventories[1], trainers=["node01", "node02"])
+    site = user.home / "site.yml"
+    site.write_text(json.dumps({"all": {"vars": {"jobyard_setup": setup}}}))
+    user.inventories.append(site)
+    return user
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("target", "hosts"), [("trainers", ["node01", "node02"]), ("localhost", ["localhost"])])
+def test_digits_trains_and_its_model_is_fetched(trainer, target, hosts):
+    file = trainer.folder / "digits/job.yml"
+    file.write_text(file.read_text().replace("target: trainers", f"target: {target}"))
+    assert trainer.record("run", file)["hosts"] == hosts
+    trainer.jobyard("fetch", file, "-o", "results")
+
+    fetched = trainer.folder / "results/digits"
+    metrics = json.loads((fetched / "metrics.json").read_text())
+    assert metrics["accuracy"] > 0.9
+    assert metrics["world_size"] == 2 * len(hosts)
+    shapes = subprocess.check_output([built("examples/bin/python"), "-c", LOAD_MODEL, fetched / "model.pt"], text=True)
+    assert shapes == "[(64, 64), (64,), (10, 64), (10,)]\n"
+
+
+@pytest.mark.timeout(900)
+def test_paddle_ranks_learn_the_same_weights(trainer):
+    log = trainer.jobyard("run", "paddle/job.yml").stdout
+    weights = dict(re.findall(r"^\[(\d)\] weights: (.+)$", log, re.MULTILINE))
+    assert sorted(weights) == ["0", "1", "2", "3"]
+    assert len(set(weights.values())) == 1
+    trainer.jobyard("fetch", "paddle/job.yml")
+    assert json.loads((trainer.folder / "paddle-collective/metrics.json").read_text())["max_error"] < 0.01
+
+
+def test_the_demo_fits_its_line(local_user):
+    result = local_user.jobyard("run", ROOT / "examples/demo/job.yml", "--again")
+    slope, intercept = re.search(r"\[0\] 4 ranks agree on y = (\S+)x \+ (\S+)", result.stdout).groups()
+    assert (float(slope), float(intercept)) == pytest.approx((3, 2), abs=0.05)
+    assert "demo (run 1 on localhost) succeeded" in result.stderr
