@@ -16,6 +16,7 @@ from ..module_utils._job.kinds import FieldError
 
 _MOST_BYTES = 1 << 20
 _MOST_VALUES = 200_000
+_NO_BREAK_SPACE = "\xa0"
 _KeyPath = tuple[str | int, ...]
 
 
@@ -108,6 +109,10 @@ class _Document:
         except yaml.MarkedYAMLError as error:
             raise self._error(error.problem_mark, f"{error.problem}. {_advice(error)}".strip()) from None
         except yaml.reader.ReaderError as error:
+            if error.encoding == "unicode" and error.character:  # NULs come of UTF-16 without its mark.
+                raise InvalidJob(
+                    f"{label}: it holds the control character U+{error.character:04X}. Remove it."
+                ) from None
             raise InvalidJob(f"{label}: this is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
         except RecursionError:
             raise InvalidJob(f"{label}: it is nested too deeply, or an alias refers to itself.") from None
@@ -144,11 +149,15 @@ class _Document:
     def _convert_mapping(self, node: yaml.MappingNode, path: _KeyPath) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
+        seen = set()
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key.start_mark, 'text that begins with "{" needs quotes.')
-            if key.value in own:
+            if _NO_BREAK_SPACE in key.value:
+                raise self._error(key.start_mark, _no_break_advice(key.start_mark.line))
+            if key.value in seen:
                 raise self._error(key.start_mark, f"{key.value}: is also on line {self._lines[*path, key.value]}.")
+            seen.add(key.value)
             self._lines[*path, key.value] = key.start_mark.line + 1
             converted = self._convert(value, (*path, key.value))
             sources = converted if isinstance(converted, list) else [converted]
@@ -159,11 +168,19 @@ class _Document:
         return {**merged, **own}
 
 
+def _no_break_advice(line: int) -> str:
+    return f"Line {line + 1} holds a no-break space, as text copied from a web page may. Type an ordinary space."
+
+
 def _advice(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or ""
     if "'\\t'" in problem:
         return "Use spaces, not tabs."
     if "escape" in problem:
         return "Between double quotes a backslash escapes; use single quotes."
+    mark: Any = error.problem_mark
+    for line, text in enumerate(mark.buffer.splitlines()):
+        if _NO_BREAK_SPACE in text and mark.line - line in (0, 1):  # YAML often notices a line too late.
+            return _no_break_advice(line)
     began = f"Look at line {error.context_mark.line + 1} too. " if error.context_mark else ""
     return f'{began}Check the indentation, and put quotes around text that holds ": " or begins with a symbol.'
