@@ -52,8 +52,21 @@ def take_snapshot(job: Job) -> Snapshot:
 
 def pack(snapshot: Snapshot, archive_path: Path) -> None:
     root = Path(snapshot["root"])
+    changed = f"workdir: {root} changed while it was being packed. List files that change in .gitignore."
+    try:
+        _write_archive(root, snapshot["names"], archive_path)
+        digest = _digest(root, snapshot["names"])
+    except FileNotFoundError:
+        raise InvalidJob(changed) from None
+    except OSError as error:
+        raise InvalidJob(f"workdir: {root} cannot be packed: {error}.") from None
+    if digest != snapshot["digest"]:
+        raise InvalidJob(changed)
+
+
+def _write_archive(root: Path, names: list[str], archive_path: Path) -> None:
     with tarfile.open(archive_path, "w:gz", compresslevel=1) as archive:
-        for name in snapshot["names"]:
+        for name in names:
             path, member = root / name, tarfile.TarInfo(name)
             if path.is_symlink():
                 member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
@@ -62,8 +75,6 @@ def pack(snapshot: Snapshot, archive_path: Path) -> None:
                 member.size, member.mode = path.stat().st_size, _mode(path)
                 with path.open("rb") as content:
                     archive.addfile(member, content)
-    if _digest(root, snapshot["names"]) != snapshot["digest"]:
-        raise InvalidJob(f"workdir: {root} changed while it was being packed. List files that change in .gitignore.")
 
 
 def _mode(path: Path) -> int:

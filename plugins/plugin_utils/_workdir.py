@@ -40,7 +40,8 @@ def shipped_files(root: Path, include: list[str], job_file: Path | None) -> list
     for source in (_unignored(root, in_repository=any((each / ".git").exists() for each in root.parents)), included):
         for path in source:
             name = str(path.relative_to(root))
-            if name in sizes or path == job_file or is_left_out(path.parent) or not os.path.lexists(path):
+            is_wanted = path != job_file and path.name != ".git" and not is_left_out(path.parent)
+            if name in sizes or not is_wanted or not os.path.lexists(path):
                 continue
             status = path.lstat()
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
@@ -70,6 +71,7 @@ def _unignored(folder: Path, in_repository: bool = False) -> Iterator[Path]:
 def _ask_git(folder: Path) -> bytes:
     """Only git knows all its rules, and which files are tracked although a rule matches them."""
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    environment["LC_ALL"] = "C"  # One of its messages is read below.
 
     def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
         try:
@@ -78,7 +80,9 @@ def _ask_git(folder: Path) -> bytes:
             raise InvalidJob(f"workdir: git is needed to honour the ignore rules of {folder}. Install git.") from None
 
     listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    if git("check-ignore", "--quiet", "--no-index", ".").returncode == 1 or (folder / ".git").exists():
+    ignored = git("check-ignore", "--quiet", "--no-index", ".")
+    # A repository that git will not read, such as another user's, has rules all the same, so its error must show.
+    if (folder / ".git").exists() or (ignored.returncode and b"not a git repository" not in ignored.stderr):
         result = git(*listing)
     else:  # It is in no repository, or in one that ignores all of it: only its own rules apply.
         with tempfile.TemporaryDirectory() as empty:
