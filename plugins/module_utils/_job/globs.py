@@ -20,7 +20,11 @@ def _walk(folder: str, prefix: str, parts: list[str]) -> Iterator[str]:
     head, *rest = parts or ["**"]
     if head == "**" and rest:
         yield from _walk(folder, prefix, rest)
-    for entry in list(os.scandir(folder)):
+    try:
+        entries = list(os.scandir(folder))
+    except FileNotFoundError:  # A running job deletes its old checkpoints.
+        return
+    for entry in entries:
         if head != "**" and entry.name != head and not fnmatch.fnmatchcase(entry.name, head):
             continue
         if entry.is_dir(follow_symlinks=False):

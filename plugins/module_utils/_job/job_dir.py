@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
@@ -65,9 +66,9 @@ def _unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
     with tarfile.open(archive_path) as archive:
         members = archive.getmembers()
         names = [member.name for member in members]
+        shipped = {root / name for name in names}
         for name in set(earlier) - set(names):
-            if _lies_inside(root / name, root) and (root / name).parent.is_dir():
-                (root / name).unlink(missing_ok=True)
+            _drop(root / name, root, shipped)
         for member in members:
             path = root / member.name
             if not _lies_inside(path, root):
@@ -84,6 +85,19 @@ def _unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
                         shutil.copyfileobj(source, copy)
                 draft.replace(path)
     return names
+
+
+def _drop(path: Path, root: Path, shipped: set[Path]) -> None:
+    """Delete a file that is no longer shipped, and the empty folders that are in the way of one that is."""
+    if not _lies_inside(path, root):
+        return
+    # The job may have put a folder there, and a node that shares the file system may be ahead of us.
+    with contextlib.suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        path.unlink()
+    for folder in path.parents:
+        if not shipped.isdisjoint([folder, *folder.parents]):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
 
 
 def _lies_inside(path: Path, root: Path) -> bool:
