@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"\d{1,18}(?:\.\d+)?"
 _SECONDS_IN = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)")
+_CLOCK = re.compile(r"(?:(\d{1,18})-)?(\d{1,18}):([0-5]\d):([0-5]\d)")
 _PARTS = re.compile("".join(rf"(?:({_NUMBER}) *{unit} *)?" for unit in _SECONDS_IN))
 _SIZE = re.compile(rf"({_NUMBER}) *([KMGT])(?:I?B?)")
 
