@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 from collections.abc import Callable
 
@@ -9,6 +10,8 @@ from .._job.logs import Masker
 from .loop import Loop
 
 _CHUNK = 65536
+# A setup inherits one by its number, and scripts take the low numbers for themselves, as in `exec 9>lock`.
+_LOWEST_WRITE_END = 128
 # The rest of a line usually follows at once; a prompt or a progress bar shows after this long.
 _PARTIAL_LINE_WAIT = 0.3
 
@@ -17,7 +20,9 @@ class Pipe:
     def __init__(self, loop: Loop, on_data: Callable[[bytes], None]) -> None:
         self._loop = loop
         self._on_data = on_data
-        self._fd, self.write_end = os.pipe()
+        self._fd, write_end = os.pipe()
+        self.write_end = fcntl.fcntl(write_end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_WRITE_END)
+        os.close(write_end)
         os.set_blocking(self._fd, False)
         self._is_open = True
         self.set_paused(False)

@@ -1,0 +1,149 @@
+"""Real supervisors without Ansible: the operations are called in this process, as the modules would call them.
+
+A test file gets the `target` fixture with `pytest_plugins = ["support.target"]`.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.host import Host
+from ansible_collections.jobyard.core.plugins.module_utils._job import logs, processes
+from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
+from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
+from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, submit
+from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._site import place_of, site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, take_snapshot
+
+from .waiting import eventually, is_running, lines_of
+
+NAME = "job"
+ADDRESSES = {"n1": "127.0.0.2", "n2": "127.0.0.3", "n3": "127.0.0.4"}
+
+
+def until(mark):
+    """Bash that waits for the test to call `target.mark`."""
+    return f'until [ -e "$MARKS/{mark}" ]; do sleep 0.1; done'
+
+
+def ending(record):
+    return record["state"], record["reason"], record["exit_code"]
+
+
+class Target:
+    """Hosts on loopback, each with a store of its own. n1 leads, and the job is always called NAME."""
+
+    def __init__(self, path):
+        self.path = path
+        self.folder, self.marks = path / "project", path / "marks"
+        self.variables = {"jobyard_timeouts": {"stop": "1s"}}  # As in an inventory.
+        for folder in (self.folder, self.marks):
+            folder.mkdir()
+
+    def home(self, host="n1"):
+        return self.path / "homes" / host
+
+    def call(self, operation, host="n1", **request):
+        site = site_of(host, {"jobyard_home": str(self.home(host)), **self.variables}.get)
+        request = {"name": NAME, "check": False, **request, "host": host, "site": site, "backend": site["backend"]}
+        request["place"] = place_of(host, site["backend"])
+        return _as_sent(operation(Host(), Store(site["home"]), _as_sent(request)))
+
+    def lead(self, again=False, check=False, secret_values=None, **fields):
+        """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
+        job = from_mapping({"name": NAME, **fields}, str(self.folder))
+        spec, hosts = job["spec"], list(ADDRESSES)[: job["spec"]["nodes"]]
+        snapshot = take_snapshot(job) if "workdir" in spec else None
+        archive = self.path / f"snapshot-{os.getpid()}.tar.gz"
+        if snapshot:
+            pack(snapshot, archive)
+        common = {
+            "secrets": secret_values or {},
+            "runtime": packed_runtime(),
+            "archive": snapshot and {"path": str(archive)},
+            "gang_key": os.urandom(32).hex(),
+        }
+        ticket = self.call(
+            submit.submit,
+            **common,
+            spec=spec,
+            snapshot=snapshot and snapshot["digest"],
+            target=hosts[0],
+            nodes=len(hosts),
+            gang={"hosts": hosts, "addresses": [ADDRESSES[host] for host in hosts], "node": 0},
+            again=again,
+            check=check,
+            may_start=True,
+            floor=0,
+        )
+        return {**ticket, "common": common}
+
+    def join(self, ticket, host, **changes):
+        self.call(submit.join, host, ticket=ticket, **ticket["common"] | changes)
+
+    def submit(self, **options):
+        ticket = self.lead(**options)
+        for host in ticket["record"]["hosts"][1:] if "port" in ticket else []:
+            self.join(ticket, host)
+        return ticket["record"]
+
+    def run(self, **options):
+        return self.wait(self.submit(**options)["run_number"])
+
+    def record(self, number=None, host="n1"):
+        return self.call(info.one_job, host, run=number)["record"]
+
+    def wait(self, number=None, host="n1"):
+        eventually(lambda: self.record(number, host)["state"] in FINAL)
+        return self.record(number, host)
+
+    def cancel(self, force=False):
+        return self.call(control.cancel, force=force)["records"]
+
+    def remove(self, purge=False):
+        return self.call(control.remove, purge=purge)["records"]
+
+    def stored(self, number=1, host="n1"):
+        """A run's files, which unlike a record can be read without settling anything."""
+        return Store(str(self.home(host))).job(place_of(host, "host"), NAME).run(number)
+
+    def output(self, source="0", number=1, attempt=1):
+        entries = logs.decode(self.stored(number).attempt(attempt).log.read_bytes())
+        return b"".join(output for each, output in entries if each == source)
+
+    def mark(self, name):
+        (self.marks / name).touch()
+
+    def marked(self, name):
+        return lines_of(self.marks / name)
+
+    def await_marks(self, name, count=1):
+        eventually(lambda: len(self.marked(name)) >= count)
+        return self.marked(name)
+
+    def supervisor(self, host="n1", number=1):
+        """The pids of a running supervisor's outer and inner process."""
+        outer = int(self.stored(number, host).read("receipt")["native_id"])
+        return outer, processes.descendants([outer])[0]
+
+    def processes(self):
+        """All that this target has started and that still runs, known by a variable that they inherit."""
+        entry = os.fsencode(f"MARKS={self.marks}")
+        pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
+        return [pid for pid in pids if entry in processes.read_proc(pid, "environ").split(b"\0") and is_running(pid)]
+
+
+def _as_sent(value):
+    return json.loads(json.dumps(value))
+
+
+@pytest.fixture
+def target(tmp_path, monkeypatch):
+    """Its jobs find in $MARKS a folder where the test can see what they did."""
+    target = Target(tmp_path)
+    monkeypatch.setenv("MARKS", str(target.marks))
+    yield target
+    assert processes.end(target.processes, grace=0, patience=60)
