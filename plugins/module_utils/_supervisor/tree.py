@@ -13,6 +13,14 @@ from .._job import processes
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None)
+_SCRIPT_FDS = {"bash": "fd/255", "dash": "fd/10"}  # Where each keeps its script file open.
+_QUOTED = rb"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+# Comments and quoted text are matched only to be passed over.
+_TRAP = re.compile(
+    rb"""(?<![\w./-])trap +(?:-- +)?(?!-)(?:%s|[^\s'"\\;])+((?:[ \t\w'"]|\\\n)+)|(?<!\S)#[^\n]*|%s"""
+    % (_QUOTED, _QUOTED),
+    re.DOTALL,
+)
 
 
 def adopt_orphans() -> None:
@@ -59,13 +67,20 @@ def _handles(pid: int, number: signal.Signals) -> bool:
     mask = int(caught[1], 16) if caught else 0
     if not mask >> (number - 1) & 1:
         return False
-    # A bash with an EXIT trap catches every fatal signal, only to die of it. Then its script alone tells.
-    if mask >> (signal.SIGVTALRM - 1) & 1 and os.path.basename(os.path.realpath(f"/proc/{pid}/exe")) == "bash":
-        script = processes.read_proc(pid, "cmdline")
-        if os.path.isfile(f"/proc/{pid}/fd/255"):
-            script += processes.read_proc(pid, "fd/255")
-        return bool(re.search(rb"\btrap\b(?s:.*?)[\s'\"](?:SIG)?%s\b" % number.name[3:].encode(), script))
-    return True
+    # Shells catch INT, and a bash with an EXIT trap every fatal signal, only to die of it. Then the script alone tells.
+    script_fd = _SCRIPT_FDS.get(os.path.basename(os.path.realpath(f"/proc/{pid}/exe")))
+    if not script_fd or not (number == signal.SIGINT or mask >> (signal.SIGVTALRM - 1) & 1):
+        return True
+    scripts = processes.read_proc(pid, "cmdline").split(b"\0")
+    if os.path.isfile(f"/proc/{pid}/{script_fd}"):
+        scripts.append(processes.read_proc(pid, script_fd))
+    return any(sets_trap(script, number) for script in scripts)
+
+
+def sets_trap(script: bytes, number: signal.Signals) -> bool:
+    """Say whether a shell script traps a signal itself, and not in a comment or in text for another shell."""
+    spellings = {number.name.encode(), number.name[3:].encode(), b"%d" % number}
+    return any(spellings.intersection(re.findall(rb"\w+", names.upper())) for names in _TRAP.findall(script))
 
 
 def oom_kills() -> int:
