@@ -1,0 +1,84 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.fields import FIELDS, parse
+from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import describe, difference, fingerprint
+
+JOB = {"name": "train", "run": "true", "time": "1h", "workdir": "."}
+COMPUTED = {
+    "name": "train",
+    "run": ["python", "train.py"],
+    "setup": "source env.sh",
+    "chdir": "/fsx",
+    "env": {"B": "1.10", "A": "é"},
+    "secrets": ["TOKEN", "KEY"],
+    "pin": {"ENV": "/latest"},
+    "nodes": 2,
+    "procs": 8,
+    "framework": "paddle",
+}
+LEFT_OUT = {
+    "target": "hpc",
+    "resources": {"gpus": 8},
+    "time": "2h",
+    "checkpoint": {"before": "5m"},
+    "retry": {"lost": 1},
+    "if_active": "queue",
+    "resume": True,
+    "outputs": ["*.json"],
+    "hooks": {"package": "make"},
+    # The files that these two select count, and not where they were.
+    "workdir": "elsewhere",
+    "include": ["dist"],
+}
+
+
+def of(snapshot="0123abcd", **fields):
+    return fingerprint(parse(JOB | fields), snapshot)
+
+
+def test_a_known_job_keeps_its_fingerprint():
+    # Were this to change, an upgrade would run every finished job again, in a new JOB_DIR.
+    assert of(**COMPUTED) == "9eb05e2243ad5567d12855ce6778555b6ee348e3a6f5bc199c276d3c38afe700"
+
+
+def test_every_field_is_listed_here():
+    assert {*COMPUTED, *LEFT_OUT} == set(FIELDS)
+
+
+@pytest.mark.parametrize("key", COMPUTED)
+def test_what_a_job_computes_is_in(key):
+    assert of(**{key: "other" if key == "name" else COMPUTED[key]}) != of()
+
+
+@pytest.mark.parametrize("key", LEFT_OUT)
+def test_how_it_is_housed_is_out(key):
+    assert of(**{key: LEFT_OUT[key]}) == of()
+
+
+def test_the_shipped_files_are_in():
+    assert len({of("aaaa"), of("bbbb"), of(None)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ({"nodes": "1", "procs": 1, "env": {}, "secrets": []}, {}, True),
+        ({"env": {"A": "1", "B": "2"}}, {"env": {"B": "2", "A": 1}}, True),
+        ({"secrets": ["A", "B"]}, {"secrets": ["B", "A", "B"]}, True),
+        ({"env": {"A": ""}}, {}, False),
+        ({"env": {"A": "1.10"}}, {"env": {"A": "1.1"}}, False),
+        ({"run": ["a b"]}, {"run": ["a", "b"]}, False),
+        ({"run": ["a"]}, {"run": "a"}, False),
+    ],
+)
+def test_meaning_counts_and_spelling_does_not(one, other, is_same):
+    assert (of(**one) == of(**other)) is is_same
+
+
+def test_a_difference_shows_only_what_differs_and_counts():
+    before = describe(parse(JOB | {"env": {"A": "1", "B": "2"}}), "aaaa")
+    after = describe(parse(JOB | {"env": {"A": "1"}, "time": "2h"}), "bbbb")
+    assert sorted(difference(before, after).splitlines()) == [
+        '  + files in workdir: "bbbb"',
+        '  - env.B: "2"',
+        '  - files in workdir: "aaaa"',
+    ]

@@ -1,0 +1,38 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from ansible_collections.jobyard.core.plugins.plugin_utils._placement import node_count, place
+from ansible_collections.jobyard.core.plugins.plugin_utils._survey import Sighting
+
+
+def seen(hosts, state=None, number=1):
+    """A run on the hosts, which are single letters, as its leader has it."""
+    return Sighting(hosts[0], number, list(hosts), state=state)
+
+
+@pytest.mark.parametrize(("nodes", "expected"), [(1, 1), (3, 3), ("all", 3)])
+def test_node_count(nodes, expected):
+    assert node_count({"nodes": nodes}, ["a", "b", "c"]) == expected
+
+
+@pytest.mark.parametrize(("pool", "there"), [(["a"], "only a is"), (["a", "b"], "only 2 are")])
+def test_more_nodes_than_hosts(pool, there):
+    with pytest.raises(InvalidJob, match=f"nodes: 3 hosts are needed, but {there} in the target"):
+        node_count({"nodes": 3}, pool)
+
+
+@pytest.mark.parametrize(
+    ("pool", "count", "matches", "hosts", "may_start"),
+    [
+        pytest.param("abcd", 2, [], "ab", True, id="a new job takes the first hosts"),
+        pytest.param("abcd", 2, [seen("cd", "failed")], "cd", True, id="a job stays with its JOB_DIR"),
+        pytest.param("dcba", 2, [seen("ab", "failed")], "ba", True, id="also in a reordered group"),
+        pytest.param("abcd", 3, [seen("cd", "failed")], "abc", True, id="a larger gang is placed anew"),
+        pytest.param("abc", 2, [seen("cd", "failed")], "ab", True, id="so is one that lost a host"),
+        pytest.param("dcba", 2, [seen("ab")], "a", False, id="an active run is asked of its host"),
+        pytest.param("dcba", 2, [seen("ab", "succeeded")], "a", False, id="so is one that is done"),
+        pytest.param("abcd", 1, [seen("b", "failed"), seen("c", "failed", 2)], "c", True, id="the latest counts"),
+        pytest.param("abcd", 1, [seen("b"), seen("c", "failed", 2)], "b", True, id="an active one counts more"),
+    ],
+)
+def test_placement(pool, count, matches, hosts, may_start):
+    assert place(list(pool), count, matches, lambda last: last.state == "succeeded") == (list(hosts), may_start)

@@ -1,0 +1,97 @@
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+UTILS = "plugins.module_utils"
+MAY_IMPORT = {
+    "_job": [],
+    "_programs": ["_job"],
+    "_backends": ["_job", "_programs"],
+    "_operations": ["_job", "_programs", "_backends"],
+    "_supervisor": ["_job", "_programs"],
+    "_runtime": ["_job", "_programs", "_backends", "_operations", "_supervisor"],
+}
+
+
+def name_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+
+TREES = {
+    name_of(path): ast.parse(path.read_bytes())
+    for folder in ("plugins", "python_driver")
+    for path in (ROOT / folder).rglob("*.py")
+}
+
+
+def imports(module):
+    """The full names of all that a module imports, also inside functions."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parts = module.split(".")[: -node.level] if node.level else []
+            source = ".".join([*parts, *filter(None, [node.module])])
+            yield from (f"{source}.{alias.name}" if source not in TREES else source for alias in node.names)
+
+
+def under(package):
+    modules = [module for module in TREES if module.startswith(package + ".")]
+    assert modules
+    return modules
+
+
+def is_allowed(name, *packages):
+    return name.partition(".")[0] in sys.stdlib_module_names or name.startswith(tuple(f"{each}." for each in packages))
+
+
+def test_every_layer_has_a_rule():
+    assert {module.split(".")[2] for module in under(UTILS)} == set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(layer):
+    allowed = ["ansible.module_utils", *(f"{UTILS}.{each}" for each in (layer, *MAY_IMPORT[layer]))]
+    pairs = [(module, name) for module in under(f"{UTILS}.{layer}") for name in imports(module)]
+    assert [(module, name) for module, name in pairs if not is_allowed(name, *allowed)] == []
+
+
+def test_modules_import_nothing_of_the_controller():
+    allowed = [f"{UTILS}.{layer}" for layer in ("_operations", "_backends", "_programs", "_job")]
+    names = [name for module in under("plugins.modules") for name in imports(module)]
+    assert [name for name in names if not is_allowed(name, *allowed)] == []
+
+
+def test_all_that_the_supervisor_and_runtime_reach_needs_only_the_standard_library():
+    reached = [*under(f"{UTILS}._runtime"), *under(f"{UTILS}._supervisor")]
+    for module in reached:
+        reached += {name for name in imports(module) if name in TREES} - set(reached)
+    assert f"{UTILS}._job.files" in reached
+    assert [(module, name) for module in reached for name in imports(module) if not is_allowed(name, UTILS)] == []
+
+
+def test_one_file_imports_ansible_runner():
+    users = [module for module in TREES if any(name.startswith("ansible_runner") for name in imports(module))]
+    assert users == ["python_driver._ansible"]
+
+
+def foreign_underscores(module):
+    """Underscore attributes that a file uses and does not itself define, and underscore imports from Ansible."""
+    nodes = list(ast.walk(TREES[module]))
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "os"]
+    own = {node.attr for node in attributes if isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self"}
+    own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    used = {node.attr for node in attributes if node.attr.startswith("_") and not node.attr.endswith("__")}
+    private_imports = {name for name in imports(module) if name.startswith("ansible.") and "._" in name}
+    return used - own - {"_replace", "_asdict"} | private_imports
+
+
+def test_one_file_touches_ansibles_underscore_methods():
+    found = {module: names for module in under("plugins") if (names := foreign_underscores(module))}
+    assert "_execute_module" in found.pop("plugins.plugin_utils._remote")
+    # Ansible hands a lookup these two objects, and has no other name for them.
+    assert found.pop("plugins.lookup.targets", set()) <= {"_loader", "_templar"}
+    assert found == {}
