@@ -58,6 +58,12 @@ def fill(run: Run) -> None:
     files.replace(note, {"digest": digest, "files": names})
 
 
+def fill_unless_in_use(run: Run) -> None:
+    """Fill JOB_DIR at submit, unless that would change the files of a run that this one is queued behind."""
+    if all(other.intent["job_dir"] != run.intent["job_dir"] for other in run.ahead()):
+        fill(run)
+
+
 def _unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
     # Most attempts unpack nothing, and every node would pay for these imports.
     import shutil

@@ -51,6 +51,10 @@ class Run:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return files.publish(self.path / f"{part}.json", content)
 
+    def ahead(self) -> list[Run]:
+        """The job's earlier runs that have no outcome yet."""
+        return [other for other in self.job.runs() if other.number < self.number and not other.has("outcome")]
+
     def attempt(self, number: int) -> Attempt:
         return Attempt(self.path, number)
 

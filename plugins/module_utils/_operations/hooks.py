@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import tempfile
 
 from .._job import job_dir
 from .._job.logs import Masker
+from .._job.processes import heritable_environment
 from .._job.store import Run
 from .._programs import shell, variables
 
@@ -16,16 +18,13 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
     script = run.intent["spec"].get("hooks", {}).get(name)
     if not script:
         return None
-    # A queued run must not change the files of the run ahead of it.
-    ahead = [other for other in run.job.runs() if other.number < run.number and not other.has("outcome")]
-    if all(other.intent["job_dir"] != run.intent["job_dir"] for other in ahead):
-        job_dir.fill(run)
+    inherited = {os.fsencode(name): os.fsencode(value) for name, value in heritable_environment().items()}
     # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
     with tempfile.TemporaryFile() as output:
         exit_code = subprocess.call(
             [variables.as_bytes(argument) for argument in shell.bash(script)],
             cwd=job_dir.starting_folder(run.intent),
-            env=variables.environment({**variables.of_job(run.intent, secrets), **extra}),
+            env=variables.environment({**variables.of_job(run.intent, secrets), **extra}, inherited),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend, Refused, Unavailable
-from .._job import states
+from .._job import job_dir, states
 from .._job.errors import Conflict, JobError, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
@@ -117,6 +117,9 @@ def _wins(run: Run) -> bool:
 def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str | None:
     """Take a published run through its hooks to the back end. Returns a warning, if there is one."""
     try:
+        job_dir.create(run.intent)
+        if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
+            job_dir.fill_unless_in_use(run)
         problem = run_hook(run, "before_submit", request["secrets"])
         if problem:
             raise Refused(problem)

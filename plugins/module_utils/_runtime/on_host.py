@@ -44,7 +44,7 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
 
 
 def _await_turn(run: Run, keeper: Keeper) -> None:
-    ahead = [other for other in run.job.runs() if other.number < run.number and not other.has("outcome")]
+    ahead = run.ahead()
     noted = None
     while ahead and not keeper.was_terminated and not run.has("cancel"):
         if noted != ahead[-1].number:
