@@ -107,9 +107,10 @@ def test_a_killed_command_leaves_the_job_and_no_ansible(user, number):
 
 
 def test_a_reader_that_leaves_early_is_not_a_failed_job(local_user):
-    command = local_user.start("jobyard", "run", local_user.job(run="seq 100000"))
+    command = local_user.start("jobyard", "run", local_user.job(run=f"echo 1; {HOLD}; echo 2", time="4m"))
     assert command.stdout.readline() == "1\n"
     command.stdout.close()
+    local_user.finish()
     assert command.wait() == 128 + signal.SIGPIPE
     assert command.stderr.read() == f"Submitted {local_user.name} (run 1 on localhost).\n"
     eventually(lambda: not local_user.processes())
