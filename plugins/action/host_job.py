@@ -1,24 +1,7 @@
 from __future__ import annotations
 
-from typing import Any
-
-from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.options import HOST_JOB_OPTIONS, SUBMIT_OPTIONS
-from ..plugin_utils import _job_file
-from ..plugin_utils._action import JobAction
-from ..plugin_utils._launch import Launch
+from ..plugin_utils._submit_action import SubmitAction
 
 
-class ActionModule(JobAction):
-    def act(self, given: dict[str, Any]) -> dict[str, Any]:
-        options = self.checked(given, HOST_JOB_OPTIONS)
-        fields = {key: value for key, value in options.items() if key not in SUBMIT_OPTIONS}
-        # Every fork has templated the options for its own host, and the gang must agree on one job.
-        job = self.play.notes.once("job", lambda: _job_file.from_mapping(fields, self.remote.base_folder))
-        if job["spec"]["name"] != options["name"]:
-            raise InvalidJob(
-                "name: it differs between the play's hosts, which run one job together. "
-                "For a job each, add delegate_to: '{{ inventory_hostname }}'."
-            )
-        pool = self.play.pool(job["spec"].get("target"))
-        return Launch(self.remote, self.play, self.report, job, pool).run(options["again"], options["wait"])
+class ActionModule(SubmitAction):
+    backend = "host"

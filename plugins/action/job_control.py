@@ -11,7 +11,7 @@ from ..plugin_utils._launch import Relaunch
 from ..plugin_utils._play import BYSTANDER
 from ..plugin_utils._survey import Survey
 
-_FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include")
+_FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include", "slurm.script")
 
 
 class ActionModule(JobAction):
@@ -54,9 +54,14 @@ class ActionModule(JobAction):
         else:
             stored = notes.wait("stored", holders[0])
         changed, paths = with_settings(stored["spec"], options.get("set", []))
-        for key in {path[0] for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):
+        script = {"_script": changed.pop("_script")} if "_script" in changed else {}
+        for key in {".".join(map(str, path)) for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):
             raise InvalidJob(f"--set {key}: a retry cannot change this. Run the job file instead.")
-        job: Job = {"spec": {**fields.parse(changed), "target": stored["record"]["target"]}, "folder": "", "file": None}
+        job: Job = {
+            "spec": {**fields.parse(changed), **script, "target": stored["record"]["target"]},
+            "folder": "",
+            "file": None,
+        }
         members = stored["members"]
         for host in set(members) - set(holders):
             raise Unreachable(f"The job also ran on {host}, which did not answer or is not in this target.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._job.kinds import Field
-from ..module_utils._job.options import CONTROL_OPTIONS, HOST_JOB_OPTIONS, INFO_OPTIONS
+from ..module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, JOB_OPTIONS
 from ..module_utils._operations.serve import argument_spec
 
 
@@ -51,6 +51,6 @@ notes:
   - The inventory variables C(jobyard_home), C(jobyard_data), C(jobyard_address), C(jobyard_python), C(jobyard_setup),
     C(jobyard_env) and C(jobyard_timeouts) describe a site. The collection's C(docs/inventory.md) explains them.
 """
-    HOST_JOB = _fragment(HOST_JOB_OPTIONS)
+    JOB = _fragment(JOB_OPTIONS)
     INFO = _fragment(INFO_OPTIONS)
     CONTROL = _fragment(CONTROL_OPTIONS)

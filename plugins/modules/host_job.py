@@ -22,7 +22,7 @@ notes:
     joined, since each one that waits holds a fork.
 extends_documentation_fragment:
   - jobyard.core.options
-  - jobyard.core.options.host_job
+  - jobyard.core.options.job
 seealso:
   - module: jobyard.core.job_info
   - module: jobyard.core.job_control
@@ -78,13 +78,13 @@ job:
 """
 
 from ..module_utils._backends.host import Host
-from ..module_utils._job.options import HOST_JOB_OPTIONS
+from ..module_utils._job.options import JOB_OPTIONS
 from ..module_utils._operations.serve import serve
 from ..module_utils._operations.submit import join, submit, withdraw
 
 
 def main() -> None:
-    serve(HOST_JOB_OPTIONS, {"submit": submit, "join": join, "withdraw": withdraw}, {"host": Host})
+    serve(JOB_OPTIONS, {"submit": submit, "join": join, "withdraw": withdraw}, {"host": Host})
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from ._survey import Survey
 class JobAction(ActionBase):
     # Whether the whole play can go on without a host that does not answer.
     tolerates_silence = False
+    backend: str | None = None
 
     @abstractmethod
     def act(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -28,7 +29,7 @@ class JobAction(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         self.report = current_report()
-        self.remote = Remote(self, task_vars or {})
+        self.remote = Remote(self, task_vars or {}, self.backend)
         try:
             self.play = Play(self.remote)
             result = self.act(transform_to_native_types(self.remote.task.args, redact=False))

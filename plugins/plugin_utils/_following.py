@@ -25,17 +25,19 @@ class Following:
         self._found = found
         self._record: dict[str, Any] = found["record"]
         self._text = LogText()
-        self._cursor: dict[str, int] | None = None
-        self._keeps_to_attempt = False
+        self._cursor: dict[str, Any] | None = None
         self._seen: list[Any] | None = None
         self._parent = os.getppid()
 
     def show_log(self, attempt: int, rank: int | None = None, only_this_attempt: bool = False) -> None:
         self._text = LogText(rank)
-        self._cursor = {"attempt": attempt, "offset": 0}
-        self._keeps_to_attempt = only_this_attempt
+        # The tasks of an array have made different numbers of attempts, so each is shown whole.
+        first = 1 if self._record["points"][0]["params"] and not only_this_attempt else attempt
+        self._cursor = {"part": 0, "attempt": first, "offset": 0, "keeps_to_attempt": only_this_attempt, "waits": True}
 
     def catch_up(self) -> dict[str, Any]:
+        if self._cursor:
+            self._cursor["waits"] = False
         while self._ask(patience=0):
             pass
         self._show(self._text.finish())
@@ -83,26 +85,19 @@ class Following:
             self._found["runtime_path"],
             "news",
             run_path=self._found["run_path"],
-            backend=self._remote.site["backend"],
+            backend=self._record["backend"],
             cursor=self._cursor,
             seen=self._seen,
             patience=patience,
         )
-        self._record, self._seen = news["record"], news["seen"]
-        if not self._cursor:
-            return False
-        entries = base64.b64decode(news["log"])
-        self._cursor["offset"] += len(entries)
-        self._show(self._text.feed(entries, self._record))
-        if news["more"] or self._keeps_to_attempt or self._cursor["attempt"] >= self._record["attempt"]:
-            return bool(news["more"])
-        self._show(self._text.finish())
-        ended = self._record["attempts"][self._cursor["attempt"] - 1]
-        self._cursor, self._seen = {"attempt": self._cursor["attempt"] + 1, "offset": 0}, None
-        self._report.notice(
-            f"Attempt {ended['attempt']} ended: {ended['message']}. Attempt {self._cursor['attempt']} follows."
-        )
-        return True
+        self._record, self._seen, self._cursor = news["record"], news["seen"], news["cursor"]
+        for chunk in news["chunks"]:
+            if "notice" in chunk:
+                self._show(self._text.finish())
+                self._report.notice(chunk["notice"])
+            else:
+                self._show(self._text.feed(base64.b64decode(chunk["entries"]), self._record, chunk["task"]))
+        return bool(news["more"])
 
     def _show(self, text: str) -> None:
         if text:

@@ -47,7 +47,25 @@ def from_mapping(given: Any, folder: str) -> Job:
     job: Job = {"spec": fields.parse(given), "folder": folder, "file": None}
     if "workdir" in job["spec"] and not workdir_of(job).is_dir():
         raise FieldError(f"{workdir_of(job)} is not a folder.", ("workdir",))
+    if "script" in job["spec"].get("slurm", {}):
+        job["spec"]["_script"] = _batch_script(Path(folder, Path(job["spec"]["slurm"]["script"]).expanduser()))
     return job
+
+
+def _batch_script(path: Path) -> str:
+    """Read a script without the byte-order mark and the CRLF that sbatch and bash would trip over."""
+    try:
+        with path.open("rb") as stream:
+            script = stream.read(_MOST_BYTES + 1).decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+            is_too_long = stream.tell() > _MOST_BYTES
+    except OSError as error:
+        raise FieldError(f"{path}: {error.strerror}.", ("slurm", "script")) from None
+    if is_too_long:
+        raise FieldError(f"{path} is larger than 1 MiB. Ship its data in workdir.", ("slurm", "script"))
+    if not script.startswith("#!"):
+        advice = "Save it as UTF-8." if "\0" in script else "Make #!/bin/bash its first line."
+        raise FieldError(f"{path} does not begin with #!. {advice}", ("slurm", "script"))
+    return script
 
 
 def workdir_of(job: Job) -> Path:

@@ -14,17 +14,18 @@ from ..module_utils._job.states import FINAL
 from ._following import Following
 from ._job_file import Job
 from ._log_text import harmless
-from ._placement import node_count, place
+from ._placement import Placement, node_count, place
 from ._play import BYSTANDER, Play
 from ._remote import Remote
 from ._report import Report
 from ._runtime import packed_runtime
-from ._site import secrets_of
+from ._site import housed, secrets_of
 from ._snapshot import Snapshot, pack, run_package_hook, take_snapshot
 from ._survey import Sighting, Survey
 
 # Up to here an archive is quicker as a module's argument than as a file transfer.
 _INLINE_BYTES = 256_000
+_MODULES = {"host": "host_job", "slurm": "slurm_submit"}
 
 
 class Launch:
@@ -44,12 +45,12 @@ class Launch:
     def run(self, again: bool, wait: bool) -> dict[str, Any]:
         """Return the task's result for this host."""
         play, me = self._play, self._play.me
-        if self._survey and self._survey.silences:
-            raise self._survey.silences[0]
-        self._count = node_count(self._spec, self._pool)
-        matches = self._survey.matches() if self._survey else []
-        self._gang, may_start = place(self._pool, self._count, matches, lambda last: not again and self._is_done(last))
-        if wait and play.is_looping and play.is_crowded and self._count > 1:
+        self._spec = housed(self._spec, self._remote.site)
+        backend = self._remote.site["backend"]
+        if me in self._pool and self._notes.once("backend", lambda: backend) != backend:
+            raise InvalidJob("target: its hosts differ in jobyard_backend.")
+        self._gang, may_start = self._choose_hosts(again) if backend == "host" else self._choose_login_node()
+        if wait and play.is_looping and play.is_crowded and len(self._gang) > 1:
             raise InvalidJob(f"To wait for gangs in a loop, this play needs {len(play.hosts)} forks.")
         if me == self._gang[0]:
             ticket = self._notes.once("ticket", lambda: self._lead(again, may_start))
@@ -73,6 +74,19 @@ class Launch:
             lines = [f"{record['name']} {record['state']}: {record['message']}", *map(harmless, record["log_tail"])]
             result |= {"failed": True, "msg": "\n".join(lines)}
         return result
+
+    def _choose_hosts(self, again: bool) -> Placement:
+        if self._survey and self._survey.silences:
+            raise self._survey.silences[0]
+        matches = self._survey.matches() if self._survey else []
+        count = node_count(self._spec, self._pool)
+        return place(self._pool, count, matches, lambda last: not again and self._is_done(last))
+
+    def _choose_login_node(self) -> Placement:
+        """Any that answers will do, since they share their records."""
+        if self._survey and not self._survey.answering:
+            raise self._survey.silences[0]
+        return Placement((self._survey.answering if self._survey else self._pool)[:1])
 
     def _await(self, note: str, author: str) -> Any:
         if self._play.has_dropped_out(author) and not self._notes.has(note):
@@ -101,15 +115,15 @@ class Launch:
     def _lead(self, again: bool, may_start: bool) -> dict[str, Any]:
         for host in filter(self._play.has_dropped_out, self._gang):
             raise Unreachable(f"{host} has dropped out of the play, so nothing was submitted.")
-        addresses = [self._remote.address_of(host) for host in self._gang]
+        gang = {"hosts": self._gang, "addresses": list(map(self._remote.address_of, self._gang)), "node": 0}
         gang_key = os.urandom(32).hex()
         ticket = self._call(
             "submit",
             spec=self._spec,
             snapshot=self._digest,
             target=self._spec.get("target") or self._play.label(self._gang[0]),
-            nodes=self._count,
-            gang={"hosts": self._gang, "addresses": addresses, "node": 0},
+            nodes=len(self._gang),
+            gang=gang if self._remote.site["backend"] == "host" else {},
             gang_key=gang_key,
             again=again,
             may_start=may_start,
@@ -129,7 +143,9 @@ class Launch:
     def _call(self, operation: str, **request: Any) -> dict[str, Any]:
         def call(archive: dict[str, str] | None) -> dict[str, Any]:
             public = {"name": self._spec["name"]}
-            return self._remote.call("host_job", public, operation, **request, archive=archive)
+            return self._remote.call(
+                _MODULES[self._remote.site["backend"]], public, operation, **request, archive=archive
+            )
 
         request["secrets"] = secrets_of(self._spec.get("secrets", []), self._remote.variable)
         request["runtime"] = packed_runtime()

@@ -26,14 +26,17 @@ class LogText:
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")("replace")
         )
+        self._task: int | None = None
         self._unfinished_source: str | None = None
 
-    def feed(self, entries: bytes, record: dict[str, Any]) -> str:
-        parts = []
+    def feed(self, entries: bytes, record: dict[str, Any], task: int | None = None) -> str:
+        parts = [self.finish()] if task != self._task else []
+        self._task = task
+        label = f"[task {task}] " if len(record.get("points", ())) > 1 else ""
         for source, output in logs.decode(entries):
-            if self._only not in (None, source):
+            if self._only not in (None, "0" if source == "script" else source):
                 continue
-            prefix = self._prefix(source, record)
+            prefix = label + self._prefix(source, record)
             if source != self._unfinished_source:
                 parts += [self.finish(), prefix]
             text = self._decoders[source].decode(output)
@@ -47,6 +50,8 @@ class LogText:
         return "\n" if is_open else ""
 
     def _prefix(self, source: str, record: dict[str, Any]) -> str:
+        if source == "script":
+            return ""
         if source.isdigit():
             return f"[{source}] " if self._only is None and (record["nodes"], record["procs"]) != (1, 1) else ""
         node = source.removeprefix("setup")

@@ -15,7 +15,7 @@ class Placement(NamedTuple):
 
 
 def node_count(spec: dict[str, Any], pool: list[str]) -> int:
-    count: int = len(pool) if spec["nodes"] == "all" else spec["nodes"]
+    count: int = len(pool) if spec.get("nodes") == "all" else spec.get("nodes", 1)
     if count > len(pool):
         there = f"only {pool[0]} is" if len(pool) == 1 else f"only {len(pool)} are"
         raise InvalidJob(f"nodes: {count} hosts are needed, but {there} in the target.")

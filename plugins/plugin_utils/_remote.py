@@ -17,7 +17,7 @@ from ansible.utils.vars import transform_to_native_types
 
 from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
 from ..module_utils._runtime.main import REPLY_PREFIX
-from ._site import place_of, site_of
+from ._site import site_of
 
 
 class NoConnection(Unreachable):
@@ -32,7 +32,9 @@ def rendered(templar: Any, template: str) -> str:
 
 
 class Remote:
-    def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
+    def __init__(self, action: ActionBase, task_vars: dict[str, Any], backend: str | None = None) -> None:
+        """A module for one back end names it, whatever the inventory says."""
+        self._backend = backend
         self.task = action._task
         self.task_vars = task_vars
         self.facts: dict[str, Any] = {}
@@ -59,11 +61,8 @@ class Remote:
 
     @cached_property
     def site(self) -> dict[str, Any]:
-        return site_of(self.host, self.variable)
-
-    @property
-    def place(self) -> str:
-        return place_of(self.host, self.site["backend"])
+        site = site_of(self.host, self.variable)
+        return {**site, "backend": self._backend or site["backend"]}
 
     def variable(self, name: str) -> Any:
         if name not in self._variables:
@@ -83,7 +82,7 @@ class Remote:
 
     def call(self, module: str, public: Mapping[str, Any], operation: str, **request: Any) -> dict[str, Any]:
         """Run an operation in a module. `public` holds the options that its argument spec requires."""
-        request |= {"operation": operation, "host": self.host, "place": self.place, "site": self.site}
+        request |= {"operation": operation, "host": self.host, "site": self.site}
         request |= {"backend": self.site["backend"], "check": bool(self.task.check_mode)}
         with self._connected():
             result = self._action._execute_module(

@@ -14,9 +14,9 @@ _SOURCES = Path(__file__).parent.parent / "module_utils"
 @cache
 def packed_runtime() -> str:
     contents = {"__main__.py": b"from jobyard._runtime.main import main\nmain()\n", "jobyard/__init__.py": b""}
-    for path in sorted(_SOURCES.glob("_*/*.py")):
-        contents[f"jobyard/{path.parent.name}/__init__.py"] = b""
-        contents[f"jobyard/{path.parent.name}/{path.name}"] = path.read_bytes()
+    for path in sorted(_SOURCES.rglob("*.py")):
+        contents[f"jobyard/{path.parent.relative_to(_SOURCES)}/__init__.py"] = b""
+        contents[f"jobyard/{path.relative_to(_SOURCES)}"] = path.read_bytes()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in contents.items():

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote
 
-from ..module_utils._backends.registry import BACKENDS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.fields import VARIABLES
-from ..module_utils._job.kinds import DURATION, TEXT, Field, FieldError, block, one_of
+from ..module_utils._job.kinds import DURATION, TEXT, Field, FieldError, block, one_of, whole_number
+from ..module_utils._job.slurm_block import SLURM_DEFAULTS
 from ..module_utils._job.units import seconds
 
 _TIMEOUTS = block(
@@ -18,13 +17,20 @@ _TIMEOUTS = block(
     silence=Field(DURATION, "How long a node may be silent before it counts as lost.", "30s"),
     stop=Field(DURATION, "The time between TERM and KILL.", "5s"),
 )
+_LIMITS = block(
+    gpus_per_node=Field(whole_number(0), "Refuse a job that asks for more."),
+    cpus_per_node=Field(whole_number(1), "Refuse a job that asks for more."),
+    cpus_per_gpu=Field(whole_number(1), "The default for resources.cpus."),
+)
 _VARIABLES = {
-    "jobyard_backend": Field(one_of(*BACKENDS), "", "host"),
+    "jobyard_backend": Field(one_of("host", "slurm"), "", "host"),
     "jobyard_home": Field(TEXT, ""),
     "jobyard_data": Field(TEXT, ""),
     "jobyard_python": Field(TEXT, ""),
     "jobyard_setup": Field(TEXT, ""),
     "jobyard_env": Field(VARIABLES, "", {}),
+    "jobyard_slurm": Field(SLURM_DEFAULTS, "", {}),
+    "jobyard_limits": Field(_LIMITS, "", {}),
     "jobyard_timeouts": Field(_TIMEOUTS, "", _TIMEOUTS.check({})),
 }
 
@@ -38,9 +44,24 @@ def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
     return {**site, "timeouts": {name: seconds(value) for name, value in site["timeouts"].items()}}
 
 
-def place_of(host: str, backend: str) -> str:
-    """Name the part of the store that holds a host's jobs. Hosts may share a home and still be different targets."""
-    return f"{backend}-{quote(host, safe='')}"
+def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
+    """Fit a job to a site: keep only its back end's block, and apply the site's limits."""
+    if site["backend"] != "slurm":
+        if "script" in spec.get("slurm", {}):
+            raise InvalidJob(
+                "slurm.script: this target has no jobyard_backend: slurm, so it cannot run a batch script."
+            )
+        spec = {key: value for key, value in spec.items() if key != "slurm"}
+    resources, limits = dict(spec.get("resources", {})), site["limits"]
+    if resources.get("gpus") and "cpus_per_gpu" in limits:
+        resources.setdefault("cpus", resources["gpus"] * limits["cpus_per_gpu"])
+    for name in ("gpus", "cpus"):
+        most = limits.get(f"{name}_per_node")
+        if most is not None and resources.get(name, 0) > most:
+            raise InvalidJob(
+                f"resources.{name}: {resources[name]} is more than the {most} per node that jobyard_limits allows."
+            )
+    return {**spec, "resources": resources} if resources else spec
 
 
 def secrets_of(names: list[str], variable: Callable[[str], Any]) -> dict[str, str]:

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..module_utils._backends.host import Host
 from ..module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable
 from ._job_file import Job
 from ._notes import Notes
@@ -30,7 +31,7 @@ class Sighting(NamedTuple):
 
     host: str
     number: int
-    hosts: list[str]
+    hosts: list[str]  # Empty under a scheduler, where every login node sees the same record.
     key: str | None = None
     target: str | None = None
     fingerprint: str | None = None
@@ -38,12 +39,16 @@ class Sighting(NamedTuple):
 
 
 def probe(remote: Remote, name: str) -> dict[str, Any]:
+    if remote.site["backend"] != "host":
+        return _ask_login_node(remote, name)
     home = remote.site.get("home")
     if home is None:
         word = '"${JOBYARD_HOME:-.jobyard}"'
     else:
         word = "./" + shlex.quote(home[2:]) if home == "~" or home.startswith("~/") else shlex.quote(home)
-    output = remote.shell(_PROBE.format(home=word, job=shlex.quote(f"jobs/{remote.place}/{name}")))
+    output = remote.shell(
+        _PROBE.format(home=word, job=shlex.quote(f"jobs/{Host(remote.site).place(remote.host)}/{name}"))
+    )
     lines = [
         line.removeprefix("jobyard-").partition(" ") for line in output.splitlines() if line.startswith("jobyard-")
     ]
@@ -56,6 +61,16 @@ def probe(remote: Remote, name: str) -> dict[str, Any]:
     hosts = intent.get("gang", {}).get("hosts") or [remote.host]
     sighting = Sighting(remote.host, numbers[-1], hosts, state=parts["outcome"].get("state"), **identity)
     return {"floor": max(numbers), "sighting": sighting}
+
+
+def _ask_login_node(remote: Remote, name: str) -> dict[str, Any]:
+    """Only the back end knows where a cluster's records are, and login nodes are few."""
+    try:
+        record = remote.call("job_info", {}, "one_job", name=name)["record"]
+    except NoSuchJob:
+        return {"floor": 0, "sighting": None}
+    identity = {key: record[key] for key in ("key", "target", "fingerprint")}
+    return {"floor": 0, "sighting": Sighting(remote.host, record["run_number"], [], **identity)}
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -77,6 +92,7 @@ class Survey:
         self.pool = play.pool(self.target)
         self.floor = 0
         self.silences: list[JobError] = []
+        self.answering = list(self.pool)
         self.sightings: list[Sighting] = []
         self.was_needed = len(self.pool) > 1 and self.name is not None
         for host in self.pool if self.was_needed else []:
@@ -84,6 +100,7 @@ class Survey:
                 self._take(host, play)
             except JobError as error:
                 self.silences.append(error)
+                self.answering.remove(host)
 
     def _take(self, host: str, play: Play) -> None:
         if play.has_dropped_out(host) and not self.notes.has(f"probe {host}"):
@@ -97,7 +114,7 @@ class Survey:
         """One sighting for each separate job of this name, its leader's where there is one."""
         by_run: dict[str | None, Sighting] = {}
         for sighting in self.sightings:
-            is_new = sighting.key not in by_run or sighting.host == sighting.hosts[0]
+            is_new = sighting.key not in by_run or [sighting.host] == sighting.hosts[:1]
             if is_new and not self._is_superseded(sighting):
                 by_run[sighting.key] = sighting
         return list(by_run.values())
@@ -122,6 +139,8 @@ class Survey:
                 f"on {self.target}." if self.target else "on localhost or the hosts that set jobyard_backend. Give -t."
             )
             raise self.silences[0] if self.silences else NoSuchJob(f'There is no job "{self.name}" {where}')
+        if not chosen[0].hosts:
+            return chosen[0].host, [chosen[0].host]
         others = {match.key for match in matches} - {chosen[0].key}
         return chosen[0].host, [sighting.host for sighting in self.sightings if sighting.key not in others]
 

@@ -8,14 +8,14 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._backends.host import Host
+from ansible_collections.jobyard.core.plugins.module_utils._backends.registry import BACKENDS
 from ansible_collections.jobyard.core.plugins.module_utils._job import logs, processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, submit
 from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import place_of, site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._site import housed, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, take_snapshot
 
 from .waiting import eventually, is_running, lines_of
@@ -37,6 +37,7 @@ class Target:
     """Hosts on loopback, each with a store of its own. n1 leads, and the job is always called NAME."""
 
     def __init__(self, path):
+        self.name = NAME
         self.path = path
         self.folder, self.marks = path / "project", path / "marks"
         self.variables = {"jobyard_timeouts": {"stop": "1s"}}  # As in an inventory.
@@ -46,16 +47,23 @@ class Target:
     def home(self, host="n1"):
         return self.path / "homes" / host
 
+    def site(self, host="n1"):
+        return site_of(host, {"jobyard_home": str(self.home(host)), **self.variables}.get)
+
+    def backend(self, host="n1"):
+        return BACKENDS[self.site(host)["backend"]](self.site(host))
+
     def call(self, operation, host="n1", **request):
-        site = site_of(host, {"jobyard_home": str(self.home(host)), **self.variables}.get)
-        request = {"name": NAME, "check": False, **request, "host": host, "site": site, "backend": site["backend"]}
-        request["place"] = place_of(host, site["backend"])
-        return _as_sent(operation(Host(), Store(site["home"]), _as_sent(request)))
+        site, backend = self.site(host), self.backend(host)
+        request = {"name": self.name, "check": False, **request, "host": host, "site": site, "backend": site["backend"]}
+        request["place"] = backend.place(host)
+        return _as_sent(operation(backend, Store(site["home"]), _as_sent(request)))
 
     def lead(self, again=False, check=False, secret_values=None, **fields):
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
-        job = from_mapping({"name": NAME, **fields}, str(self.folder))
-        spec, hosts = job["spec"], list(ADDRESSES)[: job["spec"]["nodes"]]
+        job = from_mapping({"name": self.name, **fields}, str(self.folder))
+        spec, is_gang = housed(job["spec"], self.site()), self.site()["backend"] == "host"
+        hosts = list(ADDRESSES)[: spec.get("nodes", 1) if is_gang else 1]
         snapshot = take_snapshot(job) if "workdir" in spec else None
         archive = self.path / f"snapshot-{os.getpid()}.tar.gz"
         if snapshot:
@@ -73,7 +81,7 @@ class Target:
             snapshot=snapshot and snapshot["digest"],
             target=hosts[0],
             nodes=len(hosts),
-            gang={"hosts": hosts, "addresses": [ADDRESSES[host] for host in hosts], "node": 0},
+            gang={"hosts": hosts, "addresses": [ADDRESSES[host] for host in hosts], "node": 0} if is_gang else {},
             again=again,
             check=check,
             may_start=True,
@@ -108,7 +116,7 @@ class Target:
 
     def stored(self, number=1, host="n1"):
         """A run's files, which unlike a record can be read without settling anything."""
-        return Store(str(self.home(host))).job(place_of(host, "host"), NAME).run(number)
+        return Store(str(self.home(host))).job(self.backend(host).place(host), self.name).run(number)
 
     def output(self, source="0", number=1, attempt=1):
         entries = logs.decode(self.stored(number).attempt(attempt).log.read_bytes())

@@ -17,7 +17,24 @@ class Unavailable(Unreachable):
     """Surely nothing was accepted."""
 
 
+class Unclear(Unreachable):
+    """The request may have been accepted, or may still be."""
+
+
 class Backend(ABC):
+    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+        """One who follows a run polls it twice a second, and must be answered without a wait for the scheduler."""
+        self.site = site
+        self.is_following = is_following
+
+    @abstractmethod
+    def place(self, host: str) -> str:
+        """Name the part of the store that holds this target's jobs."""
+
+    def plan(self, run: Run) -> dict[str, Any]:
+        """Check a run that is not yet published, and return what is to be added to its intent."""
+        return {}
+
     @abstractmethod
     def request(self, run: Run) -> dict[str, Any]:
         """Describe what a submit would send, without sending it."""

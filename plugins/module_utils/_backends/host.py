@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ipaddress
 import os
+import re
 import socket
 import subprocess
 from functools import partial
@@ -25,6 +26,10 @@ def _marker(run: Run) -> str:
 
 
 class Host(Backend):
+    def place(self, host: str) -> str:
+        # Hosts may share a home and still be different targets.
+        return "host-" + re.sub(r"[^A-Za-z0-9_.~-]", lambda odd: f"%{ord(odd[0]):02X}", host)
+
     def request(self, run: Run) -> dict[str, Any]:
         return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"]["run"]}
 
@@ -37,7 +42,7 @@ class Host(Backend):
                 _check_leader_answers(gang)
             elif len(gang["hosts"]) > 1:
                 # Listening here gives the followers their port without a wait for the supervisor to start.
-                listener = stack.enter_context(_listen(gang["addresses"][0]))
+                listener = stack.enter_context(listen(gang["addresses"][0]))
                 port, listeners = listener.getsockname()[1], [listener.fileno()]
             log = stack.enter_context(open(run.supervisor_log, "ab", opener=files.open_private))
             try:
@@ -96,7 +101,7 @@ class Host(Backend):
         return processes.end(partial(processes.marked, _marker(run)), grace, patience=5)
 
 
-def _listen(address: str) -> socket.socket:
+def listen(address: str) -> socket.socket:
     # A name may mean one thing here and another on the followers, and an address behind NAT cannot be bound.
     with contextlib.suppress(OSError, ValueError):
         literal = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)

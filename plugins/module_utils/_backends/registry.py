@@ -4,5 +4,6 @@ from __future__ import annotations
 
 from .base import Backend
 from .host import Host
+from .slurm.backend import Slurm
 
-BACKENDS: dict[str, type[Backend]] = {"host": Host}
+BACKENDS: dict[str, type[Backend]] = {"host": Host, "slurm": Slurm}

@@ -21,6 +21,7 @@ from .kinds import (
     text,
     whole_number,
 )
+from .slurm_block import SLURM_BLOCK
 from .units import seconds
 
 _GIVEN_VARIABLES = frozenset(
@@ -113,7 +114,10 @@ FIELDS: dict[str, Field] = {
         "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used.",
     ),
     "resume": Field(FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, housing=True),
-    "nodes": Field(Kind(_nodes, "raw"), "How many nodes to use, or V(all) for every host of a group.", 1),
+    "nodes": Field(
+        Kind(_nodes, "raw"),
+        "How many nodes to use, or V(all) for every host of a group or partition. The default is one.",
+    ),
     "procs": Field(whole_number(1, 4096), "Processes per node.", 1),
     "framework": Field(one_of("paddle", "tensorflow"), "Add this framework's rank variables."),
     "resources": Field(
@@ -162,6 +166,12 @@ FIELDS: dict[str, Field] = {
         "Bash that runs around a submit.",
         housing=True,
     ),
+    "slurm": Field(
+        SLURM_BLOCK,
+        "C(script) is a batch script on the controller, which takes the place of O(run), and C(args) is a list of its "
+        "arguments. Any other key is a long option of sbatch, with C(_) or C(-) alike. Other back ends ignore the block.",
+        housing=True,
+    ),
 }
 
 
@@ -170,7 +180,11 @@ def parse(given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise FieldError('a job is a mapping, with at least "name" and "run".')
     spec: dict[str, Any] = block(**FIELDS).check(given)
-    if "run" not in spec:
+    if "script" in spec.get("slurm", {}):
+        for key in ("run", "framework", "procs"):
+            if spec.get(key, FIELDS[key].default) != FIELDS[key].default:
+                raise FieldError("does not go with slurm.script, which starts its processes itself.", (key,))
+    elif "run" not in spec:
         raise FieldError("is required.", ("run",))
     if spec.get("include") and "workdir" not in spec:
         raise FieldError("needs workdir, the folder that it is relative to.", ("include",))

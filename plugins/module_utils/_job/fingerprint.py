@@ -8,6 +8,7 @@ import json
 from typing import Any
 
 from .fields import FIELDS
+from .slurm_block import COMPUTING
 
 # The snapshot's digest stands for these, so that a project can move to another folder or controller.
 _SHIPPING = ("workdir", "include")
@@ -20,6 +21,11 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
         for key, value in spec.items()
         if key in FIELDS and key not in _SHIPPING and not FIELDS[key].housing and value and value != FIELDS[key].default
     }
+    if computed.get("nodes") == 1 and "_script" not in spec:
+        del computed["nodes"]
+    computed.update({f"slurm.{key}": value for key, value in spec.get("slurm", {}).items() if key in COMPUTING})
+    if "_script" in spec:
+        computed["slurm.script"] = hashlib.sha256(spec["_script"].encode(errors="surrogateescape")).hexdigest()[:32]
     if snapshot:
         computed["files in workdir"] = snapshot
     return computed

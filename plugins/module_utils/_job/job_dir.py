@@ -15,7 +15,7 @@ NOTES = ".jobyard"
 
 
 def starting_folder(intent: dict[str, Any]) -> Path:
-    chdir = intent["spec"].get("chdir")
+    chdir = intent.get("working_folder") or intent["spec"].get("chdir")
     return target_path(chdir) if chdir else Path(intent["job_dir"])
 
 

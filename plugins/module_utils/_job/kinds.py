@@ -116,7 +116,7 @@ def list_of(item: Kind) -> Kind:
     return Kind(check, "list")
 
 
-def _mapping(value: Any) -> Mapping[Any, Any]:
+def mapping(value: Any) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"expected a mapping such as {{key: value}}, not {_shape(value)}.")
     return value
@@ -124,7 +124,7 @@ def _mapping(value: Any) -> Mapping[Any, Any]:
 
 def mapping_of(key: Kind, item: Kind) -> Kind:
     def check(value: Any) -> dict[str, Any]:
-        pairs = _mapping(value).items()
+        pairs = mapping(value).items()
         return {within(name, key.check, name): within(name, item.check, each) for name, each in pairs}
 
     return Kind(check, "dict")
@@ -132,7 +132,7 @@ def mapping_of(key: Kind, item: Kind) -> Kind:
 
 def block(**fields: Field) -> Kind:
     def check(value: Any) -> dict[str, Any]:
-        for key in _mapping(value):
+        for key in mapping(value):
             if key not in fields:
                 raise FieldError(f"unknown key. {suggestion(str(key), fields, 'keys')}", (key,))
         result = {}

@@ -11,7 +11,7 @@ SUBMIT_OPTIONS: dict[str, Field] = {
     "again": Field(FLAG, "Start a new run although the same job has succeeded.", False),
     "wait": Field(FLAG, "Follow the log until the job ends, and fail unless it succeeded.", True),
 }
-HOST_JOB_OPTIONS = {**FIELDS, **SUBMIT_OPTIONS}
+JOB_OPTIONS = {**FIELDS, **SUBMIT_OPTIONS}
 
 INFO_OPTIONS: dict[str, Field] = {
     "name": Field(NAME, "The job to read. Without it, every job on the host is listed."),

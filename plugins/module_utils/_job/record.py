@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .files import UnreadableRecord
+from .states import FINAL
 from .store import Attempt, Run
 
 _FROM_INTENT = ("name", "target", "backend", "key", "fingerprint", "job_dir", "submitted_at")
@@ -13,34 +14,35 @@ _NO_USAGE = dict.fromkeys(("wall_s", "cpu_s", "peak_memory_bytes", "memory_metho
 
 
 def _assemble(
-    number: int,
-    intent: dict[str, Any],
-    status: dict[str, Any],
-    receipt: dict[str, Any] | None = None,
-    attempts: list[dict[str, Any]] | None = None,
+    number: int, intent: dict[str, Any], status: dict[str, Any], attempts: list[dict[str, Any]], native_id: str | None
 ) -> dict[str, Any]:
     """Build a record. The status is an outcome, or the state and message of a run that has none."""
-    start = attempts[-1] if attempts else {}
-    record = {
+    latest = attempts[-1] if attempts else {}
+    members = intent.get("gang", {}).get("hosts", [])
+    return {
         **{key: intent.get(key) for key in _FROM_INTENT},
         "run_number": number,
-        "attempt": start.get("attempt", 1),
+        "attempt": latest.get("attempt", 1),
         "changed": False,
         "state": status["state"],
         "message": status.get("message", ""),
-        "native_id": (receipt or {}).get("native_id"),
-        "hosts": start.get("hosts") or intent.get("gang", {}).get("hosts", []),
-        "log_host": next(iter(intent.get("gang", {}).get("hosts", [])), None),
-        "nodes": intent.get("nodes"),
+        "native_id": native_id,
+        "hosts": latest.get("hosts") or members,
+        "log_host": members[0] if members else None,
+        "nodes": len(latest.get("hosts") or ()) or intent.get("nodes"),
         "procs": intent.get("spec", {}).get("procs"),
-        "started_at": start.get("started_at"),
+        "started_at": latest.get("started_at"),
         **{key: status.get(key) for key in _FROM_OUTCOME},
-        "attempts": attempts or [],
+        "attempts": attempts,
         "log_tail": status.get("log_tail", []),
         "usage": {**_NO_USAGE, **(status.get("usage") or {})},
+        "points": [_point({}, status)],
     }
-    point = {key: record[key] for key in ("state", "reason", "exit_code", "usage")}
-    return {**record, "points": [{"params": {}, **point, "samples": []}]}
+
+
+def _point(params: dict[str, str], status: dict[str, Any]) -> dict[str, Any]:
+    ending = {key: status.get(key) for key in ("state", "reason", "exit_code")}
+    return {"params": params, **ending, "usage": {**_NO_USAGE, **(status.get("usage") or {})}, "samples": []}
 
 
 def _attempt_summary(attempt: Attempt) -> dict[str, Any]:
@@ -49,27 +51,56 @@ def _attempt_summary(attempt: Attempt) -> dict[str, Any]:
     return {"attempt": attempt.number, **{key: known.get(key) for key in keys}}
 
 
-def _live_status(run: Run, started: bool) -> dict[str, Any]:
-    if run.has("cancel"):
+def _attempts_of(run: Run) -> list[dict[str, Any]]:
+    return [_attempt_summary(attempt) for attempt in run.attempts() or [run.attempt(1)]]
+
+
+def _is_running(attempts: list[dict[str, Any]]) -> bool:
+    return bool(attempts[-1]["started_at"] and not attempts[-1]["ended_at"])
+
+
+def _live_status(run: Run, is_running: bool) -> dict[str, Any]:
+    if run.is_cancelled():
         message = "being cancelled"
     else:
-        message = "" if started else (run.read("waiting") or {}).get("message", "starting")
-    return {"state": "running" if started else "pending", "message": message}
+        message = "" if is_running else (run.read("waiting") or {}).get("message", "starting")
+    return {"state": "running" if is_running else "pending", "message": message}
+
+
+def _native_id(run: Run, attempts: list[dict[str, Any]]) -> str | None:
+    """The scheduler's id for the latest attempt, or between attempts for the next."""
+    later = run.later_submissions()
+    if later and (run.has("outcome") or not attempts[-1]["ended_at"]):
+        later = list(filter(None, [(run.attempt(attempts[-1]["attempt"]).read("claim") or {}).get("receipt")])) or later
+    return (later[-1] if later else run.read("receipt") or {}).get("native_id")
+
+
+def _record_of_array(run: Run, status: dict[str, Any] | None) -> dict[str, Any]:
+    ended = status if status and status["state"] in FINAL else None
+    points, histories = [], []
+    for task in run.tasks():
+        histories.append(_attempts_of(task))
+        own = task.read("outcome") or ended or {"state": "running" if _is_running(histories[-1]) else "pending"}
+        points.append(_point({"SLURM_ARRAY_TASK_ID": str(task.task)}, own))
+    status = status or _live_status(run, any(point["state"] == "running" for point in points))
+    first = min(histories, key=lambda attempts: (-len(attempts), attempts[0]["started_at"] or "never"))
+    record = _assemble(run.number, run.intent, status, first, (run.read("receipt") or {}).get("native_id"))
+    return {**record, "points": points}
 
 
 def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
     """Read a run as its files have it. A status from the back end stands in while there is no outcome."""
     try:
-        outcome = run.read("outcome")
-        attempts = [_attempt_summary(attempt) for attempt in run.attempts() or [run.attempt(1)]]
-        status = (
-            outcome or status or _live_status(run, bool(attempts[-1]["started_at"] and not attempts[-1]["ended_at"]))
-        )
-        return _assemble(run.number, run.intent, status, run.read("receipt"), attempts)
+        status = run.read("outcome") or status
+        if run.intent.get("tasks"):
+            return _record_of_array(run, status)
+        attempts = _attempts_of(run)
+        status = status or _live_status(run, _is_running(attempts))
+        return _assemble(run.number, run.intent, status, attempts, _native_id(run, attempts))
     except UnreadableRecord as error:
         outcome = _readable_outcome(run)
         status = outcome if outcome.get("forced") else {"state": "unknown", "message": str(error)}
-        return _assemble(run.number, {"name": run.job.name}, status)
+        return _assemble(run.number, {"name": run.job.name}, status, [], None)
 
 
 def _readable_outcome(run: Run) -> dict[str, Any]:

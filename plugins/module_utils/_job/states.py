@@ -27,5 +27,18 @@ def withdrawn(message: str) -> dict[str, Any]:
 def has_budget(spec: dict[str, Any], outcomes: list[dict[str, Any]]) -> bool:
     """Say whether attempts that ended like this, the latest last, earn one more."""
     reason = outcomes[-1].get("reason")
-    spent = sum(outcome.get("reason") == reason for outcome in outcomes)
-    return bool(spent <= spec.get("retry", {}).get(reason, 0))
+    spent = sum(outcome.get("reason") == reason and not outcome.get("is_free") for outcome in outcomes)
+    return bool(outcomes[-1].get("is_free") or spent <= spec.get("retry", {}).get(reason, 0))
+
+
+def of_tasks(outcomes: dict[int | None, dict[str, Any]]) -> dict[str, Any]:
+    """Sum up a job array. Its first failure speaks for it."""
+    for state in ("failed", "cancelled"):
+        tasks = [task for task, outcome in outcomes.items() if outcome["state"] == state]
+        if tasks:
+            first = {key: value for key, value in outcomes[tasks[0]].items() if key not in ("usage", "ended_at")}
+            return {
+                **first,
+                "message": f"{len(tasks)} of {len(outcomes)} tasks {state}; task {tasks[0]}: {first['message']}",
+            }
+    return succeeded()

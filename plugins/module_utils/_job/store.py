@@ -16,23 +16,32 @@ class Attempt:
         self.path = run_path / f"attempt-{number}"
         self.log = self.path / "log"
 
+    def has(self, part: str) -> bool:
+        return (self.path / f"{part}.json").exists()
+
     def read(self, part: str) -> dict[str, Any] | None:
         return files.read(self.path / f"{part}.json")
 
     def publish(self, part: str, content: dict[str, Any]) -> bool:
-        self.path.mkdir(mode=0o700, exist_ok=True)
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return files.publish(self.path / f"{part}.json", content)
+
+    def end(self, outcome: dict[str, Any]) -> None:
+        self.publish("outcome", {"ended_at": files.now(), **outcome})
 
 
 class Run:
+    task: int | None = None
+
     def __init__(self, path: Path) -> None:
+        self.whole = self
         self.path = path
         self.number = int(path.name)
         self.supervisor_log = path / "supervisor.log"
 
     @property
     def job(self) -> Job:
-        return Job(self.path.parent)
+        return Job(self.whole.path.parent)
 
     @cached_property
     def intent(self) -> dict[str, Any]:
@@ -55,6 +64,34 @@ class Run:
         """The job's earlier runs that have no outcome yet."""
         return [other for other in self.job.runs() if other.number < self.number and not other.has("outcome")]
 
+    def tasks(self) -> list[Run]:
+        """The parts of a job array, each with attempts and an outcome of its own. Empty for any other run."""
+        return [self.one_task(index) for index in self.intent.get("tasks", ())]
+
+    def one_task(self, index: int) -> Run:
+        return _Task(self.whole, index)
+
+    def outcome_of_tasks(self) -> dict[str, Any] | None:
+        """None until all have ended."""
+        tasks = self.tasks()
+        # Tasks tend to end in order, so the last is the quickest to tell.
+        if not all(task.has("outcome") for task in reversed(tasks)):
+            return None
+        return states.of_tasks({task.task: task.read("outcome") or {} for task in tasks})
+
+    def note_submission(self, native_id: str, by: str) -> None:
+        self.publish(f"submission-{native_id}", {"native_id": native_id, "by": by})
+
+    def later_submissions(self) -> list[dict[str, Any]]:
+        """The receipts of what the run itself has submitted in order to go on, oldest first."""
+        names = [name for name in files.names_in(self.path) if name.startswith("submission-")]
+        in_order = sorted(names, key=lambda name: (len(name), name))
+        return [receipt for receipt in (files.read(self.path / name) for name in in_order) if receipt]
+
+    def native_ids(self) -> list[str]:
+        receipts = [*filter(None, [self.whole.read("receipt")]), *self.later_submissions()]
+        return [receipt["native_id"] + ("" if self.task is None else f"_{self.task}") for receipt in receipts]
+
     def attempt(self, number: int) -> Attempt:
         return Attempt(self.path, number)
 
@@ -66,7 +103,7 @@ class Run:
         return [outcome for outcome in (attempt.read("outcome") for attempt in self.attempts()) if outcome]
 
     def secrets(self) -> dict[str, str]:
-        return dict((self.read("secrets") or {}).get("values", {}))
+        return dict((self.whole.read("secrets") or {}).get("values", {}))
 
     def gang_keys(self) -> list[str]:
         names = [name for name in files.names_in(self.path) if name.startswith("gang-key-")]
@@ -89,9 +126,12 @@ class Run:
         lines = self.supervisor_log.read_text(errors="replace").splitlines() if self.supervisor_log.exists() else []
         return f" ({lines[-1]})" if lines else ""
 
+    def is_cancelled(self) -> bool:
+        return self.whole.has("cancel")
+
     def overruled(self, outcome: dict[str, Any]) -> dict[str, Any]:
         """Apply the rule that a cancel outranks every reason for failure."""
-        cancel = self.read("cancel")
+        cancel = self.whole.read("cancel")
         if cancel is None or outcome["state"] == "succeeded":
             return outcome
         return {**cancel, "usage": outcome.get("usage")}
@@ -101,7 +141,22 @@ class Run:
         self.publish("outcome", {"ended_at": files.now(), **self.overruled(outcome)})
 
     def earns_attempt(self, outcomes: list[dict[str, Any]]) -> bool:
-        return not self.has("cancel") and states.has_budget(self.intent["spec"], outcomes)
+        return not self.is_cancelled() and states.has_budget(self.intent["spec"], outcomes)
+
+
+class _Task(Run):
+    def __init__(self, whole: Run, index: int) -> None:
+        super().__init__(whole.path)
+        self.whole = whole
+        self.task = index
+        self.path = whole.path / f"task-{index}"
+        self.intent = whole.intent
+
+    def finish(self, outcome: dict[str, Any]) -> None:
+        super().finish(outcome)
+        of_all = self.whole.outcome_of_tasks()
+        if of_all:
+            self.whole.finish(of_all)
 
 
 class Job:

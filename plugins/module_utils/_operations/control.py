@@ -35,7 +35,7 @@ def stored(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         "record": record,
         "spec": intent["spec"],
         "snapshot": intent["snapshot"],
-        "members": intent["gang"]["hosts"],
+        "members": intent["gang"].get("hosts", []),
     }
 
 

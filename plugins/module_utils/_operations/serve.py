@@ -45,7 +45,8 @@ def serve(
         module.fail_json(msg="This module works only through its action plugin.")
     request = json.loads(module.params["_call"])
     try:
-        backend = backends[request["backend"]]()
+        backend = backends[request["backend"]](request["site"])
+        request["place"] = backend.place(request["host"])
         reply = operations[request["operation"]](backend, Store(request["site"].get("home")), request)
     except SnapshotNeeded:
         reply = {"needs_snapshot": True}

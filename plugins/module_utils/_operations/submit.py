@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._backends.base import Backend, Refused, Unavailable
+from .._backends.base import Backend, Refused
 from .._job import job_dir, states
 from .._job.errors import Conflict, JobError, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
@@ -44,6 +44,7 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         if not request["may_start"]:
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
         run = intent.draft(job, request, records)
+        run.intent.update(backend.plan(run))
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             return {**reply, "record": {**record, "changed": True, "request": backend.request(run)}}
@@ -139,15 +140,17 @@ def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]
             run.publish("secrets", {"values": request["secrets"]})
         _add_gang_key(run, request)
         receipt = backend.submit(run)
-    except (Refused, Unavailable) as error:
-        forestall(run, states.withdrawn(str(error)))
-        raise
+    except JobError as error:
+        # Taking the claim settles even an unclear submit: whatever the scheduler still starts will exit at once.
+        if forestall(run, states.withdrawn(str(error))):
+            raise
+        receipt = (run.attempt(1).read("claim") or {})["receipt"]
     run.publish("receipt", receipt)
     return receipt
 
 
 def _add_gang_key(run: Run, request: dict[str, Any]) -> None:
-    if run.intent["nodes"] > 1:
+    if run.intent["gang"].get("hosts", [])[1:]:
         run.add_gang_key(request["gang_key"])
     if run.has("outcome"):  # It ended just now, and has cleared up before we wrote.
         run.forget_secrets()

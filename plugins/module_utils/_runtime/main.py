@@ -11,9 +11,17 @@ REPLY_PREFIX = "jobyard-reply "
 def main() -> None:
     command, *arguments = sys.argv[1:]
     if command == "host":
-        from .on_host import supervise
+        from . import on_host
 
-        supervise(*arguments)
+        on_host.supervise(*arguments)
+    elif command == "slurm":
+        from . import on_slurm
+
+        on_slurm.supervise(*arguments)
+    elif command in ("slurm-follow", "slurm-warn"):
+        from .slurm_allocation import follow, warn_here
+
+        follow(*arguments) if command == "slurm-follow" else warn_here(*arguments)
     else:
         from .reading import COMMANDS
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .._backends.host import Host, receipt_of
-from .._job import files, states
+from .._job import states
 from .._job.store import Run
 from .._operations.settle import settle
 from .._supervisor.attempt import take_part
@@ -23,16 +23,16 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
     listener = socket.socket(fileno=int(listener_fd)) if listener_fd else None
     seat = Seat(gang["node"], gang["hosts"], gang["addresses"], listener, gang.get("leader_port", 0))
     host = seat.hosts[seat.node]
-    keeper = Keeper(run, host)
+    keeper = Keeper(run, host, on_death=run.forget_secrets)
     claim = {"receipt": receipt_of(os.getpid(), listener.getsockname()[1] if listener else 0)}
     attempt = run.attempt(1)
     if not attempt.publish("claim", claim):
         return
     try:
         _await_turn(run, keeper)
-        while not keeper.was_terminated and not run.has("cancel"):
+        while not keeper.was_terminated and not run.is_cancelled():
             outcome, again = keeper.guard(partial(take_part, run, attempt, seat))
-            attempt.publish("outcome", {"ended_at": files.now(), **outcome})
+            attempt.end(outcome)
             if not (run.earns_attempt(run.attempt_outcomes()) if again is None else again) or keeper.was_terminated:
                 run.finish(outcome)
                 return
@@ -46,10 +46,10 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
 def _await_turn(run: Run, keeper: Keeper) -> None:
     ahead = run.ahead()
     noted = None
-    while ahead and not keeper.was_terminated and not run.has("cancel"):
+    while ahead and not keeper.was_terminated and not run.is_cancelled():
         if noted != ahead[-1].number:
             noted = ahead[-1].number
             run.note_waiting(f"queued behind run {noted}")
         time.sleep(0.2)
-        records = settle(Host(), ahead)
+        records = settle(Host(run.intent["site"]), ahead)
         ahead = [other for other, record in zip(ahead, records) if record["state"] not in states.FINAL]

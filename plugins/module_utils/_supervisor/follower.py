@@ -90,7 +90,7 @@ class Follower:
     def _tick(self) -> None:
         if self._channel and self._channel.backlog <= _MOST_BACKLOG:
             self._node.set_paused(False)
-        if self._run.has("cancel"):
+        if self._run.is_cancelled():
             self._ask_to_stop("cancelled", states.cancelled())
 
     def _terminated(self) -> None:

@@ -12,19 +12,24 @@ _TAIL_LINES = 10
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mirrors: bool) -> None:
+        self._mirrors = mirrors
         self.problem: str | None = None
         self._fd = files.open_private(str(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._tails: dict[str, bytes] = {}
         self._latest_source = ""
 
-    def add(self, source: str, output: bytes) -> None:
+    def add(self, source: str, output: bytes, is_stderr: bool) -> None:
         self._tails[source] = (self._tails.get(source, b"") + output)[-_TAIL_BYTES:]
         self._latest_source = source
-        entries = logs.encode(source, output)
+        self._write(self._fd, logs.encode(source, output))
+        if self._mirrors:
+            self._write(3 if is_stderr else 1, output)
+
+    def _write(self, fd: int, data: bytes) -> None:
         try:
-            while entries:
-                entries = entries[os.write(self._fd, entries) :]
+            while data:
+                data = data[os.write(fd, data) :]
         except OSError as error:
             # A full disk here is no reason to stop a job that writes elsewhere.
             self.problem = f"part of the log could not be written ({error.strerror})"

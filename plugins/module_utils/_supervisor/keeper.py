@@ -17,26 +17,38 @@ from . import tree
 
 
 class Keeper:
-    def __init__(self, run: Run, host: str) -> None:
+    def __init__(self, run: Run, host: str, on_death: Callable[[], None] = lambda: None) -> None:
+        """`on_death` is called by the inner process if it outlives this one."""
+        self._on_death = on_death
         self.was_terminated = False
         self._run = run
         self._host = host
         self._child: int | None = None
+        self.passed_signals, self._signals_in = os.pipe()
         # Whoever started us may have ignored or blocked signals, and the ranks would inherit that.
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        signal.signal(signal.SIGTERM, self._pass_on)
+        signal.signal(signal.SIGTERM, lambda *_: self.terminate())
         tree.adopt_orphans()
         _allow_files_for(run.intent["nodes"] + 2 * run.intent["spec"]["procs"])
 
-    def _pass_on(self, number: int, _frame: object) -> None:
+    def terminate(self) -> None:
         self.was_terminated = True
         if self._child:
-            processes.send([self._child], number)
+            processes.send([self._child], signal.SIGTERM)
+
+    def pass_on(self, number: int) -> None:
+        """Hand on a signal that was meant for the user's program."""
+        if self._child:
+            os.write(self._signals_in, bytes([number]))
 
     def guard(self, attempt: Callable[[], tuple[dict[str, Any], bool | None]]) -> tuple[dict[str, Any], bool | None]:
         """Call `attempt` in a child process, and return what it does once nothing of it is left."""
+        if self.was_terminated:
+            return states.failed(
+                "lost", f"the supervisor on {self._host} was told to stop", failed_host=self._host
+            ), False
         results, child_end = os.pipe()
         keeper = os.getpid()
         self._child = os.fork()
@@ -66,7 +78,7 @@ class Keeper:
                 with contextlib.suppress(BrokenPipeError), open(results, "w", encoding="ascii") as pipe:
                     pipe.write(answer + "\n")
             if os.getppid() != keeper:
-                self._run.forget_secrets()
+                self._on_death()
         except BaseException:
             sys.excepthook(*sys.exc_info())
         finally:

@@ -30,8 +30,8 @@ class Leader:
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
         self._loop.on_signal(signal.SIGTERM, self._terminated)
-        self._journal = Journal(attempt.log)
-        self._verdict = Verdict(seat.hosts, self._spec["procs"])
+        self._journal = Journal(attempt.log, seat.mirrors_log)
+        self._verdict = Verdict(seat.members, self._spec["procs"], is_script=bool(seat.script))
         self._node = Node(self._loop, run, seat, partial(self._loop.after, 0, self._hear, 0))
         self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
         self._followers: dict[int, Channel] = {}
@@ -69,7 +69,7 @@ class Leader:
         if self._journal.problem:
             outcome["message"] = "; ".join(filter(None, [outcome["message"], self._journal.problem]))
         if self._started_at and self._stopping_at:
-            has_all = len(self._cpu_seconds) == len(self._seat.hosts)
+            has_all = len(self._cpu_seconds) == len(self._seat.members)
             outcome["usage"] = {
                 "wall_s": round(self._stopping_at - self._started_at, 3),
                 "cpu_s": round(sum(self._cpu_seconds), 3) if has_all else None,
@@ -84,7 +84,7 @@ class Leader:
 
     def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
         node = hello["node"]
-        if node in self._rank_ports or node not in range(len(self._seat.hosts)):
+        if node in self._rank_ports or node not in range(len(self._seat.members)):
             channel.close()
             return
         self._followers[node] = channel
@@ -97,7 +97,7 @@ class Leader:
     def _arrived(self) -> None:
         if self._verdict.is_decided:
             return
-        missing = [host for node, host in enumerate(self._seat.hosts) if node not in self._rank_ports]
+        missing = [host for node, host in enumerate(self._seat.members) if node not in self._rank_ports]
         if missing:
             self._run.note_waiting(f"waiting for {_some(missing)} to join")
             self._loop.after(self._timeouts["arrive"], self._give_up_on, missing)
@@ -112,18 +112,18 @@ class Leader:
         )
 
     def _give_up_on(self, missing: list[str]) -> None:
-        if len(missing) == len(self._seat.hosts) - len(self._rank_ports):  # Nobody has come since.
+        if len(missing) == len(self._seat.members) - len(self._rank_ports):  # Nobody has come since.
             message = f"{_some(missing)} did not join within {self._timeouts['arrive']}s"
             self._end(states.failed("lost", message, failed_host=missing[0]))
 
     def _hear(self, node: int, report: dict[str, Any]) -> None:
-        kind, host = report["type"], self._seat.hosts[node]
+        kind, host = report["type"], self._seat.members[node]
         self._verdict.is_done |= report.get("done", False)
         if kind == "log":
-            self._journal.add(report["source"], report["data"].encode("latin-1"))
+            self._journal.add(report["source"], report["data"].encode("latin-1"), report["is_stderr"])
         elif kind == "ready":
             self._ready.add(node)
-            if len(self._ready) == len(self._seat.hosts) and not self._verdict.is_decided:
+            if len(self._ready) == len(self._seat.members) and not self._verdict.is_decided:
                 self._go()
         elif kind == "exited":
             self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"])
@@ -137,7 +137,7 @@ class Leader:
         elif kind == "terminated":
             self._end(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
         elif kind == "cancelled":
-            self._run.publish("cancel", states.cancelled())
+            self._run.whole.publish("cancel", states.cancelled())
             self._check_cancel()
         elif kind == "stopped":
             self._cpu_seconds.append(report["cpu_s"])
@@ -148,7 +148,7 @@ class Leader:
         self._started_at = time.monotonic()
         self._order("go")
         if "time" in self._spec:
-            limit = seconds(self._spec["time"])
+            limit = min(seconds(self._spec["time"]), (self._seat.deadline or float("inf")) - self._started_at)
             self._loop.after(limit, self._reach_limit)
             if "checkpoint" in self._spec:
                 self._loop.after(limit - seconds(self._spec["checkpoint"]["before"]), self._warn)
@@ -163,7 +163,7 @@ class Leader:
         self._stop_if_decided()
 
     def _check_cancel(self) -> None:
-        if self._run.has("cancel"):
+        if self._run.is_cancelled():
             self._end(states.cancelled())
 
     def _terminated(self) -> None:
@@ -172,7 +172,7 @@ class Leader:
     def _lose(self, node: int, was_silent: bool) -> None:
         if node in self._stopped:
             return
-        host = self._seat.hosts[node]
+        host = self._seat.members[node]
         what = f"{host} was silent for {self._timeouts['silence']}s" if was_silent else f"the supervisor on {host} died"
         self._end(states.failed("lost", what, failed_host=host))
         # It cannot confirm that it has stopped, so allow for the longest that it takes to notice and to stop.

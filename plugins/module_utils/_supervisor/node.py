@@ -39,8 +39,10 @@ class Node:
         self._oom_kills = tree.oom_kills()
         self._is_stopping = False
         self.has_stopped = False
-        self._problem = self._fill_job_dir()
+        self._problem = self._fill_job_dir() if seat.fills_job_dir else None
         loop.on_signal(signal.SIGCHLD, self._reap)
+        if seat.passed_signals is not None:
+            loop.readers[seat.passed_signals] = partial(self._pass_on, seat.passed_signals)
 
     def _fill_job_dir(self) -> str | None:
         # This can take minutes, so it comes before the gang's heartbeats begin.
@@ -68,11 +70,23 @@ class Node:
             elif order["type"] == "go":
                 self._go()
             elif order["type"] == "warn" and "signal" in self._spec["checkpoint"]:
-                tree.warn(self._spec["checkpoint"]["signal"])
+                self._warn(self._spec["checkpoint"]["signal"])
             elif order["type"] == "stop":
                 self.stop()
         except OSError as error:
             self._report({"type": "broken", "problem": str(error)})
+
+    def _warn(self, signal_name: str) -> None:
+        tree.warn(signal_name, tree.members())
+        if self._seat.on_warning:
+            self._seat.on_warning(signal_name)
+
+    def _pass_on(self, pipe: int) -> None:
+        for number in os.read(pipe, 64):
+            if self._seat.script:  # It alone gets the signal, as it would from Slurm.
+                processes.send(self._children, number)
+            else:
+                tree.warn(signal.Signals(number).name[3:], tree.members())
 
     def set_paused(self, paused: bool) -> None:
         """Stop reading output while the leader cannot take it. The ranks then wait, and nothing is lost."""
@@ -93,7 +107,7 @@ class Node:
         self._environment = variables.environment(
             {
                 **variables.of_job(self._run.intent, self._secrets),
-                **variables.of_node(self._layout, self._seat.node),
+                **({} if self._seat.script else variables.of_node(self._layout, self._seat.node)),
                 "JOB_ATTEMPT": str(attempt_number),
                 "JOB_HOSTFILE": str(hostfile),
                 "JOB_DONE_FILE": self._done_file,
@@ -128,6 +142,9 @@ class Node:
         for reserved in self._reserved:
             reserved.close()
         self._cpu_before = _cpu_seconds()
+        if self._seat.script:
+            self._spawn("script", self._seat.script.argv, self._environment, partial(self._rank_ended, 0))
+            return
         procs = self._spec["procs"]
         for rank in range(self._seat.node * procs, (self._seat.node + 1) * procs):
             own = variables.of_rank(self._layout, rank, self._spec.get("framework"))
@@ -142,31 +159,39 @@ class Node:
         on_exit: Callable[[int], None],
         pass_fds: tuple[int, ...] = (),
     ) -> None:
-        def deliver(data: bytes) -> None:
-            self._report({"type": "log", "source": source, "data": data.decode("latin-1")})
-
-        output = Output(self._loop, list(self._secrets.values()), deliver)
-        self._outputs.append(output)
+        script = self._seat.script if source == "script" else None
+        outputs = [
+            self._output(source, is_stderr)
+            for is_stderr in [False, True][: 2 if script and script.has_own_stderr else 1]
+        ]
         folder = starting_folder(self._run.intent)
         try:
             child = subprocess.Popen(
                 [variables.as_bytes(argument) for argument in argv],
                 cwd=folder,
                 env={**environment, b"PWD": os.fsencode(folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=output.pipe.write_end,
-                stderr=subprocess.STDOUT,
+                stdin=None if script else subprocess.DEVNULL,
+                stdout=outputs[0].pipe.write_end,
+                stderr=outputs[-1].pipe.write_end,
                 pass_fds=pass_fds,
                 start_new_session=True,
                 preexec_fn=partial(tree.signal_when_parent_dies, signal.SIGKILL),  # noqa: PLW1509 There are no threads.
             )
         except OSError as error:
-            deliver(os.fsencode(f"{os.fsdecode(error.filename or argv[0])}: {error.strerror}\n"))
+            self._log(source, False, os.fsencode(f"{os.fsdecode(error.filename or argv[0])}: {error.strerror}\n"))
             on_exit(127 if isinstance(error, FileNotFoundError) else 126)  # As a shell has it.
         else:
             self._children[child.pid] = child, on_exit
         finally:
-            os.close(output.pipe.write_end)
+            for output in outputs:
+                os.close(output.pipe.write_end)
+
+    def _output(self, source: str, is_stderr: bool) -> Output:
+        self._outputs.append(Output(self._loop, list(self._secrets.values()), partial(self._log, source, is_stderr)))
+        return self._outputs[-1]
+
+    def _log(self, source: str, is_stderr: bool, data: bytes) -> None:
+        self._report({"type": "log", "source": source, "is_stderr": is_stderr, "data": data.decode("latin-1")})
 
     def _rank_ended(self, rank: int, exit_code: int) -> None:
         was_oom = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills

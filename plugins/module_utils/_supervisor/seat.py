@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 import socket
+from collections.abc import Callable
 from typing import NamedTuple
+
+
+class Script(NamedTuple):
+    """A batch script. It runs once, on the first node, and starts whatever else it needs by itself."""
+
+    argv: list[str]
+    has_own_stderr: bool
 
 
 class Seat(NamedTuple):
@@ -12,3 +20,14 @@ class Seat(NamedTuple):
     addresses: list[str]
     listener: socket.socket | None = None  # The leader's, in a gang of several.
     leader_port: int = 0
+    fills_job_dir: bool = True
+    deadline: float | None = None  # When the scheduler's own limit comes, on the monotonic clock.
+    mirrors_log: bool = False  # Copy stdout to file descriptor 1, and a script's own stderr to 3.
+    script: Script | None = None
+    passed_signals: int | None = None  # A pipe on which the keeper hands on signals, a byte each.
+    on_warning: Callable[[str], None] | None = None  # Reaches processes that are outside the supervisor's tree.
+
+    @property
+    def members(self) -> list[str]:
+        """The hosts that have a supervisor."""
+        return self.hosts[:1] if self.script else self.hosts

@@ -56,10 +56,10 @@ def is_empty() -> bool:
     return False
 
 
-def warn(name: str) -> None:
+def warn(name: str, pids: list[int]) -> None:
     """Send a signal to those who handle it, however deep, and to nobody whom it would kill."""
     number = signal.Signals["SIG" + name]
-    processes.send([pid for pid in members() if _handles(pid, number)], number)
+    processes.send([pid for pid in pids if _handles(pid, number)], number)
 
 
 def _handles(pid: int, number: signal.Signals) -> bool:

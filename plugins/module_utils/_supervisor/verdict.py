@@ -12,7 +12,8 @@ _SIGNAL_NAMES = {128 + number: number.name for number in signal.Signals}
 
 
 class Verdict:
-    def __init__(self, hosts: list[str], procs: int) -> None:
+    def __init__(self, hosts: list[str], procs: int, is_script: bool = False) -> None:
+        self._is_script = is_script
         self.was_warned = False
         self.is_done = False  # Some node has seen JOB_DONE_FILE.
         self._hosts = hosts
@@ -60,5 +61,8 @@ class Verdict:
     def _blame(self, rank: int, exit_code: int, reason: str, remark: str) -> dict[str, Any]:
         host = self._hosts[rank // self._procs]
         name = f" ({_SIGNAL_NAMES[exit_code]})" if exit_code in _SIGNAL_NAMES else ""
-        message = f"rank {rank} on {host} exited with {exit_code}{name}{remark}"
-        return states.failed(reason, message, exit_code=exit_code, failed_rank=rank, failed_host=host)
+        message = (
+            f"{'the script' if self._is_script else f'rank {rank}'} on {host} exited with {exit_code}{name}{remark}"
+        )
+        failed_rank = None if self._is_script else rank
+        return states.failed(reason, message, exit_code=exit_code, failed_rank=failed_rank, failed_host=host)

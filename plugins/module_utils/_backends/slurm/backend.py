@@ -1,0 +1,149 @@
+"""Slurm, as seen from a login node that shares its file system with the nodes."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from ..._job import job_dir
+from ..._job.store import Run
+from ..base import Backend, Refused, Unclear
+from . import endings
+from .batch import Batch, tag_of
+from .chain import Chain
+from .commands import Commands, Silence, on_cluster
+from .options import array_indices, minutes
+from .polling import Polling
+from .queue import squeue
+
+_SEARCH_PATIENCE = 45
+
+
+class Slurm(Backend):
+    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+        super().__init__(site, is_following)
+        self._commands = Commands(site)
+        self._polling = Polling(self._commands, is_following)
+
+    def place(self, host: str) -> str:
+        # Login nodes of one cluster are one target, and clusters that share a home are not.
+        return f"slurm-{self._commands.cluster_name()}"
+
+    def plan(self, run: Run) -> dict[str, Any]:
+        batch = Batch(run)
+        options, folder = batch.options, batch.working_folder()
+        # Slurm would run the job in /tmp, and call it a success.
+        if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
+            raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
+        asked = re.match("[0-9]*", str(options.get("nodes", "")))
+        nodes = (
+            self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else int((asked and asked[0]) or 1)
+        )
+        tasks = array_indices(str(options["array"])) if "array" in options else []
+        return {"nodes": nodes, "tasks": tasks, "working_folder": str(folder)}
+
+    def _partition_size(self, options: dict[str, Any]) -> int:
+        cluster, wanted = options.get("clusters"), str(options.get("partition", "")).split(",")[0]
+        output = self._commands.ask("sinfo", "--noheader", "--Node", "--format=%P %N %t", *on_cluster(cluster))
+        rows = [row for row in map(str.split, output.splitlines()) if len(row) == 3]
+        chosen = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else row[0].endswith("*"))]
+        usable = {node for _, node, state in chosen if not state.startswith(("down", "drain", "drng", "fail", "inval"))}
+        if not usable:
+            raise Refused(f"nodes: partition {wanted or '(default)'} has no usable nodes, so all of them are none.")
+        return len(usable)
+
+    def request(self, run: Run) -> dict[str, Any]:
+        batch = Batch(run)
+        arguments = batch.first_arguments(self._ids_ahead(run))
+        answer = self._commands.run(["sbatch", "--test-only", *arguments], script=batch.script())
+        if answer.exit_code != 0:
+            raise self._commands.failure(answer)
+        verdict = "\n".join(filter(None, [answer.words, self._over_limits(run, batch, answer.words)]))
+        script = batch.script().encode(errors="replace").decode()
+        return {"command": shlex.join(["sbatch", *arguments]), "script": script, "verdict": verdict}
+
+    def _over_limits(self, run: Run, batch: Batch, verdict: str) -> str | None:
+        """--test-only passes a job that is over its partition's limits, though it would pend for ever."""
+        partition = re.search(r"in partition (\S+)", verdict)
+        if not partition:
+            return None
+        argv = ["sinfo", "--noheader", f"--partition={partition[1]}", "--format=%l %s"]
+        limits = self._commands.ask(*argv, *on_cluster(str(batch.options.get("clusters", "")))).split()[-2:]
+        most_time, most_nodes = minutes(limits[0]), limits[1].rpartition("-")[2]
+        is_too_long = most_time is not None and (minutes(str(batch.options.get("time"))) or 0) > most_time
+        if is_too_long or (most_nodes.isdigit() and run.intent["nodes"] > int(most_nodes)):
+            return f"But partition {partition[1]} allows {limits[0]} and {limits[1]} nodes, so it may never start."
+        return None
+
+    def submit(self, run: Run) -> dict[str, Any]:
+        batch, spec = Batch(run), run.intent["spec"]
+        if run.tasks() or "chdir" in batch.options:  # Tasks would unpack under each other's feet.
+            job_dir.fill_unless_in_use(run)
+        try:
+            for folder in [batch.working_folder(), *batch.log_folders()]:
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
+        for name, text in (("batch.sh", batch.script()), ("script", spec.get("_script"))):
+            if text:
+                (run.path / name).write_bytes(text.encode(errors="surrogateescape"))
+                (run.path / name).chmod(0o700)
+        arguments = [*batch.first_arguments(self._ids_ahead(run)), str(run.path / "batch.sh")]
+        try:
+            receipt = Commands(self.site, spec.get("secrets", ())).sbatch(arguments, batch.submit_folder())
+        except Unclear as unclear:
+            receipt = self._search(run, unclear)
+        self._check_it_can_start(run, receipt)
+        return receipt
+
+    def _ids_ahead(self, run: Run) -> list[str]:
+        is_queued = run.intent["spec"]["if_active"] == "queue"
+        return [job_id for other in run.ahead() for job_id in self.live_ids(other)] if is_queued else []
+
+    def live_ids(self, run: Run) -> list[str]:
+        """Newer releases refuse a dependency on an id that they have forgotten."""
+        chains = [Chain(part, self._commands) for part in run.tasks() or [run]]
+        listing = squeue(self._commands, chains[0].cluster)
+        return sorted({job.id.partition("_")[0] for chain in chains for job in chain.live_jobs(listing)}, key=int)
+
+    def _search(self, run: Run, unclear: Unclear) -> dict[str, Any]:
+        # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.
+        deadline, answers = time.monotonic() + _SEARCH_PATIENCE, 0
+        while answers < 3 and time.monotonic() < deadline:
+            with contextlib.suppress(Silence):
+                receipt = self.find(run)
+                if receipt:
+                    return receipt
+                answers += 1
+            time.sleep(1)
+        raise Unclear(f"{unclear}\nIt was not found there, and can no longer start. Submit it again.")
+
+    def _check_it_can_start(self, run: Run, receipt: dict[str, Any]) -> None:
+        with contextlib.suppress(Silence):
+            for job in list(squeue(self._commands, receipt["cluster"], receipt["native_id"], patience=5).values())[:1]:
+                why = endings.why_hopeless(job)
+                if why:
+                    self._commands.scancel([receipt["native_id"]], receipt["cluster"])
+                    raise Refused(f"Slurm took the job, but {why}. It has been taken back.")
+                if not run.attempts():
+                    run.note_waiting(endings.waiting_message(job))
+
+    def find(self, run: Run) -> dict[str, Any] | None:
+        clusters = str(Batch(run).options.get("clusters", ""))
+        for cluster in clusters.split(","):
+            for job in squeue(self._commands, cluster).values():
+                # A refusal can leave such an entry, with our comment.
+                if tag_of(run) in job.comment and (job.state, job.reason) != ("FAILED", "BadConstraints"):
+                    return {"native_id": job.id.partition("_")[0], "cluster": cluster or None}
+        return None
+
+    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+        return self._polling.poll(runs)
+
+    def cancel(self, run: Run, force: bool) -> None:
+        ids = {job_id.partition("_")[0] for part in run.tasks() or [run] for job_id in part.native_ids()}
+        self._commands.scancel(sorted(ids), (run.read("receipt") or {}).get("cluster"))

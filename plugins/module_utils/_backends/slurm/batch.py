@@ -1,0 +1,100 @@
+"""What is handed to sbatch, as a pure function of a run's intent."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import shlex
+from pathlib import Path
+
+from ..._job.job_dir import starting_folder
+from ..._job.store import Run
+from . import directives
+from .options import Options, effective
+
+# A later attempt must be free of these, and the command line cannot take them back from a script.
+_FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency")
+
+
+def tag_of(run: Run) -> str:
+    """The word in a Slurm job's comment by which it is found when its id was never learnt."""
+    return f"jobyard:{run.intent['key']}"
+
+
+class Batch:
+    def __init__(self, run: Run) -> None:
+        self._run = run.whole
+        intent = run.intent
+        self._header = directives.header_of(intent["spec"].get("_script", ""))
+        self._directives = directives.options_of(self._header)
+        self.options = effective(intent["spec"], self._directives, intent["site"]["slurm"])
+        self.options.pop("wait", None)
+        if "chdir" in intent["spec"] and "chdir" not in intent["spec"].get("slurm", {}):
+            self.options.pop("chdir", None)
+        if self.options.get("nodes") == "all":
+            self.options["nodes"] = str(intent["nodes"])
+        self._lifted = {
+            name
+            for name, value in self._directives.items()
+            if self.options.get(name) != value or name in _FIRST_SUBMISSION_ONLY
+        }
+
+    @property
+    def has_own_log(self) -> bool:
+        """Whether the user expects the output in Slurm's files too."""
+        return "_script" in self._run.intent["spec"] or "output" in self.options or "error" in self.options
+
+    def script(self) -> str:
+        intent = self._run.intent
+        supervise = [intent["python"], "-IS", intent["runtime"], "slurm", str(self._run.path)]
+        lines = [
+            "#!/bin/sh",
+            *directives.without(self._header, self._lifted),
+            f"exec 3>&2 2>>{shlex.quote(str(self._run.supervisor_log))}",
+            f"exec {shlex.join(supervise)}",
+        ]
+        return "".join(f"{line}\n" for line in lines)
+
+    def first_arguments(self, ahead: list[str]) -> list[str]:
+        """`ahead` holds the ids of the runs that this one is queued behind."""
+        conditions = [str(self.options["dependency"])] if "dependency" in self.options else []
+        conditions += ["afterany:" + ":".join(ahead)] if ahead else []
+        # A singleton also waits for namesakes that jobyard did not submit, but would run an array's tasks one by one.
+        if self._run.intent["spec"]["if_active"] == "queue" and len(self._run.tasks()) < 2:
+            conditions += ["singleton"] * ("singleton" not in "".join(conditions))
+        return self._arguments({**self.options, **({"dependency": ",".join(conditions)} if conditions else {})})
+
+    def later_arguments(self, after: list[str], task: int | None) -> list[str]:
+        options = {name: value for name, value in self.options.items() if name not in _FIRST_SUBMISSION_ONLY}
+        options["dependency"] = "afterany:" + ":".join(after)
+        return self._arguments(options if task is None else {**options, "array": str(task)})
+
+    def _arguments(self, options: Options) -> list[str]:
+        options = {**options, "comment": f"{options.get('comment', '')} {tag_of(self._run)}".strip(), "parsable": True}
+        if not self.has_own_log:  # Slurm would leave an empty file in the starting folder.
+            options["output"] = str(self._run.path).replace("%", "%%") + "/slurm-%j.out"
+        return [
+            f"--{name}" if value is True else f"--{name}={value}"
+            for name, value in options.items()
+            if name in self._lifted or self._directives.get(name) != value
+        ]
+
+    def working_folder(self) -> Path:
+        return self.submit_folder() / str(self.options.get("chdir", ""))
+
+    def submit_folder(self) -> Path:
+        return starting_folder({**self._run.intent, "working_folder": None})
+
+    def log_folders(self) -> list[Path]:
+        """In older releases, a job whose log has no folder fails without a word."""
+        folders = []
+        for name in {"output", "error"} & self.options.keys():
+            folder = os.path.dirname(str(self.options[name]))
+            folder = folder.replace("%x", str(self.options["job-name"])).replace("%u", _user_name())
+            if "%" not in folder:
+                folders.append(self.working_folder() / folder)
+        return folders
+
+
+def _user_name() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name

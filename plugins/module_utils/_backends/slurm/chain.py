@@ -1,0 +1,105 @@
+"""The Slurm jobs of one run, or of one task of its array: the first, and those that carry on after it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._job import states
+from ..._job.store import Attempt, Run
+from . import endings
+from .batch import tag_of
+from .commands import Commands
+from .queue import Listing, SlurmJob, accounted
+
+
+class NeedsFreshListing(Exception):
+    """A job is missing from the listing, which may only be older than the job."""
+
+
+def budgeted(run: Run, outcome: dict[str, Any]) -> dict[str, Any]:
+    """A script that deals in requeues expects to be started again, without a retry budget."""
+    script = run.intent["spec"].get("_script", "")
+    is_expected = outcome.get("was_requeued") and ("scontrol requeue" in script or "--requeue" in script)
+    return {**outcome, "is_free": True} if is_expected else outcome
+
+
+class Chain:
+    """Reads the files at once, since they must be older than the listing that they are compared with."""
+
+    def __init__(self, run: Run, commands: Commands) -> None:
+        self.run = run
+        self._commands = commands
+        self.cluster: str | None = (run.whole.read("receipt") or {}).get("cluster")
+        self.last: Attempt | None = next(reversed(run.attempts()), None)
+        self.claim: dict[str, Any] = (self.last.read("claim") if self.last else None) or {}
+        self.is_in_attempt = "job_id" in self.claim and self.last is not None and not self.last.read("outcome")
+        self.ids = run.native_ids()
+
+    def live_jobs(self, listing: Listing) -> list[SlurmJob]:
+        """Its known jobs, and those that a submit with an unclear end has left."""
+        tag, task = tag_of(self.run), "" if self.run.task is None else str(self.run.task)
+        ours = (job for job in listing.values() if job.id in self.ids or tag in job.comment)
+        return [job for job in ours if job.is_live and job.id.partition("_")[2] == task]
+
+    def outcome_by_files(self) -> dict[str, Any] | None:
+        """Give the outcome if no attempt runs and no further one may."""
+        if self.is_in_attempt:
+            return None
+        outcomes = self.run.attempt_outcomes()
+        if self.run.is_cancelled():
+            return outcomes[-1] if outcomes else states.cancelled()
+        return outcomes[-1] if outcomes and not self.run.earns_attempt(outcomes) else None
+
+    def close_attempt(self, listing: Listing, is_fresh: bool) -> bool:
+        """Write the outcome of an attempt whose supervisor was killed. False if the attempt may still be running."""
+        if not self.is_in_attempt or self.last is None:
+            return True
+        job, restarts = self._find(self.claim["job_id"], listing, is_fresh), self.claim["restarts"]
+        if job and job.is_live and (job.restarts <= restarts or job.state == "COMPLETING"):
+            return False
+        gone = (
+            f"its supervisor died{self.run.last_words()}" if job else "Slurm has forgotten it, and it left no outcome"
+        )
+        outcome = self.last.read("interruption") or (job and endings.interruption(job, restarts))
+        self.last.end(budgeted(self.run, outcome or states.failed("lost", gone)))
+        self.is_in_attempt = False
+        return True
+
+    def review(self, listing: Listing, is_fresh: bool) -> dict[str, Any] | None:
+        """Give the outcome, or what it waits for, or None while an attempt runs."""
+        if not self.close_attempt(listing, is_fresh):
+            return None
+        live = self.live_jobs(listing)
+        outcome = self.outcome_by_files() or self._hopeless(live)
+        if outcome:
+            self._commands.scancel([job.id for job in live], self.cluster)
+            return outcome
+        if live:
+            return {"state": "pending", "message": endings.waiting_message(live[0])}
+        return self._never_started(self._find(self.ids[-1], listing, is_fresh))
+
+    def _find(self, job_id: str, listing: Listing, is_fresh: bool) -> SlurmJob | None:
+        if job_id in listing:
+            return listing[job_id]
+        if not is_fresh:
+            raise NeedsFreshListing
+        return accounted(self._commands, self.cluster, [job_id]).get(job_id)
+
+    def _hopeless(self, live: list[SlurmJob]) -> dict[str, Any] | None:
+        # A run that is under way is worth a wait for the administrator, and a node limit can be due to repairs.
+        if self.last or len(live) != 1 or live[0].reason == "PartitionNodeLimit":
+            return None
+        why = endings.why_hopeless(live[0])
+        return states.failed("error", why) if why else None
+
+    def _never_started(self, job: SlurmJob | None) -> dict[str, Any]:
+        outcomes, said = self.run.attempt_outcomes(), self.run.last_words()
+        if outcomes and self.ids[-1] == self.claim.get("job_id"):
+            return {**outcomes[-1], "message": f"{outcomes[-1]['message']}; no further attempt could be queued{said}"}
+        interruption = job and endings.interruption(job, job.restarts)
+        if interruption:
+            return interruption
+        if job or said:
+            advice = "Do the nodes see jobyard_home, jobyard_python and the folder of the job's output?"
+            return states.failed("error", f"Slurm could not start its supervisor{said}. {advice}")
+        return states.cancelled("it left Slurm's queue without starting")

@@ -1,0 +1,119 @@
+"""Slurm's commands, run in an environment that cannot mislead them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..._job.errors import Unreachable
+from ..._job.processes import MARKER, heritable_environment
+from ..base import Refused, Unavailable, Unclear
+
+# Variables of an enclosing job would shape the new one, and a user's display preferences would hide jobs from us.
+_MISLEADING = re.compile(
+    r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK|SBATCH_(WAIT$|ARRAY_INX)"
+)
+_NEVER_SENT = re.compile(r"Unable to contact slurm controller \(connect failure\)|Could not establish a configuration")
+_MAYBE_SENT = re.compile(
+    r"Socket timed out|Zero Bytes|Unexpected message|Unable to contact|Connection (reset|refused)|Communication \w+ fail"
+    r"|Transport endpoint|Broken pipe|backup controller in standby"
+)
+_SUBMITTED = re.compile(r"^(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )(\S+))?[ \t\r]*$", re.MULTILINE)
+_CONF_FILES = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
+# With a full queue, sbatch tries for 121 s.
+_SBATCH_PATIENCE = 180
+
+
+class Silence(Unreachable):
+    """Slurm gave no answer. That says nothing about any job."""
+
+
+class Answer(NamedTuple):
+    exit_code: int | None  # None if it was killed for taking too long.
+    stdout: str
+    stderr: str
+
+    @property
+    def words(self) -> str:
+        return (self.stderr.strip() or self.stdout.strip() or "no answer")[-2000:]
+
+
+class Commands:
+    def __init__(self, site: dict[str, Any], secrets: Iterable[str] = ()) -> None:
+        # sbatch hands its environment to Slurm, which at some sites keeps it in the accounting database.
+        hidden = {*secrets, MARKER}
+        inherited = heritable_environment().items()
+        kept = {name: value for name, value in inherited if not _MISLEADING.match(name)}
+        self.environment = {name: value for name, value in {**kept, **site["env"]}.items() if name not in hidden}
+
+    def run(self, argv: list[str], patience: float = 60, folder: Path | None = None, script: str = "") -> Answer:
+        try:
+            result = subprocess.run(
+                [word.encode(errors="surrogateescape") for word in argv],
+                env=self.environment,
+                cwd=folder,
+                input=script.encode(errors="surrogateescape"),
+                capture_output=True,
+                timeout=patience,
+            )
+        except subprocess.TimeoutExpired:
+            return Answer(None, "", f"{argv[0]} gave no answer in {patience:g}s")
+        except OSError as error:
+            advice = "Is this a Slurm login node? jobyard_env can set its PATH."
+            raise Unavailable(f"{argv[0]} cannot be run on {os.uname().nodename}: {error.strerror}. {advice}") from None
+        return Answer(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))
+
+    def ask(self, *argv: str, patience: float = 60) -> str:
+        try:
+            answer = self.run(list(argv), patience)
+        except Unavailable as error:
+            raise Silence(str(error)) from None
+        if answer.exit_code != 0:
+            raise Silence(f"Slurm does not answer ({answer.words.splitlines()[-1]})")
+        return answer.stdout
+
+    def sbatch(self, arguments: list[str], folder: Path) -> dict[str, Any]:
+        """Return a receipt, or raise what the failure allows us to conclude."""
+        answer = self.run(["sbatch", *arguments], _SBATCH_PATIENCE, folder)
+        submitted = _SUBMITTED.findall(answer.stdout)
+        # Sites wrap sbatch and print text of their own, in which a number may stand on a line by itself.
+        if answer.exit_code == 0 and len(set(submitted)) == 1:
+            return {"native_id": submitted[0][0], "cluster": submitted[0][1] or None}
+        raise self.failure(answer)
+
+    def failure(self, answer: Answer) -> Exception:
+        if _NEVER_SENT.search(answer.stderr):
+            return Unavailable(f"Slurm does not answer: {answer.words}")
+        if not answer.exit_code or not 0 < answer.exit_code < 124 or _MAYBE_SENT.search(answer.stderr):
+            return Unclear(f"It is unclear whether Slurm took the job: {answer.words}")
+        return Refused(f"Slurm refused the job:\n{answer.words}")
+
+    def scancel(self, ids: list[str], cluster: str | None) -> None:
+        """Try only: whatever Slurm still starts finds the run's marker or outcome, and exits."""
+        if ids:
+            with contextlib.suppress(Silence):
+                self.ask("scancel", "--quiet", *on_cluster(cluster), *ids, patience=5)
+
+    def cluster_name(self) -> str:
+        """Read the configuration where that is possible, since slurmctld may be down."""
+        own = self.environment.get("SLURM_CONF")
+        for path in [own] if own else _CONF_FILES:
+            with contextlib.suppress(OSError):
+                name = _cluster_name_in(Path(path).read_text(errors="replace"))
+                if name:
+                    return name
+        return _cluster_name_in(self.ask("scontrol", "show", "config")) or "cluster"
+
+
+def on_cluster(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def _cluster_name_in(configuration: str) -> str | None:
+    match = re.search(r"""^\s*ClusterName\s*=\s*["']?([\w.-]+)""", configuration, re.MULTILINE | re.IGNORECASE)
+    return match[1].lower() if match else None

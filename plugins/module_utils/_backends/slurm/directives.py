@@ -1,0 +1,79 @@
+"""The #SBATCH lines of a user's script, read as sbatch reads them."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import shlex
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from ..._job.slurm_block import FLAGS
+
+_LONG_NAMES = {
+    "A": "account", "a": "array", "B": "extra-node-info", "b": "begin", "C": "constraint", "c": "cpus-per-task",
+    "D": "chdir", "d": "dependency", "e": "error", "F": "nodefile", "G": "gpus", "H": "hold", "i": "input",
+    "J": "job-name", "k": "no-kill", "L": "licenses", "M": "clusters", "m": "distribution", "N": "nodes",
+    "n": "ntasks", "O": "overcommit", "o": "output", "p": "partition", "Q": "quiet", "q": "qos", "S": "core-spec",
+    "s": "oversubscribe", "t": "time", "v": "verbose", "W": "wait", "w": "nodelist", "x": "exclude",
+}
+_ABBREVIABLE = {*_LONG_NAMES.values(), "comment", "exclusive", "gres", "mem", "mem-per-cpu", "ntasks-per-node"}
+_DIRECTIVE = re.compile(r"#(?:SBATCH|SLURM)(.*)", re.DOTALL)
+
+
+class _Option(NamedTuple):
+    name: str
+    value: str | bool
+    words: list[str]
+
+
+def header_of(script: str) -> list[str]:
+    """The comments between the first line and the first command. sbatch looks no further."""
+    return list(itertools.takewhile(lambda line: line.strip()[:1] in ("", "#"), script.split("\n")[1:]))
+
+
+def options_of(header: list[str]) -> dict[str, str | bool]:
+    # What follows `hetjob` belongs to another component.
+    first_component = itertools.takewhile(lambda line: _words(line) not in (["hetjob"], ["packjob"]), header)
+    return {option.name: option.value for line in first_component for option in _parse(_words(line)) if option.name}
+
+
+def without(header: list[str], names: Container[str]) -> list[str]:
+    """Take options out. A line that has none of them stays as it was typed."""
+    lines = []
+    for line in header:
+        options = list(_parse(_words(line)))
+        kept = [word for option in options if option.name not in names for word in option.words]
+        if not any(option.name in names for option in options):
+            lines.append(line)
+        elif kept:
+            lines.append(f"#SBATCH {shlex.join(kept)}")
+    return lines
+
+
+def _words(line: str) -> list[str]:
+    directive = _DIRECTIVE.match(line)
+    try:
+        return shlex.split(directive[1], comments=True) if directive else []
+    except ValueError:  # An open quote. sbatch will say so.
+        return []
+
+
+def _parse(words: list[str]) -> Iterator[_Option]:
+    while words:
+        word, *words = words
+        if word.startswith("--"):
+            typed, has_value, value = word[2:].partition("=")
+            longer = [name for name in _ABBREVIABLE if name.startswith(typed)]
+            name = longer[0] if len(longer) == 1 else typed
+        elif word.startswith("-"):
+            name, has_value, value = _LONG_NAMES.get(word[1:2], ""), word[2:], word[2:]
+        else:
+            name, has_value, value = "", word, word
+        if has_value:
+            yield _Option(name, value, [word])
+        elif name not in FLAGS and words and not words[0].startswith("-"):
+            value, *words = words
+            yield _Option(name, value, [word, value])
+        else:
+            yield _Option(name, True, [word])

@@ -1,0 +1,93 @@
+"""Which sbatch options a job ends up with: its own fields, over its #SBATCH lines, over the inventory's."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any, Dict, Union
+
+from ..._job.errors import InvalidJob
+from ..._job.units import mebibytes, seconds
+
+Options = Dict[str, Union[str, bool]]
+
+_MOST_TASKS = 100_000
+# Within a group, sbatch refuses to have two or adds them up, so a stronger source displaces the whole group.
+_RIVALS = (
+    {"mem", "mem-per-cpu", "mem-per-gpu"},
+    {"gres:gpu", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"},
+    {"cpus-per-task", "cpus-per-gpu"},
+    {"requeue", "no-requeue"},
+    {"exclusive", "oversubscribe"},
+)
+
+
+def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> Options:
+    block = {name: value for name, value in spec.get("slurm", {}).items() if name not in ("script", "args")}
+    tasks_per_node = str(_merged(defaults, directives, block).get("ntasks-per-node", 1))
+    return _merged(
+        defaults, directives, _of_fields(spec, int(tasks_per_node) if tasks_per_node.isdigit() else 1), block
+    )
+
+
+def _of_fields(spec: dict[str, Any], tasks_per_node: int) -> Options:
+    resources = spec.get("resources", {})
+    options: Options = {"job-name": spec["name"]}
+    if "nodes" in spec:
+        options["nodes"] = str(spec["nodes"])
+    if "cpus" in resources:
+        options["cpus-per-task"] = str(max(1, resources["cpus"] // max(1, tasks_per_node)))
+    if "gpus" in resources:
+        options["gres:gpu"] = f"gpu:{resources['gpus']}" if resources["gpus"] else False
+    if "memory" in resources:
+        options["mem"] = f"{mebibytes(resources['memory'])}M"
+    if "time" in spec:
+        minutes = math.ceil(seconds(spec["time"]) / 60)  # Slurm counts in minutes, and the supervisor in seconds.
+        options["time"] = f"{minutes // 60}:{minutes % 60:02}:00"
+    return options
+
+
+def _merged(*weakest_first: Options) -> Options:
+    merged: Options = {}
+    for layer in map(_spelt_out, weakest_first):
+        displaced = {name for group in _RIVALS if group & layer.keys() for name in group}
+        merged = {**{name: value for name, value in merged.items() if name not in displaced}, **layer}
+    gres = [str(value) for name, value in merged.items() if name.startswith("gres:") and value]
+    options = {name: value for name, value in merged.items() if value is not False and not name.startswith("gres:")}
+    return {**options, "gres": ",".join(gres)} if gres else options
+
+
+def _spelt_out(layer: Options) -> Options:
+    """Give each generic resource a name of its own, so that asking for GPUs does not drop a site's scratch disk."""
+    result = {name: value for name, value in layer.items() if name != "gres"}
+    if "gres" in layer and not layer["gres"]:
+        result["gres:gpu"] = False
+    for resource in str(layer["gres"]).split(",") if layer.get("gres") else []:
+        name = "gres:" + resource.partition(":")[0]
+        result[name] = f"{result[name]},{resource}" if name in result else resource
+    if result.get("requeue") is False:
+        result["no-requeue"] = True
+    return result
+
+
+def array_indices(array: str) -> list[int]:
+    indices: set[int] = set()
+    for part in array.partition("%")[0].strip("[]").split(","):
+        match = re.fullmatch(r"([0-9]+)(?:-([0-9]+)(?::([1-9][0-9]*))?)?", part.strip())
+        span = range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)) if match else range(0)
+        if not span:
+            raise InvalidJob(f'slurm: "{array}" is not a job array. Write 0-15, 1,3,5 or 0-15:4%2.')
+        indices.update(span[: _MOST_TASKS + 1])
+        if len(indices) > _MOST_TASKS:
+            raise InvalidJob(f"slurm: a job array may have {_MOST_TASKS:,} tasks at most.")
+    return sorted(indices)
+
+
+def minutes(limit: str) -> float | None:
+    """Read a time as Slurm writes it: M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. None for no limit."""
+    match = re.fullmatch(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})", limit)
+    if not match:
+        return None
+    parts = [int(part) for part in match[2].split(":")]
+    scales = (60, 1, 1 / 60) if match[1] or len(parts) == 3 else (1, 1 / 60)
+    return int(match[1] or 0) * 1440 + sum(part * scale for part, scale in zip(parts, scales))

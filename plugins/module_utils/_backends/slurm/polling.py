@@ -1,0 +1,76 @@
+"""Comparing many runs with one listing of the queue."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ..._job import states
+from ..._job.store import Run
+from .chain import Chain, NeedsFreshListing
+from .commands import Commands, Silence
+from .queue import Listing, SharedListing, squeue
+
+
+class Polling:
+    def __init__(self, commands: Commands, is_following: bool) -> None:
+        self._commands = commands
+        self._is_following = is_following
+        self._listings: dict[str | None, tuple[float, Listing]] = {}
+
+    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+        parts = {run: [part for part in run.tasks() or [run] if not part.has("outcome")] for run in runs}
+        statuses = self._review([Chain(part, self._commands) for run in runs for part in parts[run]])
+        results = []
+        for run in runs:
+            waits = []
+            for part in parts[run]:
+                status = statuses[part]
+                if part is not run and status and status["state"] in states.FINAL:
+                    part.finish(status)
+                else:
+                    waits.append(status)
+            results.append(None if None in waits else waits[0] if waits else run.outcome_of_tasks())
+        return results
+
+    def _review(self, chains: list[Chain]) -> dict[Run, dict[str, Any] | None]:
+        statuses: dict[Run, dict[str, Any] | None] = {}
+        for cluster in {chain.cluster for chain in chains}:
+            here = [chain for chain in chains if chain.cluster == cluster]
+            try:
+                try:
+                    recent = self._recent_listing(cluster, here[0].run)
+                    statuses.update({chain.run: chain.review(recent, is_fresh=False) for chain in here})
+                except NeedsFreshListing:
+                    listing = self._fresh_listing(cluster, here[0].run)
+                    statuses.update({chain.run: chain.review(listing, is_fresh=True) for chain in here})
+            except Silence as silence:
+                statuses.update(
+                    {chain.run: chain.outcome_by_files() or self._unheard(chain, silence) for chain in here}
+                )
+        return statuses
+
+    def _unheard(self, chain: Chain, silence: Silence) -> dict[str, Any]:
+        # One who waits goes on by the files: the job writes its outcome with or without slurmctld.
+        by_files = "running" if chain.is_in_attempt else "pending"
+        return {"state": by_files if self._is_following else "unknown", "message": str(silence)}
+
+    def _recent_listing(self, cluster: str | None, run: Run) -> Listing:
+        if self._is_following:
+            listing = self._shared(cluster, run).recent()
+        else:
+            taken_at, listing = self._listings.get(cluster, (0.0, None))
+            listing = listing if time.monotonic() - taken_at < 1 else None
+        if listing is None:
+            raise NeedsFreshListing
+        return listing
+
+    def _fresh_listing(self, cluster: str | None, run: Run) -> Listing:
+        if self._is_following:
+            return self._shared(cluster, run).fresh()
+        listing = squeue(self._commands, cluster)
+        self._listings[cluster] = time.monotonic(), listing
+        return listing
+
+    def _shared(self, cluster: str | None, run: Run) -> SharedListing:
+        return SharedListing(self._commands, cluster, run.job.store.path / "listings" / run.job.path.parent.name)

@@ -1,0 +1,128 @@
+"""What Slurm knows of the user's jobs, in one question for all of them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+from typing import Dict, NamedTuple
+
+from ..._job import files
+from .commands import Commands, Silence, on_cluster
+
+_ENDED = frozenset(
+    {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"}
+)
+# squeue's JSON changes shape with each release, and these fields do not.
+_FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,Comment:"
+# One squeue is two requests to slurmctld, so this makes at most six in any minute.
+_INTERVAL = 21
+
+
+class SlurmJob(NamedTuple):
+    id: str  # 12, or 12_3 for a task of an array.
+    state: str
+    reason: str = ""
+    restarts: int = 0
+    was_preempted: bool = False
+    partition: str = ""
+    time_left: str = ""
+    comment: str = ""
+
+    @property
+    def is_live(self) -> bool:
+        """Releases add states, and one that we do not know may well hold processes."""
+        return self.state not in _ENDED
+
+
+Listing = Dict[str, SlurmJob]
+
+
+def squeue(commands: Commands, cluster: str | None, job_id: str | None = None, patience: float = 60) -> Listing:
+    which = f"--jobs={job_id}" if job_id else f"--user={os.getuid()}"
+    argv = ["squeue", "--noheader", "--all", "--array", "--states=all", which, f"--Format={_FIELDS}"]
+    return parse(commands.ask(*argv, *on_cluster(cluster), patience=patience))
+
+
+def parse(output: str) -> Listing:
+    listing = {}
+    for line in output.splitlines():
+        fields = [field.strip() for field in line.split("|", 8)]
+        if len(fields) == 9 and fields[0].isdigit() and fields[4].isdigit():
+            number, task, state, reason, restarts, preempted, *rest = fields
+            job_id = f"{number}_{task}" if task.isdigit() else number
+            reason = "" if reason == "None" else reason
+            listing[job_id] = SlurmJob(job_id, state, reason, int(restarts), preempted[:1].isdigit(), *rest)
+    return listing
+
+
+def accounted(commands: Commands, cluster: str | None, job_ids: list[str]) -> Listing:
+    """Ask accounting, where there is any, about jobs that have left the queue."""
+    try:
+        argv = ["sacct", "--noheader", "--allocations", "--parsable2", "--format=JobID,State"]
+        output = commands.ask(*argv, "--jobs=" + ",".join(job_ids), *on_cluster(cluster), patience=10)
+    except Silence:
+        return {}
+    jobs = [SlurmJob(*match) for match in re.findall(r"^([0-9_]+)\|([A-Z_]+)", output, re.MULTILINE)]
+    return {job.id: job for job in jobs if not job.is_live}
+
+
+class SharedListing:
+    """One listing for all who wait on a login node, so that waiting for more jobs asks Slurm no more often."""
+
+    def __init__(self, commands: Commands, cluster: str | None, folder: Path) -> None:
+        self._commands = commands
+        self._cluster = cluster
+        self._folder = folder / (cluster or "own")
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def recent(self) -> Listing | None:
+        """Return the last listing without a wait, and have it renewed in the background when that is due."""
+        try:
+            stored = files.read(self._folder / "listing.json")
+        except files.UnreadableRecord:
+            stored = None
+        if stored is None:
+            return None
+        if self._takes_turn():
+            self._renew_in_background()
+        if "silence" in stored:
+            raise Silence(stored["silence"])
+        return {row[0]: SlurmJob(*row) for row in stored["jobs"]}
+
+    def fresh(self) -> Listing:
+        self._takes_turn()
+        try:
+            listing = squeue(self._commands, self._cluster)
+        except Silence as silence:
+            files.replace(self._folder / "listing.json", {"silence": str(silence)})
+            raise
+        files.replace(self._folder / "listing.json", {"jobs": list(listing.values())})
+        return listing
+
+    def _takes_turn(self) -> bool:
+        turn = self._folder / f"turn-{int(time.time() // _INTERVAL)}"
+        try:
+            turn.touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        for earlier in self._folder.glob("turn-*"):
+            # A neighbour may be another login node's present, by its own clock.
+            if abs(int(earlier.name[5:]) - int(turn.name[5:])) > 2:
+                earlier.unlink(missing_ok=True)
+        return True
+
+    def _renew_in_background(self) -> None:
+        # A slurmctld that is down takes many seconds to say so, and the log must flow meanwhile.
+        if os.fork():
+            return
+        try:
+            os.setsid()
+            for fd in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), fd)
+            with contextlib.suppress(Silence):
+                self.fresh()
+        finally:
+            os._exit(0)

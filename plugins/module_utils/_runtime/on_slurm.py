@@ -1,0 +1,206 @@
+"""The supervisor as the batch script of a Slurm job: one attempt, with the job for the next already in the queue."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .._backends.slurm import endings
+from .._backends.slurm.backend import Slurm
+from .._backends.slurm.batch import Batch
+from .._backends.slurm.chain import Chain, budgeted
+from .._backends.slurm.commands import Commands, Silence
+from .._backends.slurm.options import minutes
+from .._backends.slurm.queue import SlurmJob, squeue
+from .._job import processes, states
+from .._job.errors import JobError
+from .._job.store import Attempt, Run
+from .._job.units import seconds
+from .._operations.settle import settle
+from .._supervisor import tree
+from .._supervisor.attempt import take_part
+from .._supervisor.keeper import Keeper
+from . import slurm_allocation
+
+# Stopping just before Slurm does leaves no doubt about the cause.
+_LIMIT_MARGIN = 2
+
+
+def supervise(run_path: str) -> None:
+    task = os.environ.get("SLURM_ARRAY_TASK_ID")
+    run = Run(Path(run_path))
+    if run.tasks() and task is not None:
+        run = run.one_task(int(task))
+    outcome = _BatchJob(run).supervise()
+    # Slurm's own record should agree with ours.
+    sys.exit(0 if outcome is None or outcome["state"] == "succeeded" else outcome.get("exit_code") or 1)
+
+
+class _BatchJob:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._began = time.monotonic()
+        self._spec = run.intent["spec"]
+        self._commands = Commands(run.intent["site"], self._spec.get("secrets", ()))
+        self._slurm = Slurm(run.intent["site"])
+        self._batch = Batch(run)
+        self._number = os.environ["SLURM_JOB_ID" if run.task is None else "SLURM_ARRAY_JOB_ID"]
+        self._id = self._number if run.task is None else f"{self._number}_{run.task}"
+        self._restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
+        self._keeper = Keeper(run, os.environ["SLURMD_NODENAME"])
+
+    def supervise(self) -> dict[str, Any] | None:
+        """Return the attempt's outcome, or None if this job turned out to have nothing to do."""
+        attempt = self._claim()
+        if attempt is None:
+            return None
+        self._queue_successor()
+        outcome = self._attempt(attempt)
+        attempt.end(outcome)
+        if not self._run.earns_attempt(self._run.attempt_outcomes()):
+            self._run.finish(outcome)
+            # A job that Slurm has requeued would come back only to find the outcome.
+            spare = [each for each in self._run.native_ids() if each != self._id or outcome.get("was_requeued")]
+            self._commands.scancel(spare[-2:], None)
+        elif outcome.get("was_requeued"):
+            if self._has_successor() and not outcome.get("is_free"):  # A requeued job sits out two minutes.
+                self._commands.scancel([self._id], None)
+        elif not self._queue_successor(is_needed=True):
+            with contextlib.suppress(Silence):  # Some sites let no node submit, and others allow one job at a time.
+                self._commands.ask("scontrol", "requeue", self._id)
+        return outcome
+
+    def _claim(self) -> Attempt | None:
+        """Slurm may start an id again, and a submit may be accepted late, so nothing is taken for granted."""
+        run = self._run
+        receipt = {"native_id": self._number, "cluster": None}
+        while not run.has("outcome") and not run.whole.has("outcome") and not self._keeper.was_terminated:
+            try:
+                chain = Chain(run, self._commands)
+                if chain.is_in_attempt and not chain.close_attempt(squeue(self._commands, None), is_fresh=True):
+                    return None
+                outcome = chain.outcome_by_files()
+                if outcome:
+                    run.finish(outcome)
+                    self._commands.scancel([each for each in chain.ids[-1:] if each != self._id], None)
+                    return None
+                if self._steps_aside():
+                    return None
+            except Silence:
+                time.sleep(10)
+                continue
+            if run.task is not None:
+                run.whole.attempt(1).publish("claim", {"receipt": receipt})
+            if run.whole.attempt(1).read("claim") == {}:  # The submit was given up.
+                return None
+            attempt = run.attempt(chain.last.number + chain.last.has("claim") if chain.last else 1)
+            claim = {"receipt": receipt, "job_id": self._id, "restarts": self._restarts}
+            return attempt if attempt.publish("claim", claim) else None
+        return None
+
+    def _steps_aside(self) -> bool:
+        """Go back into the queue if an earlier run is still active, as when it has gone on to a further attempt."""
+        ahead = self._run.ahead()
+        records = settle(self._slurm, ahead)
+        active = [run for run, record in zip(ahead, records) if record["state"] not in states.FINAL]
+        if not active:
+            return False
+        ids = [job_id for run in active for job_id in self._slurm.live_ids(run)]
+        if not ids or not self._submit(after=ids):
+            raise Silence("there is nothing to queue behind, so wait here")
+        return True
+
+    def _has_successor(self) -> bool:
+        return any(receipt["by"] == self._id for receipt in self._run.later_submissions())
+
+    def _queue_successor(self, is_needed: bool = False) -> bool:
+        """Queue the next attempt now: if a node fails, nobody will be left to do it. It is cancelled if not needed."""
+        outcomes = self._run.attempt_outcomes()
+        may_be_needed = any(
+            self._run.earns_attempt([*outcomes, {"reason": reason}]) for reason in self._spec.get("retry", ())
+        )
+        if self._has_successor() or not (is_needed or may_be_needed):
+            return self._has_successor()
+        successor = self._submit(after=[self._id])
+        if successor:
+            self._hold_back_later_runs(successor)
+        return bool(successor)
+
+    def _submit(self, after: list[str]) -> str | None:
+        arguments = [*self._batch.later_arguments(after, self._run.task), str(self._run.whole.path / "batch.sh")]
+        try:
+            number: str = self._commands.sbatch(arguments, self._batch.submit_folder())["native_id"]
+        except JobError as error:
+            print(error, file=sys.stderr, flush=True)
+            return None
+        self._run.note_submission(number, by=self._id)
+        return number
+
+    def _hold_back_later_runs(self, successor: str) -> None:
+        """They would step aside by themselves, but only after waiting for an allocation."""
+        for later in self._run.job.runs():
+            if later.number > self._run.number and not later.has("outcome") and not self._run.whole.tasks()[1:]:
+                with contextlib.suppress(JobError):
+                    for job_id in later.native_ids()[-1:]:
+                        shown = self._commands.ask("squeue", "--noheader", f"--jobs={job_id}", "--format=%E").split()
+                        dependency = ",".join(
+                            [*endings.open_dependencies(shown[0] if shown else ""), f"afterany:{successor}"]
+                        )
+                        self._commands.ask("scontrol", "update", f"JobId={job_id}", f"Dependency={dependency}")
+
+    def _attempt(self, attempt: Attempt) -> dict[str, Any]:
+        os.environ[processes.MARKER] = f"{self._run.intent['key']}-{self._id}"
+        for number in slurm_allocation.PASSED_ON:
+            signal.signal(number, partial(self._on_signal, os.getpid(), attempt))
+        try:
+            with slurm_allocation.gathered(self._run, self._commands, self._batch, self._deadline()) as seat:
+                own = seat._replace(passed_signals=self._keeper.passed_signals)
+                outcome, _ = self._keeper.guard(partial(take_part, self._run, attempt, own))
+        except Silence as silence:
+            outcome = states.failed("lost", f"its nodes could not be gathered: {silence}")
+        if outcome.get("reason") == "lost" and not attempt.has("start"):
+            outcome["message"] += self._run.last_words()
+        # Slurm signals the ranks itself, so how they exited says nothing about why, and even 0 is no success.
+        interruption = attempt.read("interruption") or self._interruption(self._myself())
+        if interruption and not (interruption.get("reason") == outcome.get("reason") == "timeout"):
+            outcome = {"usage": outcome.get("usage"), "log_tail": outcome.get("log_tail", []), **interruption}
+        return budgeted(self._run, outcome)
+
+    def _on_signal(self, keeper: int, attempt: Attempt, number: int, _frame: object) -> None:
+        if os.getpid() != keeper:
+            return
+        if number == signal.SIGTERM:
+            # Slurm's KILL may come before the ranks have stopped, and it soon forgets why it sent it.
+            job = self._myself()
+            interruption = self._interruption(job)
+            if interruption:
+                attempt.publish("interruption", interruption)
+            is_only_a_warning = job and not interruption and "signal" in self._batch.options
+            if not is_only_a_warning or tree.is_empty():
+                self._keeper.terminate()
+                return
+        self._keeper.pass_on(number)
+
+    def _myself(self) -> SlurmJob | None:
+        try:
+            return squeue(self._commands, None, self._id, patience=1).get(self._id)
+        except Silence:
+            return None
+
+    def _interruption(self, job: SlurmJob | None) -> dict[str, Any] | None:
+        return endings.interruption(job, self._restarts) if job else None
+
+    def _deadline(self) -> float | None:
+        if "time" not in self._spec:
+            return None
+        job = self._myself()
+        left = minutes(job.time_left) if job else None
+        if left is None:
+            return self._began + seconds(self._spec["time"]) - _LIMIT_MARGIN
+        return time.monotonic() + left * 60 - _LIMIT_MARGIN
