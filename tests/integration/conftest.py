@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 from support.cluster import started
 from support.user import User
@@ -9,11 +7,6 @@ from support.user import User
 def ssh(tmp_path_factory):
     with started("ssh", tmp_path_factory.mktemp("ssh")) as cluster:
         yield cluster
-
-
-def close_connections(user):
-    for control in (user.home / ".ansible/cp").glob("*"):
-        subprocess.run(["ssh", "-O", "exit", "-S", control, "any"], capture_output=True)
 
 
 @pytest.fixture
@@ -27,4 +20,4 @@ def user(tmp_path, ssh):
     """A user whose inventory has `ssh`, eight hosts behind a real sshd, and `pair`, the first two of them."""
     user = User(tmp_path, ssh.inventory, ssh.groups(tmp_path / "groups.yml", pair=["node01", "node02"]))
     yield user
-    close_connections(user)
+    user.close_connections()

@@ -47,6 +47,10 @@ class User:
         (self.folder / file).write_text(yaml.safe_dump(fields))
         return file
 
+    def close_connections(self):
+        for control in (self.home / ".ansible/cp").glob("*"):
+            subprocess.run(["ssh", "-O", "exit", "-S", control, "any"], capture_output=True)
+
     def marked(self, name):
         return lines_of(self.marks / name)
 

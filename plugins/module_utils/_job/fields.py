@@ -169,7 +169,7 @@ FIELDS: dict[str, Field] = {
     "slurm": Field(
         SLURM_BLOCK,
         "C(script) is a batch script on the controller, which takes the place of O(run), and C(args) is a list of its "
-        "arguments. Any other key is a long option of sbatch, with C(_) or C(-) alike. Other back ends ignore the block.",
+        "arguments. Any other key is a long option of sbatch, with C(_) or C(-) alike. Only Slurm reads the block.",
         housing=True,
     ),
 }

@@ -99,7 +99,7 @@ class _BatchJob:
                 run.whole.attempt(1).publish("claim", {"receipt": receipt})
             if run.whole.attempt(1).read("claim") == {}:  # The submit was given up.
                 return None
-            attempt = run.attempt(chain.last.number + chain.last.has("claim") if chain.last else 1)
+            attempt = run.attempt(chain.last.number + bool(chain.claim) if chain.last else 1)
             claim = {"receipt": receipt, "job_id": self._id, "restarts": self._restarts}
             return attempt if attempt.publish("claim", claim) else None
         return None

@@ -58,7 +58,7 @@ class LogReader:
 
     @property
     def _attempt(self) -> Attempt:
-        return self._parts[self._cursor["part"]].attempt(self._cursor["attempt"])
+        return self._parts[int(self._cursor["part"])].attempt(self._cursor["attempt"])
 
     def has_grown(self) -> bool:
         return self._attempt.log.exists() and self._attempt.log.stat().st_size > self._cursor["offset"]

@@ -39,10 +39,10 @@ class Slurm(Backend):
         # Slurm would run the job in /tmp, and call it a success.
         if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
             raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
-        asked = re.match("[0-9]*", str(options.get("nodes", "")))
-        nodes = (
-            self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else int((asked and asked[0]) or 1)
-        )
+        least = str(options.get("nodes", 1)).partition("-")[0]
+        nodes = int(least) if least.isdigit() else 1
+        if run.intent["spec"].get("nodes") == "all":
+            nodes = self._partition_size(options)
         tasks = array_indices(str(options["array"])) if "array" in options else []
         return {"nodes": nodes, "tasks": tasks, "working_folder": str(folder)}
 

@@ -20,8 +20,8 @@ _MISLEADING = re.compile(
 )
 _NEVER_SENT = re.compile(r"Unable to contact slurm controller \(connect failure\)|Could not establish a configuration")
 _MAYBE_SENT = re.compile(
-    r"Socket timed out|Zero Bytes|Unexpected message|Unable to contact|Connection (reset|refused)|Communication \w+ fail"
-    r"|Transport endpoint|Broken pipe|backup controller in standby"
+    r"Socket timed out|Zero Bytes|Unexpected message|Unable to contact|Connection (reset|refused)"
+    r"|Communication \w+ fail|Transport endpoint|Broken pipe|backup controller in standby"
 )
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )(\S+))?[ \t\r]*$", re.MULTILINE)
 _CONF_FILES = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")

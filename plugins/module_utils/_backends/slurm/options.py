@@ -53,7 +53,9 @@ def _merged(*weakest_first: Options) -> Options:
         displaced = {name for group in _RIVALS if group & layer.keys() for name in group}
         merged = {**{name: value for name, value in merged.items() if name not in displaced}, **layer}
     gres = [str(value) for name, value in merged.items() if name.startswith("gres:") and value]
-    options = {name: value for name, value in merged.items() if value is not False and not name.startswith("gres:")}
+    options: Options = {
+        name: value for name, value in merged.items() if value is not False and not name.startswith("gres:")
+    }
     return {**options, "gres": ",".join(gres)} if gres else options
 
 

@@ -1,0 +1,143 @@
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.slurm import faulty
+from support.target import ending, until
+from support.waiting import eventually
+
+NOTE_ATTEMPT = 'echo $JOB_ATTEMPT >> "$MARKS/ran"'
+HANGS_ONCE = f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || sleep 600"
+
+
+def alone(label, body):
+    """Bash that notes when it begins and ends, so that an overlap shows."""
+    return f'echo {label}$JOB_ATTEMPT >> "$MARKS/order"; trap \'echo end >> "$MARKS/order"\' EXIT; {body}'
+
+
+def await_outcome(login, slurm):
+    """Wait without asking jobyard, which would help the run along."""
+    eventually(lambda: login.stored().has("outcome") and not slurm.live(login.name), timeout=200)
+    return login.record()
+
+
+def test_a_run_goes_on_through_its_limits_where_requeue_is_forbidden(login, slurm):
+    run = 'echo "attempt $JOB_ATTEMPT"; echo >> count; [ $(wc -l < count) = 3 ] || sleep 600'
+    login.submit(run=run, time="2s", retry={"timeout": 5}, slurm={"requeue": False})
+    record = await_outcome(login, slurm)
+    assert (record["state"], [attempt["reason"] for attempt in record["attempts"]]) == (
+        "succeeded",
+        ["timeout", "timeout", None],
+    )
+    assert [login.output(attempt=number) for number in (1, 2, 3)] == [b"attempt 1\n", b"attempt 2\n", b"attempt 3\n"]
+    assert record["native_id"] == slurm.jobs(login.name)[2]
+
+
+def test_slurms_own_limit_is_a_timeout(login, slurm):
+    login.submit(run=f'trap "" TERM; {HANGS_ONCE}', retry={"timeout": 1}, slurm={"time": "1"})
+    record = await_outcome(login, slurm)
+    assert (record["state"], record["attempts"][0]["message"]) == ("succeeded", "reached Slurm's time limit")
+
+
+def test_an_ordinary_error_does_not_spend_the_timeout_budget(login, slurm):
+    login.submit(run=f"{NOTE_ATTEMPT}; exit 3", time="1m", retry={"timeout": 5})
+    assert (ending(await_outcome(login, slurm)), login.marked("ran")) == (("failed", "error", 3), ["1"])
+
+
+def test_one_cancel_ends_the_chain(login, slurm):
+    login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT != 1 ] || exit 75; sleep 600", retry={"timeout": 9, "lost": 9})
+    login.await_marks("ran", 2)
+    assert login.cancel()[0]["state"] == "cancelled"
+    eventually(lambda: not slurm.live(login.name))
+    assert login.marked("ran") == ["1", "2"]
+
+
+@pytest.mark.parametrize("requeue", [True, False])
+def test_a_failed_node_is_retried_as_lost(login, slurm, requeue):
+    login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"requeue": requeue})
+    login.await_marks("ran")
+    (node,) = login.record()["hosts"]
+    slurm.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+    record = await_outcome(login, slurm)
+    assert (record["state"], record["attempts"][0]["reason"], login.marked("ran")) == ("succeeded", "lost", ["1", "2"])
+    if "down" in slurm.run("sinfo", "-h", "-n", node, "-o", "%t"):
+        slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    slurm.await_idle()
+
+
+def test_a_run_goes_on_when_all_its_processes_are_killed(login, slurm):
+    login.submit(run=HANGS_ONCE, retry={"lost": 1})
+    login.await_marks("ran")
+    for pid in login.processes():
+        if pid != os.getpid():
+            os.kill(pid, signal.SIGKILL)
+    record = await_outcome(login, slurm)
+    assert (record["state"], record["attempts"][0]["reason"]) == ("succeeded", "lost")
+
+
+@pytest.mark.parametrize(("budget", "state", "ran"), [(1, "succeeded", ["1", "2"]), (0, "failed", ["1"])])
+def test_preemption_is_retried_as_lost(login, slurm, budget, state, ran):
+    login.submit(run=HANGS_ONCE, retry={"lost": budget})
+    login.await_marks("ran")
+    slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    record = await_outcome(login, slurm)
+    assert (record["state"], record["attempts"][0]["message"], login.marked("ran")) == (state, "it was preempted", ran)
+
+
+def test_a_finished_job_that_is_requeued_by_hand_runs_nothing(login, slurm):
+    number = login.run(run=NOTE_ATTEMPT)["native_id"]
+    eventually(lambda: not slurm.live(login.name))
+    slurm.run("scontrol", "requeue", number)
+    slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now")
+    eventually(lambda: not slurm.live(login.name))
+    assert (slurm.shown(number)["Restarts"], login.record()["state"], login.marked("ran")) == ("1", "succeeded", ["1"])
+
+
+def test_where_nodes_may_not_submit_the_job_is_requeued(login, slurm, tmp_path):
+    refuses = '[ ! -e "$MARKS/submitted" ] || { echo "sbatch: error: not from here" >&2; exit 1; }; touch "$MARKS/submitted"; $REAL "$@"'
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", refuses)
+    number = login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || exit 75", retry={"timeout": 1})["native_id"]
+    eventually(lambda: login.marked("ran") and slurm.jobs(login.name, "%T") == ["PENDING"])
+    slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now")
+    assert (await_outcome(login, slurm)["state"], login.marked("ran")) == ("succeeded", ["1", "2"])
+
+
+def test_a_queue_survives_racing_submits_and_a_cancelled_middle_run(login, slurm):
+    login.submit(run=alone("first", until("go") + "; exit 1"), if_active="queue")
+    with ThreadPoolExecutor(3) as pool:
+        racers = list(pool.map(lambda name: login.submit(run=alone(name, "sleep 1"), if_active="queue"), "abc"))
+    assert sorted(record["run_number"] for record in racers) == [2, 3, 4]
+    kept = [name + "1" for _, name in sorted(zip((record["run_number"] for record in racers), "abc", strict=True))][1:]
+    slurm.run("scancel", login.record(2)["native_id"])
+    assert login.wait(2)["state"] == "cancelled"
+    login.mark("go")
+    assert login.wait(4)["state"] == "succeeded"
+    assert login.marked("order") == ["first1", "end", kept[0], "end", kept[1], "end"]
+
+
+def test_a_queued_run_waits_for_every_attempt_of_the_run_ahead(login):
+    login.submit(run=alone("a", until("go") + "; sleep 1; [ $JOB_ATTEMPT = 3 ] || exit 75"), retry={"timeout": 2})
+    login.await_marks("order")
+    login.submit(run=alone("b", "true"), if_active="queue")
+    login.mark("go")
+    assert login.wait(2)["state"] == "succeeded"
+    assert login.marked("order") == ["a1", "end", "a2", "end", "a3", "end", "b1", "end"]
+
+
+def test_a_queued_run_that_is_started_too_early_steps_aside(login, slurm):
+    login.submit(run=alone("a", until("go")))
+    login.await_marks("order")
+    early = login.submit(run=alone("b", "true"), if_active="queue")["native_id"]
+    slurm.run("scontrol", "update", f"JobId={early}", "Dependency=")
+    eventually(lambda: slurm.shown(early)["JobState"] == "COMPLETED")
+    assert login.record(2)["state"] == "pending"
+    login.mark("go")
+    assert (login.wait(2)["state"], login.marked("order")) == ("succeeded", ["a1", "end", "b1", "end"])
+
+
+def test_replace_waits_until_the_old_run_has_gone(login):
+    login.submit(run=alone("a", "sleep 600"))
+    login.await_marks("order")
+    assert login.run(run=alone("b", "true"), if_active="replace")["state"] == "succeeded"
+    assert (login.record(1)["state"], login.marked("order")) == ("cancelled", ["a1", "end", "b1", "end"])

@@ -1,0 +1,134 @@
+import os
+import signal
+import threading
+
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Unreachable
+from support.slurm import faulty
+from support.target import ending, until
+from support.waiting import eventually
+
+ONCE = 'echo >> "$MARKS/ran"'
+
+
+def test_a_job_that_was_accepted_although_sbatch_timed_out_is_adopted(login, slurm, tmp_path):
+    controller = int((slurm.path / "run/slurmctld.pid").read_text())
+    login.variables["jobyard_env"]["PATH"] = faulty(
+        tmp_path / "bin", "sbatch", '$REAL "$@" 2> >(tee "$MARKS/said" >&2)'
+    )
+
+    def thaw():
+        try:
+            login.await_marks("said")
+        finally:
+            os.kill(controller, signal.SIGCONT)
+
+    os.kill(controller, signal.SIGSTOP)
+    threading.Thread(target=thaw).start()
+    record = login.submit(run=ONCE)
+    assert "Socket timed out" in "".join(login.marked("said"))
+    assert [record["native_id"]] == slurm.jobs(login.name)
+    assert (login.wait()["state"], login.submit(run=ONCE)["changed"], len(login.marked("ran"))) == (
+        "succeeded",
+        False,
+        1,
+    )
+
+
+def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, slurm, tmp_path):
+    late = (
+        f'({until("accept")}; $REAL "$@") &>/dev/null & echo "sbatch: error: Socket timed out on send/recv" >&2; exit 1'
+    )
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", late)
+    with pytest.raises(Unreachable, match="Submit it again"):
+        login.submit(run=ONCE)
+    del login.variables["jobyard_env"]["PATH"]
+    assert login.run(run=ONCE)["state"] == "succeeded"
+    login.mark("accept")
+    eventually(lambda: slurm.jobs(login.name, "%T") == ["COMPLETED", "COMPLETED"])
+    assert len(login.marked("ran")) == 1
+
+
+@pytest.mark.parametrize(
+    "wrapper", ['echo "Balance:"; echo 1234; $REAL "$@"', '$REAL "$@" >/dev/null', 'echo hello; $REAL "$@"; echo bye']
+)
+def test_a_site_may_wrap_sbatch(login, slurm, tmp_path, wrapper):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", wrapper)
+    assert [login.submit(run="true", slurm={"hold": True})["native_id"]] == slurm.jobs(login.name)
+
+
+def test_a_job_whose_submitter_died_before_the_receipt_is_found_by_its_key(login, slurm, tmp_path):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", '$REAL "$@"; kill -KILL $PPID')
+    submitter = os.fork()
+    if not submitter:
+        try:
+            login.submit(run=ONCE, slurm={"hold": True})
+        finally:
+            os._exit(0)
+    assert os.waitpid(submitter, 0)[1] == signal.SIGKILL
+    record = login.submit(run=ONCE)
+    assert (record["changed"], [record["native_id"]]) == (False, slurm.jobs(login.name))
+
+
+def test_without_slurmctld_nothing_is_invented(login, slurm):
+    login.submit(run=f"{ONCE}; {until('go')}; exit 5")
+    login.await_marks("ran")
+    name = login.name
+    with slurm.without_controller():
+        record = login.record()
+        assert record["state"] == "unknown"
+        assert "Slurm does not answer" in record["message"]
+        login.name += "-new"
+        with pytest.raises(Unreachable, match="Unable to contact slurm controller"):
+            login.submit(run="true")
+        login.name = name
+        login.mark("go")
+        eventually(lambda: login.stored().has("outcome"))
+        assert ending(login.record()) == ("failed", "error", 5)
+    login.name += "-new"
+    assert login.run(run="true")["state"] == "succeeded"
+
+
+@pytest.mark.cluster(MIN_JOB_AGE="2")
+def test_outcomes_outlive_slurms_memory(login, slurm):
+    login.variables["jobyard_timeouts"] = {"stop": "30s"}  # Slurm's KILL comes first, and takes the supervisor too.
+    jobs = {
+        "good": {"run": "true"},
+        "bad": {"run": "exit 137"},
+        "running": {"run": f'trap "" TERM; {ONCE}; sleep 600'},
+        "pending": {"run": "true", "slurm": {"hold": True}},
+    }
+    for login.name, fields in jobs.items():
+        login.submit(**fields)
+    login.await_marks("ran")
+    slurm.run("scancel", *slurm.jobs("running,pending"))
+    eventually(lambda: not slurm.jobs(",".join(jobs)), timeout=200)
+    endings = {}
+    for login.name in jobs:
+        endings[login.name] = ending(login.record())
+    assert endings == {
+        "good": ("succeeded", None, 0),
+        "bad": ("failed", "error", 137),
+        "running": ("cancelled", None, None),
+        "pending": ("cancelled", None, None),
+    }
+
+
+@pytest.mark.cluster(MIN_JOB_AGE="2", ACCOUNTING="1")
+def test_accounting_tells_what_the_queue_has_forgotten(login, slurm):
+    done = login.run(
+        run="echo $TOKEN; exit 4",
+        nodes=2,
+        secrets=["TOKEN"],
+        secret_values={"TOKEN": "s3cret"},
+        slurm={"clusters": "jobyard"},
+    )
+    assert ending(done) == ("failed", "error", 4)
+    missed = login.submit(run="true", slurm={"hold": True, "deadline": "now+70", "time": "1"})["native_id"]
+    slurm.run("scontrol", "update", f"JobId={missed}", "StartTime=now+30")
+    slurm.run("scontrol", "release", missed)
+    eventually(lambda: not slurm.jobs(login.name), timeout=200)
+    assert login.record()["message"] == "missed its deadline in Slurm"
+    stored = slurm.run("sacct", "-nP", "-j", done["native_id"], "-o", "State,ExitCode,Comment,SubmitLine")
+    assert stored.startswith("FAILED|4:0|")
+    assert "s3cret" not in stored

@@ -1,0 +1,99 @@
+from pathlib import Path
+
+from support.target import ending
+from support.waiting import eventually
+
+
+def scripted(login, text, args=(), **fields):
+    (login.folder / "job.slurm").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return login.submit(slurm={"script": "job.slurm", "args": list(args), **fields.pop("slurm", {})}, **fields)
+
+
+def test_a_script_from_windows_runs_once_with_its_own_lines(login, slurm):
+    script = """#!/bin/bash
+#SBATCH -N 2 --ntasks-per-node=2   # four tasks
+#SBATCH --output=logs/%x/out-%j.txt
+#SBATCH -e logs/err.txt
+#SBATCH --comment="my own"
+echo "once ${RANK-no rank} [$1] $JOB_ATTEMPT"
+srun sh -c 'echo $SLURMD_NODENAME' | sort | xargs
+echo trouble >&2
+#SBATCH --partition=nope
+exit 3
+"""
+    scripted(login, b"\xef\xbb\xbf" + script.replace("\n", "\r\n").encode(), ["a 'b', $c"])
+    record = login.wait()
+    assert (record["message"], record["hosts"]) == ("the script on n1 exited with 3", ["n1", "n2"])
+    logs = Path(record["job_dir"], "logs")
+    assert (
+        logs / login.name / f"out-{record['native_id']}.txt"
+    ).read_text() == "once no rank [a 'b', $c] 1\nn1 n1 n2 n2\n"
+    assert (logs / "err.txt").read_text() == "trouble\n"
+    assert sorted(login.output("script").splitlines()) == [b"n1 n1 n2 n2", b"once no rank [a 'b', $c] 1", b"trouble"]
+    assert slurm.jobs(login.name, "%k")[:2] == ["my", "own"]
+
+
+def test_the_job_outranks_the_script_which_outranks_the_inventory(login, slurm):
+    login.variables["jobyard_slurm"] = {"partition": "short", "time": "3", "mem": "7G", "nice": 5}
+    script = "#!/bin/sh\n#SBATCH -p main --mem-per-cpu=200 -t 9\n#SBATCH --hold\ntrue\n"
+    shown = slurm.shown(scripted(login, script, resources={"memory": "1G"})["native_id"])
+    assert [shown[key] for key in ("Partition", "TimeLimit", "MinMemoryNode", "Nice", "Reason")] == [
+        "main",
+        "00:09:00",
+        "1G",
+        "5",
+        "JobHeldUser",
+    ]
+
+
+def test_each_task_of_an_array_runs_once_and_has_an_outcome(login):
+    scripted(
+        login,
+        '#!/bin/bash\n#SBATCH --array=1-7:2%3\necho $SLURM_ARRAY_TASK_ID >> "$MARKS/ran"\n[ $SLURM_ARRAY_TASK_ID != 5 ]\n',
+    )
+    record = login.wait()
+    assert sorted(login.marked("ran")) == ["1", "3", "5", "7"]
+    assert record["message"].startswith("1 of 4 tasks failed; task 5: the script on n")
+    assert [point["state"] for point in record["points"]] == ["succeeded", "succeeded", "failed", "succeeded"]
+
+
+def test_an_array_whose_waiting_tasks_were_scancelled_is_no_success(login, slurm):
+    script = '#!/bin/bash\n#SBATCH -a 0-2%1\necho >> "$MARKS/ran"\nuntil [ -e "$MARKS/go" ]; do sleep 0.1; done\n'
+    number = scripted(login, script)["native_id"]
+    login.await_marks("ran")
+    slurm.run("scancel", f"{number}_1", f"{number}_2")
+    login.mark("go")
+    assert [point["state"] for point in login.wait()["points"]] == ["succeeded", "cancelled", "cancelled"]
+
+
+def test_a_task_of_an_array_is_retried_alone(login):
+    script = '#!/bin/bash\n#SBATCH -a 0-1\necho $SLURM_ARRAY_TASK_ID:$JOB_ATTEMPT >> "$MARKS/ran"\n[ $SLURM_ARRAY_TASK_ID$JOB_ATTEMPT != 11 ]\n'
+    scripted(login, script, retry={"error": 1})
+    assert login.wait()["state"] == "succeeded"
+    assert sorted(login.marked("ran")) == ["0:1", "1:1", "1:2"]
+
+
+def test_a_script_that_requeues_itself_on_a_signal_goes_on(login, slurm):
+    script = """#!/bin/bash
+#SBATCH --signal=B:USR1@30
+trap 'scontrol requeue $SLURM_JOB_ID; exit 0' USR1
+echo $JOB_ATTEMPT >> "$MARKS/ran"
+[ $JOB_ATTEMPT = 2 ] || { sleep 600 & wait; }
+"""
+    number = scripted(login, script)["native_id"]
+    login.await_marks("ran")
+    slurm.run("scancel", "--batch", "--signal=USR1", number)
+    eventually(lambda: slurm.jobs(login.name, "%T") == ["PENDING"])
+    assert login.record()["state"] == "pending"
+    slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now")  # It would sit out two minutes.
+    assert (ending(login.wait()), login.marked("ran")) == (("succeeded", None, 0), ["1", "2"])
+
+
+def test_the_warning_reaches_a_scripts_tasks_on_every_node(login):
+    script = """#!/bin/bash
+#SBATCH -N 2
+srun bash -c 'trap "echo saved on $SLURMD_NODENAME; exit" USR1; sleep 60 & wait'
+"""
+    scripted(login, script, time="60s", checkpoint={"before": "52s", "signal": "USR1"})
+    assert login.wait()["reason"] == "timeout"
+    assert sorted(login.output("script").splitlines()) == [b"saved on n1", b"saved on n2"]
