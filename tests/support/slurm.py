@@ -40,6 +40,10 @@ class Slurm(Cluster):
     def await_idle(self):
         eventually(lambda: self.run("sinfo", "-h", "-N", "-p", "main", "-o", "%t").split() == ["idle", "idle"])
 
+    def hurry(self, job_id):
+        """A requeued job would sit out two minutes. Started within the same second, its credential is revoked."""
+        self.run("scontrol", "update", f"JobId={job_id}", "StartTime=now+3")
+
     def clear(self):
         self.run("scancel", "--me")
 

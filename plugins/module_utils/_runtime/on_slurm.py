@@ -53,6 +53,7 @@ class _BatchJob:
         self._number = os.environ["SLURM_JOB_ID" if run.task is None else "SLURM_ARRAY_JOB_ID"]
         self._id = self._number if run.task is None else f"{self._number}_{run.task}"
         self._restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
+        self._was_signalled = False
         self._keeper = Keeper(run, os.environ["SLURMD_NODENAME"])
 
     def supervise(self) -> dict[str, Any] | None:
@@ -177,6 +178,7 @@ class _BatchJob:
             return
         if number == signal.SIGTERM:
             # Slurm's KILL may come before the ranks have stopped, and it soon forgets why it sent it.
+            self._was_signalled = True
             job = self._myself()
             interruption = self._interruption(job)
             if interruption:
@@ -188,8 +190,9 @@ class _BatchJob:
         self._keeper.pass_on(number)
 
     def _myself(self) -> SlurmJob | None:
+        """An outcome must not wait long for a slurmctld that is down, but a cancel must not pass for a loss."""
         try:
-            return squeue(self._commands, None, self._id, patience=1).get(self._id)
+            return squeue(self._commands, None, self._id, patience=20 if self._was_signalled else 1).get(self._id)
         except Silence:
             return None
 

@@ -76,35 +76,26 @@ def _srun(run: Run, hosts: list[str], *arguments: str) -> list[str]:
     """Run the runtime once on each of the other nodes, with all that the job has there."""
     others = len(hosts) - 1
     placement = [f"--nodes={others}", f"--ntasks={others}", "--ntasks-per-node=1", f"--exclude={hosts[0]}"]
-    manner = [
-        "--overlap",
-        "--whole",
-        "--cpu-bind=none",
-        "--mpi=none",
-        "--kill-on-bad-exit=0",
-        "--wait=0",
-        "--export=ALL",
-    ]
-    return ["srun", *placement, *manner, run.intent["python"], "-IS", run.intent["runtime"], *arguments]
+    share = ["--overlap", "--whole", "--mem=0", "--cpu-bind=none"]
+    manner = ["--quiet", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL"]
+    return ["srun", *placement, *share, *manner, run.intent["python"], "-IS", run.intent["runtime"], *arguments]
 
 
 def _step_environment() -> dict[str, str]:
-    per_task = re.compile(
-        r"SRUN_CPUS_PER_TASK|SLURM_(TRES_PER_TASK|CPUS_PER_TASK|GPUS_PER_TASK|NTASKS_PER_|DISTRIBUTION)"
-    )
+    per_task = re.compile(r"SRUN_CPUS_PER_TASK|SLURM_((TRES|CPUS|GPUS)_PER_TASK|MEM_PER_|NTASKS_PER_|DISTRIBUTION)")
     return {name: value for name, value in os.environ.items() if not per_task.match(name)}
 
 
 def _warn_steps(run: Run, hosts: list[str], name: str) -> None:
     """What the job starts with srun descends from Slurm's daemon, and srun would kill those who have no handler."""
-    tree.warn(name, sorted(set(processes.marked(os.environ[processes.MARKER])) - set(tree.members())))
+    warn_here(name)
     if len(hosts) > 1:
         os.posix_spawnp("srun", _srun(run, hosts, "slurm-warn", name), _step_environment())
 
 
 def warn_here(name: str) -> None:
     here = f"SLURMD_NODENAME={os.environ['SLURMD_NODENAME']}".encode()
-    marked = processes.marked(os.environ[processes.MARKER])
+    marked = sorted(set(processes.marked(os.environ[processes.MARKER])) - set(tree.members()))
     tree.warn(name, [pid for pid in marked if here in processes.read_proc(pid, "environ").split(b"\0")])
 
 

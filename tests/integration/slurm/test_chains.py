@@ -89,9 +89,10 @@ def test_a_finished_job_that_is_requeued_by_hand_runs_nothing(login, slurm):
     number = login.run(run=NOTE_ATTEMPT)["native_id"]
     eventually(lambda: not slurm.live(login.name))
     slurm.run("scontrol", "requeue", number)
-    slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now")
+    slurm.hurry(number)
     eventually(lambda: not slurm.live(login.name))
-    assert (slurm.shown(number)["Restarts"], login.record()["state"], login.marked("ran")) == ("1", "succeeded", ["1"])
+    assert [slurm.shown(number)[key] for key in ("Restarts", "JobState")] == ["1", "COMPLETED"]
+    assert (login.record()["state"], login.marked("ran")) == ("succeeded", ["1"])
 
 
 def test_where_nodes_may_not_submit_the_job_is_requeued(login, slurm, tmp_path):
@@ -99,7 +100,7 @@ def test_where_nodes_may_not_submit_the_job_is_requeued(login, slurm, tmp_path):
     login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", refuses)
     number = login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || exit 75", retry={"timeout": 1})["native_id"]
     eventually(lambda: login.marked("ran") and slurm.jobs(login.name, "%T") == ["PENDING"])
-    slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now")
+    slurm.hurry(number)
     assert (await_outcome(login, slurm)["state"], login.marked("ran")) == ("succeeded", ["1", "2"])
 
 

@@ -85,14 +85,14 @@ echo $JOB_ATTEMPT >> "$MARKS/ran"
     slurm.run("scancel", "--batch", "--signal=USR1", number)
     eventually(lambda: slurm.jobs(login.name, "%T") == ["PENDING"])
     assert login.record()["state"] == "pending"
-    slurm.run("scontrol", "update", f"JobId={number}", "StartTime=now")  # It would sit out two minutes.
+    slurm.hurry(number)
     assert (ending(login.wait()), login.marked("ran")) == (("succeeded", None, 0), ["1", "2"])
 
 
 def test_the_warning_reaches_a_scripts_tasks_on_every_node(login):
     script = """#!/bin/bash
 #SBATCH -N 2
-srun bash -c 'trap "echo saved on $SLURMD_NODENAME; exit" USR1; sleep 60 & wait'
+srun bash -c 'trap "echo saved on $SLURMD_NODENAME; exit" USR1; while :; do sleep 0.1; done'
 """
     scripted(login, script, time="60s", checkpoint={"before": "52s", "signal": "USR1"})
     assert login.wait()["reason"] == "timeout"

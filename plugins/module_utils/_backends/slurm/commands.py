@@ -89,7 +89,8 @@ class Commands:
     def failure(self, answer: Answer) -> Exception:
         if _NEVER_SENT.search(answer.stderr):
             return Unavailable(f"Slurm does not answer: {answer.words}")
-        if not answer.exit_code or not 0 < answer.exit_code < 124 or _MAYBE_SENT.search(answer.stderr):
+        was_killed = answer.exit_code is None or answer.exit_code < 0 or 124 <= answer.exit_code < 255
+        if was_killed or answer.exit_code == 0 or _MAYBE_SENT.search(answer.stderr):
             return Unclear(f"It is unclear whether Slurm took the job: {answer.words}")
         return Refused(f"Slurm refused the job:\n{answer.words}")
 
