@@ -96,7 +96,7 @@ def test_a_finished_job_that_is_requeued_by_hand_runs_nothing(login, slurm):
 
 
 def test_where_nodes_may_not_submit_the_job_is_requeued(login, slurm, tmp_path):
-    refuses = '[ ! -e "$MARKS/submitted" ] || { echo "sbatch: error: not from here" >&2; exit 1; }; touch "$MARKS/submitted"; $REAL "$@"'
+    refuses = 'mkdir "$MARKS/submitted" && exec $REAL "$@"; echo "sbatch: error: not from here" >&2; exit 1'
     login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", refuses)
     number = login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || exit 75", retry={"timeout": 1})["native_id"]
     eventually(lambda: login.marked("ran") and slurm.jobs(login.name, "%T") == ["PENDING"])

@@ -8,7 +8,8 @@ from support.waiting import eventually, is_running
 
 
 def test_a_gang_gets_its_nodes_resources_and_variables(login, slurm):
-    run = 'echo $RANK/$WORLD_SIZE $NODE_RANK $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $JOB_TIME_SEC "$ODD" ${SLURM_PROCID-none}'
+    run = "echo $RANK/$WORLD_SIZE $NODE_RANK $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $JOB_TIME_SEC"
+    run += ' "$ODD" ${SLURM_PROCID-none}'
     odd = "a,b 'c' $d"
     record = login.run(
         run=run,
@@ -27,7 +28,7 @@ def test_a_gang_gets_its_nodes_resources_and_variables(login, slurm):
 
 
 def test_the_first_failure_stops_every_node_and_slurm_has_its_exit_code(login, slurm):
-    run = f'trap "" TERM; echo $$ >> "$MARKS/pids"; if [ $RANK = 1 ]; then {until("fail")}; echo bad; exit 7; fi; sleep 600'
+    run = f'trap "" TERM; echo $$ >> "$MARKS/pids"; [ $RANK = 1 ] || sleep 600; {until("fail")}; echo bad; exit 7'
     login.submit(run=run, nodes="all")
     pids = login.await_marks("pids", 2)
     login.mark("fail")

@@ -47,10 +47,12 @@ def test_the_job_outranks_the_script_which_outranks_the_inventory(login, slurm):
 
 
 def test_each_task_of_an_array_runs_once_and_has_an_outcome(login):
-    scripted(
-        login,
-        '#!/bin/bash\n#SBATCH --array=1-7:2%3\necho $SLURM_ARRAY_TASK_ID >> "$MARKS/ran"\n[ $SLURM_ARRAY_TASK_ID != 5 ]\n',
-    )
+    script = """#!/bin/bash
+#SBATCH --array=1-7:2%3
+echo $SLURM_ARRAY_TASK_ID >> "$MARKS/ran"
+[ $SLURM_ARRAY_TASK_ID != 5 ]
+"""
+    scripted(login, script)
     record = login.wait()
     assert sorted(login.marked("ran")) == ["1", "3", "5", "7"]
     assert record["message"].startswith("1 of 4 tasks failed; task 5: the script on n")
@@ -67,7 +69,11 @@ def test_an_array_whose_waiting_tasks_were_scancelled_is_no_success(login, slurm
 
 
 def test_a_task_of_an_array_is_retried_alone(login):
-    script = '#!/bin/bash\n#SBATCH -a 0-1\necho $SLURM_ARRAY_TASK_ID:$JOB_ATTEMPT >> "$MARKS/ran"\n[ $SLURM_ARRAY_TASK_ID$JOB_ATTEMPT != 11 ]\n'
+    script = """#!/bin/bash
+#SBATCH -a 0-1
+echo $SLURM_ARRAY_TASK_ID:$JOB_ATTEMPT >> "$MARKS/ran"
+[ $SLURM_ARRAY_TASK_ID:$JOB_ATTEMPT != 1:1 ]
+"""
     scripted(login, script, retry={"error": 1})
     assert login.wait()["state"] == "succeeded"
     assert sorted(login.marked("ran")) == ["0:1", "1:1", "1:2"]
