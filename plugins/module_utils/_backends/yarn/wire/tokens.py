@@ -1,0 +1,60 @@
+"""Hadoop's tokens, and the credentials file that carries them into a container."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .protobuf import Malformed, Message, Reader
+
+_WRITABLE, _PROTOBUF = b"HDTS\0", b"HDTS\1"
+
+
+class Token(NamedTuple):
+    identifier: bytes
+    password: bytes
+    kind: str
+    service: str
+
+
+def token_of(message: Message) -> Token:
+    return Token(message.blob(1), message.blob(2), message.text(3), message.text(4))
+
+
+def read_credentials(data: bytes) -> dict[str, Token]:
+    """The tokens by alias. The secret keys that follow them are left unread."""
+    reader = Reader(data)
+    magic = reader.take(len(_WRITABLE))
+    if magic == _PROTOBUF:
+        return {entry.text(1): token_of(entry.child(2)) for entry in Message(reader.delimited()).children(1)}
+    if magic != _WRITABLE:
+        raise Malformed("This is not a Hadoop credentials file.")
+    tokens = {}
+    for _ in range(_read_vint(reader)):
+        alias, identifier, password, kind, service = (reader.take(_read_vint(reader)) for _ in range(5))
+        tokens[alias.decode()] = Token(identifier, password, kind.decode(), service.decode())
+    return tokens
+
+
+def credentials(tokens: dict[str, Token]) -> bytes:
+    parts = [_WRITABLE, _vint(len(tokens))]
+    for alias, token in tokens.items():
+        fields = (alias.encode(), token.identifier, token.password, token.kind.encode(), token.service.encode())
+        parts += [_vint(len(field)) + field for field in fields]
+    return b"".join([*parts, _vint(0)])  # No secret keys.
+
+
+def _vint(count: int) -> bytes:
+    """Hadoop's own variable-length integer: from 128 on, the first byte tells how many follow."""
+    if count < 0x80:
+        return bytes([count])
+    size = (count.bit_length() + 7) // 8
+    return bytes([0x90 - size]) + count.to_bytes(size, "big")
+
+
+def _read_vint(reader: Reader) -> int:
+    first = reader.take(1)[0]
+    if first < 0x80:
+        return first
+    if not 0x88 <= first < 0x90:
+        raise Malformed("The credentials hold a negative length.")
+    return int.from_bytes(reader.take(0x90 - first), "big")
