@@ -4,12 +4,14 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo setup test quick lint
+.PHONY: demo setup packages test quick lint
 
 demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
 
-setup: .build/dev .build/examples/installed .build/python3.8/installed
+setup: .build/dev .build/examples/installed .build/python3.8/installed .build/hadoop/installed
+
+packages:
 	tests/clusters/install
 
 test: setup lint
@@ -49,3 +51,14 @@ $(UV):
 .build/python3.8/installed: | $(UV)
 	PYENV_VERSION=3.8 $(UV) venv --quiet --allow-existing --python 3.8 $(@D)
 	touch $@
+
+# Hadoop's daemons, which only Maven Central packages.
+.build/hadoop/installed: tests/clusters/hadoop/pom.xml | packages
+	@if command -v mvn >/dev/null; then \
+		set -x; rm -rf $(@D) && \
+		mvn --batch-mode --quiet --file $< org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
+			-DincludeScope=runtime -DoutputDirectory="$(CURDIR)/$(@D)/lib" && \
+		touch $@; \
+	else \
+		echo "mvn is not installed, so Hadoop is not fetched and the tests that need YARN are skipped."; \
+	fi

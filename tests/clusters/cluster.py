@@ -104,6 +104,12 @@ class Cluster:
 
     def start(self, name: str, argv: Sequence[str | Path], ready: str, env: Mapping[str, str] | None = None) -> None:
         """Start a daemon that stays in the foreground, and wait until it prints the text `ready`."""
+        self.wait_until(f"{name} to start", self.launch(name, argv, ready, env))
+
+    def launch(
+        self, name: str, argv: Sequence[str | Path], ready: str, env: Mapping[str, str] | None = None
+    ) -> Callable[[], bool]:
+        """Start a daemon without waiting, and return a function that says whether it is ready."""
         recipe = {"argv": [str(word) for word in argv], "ready": ready, "env": env or {}}
         self.write(f"run/{name}.json", json.dumps(recipe))
         log = self.dir / "log" / f"{name}.log"
@@ -119,9 +125,7 @@ class Cluster:
                 pass_fds=[reservation.fileno() for reservation in self._reservations],
                 start_new_session=True,
             )
-        self.wait_until(
-            f"{name} to start", lambda: self._pid_file(name).exists() and ready.encode() in log.read_bytes()[offset:]
-        )
+        return lambda: self._pid_file(name).exists() and ready.encode() in log.read_bytes()[offset:]
 
     def start_again(self, name: str) -> None:
         recipe = self._recipe(name)
