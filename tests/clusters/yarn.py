@@ -197,8 +197,11 @@ def _yarn_site(cluster: Cluster, ha: bool) -> Properties:
         # The nodes claim more than this machine has.
         "yarn.nodemanager.resource.memory-mb": 8192,
         "yarn.nodemanager.resource.cpu-vcores": 8,
-        "yarn.nodemanager.force.path": os.path.dirname(os.path.realpath(program("java"))),
+        "yarn.nodemanager.force.path": f"{os.path.dirname(os.path.realpath(program('java')))}:/usr/bin:/bin",
         "yarn.nodemanager.pmem-check-enabled": "true",
+        # Otherwise the NodeManager leaves the check to cgroups, even where it uses none.
+        "yarn.nodemanager.resource.memory.enforced": "false",
+        "yarn.nodemanager.process-kill-wait.ms": 1000,
         "yarn.nodemanager.vmem-check-enabled": "false",
         "yarn.nodemanager.container-monitor.interval-ms": 1000,
         "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
