@@ -21,6 +21,7 @@ _ERRORS: dict[str, type[Exception]] = {
     "conflict": Conflict,
     "timeout": TimeoutError,
     "unreachable": Unreachable,
+    "unavailable": Unreachable,
     "missing": InvalidJob,
 }
 

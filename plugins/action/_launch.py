@@ -6,7 +6,8 @@ from typing import Any
 
 from ..module_utils._job.options import SUBMIT_OPTIONS
 from ..plugin_utils._action import JobAction
-from ..plugin_utils._launch import Launch
+from ..plugin_utils._fall_back import FallBack
+from ..plugin_utils._launch import Launch, Leg
 
 
 class ActionModule(JobAction):
@@ -14,5 +15,9 @@ class ActionModule(JobAction):
         options = self.checked(given, SUBMIT_OPTIONS)
         survey = self.survey()
         assert survey is not None and survey.job is not None
-        launch = Launch(self.remote, self.play, self.report, survey.job, survey.pool, survey)
+        launch: Launch | FallBack
+        if isinstance(survey.target, list):
+            launch = FallBack(self.remote, self.play, self.report, survey.job, survey)
+        else:
+            launch = Launch(self.remote, self.play, self.report, survey.job, Leg(survey.target, survey.pool, survey))
         return launch.run(options["again"], options["wait"])

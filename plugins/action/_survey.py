@@ -19,7 +19,7 @@ class ActionModule(JobAction):
         notes, me = self.play.notes, self.play.me
         subject = notes.once("subject", lambda: self._subject(given))
         pool = self.play.pool(subject["target"])
-        if given.get("launching") and self.remote.site["backend"] == "host":
+        if given.get("launching") and self.remote.site["backend"] == "host" and me in pool:
             node_count(subject["job"]["spec"], pool)
         if subject["name"] and len(pool) > 1 and me in pool:
             notes.once(f"probe {me}", lambda: probe(self.remote, subject["name"]))

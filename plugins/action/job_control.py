@@ -3,15 +3,23 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._job import fields
+from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
 from ..module_utils._job.options import CONTROL_OPTIONS
 from ..plugin_utils._action import JobAction
 from ..plugin_utils._job_file import Job, with_settings
-from ..plugin_utils._launch import Relaunch
+from ..plugin_utils._launch import Leg, Relaunch
 from ..plugin_utils._play import BYSTANDER
 from ..plugin_utils._survey import Survey
 
-_FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include", "slurm.script")
+_FIXED_BY_THE_STORED_RUN = (
+    "name",
+    "target",
+    "workdir",
+    "include",
+    "slurm.script",
+    *(f"{name}.{key}" for name, block in BLOCKS.items() for key in block.files),
+)
 
 
 class ActionModule(JobAction):
@@ -54,18 +62,14 @@ class ActionModule(JobAction):
         else:
             stored = notes.wait("stored", holders[0])
         changed, paths = with_settings(stored["spec"], options.get("set", []))
-        script = {"_script": changed.pop("_script")} if "_script" in changed else {}
+        read_at_submit = {key: changed.pop(key) for key in stored["spec"] if key.startswith("_")}
         for key in {".".join(map(str, path)) for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):
             raise InvalidJob(f"--set {key}: a retry cannot change this. Run the job file instead.")
-        job: Job = {
-            "spec": {**fields.parse(changed), **script, "target": stored["record"]["target"]},
-            "folder": "",
-            "file": None,
-        }
+        job: Job = {"spec": {**fields.parse(changed), **read_at_submit}, "folder": "", "file": None}
         members = stored["members"]
         for host in set(members) - set(holders):
             raise Unreachable(f"The job also ran on {host}, which did not answer or is not in this target.")
         pool = [host for host in holders if host in members] or holders
-        launch = Relaunch(self.remote, self.play, self.report, job, pool)
+        launch = Relaunch(self.remote, self.play, self.report, job, Leg(stored["record"]["target"], pool))
         launch.stored_digest = stored["snapshot"]
         return launch.run(again=False, wait=options["wait"])

@@ -75,11 +75,11 @@ class LookupModule(LookupBase):
                 "localhost",
                 *(host for host in groups["all"] if hostvars is None or "jobyard_backend" in hostvars[host]),
             ]
-        hosts = hosts_of(target, groups)
         limit = variables.get("ansible_limit")
-        if limit and not self._limited(groups, limit).intersection(hosts):
-            raise InvalidJob(f'target: --limit {limit} leaves out all of "{target}".')
-        return hosts
+        for each in target if isinstance(target, list) else [target]:
+            if limit and not self._limited(groups, limit).intersection(hosts_of(each, groups)):
+                raise InvalidJob(f'target: --limit {limit} leaves out all of "{each}".')
+        return hosts_of(target, groups)
 
     def _limited(self, groups: dict[str, Any], limit: str) -> set[str]:
         inventory = InventoryManager(self._loader, parse=False)

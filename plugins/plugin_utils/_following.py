@@ -9,11 +9,13 @@ from typing import Any
 
 from ..module_utils._job.errors import GaveUp
 from ..module_utils._job.states import FINAL
+from ..module_utils._runtime.main import FOLLOWED_HERE
 from ._log_text import LogText
 from ._remote import NoConnection, Remote
 from ._report import Report
 
 _SHORTEST_INTERVAL = 0.5
+_SHORTEST_MODULE_INTERVAL = 1.0
 _LONGEST_QUESTION = 10.0
 _RECONNECT_PATIENCE = 120
 
@@ -28,6 +30,7 @@ class Following:
         self._cursor: dict[str, Any] | None = None
         self._seen: list[Any] | None = None
         self._parent = os.getppid()
+        self._is_by_module = remote.site["backend"] not in FOLLOWED_HERE
 
     def show_log(self, attempt: int, rank: int | None = None, only_this_attempt: bool = False) -> None:
         self._text = LogText(rank)
@@ -60,7 +63,8 @@ class Following:
                 os._exit(1)  # Ansible was killed, and left this worker behind.
             self._show_status()
             if not has_more:
-                time.sleep(max(0, asked_at + _SHORTEST_INTERVAL - time.monotonic()))
+                interval = _SHORTEST_MODULE_INTERVAL if self._is_by_module else _SHORTEST_INTERVAL
+                time.sleep(max(0, asked_at + interval - time.monotonic()))
 
     def _show_status(self) -> None:
         record = self._record
@@ -81,15 +85,12 @@ class Following:
 
     def _ask(self, patience: float) -> bool:
         """Take in the news, and say whether more is ready."""
-        news = self._remote.ask_runtime(
-            self._found["runtime_path"],
-            "news",
-            run_path=self._found["run_path"],
-            backend=self._record["backend"],
-            cursor=self._cursor,
-            seen=self._seen,
-            patience=patience,
-        )
+        question = {"run_path": self._found["run_path"], "cursor": self._cursor, "seen": self._seen}
+        question |= {"backend": self._remote.site["backend"], "patience": patience}
+        if self._is_by_module:
+            news = self._remote.call("job_info", {}, "news", **question)
+        else:
+            news = self._remote.ask_runtime(self._found["runtime_path"], "news", **question)
         self._record, self._seen, self._cursor = news["record"], news["seen"], news["cursor"]
         for chunk in news["chunks"]:
             if "notice" in chunk:

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 import yaml
 
 from ..module_utils._job import fields
+from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
 
@@ -47,25 +48,31 @@ def from_mapping(given: Any, folder: str) -> Job:
     job: Job = {"spec": fields.parse(given), "folder": folder, "file": None}
     if "workdir" in job["spec"] and not workdir_of(job).is_dir():
         raise FieldError(f"{workdir_of(job)} is not a folder.", ("workdir",))
-    if "script" in job["spec"].get("slurm", {}):
-        job["spec"]["_script"] = _batch_script(Path(folder, Path(job["spec"]["slurm"]["script"]).expanduser()))
+    spec = job["spec"]
+    if "script" in spec.get("slurm", {}):
+        spec["_script"] = named_text(job, "slurm", "script")
+        if not spec["_script"].startswith("#!"):
+            problem = f"{spec['slurm']['script']} does not begin with #!. Make #!/bin/bash its first line."
+            raise FieldError(problem, ("slurm", "script"))
+    for name, block in BLOCKS.items():
+        for key in (key for key in block.files if key in spec.get(name, {})):
+            spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
     return job
 
 
-def _batch_script(path: Path) -> str:
-    """Read a script without the byte-order mark and the CRLF that sbatch and bash would trip over."""
+def named_text(job: Job, block: str, key: str) -> str:
+    """Read a file that a block names, without the byte-order mark and the CRLF that programs would trip over."""
+    path = Path(job["folder"], Path(job["spec"][block][key]).expanduser())
     try:
         with path.open("rb") as stream:
-            script = stream.read(_MOST_BYTES + 1).decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-            is_too_long = stream.tell() > _MOST_BYTES
+            content = stream.read(_MOST_BYTES + 1)
     except OSError as error:
-        raise FieldError(f"{path}: {error.strerror}.", ("slurm", "script")) from None
-    if is_too_long:
-        raise FieldError(f"{path} is larger than 1 MiB. Ship its data in workdir.", ("slurm", "script"))
-    if not script.startswith("#!"):
-        advice = "Save it as UTF-8." if "\0" in script else "Make #!/bin/bash its first line."
-        raise FieldError(f"{path} does not begin with #!. {advice}", ("slurm", "script"))
-    return script
+        raise FieldError(f"{path}: {error.strerror}.", (block, key)) from None
+    if len(content) > _MOST_BYTES:
+        raise FieldError(f"{path} is larger than 1 MiB. Ship its data in workdir.", (block, key))
+    if b"\0" in content:
+        raise FieldError(f"{path} is not UTF-8 text. Save it as UTF-8.", (block, key))
+    return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
 
 def workdir_of(job: Job) -> Path:

@@ -6,8 +6,9 @@ import base64
 import contextlib
 import os
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..module_utils._job.blocks import for_backend
 from ..module_utils._job.errors import InvalidJob, JobError, Unreachable
 from ..module_utils._job.fingerprint import fingerprint
 from ..module_utils._job.states import FINAL
@@ -19,43 +20,55 @@ from ._play import BYSTANDER, Play
 from ._remote import Remote
 from ._report import Report
 from ._runtime import packed_runtime
-from ._site import housed, secrets_of
+from ._site import SUBMIT_MODULES, housed, secrets_of
 from ._snapshot import Snapshot, pack, run_package_hook, take_snapshot
 from ._survey import Sighting, Survey
 
 # Up to here an archive is quicker as a module's argument than as a file transfer.
 _INLINE_BYTES = 256_000
-_MODULES = {"host": "host_job", "slurm": "slurm_submit"}
+
+
+class Leg(NamedTuple):
+    """One target of a submit. There are several only with a fall-back list."""
+
+    target: str | None
+    pool: list[str]
+    survey: Survey | None = None
+    may_pass_on: bool = False
+    seen_launches: tuple[str, ...] = ()
+
+    @property
+    def ticket_note(self) -> str:
+        return f"ticket {self.target}"
 
 
 class Launch:
-    def __init__(
-        self, remote: Remote, play: Play, report: Report, job: Job, pool: list[str], survey: Survey | None = None
-    ) -> None:
+    def __init__(self, remote: Remote, play: Play, report: Report, job: Job, leg: Leg) -> None:
         self._remote = remote
         self._play = play
         self._notes = play.notes
         self._report = report
         self._job = job
         self._spec = job["spec"]
-        self._pool = pool
-        self._survey = survey
+        self._leg = leg
+        self._pool = leg.pool
+        self._survey = leg.survey
         self._is_check = bool(remote.task.check_mode)
 
     def run(self, again: bool, wait: bool) -> dict[str, Any]:
         """Return the task's result for this host."""
         play, me = self._play, self._play.me
-        self._spec = housed(self._spec, self._remote.site)
-        backend = self._remote.site["backend"]
-        if me in self._pool and self._notes.once("backend", lambda: backend) != backend:
-            raise InvalidJob("target: its hosts differ in jobyard_backend.")
-        self._gang, may_start = self._choose_hosts(again) if backend == "host" else self._choose_login_node()
-        if wait and play.is_looping and play.is_crowded and len(self._gang) > 1:
-            raise InvalidJob(f"To wait for gangs in a loop, this play needs {len(play.hosts)} forks.")
+        if me not in self._pool:
+            return dict(BYSTANDER)
+        try:
+            self._gang, may_start = self._place(again, wait)
+        except JobError as error:
+            self._notes.fail(self._leg.ticket_note, error)  # Other forks may be waiting for it.
+            raise
         if me == self._gang[0]:
-            ticket = self._notes.once("ticket", lambda: self._lead(again, may_start))
-        elif me in self._gang or (me in self._pool and play.may_linger(me)):
-            ticket = self._await("ticket", self._gang[0])
+            ticket = self._notes.once(self._leg.ticket_note, lambda: self._lead(again, may_start))
+        elif me in self._gang or play.may_linger(me):
+            ticket = self._await(self._leg.ticket_note, self._gang[0])
         else:
             return dict(BYSTANDER)
         if me in self._joiners(ticket):
@@ -75,18 +88,20 @@ class Launch:
             result |= {"failed": True, "msg": "\n".join(lines)}
         return result
 
-    def _choose_hosts(self, again: bool) -> Placement:
-        if self._survey and self._survey.silences:
-            raise self._survey.silences[0]
+    def _place(self, again: bool, wait: bool) -> Placement:
+        self._spec = housed(self._spec, self._remote.site)
+        backend = self._remote.site["backend"]
+        if self._notes.once(f"backend {self._leg.target}", lambda: backend) != backend:
+            raise InvalidJob("target: its hosts differ in jobyard_backend.")
+        answering = self._survey.answering() if self._survey else self._pool
         matches = self._survey.matches() if self._survey else []
+        if backend != "host":  # One host submits to the scheduler, and it has to be one that has the job's records.
+            return Placement([max(matches, key=lambda match: match.number).host] if matches else answering[:1])
         count = node_count(self._spec, self._pool)
-        return place(self._pool, count, matches, lambda last: not again and self._is_done(last))
-
-    def _choose_login_node(self) -> Placement:
-        """Any that answers will do, since they share their records."""
-        if self._survey and not self._survey.answering:
-            raise self._survey.silences[0]
-        return Placement((self._survey.answering if self._survey else self._pool)[:1])
+        placement = place(self._pool, count, matches, lambda last: not again and self._is_done(last))
+        if wait and self._play.is_looping and self._play.is_crowded and len(placement.hosts) > 1:
+            raise InvalidJob(f"To wait for gangs in a loop, this play needs {len(self._play.hosts)} forks.")
+        return placement
 
     def _await(self, note: str, author: str) -> Any:
         if self._play.has_dropped_out(author) and not self._notes.has(note):
@@ -94,7 +109,10 @@ class Launch:
         return self._notes.wait(note, author)
 
     def _is_done(self, last: Sighting) -> bool:
-        return last.state == "succeeded" and last.fingerprint == fingerprint(self._spec, self._digest)
+        return last.state == "succeeded" and self.is_same_job(last)
+
+    def is_same_job(self, sighting: Sighting) -> bool:
+        return sighting.fingerprint == fingerprint(for_backend(self._job["spec"], sighting.backend), self._digest)
 
     @cached_property
     def _snapshot(self) -> Snapshot | None:
@@ -121,12 +139,15 @@ class Launch:
             "submit",
             spec=self._spec,
             snapshot=self._digest,
-            target=self._spec.get("target") or self._play.label(self._gang[0]),
+            target=self._leg.target or self._play.label(self._gang[0]),
             nodes=len(self._gang),
             gang=gang if self._remote.site["backend"] == "host" else {},
             gang_key=gang_key,
             again=again,
             may_start=may_start,
+            launch=self._notes.once("launch", lambda: os.urandom(8).hex()),
+            may_pass_on=self._leg.may_pass_on,
+            seen_launches=self._leg.seen_launches,
             floor=self._survey.floor if self._survey else 0,
         )
         if ticket.get("warning"):
@@ -144,7 +165,7 @@ class Launch:
         def call(archive: dict[str, str] | None) -> dict[str, Any]:
             public = {"name": self._spec["name"]}
             return self._remote.call(
-                _MODULES[self._remote.site["backend"]], public, operation, **request, archive=archive
+                SUBMIT_MODULES[self._remote.site["backend"]], public, operation, **request, archive=archive
             )
 
         request["secrets"] = secrets_of(self._spec.get("secrets", []), self._remote.variable)

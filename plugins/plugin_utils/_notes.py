@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -43,6 +44,15 @@ class Notes:
             if not self.has(name):
                 return self._write(name, work)
         return cast("_T", self.read(name))
+
+    def fail(self, name: str, error: JobError) -> None:
+        """Make an error the result of a `once` that has none yet."""
+
+        def work() -> None:
+            raise error
+
+        with contextlib.suppress(JobError):
+            self.once(name, work)
 
     def wait(self, name: str, author: str) -> Any:
         """Return the result of a `once` that only one host's fork calls."""

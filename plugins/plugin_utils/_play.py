@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from ..module_utils._job.errors import InvalidJob
@@ -12,7 +13,12 @@ from ._remote import Remote
 BYSTANDER = {"changed": False, "skipped": True, "msg": "This host is not one of the job's."}
 
 
-def hosts_of(target: str, groups: dict[str, Any]) -> list[str]:
+def hosts_of(target: str | list[str], groups: dict[str, Any]) -> list[str]:
+    if isinstance(target, list):
+        hosts = [host for each in target for host in hosts_of(each, groups)]
+        for host in (host for host, count in Counter(hosts).items() if count > 1):
+            raise InvalidJob(f"target: {host} is in two of the listed targets. List each host once.")
+        return hosts
     if target in groups["all"] or (target == "localhost" and target not in groups):
         return [target]
     if target not in groups:
@@ -37,7 +43,7 @@ class Play:
         task_id = f"{remote.task_id}-{self._variables['inventory_hostname']}" if self._is_alone else remote.task_id
         self.notes = Notes.of_task(task_id, self.me)
 
-    def pool(self, target: str | None) -> list[str]:
+    def pool(self, target: str | list[str] | None) -> list[str]:
         """The hosts of this task that belong to a job's target."""
         members = set(hosts_of(target, self._variables["groups"]) if target else self.hosts)
         pool = [host for host in self.hosts if host in members]

@@ -6,13 +6,16 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from ..module_utils._job.blocks import BLOCKS, for_backend
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.fields import VARIABLES
 from ..module_utils._job.kinds import DURATION, TEXT, Field, FieldError, block, one_of, whole_number
-from ..module_utils._job.slurm_block import SLURM_DEFAULTS
 from ..module_utils._job.units import seconds
+from ..module_utils._programs import dml
 
+SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_launch"}
 _TIMEOUTS = block(
+    allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
     silence=Field(DURATION, "How long a node may be silent before it counts as lost.", "30s"),
     stop=Field(DURATION, "The time between TERM and KILL.", "5s"),
@@ -23,13 +26,13 @@ _LIMITS = block(
     cpus_per_gpu=Field(whole_number(1), "The default for resources.cpus."),
 )
 _VARIABLES = {
-    "jobyard_backend": Field(one_of("host", "slurm"), "", "host"),
+    "jobyard_backend": Field(one_of(*SUBMIT_MODULES), "", "host"),
     "jobyard_home": Field(TEXT, ""),
     "jobyard_data": Field(TEXT, ""),
     "jobyard_python": Field(TEXT, ""),
     "jobyard_setup": Field(TEXT, ""),
     "jobyard_env": Field(VARIABLES, "", {}),
-    "jobyard_slurm": Field(SLURM_DEFAULTS, "", {}),
+    **{f"jobyard_{name}": Field(each.defaults, "", {}) for name, each in BLOCKS.items()},
     "jobyard_limits": Field(_LIMITS, "", {}),
     "jobyard_timeouts": Field(_TIMEOUTS, "", _TIMEOUTS.check({})),
 }
@@ -46,13 +49,10 @@ def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
 
 def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     """Fit a job to a site: keep only its back end's block, and apply the site's limits."""
-    if site["backend"] != "slurm":
-        if "script" in spec.get("slurm", {}):
-            raise InvalidJob(
-                "slurm.script: this target has no jobyard_backend: slurm, so it cannot run a batch script."
-            )
-        spec = {key: value for key, value in spec.items() if key != "slurm"}
+    spec = for_backend(spec, site["backend"])
     resources, limits = dict(spec.get("resources", {})), site["limits"]
+    if "dml" in spec:
+        resources.setdefault("memory", dml.DEFAULT_MEMORY)
     if resources.get("gpus") and "cpus_per_gpu" in limits:
         resources.setdefault("cpus", resources["gpus"] * limits["cpus_per_gpu"])
     for name in ("gpus", "cpus"):

@@ -8,7 +8,7 @@ from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.options import JOB_OPTIONS, SUBMIT_OPTIONS
 from . import _job_file
 from ._action import JobAction
-from ._launch import Launch
+from ._launch import Launch, Leg
 
 
 class SubmitAction(JobAction):
@@ -22,5 +22,8 @@ class SubmitAction(JobAction):
                 "name: it differs between the play's hosts, which run one job together. "
                 "For a job each, add delegate_to: '{{ inventory_hostname }}'."
             )
-        pool = self.play.pool(job["spec"].get("target"))
-        return Launch(self.remote, self.play, self.report, job, pool).run(options["again"], options["wait"])
+        target = job["spec"].get("target")
+        if isinstance(target, list):
+            raise InvalidJob("target: a module serves one back end. For a fall-back list, use the role job.")
+        launch = Launch(self.remote, self.play, self.report, job, Leg(target, self.play.pool(target)))
+        return launch.run(options["again"], options["wait"])

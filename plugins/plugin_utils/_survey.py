@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import shlex
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..module_utils._backends.host import Host
 from ..module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable
+from ..module_utils._job.states import FINAL
 from ._job_file import Job
 from ._notes import Notes
 from ._play import Play
@@ -36,6 +38,9 @@ class Sighting(NamedTuple):
     target: str | None = None
     fingerprint: str | None = None
     state: str | None = None  # None until it has ended.
+    backend: str = "host"
+    launch: str | None = None  # Shared by the runs that one submit has tried on a list of targets.
+    listed: str | list[str] | None = None  # The job's own `target`.
 
 
 def probe(remote: Remote, name: str) -> dict[str, Any]:
@@ -57,7 +62,8 @@ def probe(remote: Remote, name: str) -> dict[str, Any]:
     if "intent" not in parts:
         return {"floor": max(numbers, default=0), "sighting": None}
     intent = parts["intent"]
-    identity = {key: intent.get(key) for key in ("key", "target", "fingerprint")}
+    identity: dict[str, Any] = {key: intent.get(key) for key in ("key", "target", "fingerprint", "launch")}
+    identity["listed"] = intent.get("spec", {}).get("target")
     hosts = intent.get("gang", {}).get("hosts") or [remote.host]
     sighting = Sighting(remote.host, numbers[-1], hosts, state=parts["outcome"].get("state"), **identity)
     return {"floor": max(numbers), "sighting": sighting}
@@ -65,12 +71,18 @@ def probe(remote: Remote, name: str) -> dict[str, Any]:
 
 def _ask_login_node(remote: Remote, name: str) -> dict[str, Any]:
     """Only the back end knows where a cluster's records are, and login nodes are few."""
+    # Slurm's login nodes share their records.
+    found = {"floor": 0, "sighting": None, "speaks_for_all": remote.site["backend"] == "slurm"}
     try:
-        record = remote.call("job_info", {}, "one_job", name=name)["record"]
+        reply = remote.call("job_info", {}, "one_job", name=name)
     except NoSuchJob:
-        return {"floor": 0, "sighting": None}
+        return found
+    record = reply["record"]
     identity = {key: record[key] for key in ("key", "target", "fingerprint")}
-    return {"floor": 0, "sighting": Sighting(remote.host, record["run_number"], [], **identity)}
+    identity |= {"launch": reply.get("launch"), "listed": reply.get("listed"), "backend": remote.site["backend"]}
+    identity["state"] = record["state"] if record["state"] in FINAL and not reply["ahead"] else None
+    sighting = Sighting(remote.host, record["run_number"], [], **identity)
+    return {**found, "floor": sighting.number, "sighting": sighting}
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -88,25 +100,41 @@ class Survey:
         subject = self.notes.read("subject")
         self.job: Job | None = subject["job"]
         self.name: str | None = subject["name"]
-        self.target: str | None = subject["target"]
+        self.target: str | list[str] | None = subject["target"]
         self.pool = play.pool(self.target)
         self.floor = 0
-        self.silences: list[JobError] = []
-        self.answering = list(self.pool)
+        self.silences: dict[str, JobError] = {}
+        self._spokesmen: list[str] = []
         self.sightings: list[Sighting] = []
         self.was_needed = len(self.pool) > 1 and self.name is not None
         for host in self.pool if self.was_needed else []:
             try:
                 self._take(host, play)
             except JobError as error:
-                self.silences.append(error)
-                self.answering.remove(host)
+                self.silences[host] = error
+
+    def narrowed(self, pool: list[str]) -> Survey:
+        """The part that is about one of a list of targets."""
+        part = copy.copy(self)
+        part.pool = pool
+        part.silences = {host: error for host, error in self.silences.items() if host in pool}
+        part.sightings = [sighting for sighting in self.sightings if sighting.host in pool]
+        return part
+
+    def answering(self) -> list[str]:
+        """Raises unless their answers cover all the target's records."""
+        hosts = [host for host in self.pool if host not in self.silences]
+        if self.silences and not set(hosts).intersection(self._spokesmen):
+            raise next(iter(self.silences.values()))
+        return hosts
 
     def _take(self, host: str, play: Play) -> None:
         if play.has_dropped_out(host) and not self.notes.has(f"probe {host}"):
             raise Unreachable(f"{host} has dropped out of the play.")
         found = self.notes.wait(f"probe {host}", host)
         self.floor = max(self.floor, found["floor"])
+        if found.get("speaks_for_all"):
+            self._spokesmen.append(host)
         if found["sighting"]:
             self.sightings.append(Sighting(*found["sighting"]))
 
@@ -121,8 +149,11 @@ class Survey:
 
     def _is_superseded(self, sighting: Sighting) -> bool:
         return any(
-            other.number > sighting.number and (other.host in sighting.hosts or other.target == sighting.target)
+            other.host in sighting.hosts
+            or other.target == sighting.target
+            or (isinstance(other.listed, list) and sighting.target in other.listed and sighting.state is not None)
             for other in self.sightings
+            if other.number > sighting.number
         )
 
     def holders(self) -> tuple[str, list[str]]:
@@ -131,14 +162,15 @@ class Survey:
             return self.pool[0], self.pool
         matches = self.matches()
         chosen = [match for match in matches if match.target == self.target] or matches
+        if isinstance(self.target, list):
+            chosen = sorted(chosen, key=lambda match: (match.state is None, match.number))[-1:]
         if len(chosen) > 1:
             targets = ", ".join(str(match.target or match.host) for match in chosen)
             raise Conflict(f'There is a job "{self.name}" on each of {targets}. Choose one with -t.')
         if not chosen:
-            where = (
-                f"on {self.target}." if self.target else "on localhost or the hosts that set jobyard_backend. Give -t."
-            )
-            raise self.silences[0] if self.silences else NoSuchJob(f'There is no job "{self.name}" {where}')
+            named = " or ".join(self.target) if isinstance(self.target, list) else self.target
+            where = f"on {named}." if named else "on localhost or the hosts that set jobyard_backend. Give -t."
+            raise next(iter(self.silences.values()), NoSuchJob(f'There is no job "{self.name}" {where}'))
         if not chosen[0].hosts:
             return chosen[0].host, [chosen[0].host]
         others = {match.key for match in matches} - {chosen[0].key}

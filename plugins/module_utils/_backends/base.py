@@ -5,16 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
+from .._job import logs
 from .._job.errors import InvalidJob, Unreachable
-from .._job.store import Run
+from .._job.errors import Unavailable as Unavailable
+from .._job.store import Attempt, Run
 
 
 class Refused(InvalidJob):
     """The request was turned down, and would be again."""
-
-
-class Unavailable(Unreachable):
-    """Surely nothing was accepted."""
 
 
 class Unclear(Unreachable):
@@ -57,3 +55,21 @@ class Backend(ABC):
     @abstractmethod
     def cancel(self, run: Run, force: bool) -> None:
         """Hasten the end of a run that has its cancel marker."""
+
+    # The rest is for a back end whose nodes do not see the store.
+
+    def take_claim(self, run: Run) -> dict[str, Any]:
+        """Claim the first attempt for nobody. Returns the claim that stands: a supervisor's has a `receipt`."""
+        run.attempt(1).publish("claim", {})
+        return run.attempt(1).read("claim") or {}
+
+    def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
+        return logs.read(attempt.log, offset, limit)
+
+    def gather_outputs(self, run: Run) -> None:
+        """Bring the run's outputs into its JOB_DIR on this host."""
+        return
+
+    def discard(self, run: Run) -> None:
+        """Delete what is kept of an ended run outside the store."""
+        return

@@ -31,7 +31,7 @@ class Host(Backend):
         return "host-" + re.sub(r"[^A-Za-z0-9_.~-]", lambda odd: f"%{ord(odd[0]):02X}", host)
 
     def request(self, run: Run) -> dict[str, Any]:
-        return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"]["run"]}
+        return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"].get("run")}
 
     def submit(self, run: Run) -> dict[str, Any]:
         intent, gang = run.intent, run.intent["gang"]

@@ -25,10 +25,16 @@ class Unreachable(JobError):
     """A host, a scheduler or a record gave no usable answer, so the job's state is unknown."""
 
 
+class Unavailable(Unreachable):
+    """Surely nothing was accepted, so another target may have the job."""
+
+    kind = "unavailable"
+
+
 class GaveUp(JobError):
     kind = "timeout"
 
 
 def error_of_kind(kind: str, message: str) -> JobError:
-    classes = {each.kind: each for each in (InvalidJob, NoSuchJob, Conflict, Unreachable, GaveUp)}
+    classes = {each.kind: each for each in (InvalidJob, NoSuchJob, Conflict, Unreachable, Unavailable, GaveUp)}
     return classes[kind](message)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .blocks import BLOCKS, programs_of
 from .kinds import (
     DURATION,
     FLAG,
     SIZE,
+    TARGET_PATH,
     TEXT,
     Field,
     FieldError,
@@ -21,7 +23,6 @@ from .kinds import (
     text,
     whole_number,
 )
-from .slurm_block import SLURM_BLOCK
 from .units import seconds
 
 _GIVEN_VARIABLES = frozenset(
@@ -29,7 +30,6 @@ _GIVEN_VARIABLES = frozenset(
     | {"JOB_NAME", "JOB_ATTEMPT", "JOB_HOSTFILE", "JOB_DONE_FILE", "JOB_DIR", "JOB_TIME_SEC", "JOBYARD_RUN"}
 )
 _IDENTIFIER = matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: use letters, digits and _")
-_TARGET_PATH = matching(r"[/~].*", "a path on the target: begin it with / or ~")
 _SIGNALS = one_of("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "ALRM", "XCPU", "URG")
 
 
@@ -47,12 +47,13 @@ def _command(value: Any) -> str | list[str]:
     return command
 
 
-def _target(value: Any) -> str:
-    if isinstance(value, (list, tuple)):
-        if len(value) != 1:
-            raise ValueError("a fall-back list is not supported. Name one host or group.")
-        return text(value[0])
-    return text(value)
+def _target(value: Any) -> str | list[str]:
+    if not isinstance(value, (list, tuple)):
+        return text(value)
+    targets: list[str] = list(dict.fromkeys(list_of(TEXT).check(value)))
+    if not targets or "" in targets:
+        raise ValueError("is empty. Name a host or group, or list several in the order to try them.")
+    return targets if len(targets) > 1 else targets[0]
 
 
 def _nodes(value: Any) -> int | str:
@@ -89,7 +90,8 @@ FIELDS: dict[str, Field] = {
     "name": Field(NAME, "The job's identity on its target.", required=True),
     "target": Field(
         Kind(_target, "raw"),
-        "The inventory host or group to run on. In a play it defaults to the play's hosts.",
+        "The inventory host or group to run on. In a play it defaults to the play's hosts. In a job file, a list is a "
+        "fall-back order.",
         housing=True,
     ),
     "run": Field(
@@ -102,7 +104,7 @@ FIELDS: dict[str, Field] = {
         "A folder on the controller, frozen at submit and copied into E(JOB_DIR). Files that git ignores stay out.",
     ),
     "include": Field(GLOBS, "Globs under O(workdir) that are shipped although git ignores them."),
-    "chdir": Field(_TARGET_PATH, "An existing folder on the target to start in, instead of E(JOB_DIR)."),
+    "chdir": Field(TARGET_PATH, "An existing folder on the target to start in, instead of E(JOB_DIR)."),
     "env": Field(VARIABLES, "Environment variables. Their values are never expanded."),
     "secrets": Field(
         list_of(_VARIABLE),
@@ -110,7 +112,7 @@ FIELDS: dict[str, Field] = {
         "controller's environment.",
     ),
     "pin": Field(
-        mapping_of(_VARIABLE, _TARGET_PATH),
+        mapping_of(_VARIABLE, TARGET_PATH),
         "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used.",
     ),
     "resume": Field(FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, housing=True),
@@ -166,12 +168,7 @@ FIELDS: dict[str, Field] = {
         "Bash that runs around a submit.",
         housing=True,
     ),
-    "slurm": Field(
-        SLURM_BLOCK,
-        "C(script) is a batch script on the controller, which takes the place of O(run), and C(args) is a list of its "
-        "arguments. Any other key is a long option of sbatch, with C(_) or C(-) alike. Only Slurm reads the block.",
-        housing=True,
-    ),
+    **{name: Field(each.kind, each.doc, housing=True) for name, each in BLOCKS.items()},
 }
 
 
@@ -180,12 +177,15 @@ def parse(given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise FieldError('a job is a mapping, with at least "name" and "run".')
     spec: dict[str, Any] = block(**FIELDS).check(given)
-    if "script" in spec.get("slurm", {}):
-        for key in ("run", "framework", "procs"):
-            if spec.get(key, FIELDS[key].default) != FIELDS[key].default:
-                raise FieldError("does not go with slurm.script, which starts its processes itself.", (key,))
-    elif "run" not in spec:
+    programs = programs_of(spec)
+    named = [*programs, *["run"] * ("run" in spec)]
+    if not named:
         raise FieldError("is required.", ("run",))
+    if named[1:]:
+        raise FieldError(f"does not go with {named[0]}. A job has one program.", tuple(named[1].split(".")))
+    for program in programs.values():
+        if program.check_program:
+            program.check_program(spec)
     if spec.get("include") and "workdir" not in spec:
         raise FieldError("needs workdir, the folder that it is relative to.", ("include",))
     if "checkpoint" in spec:

@@ -7,8 +7,8 @@ import hashlib
 import json
 from typing import Any
 
+from .blocks import BLOCKS
 from .fields import FIELDS
-from .slurm_block import COMPUTING
 
 # The snapshot's digest stands for these, so that a project can move to another folder or controller.
 _SHIPPING = ("workdir", "include")
@@ -23,9 +23,13 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     }
     if computed.get("nodes") == 1 and "_script" not in spec:
         del computed["nodes"]
-    computed.update({f"slurm.{key}": value for key, value in spec.get("slurm", {}).items() if key in COMPUTING})
-    if "_script" in spec:
-        computed["slurm.script"] = hashlib.sha256(spec["_script"].encode(errors="surrogateescape")).hexdigest()[:32]
+    for name, block in BLOCKS.items():
+        computed.update({f"{name}.{key}": value for key, value in spec.get(name, {}).items() if key in block.computing})
+    for field, text in {
+        **spec.get("_files", {}),
+        **({"slurm.script": spec["_script"]} if "_script" in spec else {}),
+    }.items():
+        computed[field] = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
     if snapshot:
         computed["files in workdir"] = snapshot
     return computed

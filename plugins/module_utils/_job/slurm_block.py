@@ -66,5 +66,11 @@ def _block(given: Any) -> dict[str, Any]:
     return block
 
 
+def check_script(spec: dict[str, Any]) -> None:
+    for key in ("framework", "procs"):
+        if spec.get(key, 1) != 1:
+            raise FieldError("does not go with slurm.script, which starts its processes itself.", (key,))
+
+
 SLURM_DEFAULTS = Kind(_options, "dict")
 SLURM_BLOCK = Kind(_block, "dict")

@@ -118,6 +118,10 @@ class Run:
             if name == "secrets.json" or name.startswith("gang-key-"):
                 (self.path / name).unlink(missing_ok=True)
 
+    def cause_file(self, attempt: int) -> Path:
+        """Where a program's wrapper leaves the reason and message that an exit code cannot carry."""
+        return self.path / f"cause-{attempt}.json"
+
     def note_waiting(self, message: str) -> None:
         files.replace(self.path / "waiting.json", {"message": message})
 

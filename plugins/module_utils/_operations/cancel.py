@@ -23,11 +23,11 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], forc
         run.publish("cancel", outcome)
     patience = 0.0
     for run in reversed(active):
-        with contextlib.suppress(files.UnreadableRecord):
+        with contextlib.suppress(Unreachable):
             timeouts = run.intent["site"]["timeouts"]
             patience = max(patience, timeouts["stop"] + (_FORCED_PATIENCE if force else timeouts["silence"] + 30))
             backend.cancel(run, force=False)
-            forestall(run, outcome)
+            forestall(backend, run, outcome)
     deadline = time.monotonic() + patience
     while active and time.monotonic() < deadline:
         time.sleep(0.05)

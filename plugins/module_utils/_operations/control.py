@@ -47,6 +47,9 @@ def remove(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             raise Conflict(f"{job.name} is {record['state']} (run {record['run_number']}). Cancel it first.")
     if not request["check"]:
         intents = _readable_intents(runs)
+        for run in runs:
+            with contextlib.suppress(files.UnreadableRecord):
+                backend.discard(run)
         if request["purge"]:
             for folder in {_folder_of_job_dirs(intent) for intent in intents}:
                 _remove_tree(folder)

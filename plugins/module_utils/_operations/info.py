@@ -34,7 +34,10 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     job, records = known_job(backend, store, request)
     record = chosen_record(records, request.get("run"))
     ahead = [each for each in records[:-1] if each["state"] not in states.FINAL and not request.get("run")]
-    reply = {"record": record, "ahead": ahead, "run_path": str(job.run(record["run_number"]).path)}
+    run = job.run(record["run_number"])
+    reply = {"record": record, "ahead": ahead, "run_path": str(run.path)}
+    if record["key"]:  # Its intent can be read.
+        reply.update(launch=run.intent["launch"], listed=run.intent["spec"].get("target"))
     if "runtime" in request:
         reply["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
     return reply
@@ -51,10 +54,12 @@ def all_jobs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[st
 
 def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     reply = one_job(backend, store, request)
-    intent = store.job(request["place"], request["name"]).run(reply["record"]["run_number"]).intent
+    run = store.job(request["place"], request["name"]).run(reply["record"]["run_number"])
+    intent = run.intent
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
+    backend.gather_outputs(run)
     root = job_dir.starting_folder(intent).resolve()
     found, skipped = [], []
     for name in globs.matching(root, patterns) if root.is_dir() else []:

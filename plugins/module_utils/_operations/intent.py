@@ -23,6 +23,7 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
         **{key: request[key] for key in ("target", "backend", "spec", "snapshot", "nodes", "gang")},
         "name": job.name,
         "key": os.urandom(16).hex(),
+        "launch": request.get("launch"),
         "fingerprint": own,
         "submitted_at": files.now(),
         "dir": job.run(sharing[-1]["run_number"]).intent["dir"]

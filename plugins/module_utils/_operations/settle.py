@@ -47,14 +47,15 @@ def is_being_submitted(run: Run) -> bool:
     return time.time() - (run.path / "intent.json").stat().st_mtime < _SUBMIT_PATIENCE if alive is None else alive
 
 
-def forestall(run: Run, outcome: dict[str, Any]) -> bool:
-    """End a run by taking its first claim, after which nothing of it can start. False if a supervisor was first."""
-    attempt = run.attempt(1)
-    attempt.publish("claim", {})
-    if "receipt" in (attempt.read("claim") or {}):
-        return False
-    run.finish(outcome)
-    return True
+def forestall(backend: Backend, run: Run, outcome: dict[str, Any]) -> dict[str, Any] | None:
+    """End a run by taking its first claim, after which nothing of it can start.
+
+    If a supervisor was first, the run goes on, and its receipt is returned.
+    """
+    receipt: dict[str, Any] | None = backend.take_claim(run).get("receipt")
+    if not receipt:
+        run.finish(outcome)
+    return receipt
 
 
 def _has_receipt(backend: Backend, run: Run) -> bool:
@@ -63,10 +64,11 @@ def _has_receipt(backend: Backend, run: Run) -> bool:
         return False
     claim = run.attempt(1).read("claim") or {}
     if run.intent and not run.read("receipt"):
-        receipt = claim.get("receipt") or backend.find(run)
-        if not receipt and forestall(run, states.failed("lost", "the submit was interrupted, and nothing ran")):
+        interrupted = states.failed("lost", "the submit was interrupted, and nothing ran")
+        receipt = claim.get("receipt") or backend.find(run) or forestall(backend, run, interrupted)
+        if not receipt:
             return False
-        run.publish("receipt", receipt or (run.attempt(1).read("claim") or {})["receipt"])
+        run.publish("receipt", receipt)
     return True
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._job import job_dir, states
-from .._job.errors import Conflict, JobError, Unreachable
+from .._job.errors import Conflict, JobError, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
 from .._job.repeat import decide
@@ -19,6 +19,8 @@ from .hooks import run_hook
 from .settle import forestall, history, is_being_submitted
 
 _RIVAL_PATIENCE = 600
+# How long a submit that has moved on to the next target may take to show there.
+_PASSING_PATIENCE = 120
 
 
 def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
@@ -43,13 +45,15 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             return {**reply, **_ticket(job.run(record["run_number"]), record, records, request)}
         if not request["may_start"]:
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
+        if request.get("may_pass_on"):
+            _follow_rival(job, request["seen_launches"])
         run = intent.draft(job, request, records)
         run.intent.update(backend.plan(run))
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             return {**reply, "record": {**record, "changed": True, "request": backend.request(run)}}
         payload.install_snapshot(store, request["snapshot"], request.get("archive"))
-        if _wins(run):
+        if _wins(backend, run):
             warning = _carry_out(backend, run, request, replace=action == "replace")
             return {**reply, **_ticket(run, {**record_of(run), "changed": True}, records, request), "warning": warning}
 
@@ -99,6 +103,15 @@ def _last_number(job: Job) -> int:
         time.sleep(0.1)
 
 
+def _follow_rival(job: Job, seen_launches: list[str]) -> None:
+    """A scheduler may come back just after a rival has given up on it. Both must go on, to meet at the next target."""
+    for run in job.runs()[-1:]:
+        outcome = run.read("outcome") or {}
+        is_unseen = outcome.get("passed_on") and run.intent["launch"] not in seen_launches
+        if is_unseen and time.time() - (run.path / "outcome.json").stat().st_mtime < _PASSING_PATIENCE:
+            raise Unavailable(f"A moment ago, another submit moved on to the next target: {outcome['message']}")
+
+
 def _described(run: Run) -> str:
     try:
         return describe(run.intent["spec"], run.intent["snapshot"])
@@ -106,11 +119,11 @@ def _described(run: Run) -> str:
         return ""
 
 
-def _wins(run: Run) -> bool:
+def _wins(backend: Backend, run: Run) -> bool:
     if not run.publish("intent", run.intent):
         return False
     if run.number <= run.job.removed_up_to():  # The number came, went and was removed while we looked away.
-        forestall(run, states.withdrawn("its number had been used"))
+        forestall(backend, run, states.withdrawn("its number had been used"))
         return False
     return True
 
@@ -128,7 +141,7 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
             earlier = [other for other in run.job.runs() if other.number < run.number]
             cancel_runs(backend, earlier, states.cancelled(f"replaced by run {run.number}"))
     except (JobError, OSError) as error:
-        forestall(run, states.withdrawn(str(error)))
+        forestall(backend, run, states.withdrawn(str(error)))
         raise
     receipt = _send(backend, run, request)
     return run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
@@ -142,9 +155,11 @@ def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]
         receipt = backend.submit(run)
     except JobError as error:
         # Taking the claim settles even an unclear submit: whatever the scheduler still starts will exit at once.
-        if forestall(run, states.withdrawn(str(error))):
+        passed_on = {"passed_on": True} if isinstance(error, Unavailable) and request.get("may_pass_on") else {}
+        late = forestall(backend, run, {**states.withdrawn(str(error)), **passed_on})
+        if not late:
             raise
-        receipt = (run.attempt(1).read("claim") or {})["receipt"]
+        receipt = late
     run.publish("receipt", receipt)
     return receipt
 

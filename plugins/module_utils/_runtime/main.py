@@ -6,6 +6,8 @@ import json
 import sys
 
 REPLY_PREFIX = "jobyard-reply "
+# The others need Ansible's module_utils, so they are followed by module calls.
+FOLLOWED_HERE = ("host", "slurm")
 
 
 def main() -> None:
@@ -22,6 +24,10 @@ def main() -> None:
         from .slurm_allocation import follow, warn_here
 
         follow(*arguments) if command == "slurm-follow" else warn_here(*arguments)
+    elif command == "dml":
+        from . import dml
+
+        dml.run(*arguments)
     else:
         from .reading import COMMANDS
 

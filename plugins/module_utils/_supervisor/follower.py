@@ -45,13 +45,15 @@ class Follower:
     def _connect(self, deadline: float) -> None:
         if self._result:
             return
-        address = self._seat.addresses[0], self._seat.leader_port
+        address = self._seat.leader_address, self._seat.leader_port
         try:
             connection = socket.create_connection(address, timeout=3)
         except OSError as error:
             # The leader listens before any follower starts, so a refusal means that it has gone.
             if isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
-                self._abandon(f"cannot reach {self._seat.hosts[0]} at {address[0]} port {address[1]}: {error}", False)
+                self._abandon(
+                    f"cannot reach {self._seat.leader_host} at {address[0]} port {address[1]}: {error}", False
+                )
             else:
                 self._loop.after(1, self._connect, deadline)
             return
@@ -65,13 +67,15 @@ class Follower:
         assert self._channel is not None
         if message["type"] == "challenge" and self._keys:
             hello = {"node": self._seat.node, "nonce": self._nonce, "rank_ports": self._node.reserve_rank_ports()}
+            if self._seat.node == 0:
+                hello["master_port"] = self._node.reserve_port()
             self._channel.send({"type": "hello", "proof": proof(self._keys[0], "follower", message["nonce"]), **hello})
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
             self._is_admitted = True
             self._channel.on_message = self._obey
             self._channel.keep_alive(self._timeouts["silence"])
         else:
-            self._abandon(f"the port on {self._seat.hosts[0]} belongs to another program", False)
+            self._abandon(f"the port on {self._seat.leader_host} belongs to another program", False)
 
     def _obey(self, order: dict[str, Any]) -> None:
         if order["type"] == "result":
@@ -106,10 +110,10 @@ class Follower:
 
     def _lose(self, was_silent: bool) -> None:
         how = f"was silent for {self._timeouts['silence']}s" if was_silent else "has gone"
-        self._abandon(f"the leader on {self._seat.hosts[0]} {how}", None if self._is_admitted else False)
+        self._abandon(f"the leader on {self._seat.leader_host} {how}", None if self._is_admitted else False)
 
     def _abandon(self, message: str, again: bool | None) -> None:
-        self._conclude(states.failed("lost", message, failed_host=self._seat.hosts[0]), again)
+        self._conclude(states.failed("lost", message, failed_host=self._seat.leader_host), again)
 
     def _conclude(self, outcome: dict[str, Any], again: bool | None) -> None:
         self._result = self._result or (outcome, again)

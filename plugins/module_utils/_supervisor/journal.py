@@ -12,14 +12,14 @@ _TAIL_LINES = 10
 
 
 class Journal:
-    def __init__(self, path: Path, mirrors: bool) -> None:
+    def __init__(self, path: Path, mirrors: bool = False) -> None:
         self._mirrors = mirrors
         self.problem: str | None = None
         self._fd = files.open_private(str(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._tails: dict[str, bytes] = {}
         self._latest_source = ""
 
-    def add(self, source: str, output: bytes, is_stderr: bool) -> None:
+    def add(self, source: str, output: bytes, is_stderr: bool = False) -> None:
         self._tails[source] = (self._tails.get(source, b"") + output)[-_TAIL_BYTES:]
         self._latest_source = source
         self._write(self._fd, logs.encode(source, output))

@@ -32,10 +32,12 @@ class Leader:
         self._loop.on_signal(signal.SIGTERM, self._terminated)
         self._journal = Journal(attempt.log, seat.mirrors_log)
         self._verdict = Verdict(seat.members, self._spec["procs"], is_script=bool(seat.script))
-        self._node = Node(self._loop, run, seat, partial(self._loop.after, 0, self._hear, 0))
+        self._node = None if seat.master else Node(self._loop, run, seat, partial(self._loop.after, 0, self._hear, 0))
         self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
         self._followers: dict[int, Channel] = {}
-        self._rank_ports = {0: self._node.reserve_rank_ports()}  # By node, of those that have arrived.
+        # By node, of those that have arrived.
+        self._rank_ports = {0: self._node.reserve_rank_ports()} if self._node else {}
+        self._master_port = 0
         self._ready: set[int] = set()
         self._stopped: set[int] = set()
         self._cpu_seconds: list[float] = []
@@ -49,7 +51,7 @@ class Leader:
         self._loop.every(0.25, self._check_cancel)
         self._check_cancel()
         self._arrived()
-        self._loop.run_until(lambda: self._stopped == set(self._rank_ports))
+        self._loop.run_until(lambda: self._verdict.is_decided and self._stopped == set(self._rank_ports))
         outcome = self._run.overruled(self._outcome())
         again = self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
         for channel in self._followers.values():
@@ -80,7 +82,8 @@ class Leader:
         order = {"type": kind, **details}
         for channel in self._followers.values():
             channel.send(order)
-        self._loop.after(0, self._node.obey, order)
+        if self._node:
+            self._loop.after(0, self._node.obey, order)
 
     def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
         node = hello["node"]
@@ -89,6 +92,7 @@ class Leader:
             return
         self._followers[node] = channel
         self._rank_ports[node] = hello["rank_ports"]
+        self._master_port = hello.get("master_port", self._master_port)
         channel.on_message = partial(self._hear, node)
         channel.on_loss = partial(self._lose, node)
         channel.keep_alive(self._timeouts["silence"])
@@ -107,9 +111,8 @@ class Leader:
         self._is_prepared = True
         self._run.note_waiting("setting up")
         rank_ports = [port for node in sorted(self._rank_ports) for port in self._rank_ports[node]]
-        self._order(
-            "prepare", attempt=self._attempt.number, master_port=self._node.reserve_port(), rank_ports=rank_ports
-        )
+        master_port = self._node.reserve_port() if self._node else self._master_port
+        self._order("prepare", attempt=self._attempt.number, master_port=master_port, rank_ports=rank_ports)
 
     def _give_up_on(self, missing: list[str]) -> None:
         if len(missing) == len(self._seat.members) - len(self._rank_ports):  # Nobody has come since.
@@ -126,7 +129,7 @@ class Leader:
             if len(self._ready) == len(self._seat.members) and not self._verdict.is_decided:
                 self._go()
         elif kind == "exited":
-            self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"])
+            self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
             self._stop_if_decided()
         elif kind == "setup_failed" and not self._verdict.is_decided:
             self._failed_source = f"setup{node}"
@@ -167,7 +170,8 @@ class Leader:
             self._end(states.cancelled())
 
     def _terminated(self) -> None:
-        self._hear(0, {"type": "terminated"})
+        host = self._seat.leader_host
+        self._end(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
 
     def _lose(self, node: int, was_silent: bool) -> None:
         if node in self._stopped:

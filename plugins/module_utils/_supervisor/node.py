@@ -14,8 +14,9 @@ from typing import Any
 from .._job import files, processes
 from .._job.errors import JobError
 from .._job.job_dir import fill, starting_folder
+from .._job.logs import Masker
 from .._job.store import Run
-from .._programs import shell, variables
+from .._programs import command, shell, variables
 from . import tree
 from .loop import Loop
 from .output import Output, Pipe
@@ -35,6 +36,7 @@ class Node:
         self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
         self._reserved: list[socket.socket] = []
         self._done_file = ""
+        self._attempt_number = 0
         self._cpu_before = 0.0
         self._oom_kills = tree.oom_kills()
         self._is_stopping = False
@@ -103,6 +105,7 @@ class Node:
         with files.draft_beside(hostfile) as draft:
             draft.write_text("".join(f"{address}\n" for address in addresses))
             draft.replace(hostfile)
+        self._attempt_number = attempt_number
         self._done_file = str(self._run.path / f"done-{attempt_number}")
         self._environment = variables.environment(
             {
@@ -149,7 +152,7 @@ class Node:
         for rank in range(self._seat.node * procs, (self._seat.node + 1) * procs):
             own = variables.of_rank(self._layout, rank, self._spec.get("framework"))
             environment = variables.environment(own, self._environment)
-            self._spawn(str(rank), shell.command(self._spec["run"]), environment, partial(self._rank_ended, rank))
+            self._spawn(str(rank), command.of_rank(self._run), environment, partial(self._rank_ended, rank))
 
     def _spawn(
         self,
@@ -194,9 +197,13 @@ class Node:
         self._report({"type": "log", "source": source, "is_stderr": is_stderr, "data": data.decode("latin-1")})
 
     def _rank_ended(self, rank: int, exit_code: int) -> None:
-        was_oom = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills
-        done = os.path.exists(self._done_file)
-        self._report({"type": "exited", "rank": rank, "exit_code": exit_code, "oom": was_oom, "done": done})
+        cause = files.read(self._run.whole.cause_file(self._attempt_number)) if exit_code else None
+        if cause:
+            shown = Masker(self._secrets.values()).feed(variables.as_bytes(cause["message"]), last=True)
+            cause["message"] = shown.decode(errors="replace")
+        report = {"type": "exited", "rank": rank, "exit_code": exit_code, "cause": cause}
+        report["oom"] = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills
+        self._report({**report, "done": os.path.exists(self._done_file)})
 
     def _reap(self) -> None:
         for pid, exit_code in tree.reap():

@@ -20,6 +20,7 @@ class Seat(NamedTuple):
     addresses: list[str]
     listener: socket.socket | None = None  # The leader's, in a gang of several.
     leader_port: int = 0
+    master: str | None = None  # The address of a leader that has no ranks of its own. Node 0 then follows too.
     fills_job_dir: bool = True
     deadline: float | None = None  # When the scheduler's own limit comes, on the monotonic clock.
     mirrors_log: bool = False  # Copy stdout to file descriptor 1, and a script's own stderr to 3.
@@ -31,3 +32,11 @@ class Seat(NamedTuple):
     def members(self) -> list[str]:
         """The hosts that have a supervisor."""
         return self.hosts[:1] if self.script else self.hosts
+
+    @property
+    def leader_address(self) -> str:
+        return self.master or self.addresses[0]
+
+    @property
+    def leader_host(self) -> str:
+        return self.master or self.hosts[0]

@@ -35,13 +35,14 @@ class Verdict:
     def reached_limit(self, limit: str) -> None:
         self.rule(self._unfinished or states.failed("timeout", f"reached its time limit of {limit}"))
 
-    def rank_exited(self, rank: int, exit_code: int, was_oom: bool) -> None:
+    def rank_exited(self, rank: int, exit_code: int, was_oom: bool, cause: dict[str, str] | None = None) -> None:
         if self.is_decided:
             return
         if exit_code == _UNFINISHED:
             self._unfinished = self._unfinished or self._blame(rank, exit_code, "timeout", ": unfinished")
         elif exit_code:
             failure = self._blame(rank, exit_code, *(("oom", ": out of memory") if was_oom else ("error", "")))
+            failure.update(cause or {})
             if self._unfinished or (self.was_warned and not self.is_done):
                 # The others may still be saving their state, and have until the limit.
                 self._late_failure = self._late_failure or failure

@@ -6,7 +6,7 @@ JOB = {"name": "train", "run": "true"}
 
 
 def test_defaults():
-    assert parse(JOB) == {**JOB, "resume": False, "nodes": 1, "procs": 1, "if_active": "attach"}
+    assert parse(JOB) == {**JOB, "resume": False, "procs": 1, "if_active": "attach"}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.blocks import BLOCKS
 from ansible_collections.jobyard.core.plugins.module_utils._job.fields import FIELDS, parse
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import describe, difference, fingerprint
 
@@ -41,7 +42,7 @@ def test_a_known_job_keeps_its_fingerprint():
 
 
 def test_every_field_is_listed_here():
-    assert {*COMPUTED, *LEFT_OUT} == set(FIELDS)
+    assert {*COMPUTED, *LEFT_OUT} == set(FIELDS) - set(BLOCKS)
 
 
 @pytest.mark.parametrize("key", COMPUTED)

@@ -1,0 +1,70 @@
+"""The blocks of a job: those that one back end reads, and those that name a program in place of `run`."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NamedTuple
+
+from . import slurm_block
+from .dml_block import DML_BLOCK, DML_DEFAULTS, check_dml
+from .errors import InvalidJob
+from .kinds import Kind
+from .yarn_block import YARN_BLOCK
+
+
+class Block(NamedTuple):
+    kind: Kind
+    defaults: Kind  # Of the inventory's jobyard_BLOCK.
+    doc: str
+    backend: str | None = None  # The only one that reads it.
+    program: str | None = None  # The key that takes the place of `run`, or "" if the block itself does.
+    check_program: Callable[[dict[str, Any]], None] | None = None  # Sees the whole job.
+    computing: tuple[str, ...] = ()  # The keys that are in the fingerprint as they were typed.
+    files: tuple[str, ...] = ()  # The keys that name a text file on the controller.
+
+
+BLOCKS = {
+    "slurm": Block(
+        slurm_block.SLURM_BLOCK,
+        slurm_block.SLURM_DEFAULTS,
+        "C(script) is a batch script on the controller, which takes the place of O(run), and C(args) is a list of its "
+        "arguments. Any other key is a long option of sbatch, with C(_) or C(-) alike. Only Slurm reads the block.",
+        backend="slurm",
+        program="script",
+        check_program=slurm_block.check_script,
+        computing=slurm_block.COMPUTING,
+    ),
+    "yarn": Block(
+        YARN_BLOCK, YARN_BLOCK, "The Hadoop cluster, over C(jobyard_yarn). Only YARN reads the block.", backend="yarn"
+    ),
+    "dml": Block(
+        DML_BLOCK,
+        DML_DEFAULTS,
+        "A script for Apache SystemDS, which takes the place of O(run).",
+        program="",
+        check_program=check_dml,
+        computing=("args",),
+        files=("script", "config"),
+    ),
+}
+
+
+def programs_of(spec: dict[str, Any]) -> dict[str, Block]:
+    """The blocks that name a program, by the field that does so."""
+    return {
+        f"{name}.{block.program}".rstrip("."): block
+        for name, block in BLOCKS.items()
+        if name in spec and block.program is not None and (not block.program or block.program in spec[name])
+    }
+
+
+def for_backend(spec: dict[str, Any], backend: str) -> dict[str, Any]:
+    """Drop the blocks of other back ends, so that one file can serve several targets."""
+    for field, block in programs_of(spec).items():
+        if block.backend not in (None, backend):
+            raise InvalidJob(f"{field}: this needs a target with jobyard_backend: {block.backend}, not {backend}.")
+    return {key: value for key, value in spec.items() if key not in BLOCKS or BLOCKS[key].backend in (None, backend)}
+
+
+def settings_of(intent: dict[str, Any], name: str) -> dict[str, Any]:
+    """A job's block over the inventory's defaults for it."""
+    return {**intent["site"][name], **intent["spec"].get(name, {})}

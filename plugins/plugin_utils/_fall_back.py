@@ -1,0 +1,63 @@
+"""A list of targets: the job goes to the first that takes it, and stays where it has run."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from ..module_utils._job.errors import JobError, Unavailable
+from ._job_file import Job
+from ._launch import Launch, Leg
+from ._log_text import harmless
+from ._play import BYSTANDER, Play
+from ._remote import Remote
+from ._report import Report
+from ._survey import Survey
+
+
+class FallBack:
+    """Each host belongs to one target. Its fork waits until the targets before that one have passed the job on."""
+
+    def __init__(self, remote: Remote, play: Play, report: Report, job: Job, survey: Survey) -> None:
+        self._play = play
+        self._report = report
+        self._survey = survey
+        self._launch = partial(Launch, remote, play, report, job)
+        seen = tuple(sighting.launch for sighting in survey.sightings if sighting.launch)
+        pools = {target: play.pool(target) for target in job["spec"]["target"]}
+        self._legs = [Leg(target, pool, survey.narrowed(pool), True, seen) for target, pool in pools.items()]
+
+    def run(self, again: bool, wait: bool) -> dict[str, Any]:
+        *earlier, last = self._open_legs(again)
+        for leg, following in zip(earlier, [*earlier[1:], last], strict=False):
+            if self._play.me in leg.pool:
+                return self._try(leg, following, again, wait)
+            if not self._has_passed_on(leg):
+                return dict(BYSTANDER)
+        return self._launch(last._replace(may_pass_on=False)).run(again, wait)
+
+    def _open_legs(self, again: bool) -> list[Leg]:
+        for leg in self._legs:
+            self._survey.narrowed(leg.pool).answering()  # The job may be running on one that is silent.
+        latest_first = sorted(self._survey.sightings, key=lambda sighting: -sighting.number)
+        same = [sighting for sighting in latest_first if self._launch(self._legs[0]).is_same_job(sighting)][:1]
+        binding = [sighting for sighting in latest_first if sighting.state is None]
+        binding += [sighting for sighting in same if not (again and sighting.state == "succeeded")]
+        return [leg for leg in self._legs if binding[0].host in leg.pool] if binding else self._legs
+
+    def _try(self, leg: Leg, following: Leg, again: bool, wait: bool) -> dict[str, Any]:
+        try:
+            return self._launch(leg).run(again, wait)
+        except Unavailable as error:
+            if not self._has_passed_on(leg):
+                raise
+            warning = harmless(f"{leg.target} took nothing, so the job goes to {following.target}. {error}")
+            self._play.notes.once(f"warning {leg.target}", lambda: self._report.warning(warning))
+            return dict(BYSTANDER)
+
+    def _has_passed_on(self, leg: Leg) -> bool:
+        try:
+            self._play.notes.wait(leg.ticket_note, leg.pool[0])
+        except JobError as error:  # The target's own fork reports it.
+            return isinstance(error, Unavailable)
+        return False
