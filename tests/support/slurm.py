@@ -10,6 +10,8 @@ from .waiting import eventually
 PREEMPTION = """
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
+PartitionName=gentle Nodes=ALL GraceTime=600
+PartitionName=again Nodes=ALL PreemptMode=REQUEUE
 PartitionName=urgent Nodes=ALL PriorityTier=9
 """
 

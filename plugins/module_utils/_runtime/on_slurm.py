@@ -14,7 +14,7 @@ from typing import Any
 from .._backends.slurm import endings
 from .._backends.slurm.backend import Slurm
 from .._backends.slurm.batch import Batch
-from .._backends.slurm.chain import Chain, budgeted
+from .._backends.slurm.chain import Chain, budgeted, with_forgotten
 from .._backends.slurm.commands import Commands, Silence
 from .._backends.slurm.options import minutes
 from .._backends.slurm.queue import SlurmJob, squeue
@@ -48,6 +48,7 @@ class _BatchJob:
         self._began = time.monotonic()
         self._spec = run.intent["spec"]
         self._commands = Commands(run.intent["site"], self._spec.get("secrets", ()))
+        self._commands.environment.pop("SBATCH_CLUSTERS", None)  # A dependency means nothing on another cluster.
         self._slurm = Slurm(run.intent["site"])
         self._batch = Batch(run)
         self._number = os.environ["SLURM_JOB_ID" if run.task is None else "SLURM_ARRAY_JOB_ID"]
@@ -80,12 +81,15 @@ class _BatchJob:
     def _claim(self) -> Attempt | None:
         """Slurm may start an id again, and a submit may be accepted late, so nothing is taken for granted."""
         run = self._run
-        receipt = {"native_id": self._number, "cluster": None}
+        is_remote = "clusters" in self._batch.options or "SBATCH_CLUSTERS" in os.environ
+        receipt = {"native_id": self._number, "cluster": os.environ["SLURM_CLUSTER_NAME"] if is_remote else None}
         while not run.has("outcome") and not run.whole.has("outcome") and not self._keeper.was_terminated:
             try:
                 chain = Chain(run, self._commands)
-                if chain.is_in_attempt and not chain.close_attempt(squeue(self._commands, None), is_fresh=True):
-                    return None
+                if chain.is_in_attempt:
+                    listing = with_forgotten(squeue(self._commands, None), [chain], self._commands)
+                    if not chain.close_attempt(listing, is_fresh=True):
+                        return None
                 outcome = chain.outcome_by_files()
                 if outcome:
                     run.finish(outcome)
@@ -168,7 +172,8 @@ class _BatchJob:
         if outcome.get("reason") == "lost" and not attempt.has("start"):
             outcome["message"] += self._run.last_words()
         # Slurm signals the ranks itself, so how they exited says nothing about why, and even 0 is no success.
-        interruption = attempt.read("interruption") or self._interruption(self._myself())
+        is_suspect = self._was_signalled or outcome.get("reason") == "lost" or (outcome.get("exit_code") or 0) > 128
+        interruption = attempt.read("interruption") or self._interruption(self._myself(is_patient=is_suspect))
         if interruption and not (interruption.get("reason") == outcome.get("reason") == "timeout"):
             outcome = {"usage": outcome.get("usage"), "log_tail": outcome.get("log_tail", []), **interruption}
         return budgeted(self._run, outcome)
@@ -179,20 +184,20 @@ class _BatchJob:
         if number == signal.SIGTERM:
             # Slurm's KILL may come before the ranks have stopped, and it soon forgets why it sent it.
             self._was_signalled = True
-            job = self._myself()
+            job = self._myself(is_patient=True)
             interruption = self._interruption(job)
             if interruption:
                 attempt.publish("interruption", interruption)
-            is_only_a_warning = job and not interruption and "signal" in self._batch.options
+            is_only_a_warning = job and job.state == "RUNNING" and (interruption or "signal" in self._batch.options)
             if not is_only_a_warning or tree.is_empty():
                 self._keeper.terminate()
                 return
         self._keeper.pass_on(number)
 
-    def _myself(self) -> SlurmJob | None:
+    def _myself(self, is_patient: bool = False) -> SlurmJob | None:
         """An outcome must not wait long for a slurmctld that is down, but a cancel must not pass for a loss."""
         try:
-            return squeue(self._commands, None, self._id, patience=20 if self._was_signalled else 1).get(self._id)
+            return squeue(self._commands, None, self._id, patience=20 if is_patient else 1).get(self._id)
         except Silence:
             return None
 

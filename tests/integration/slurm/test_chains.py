@@ -9,6 +9,7 @@ from support.waiting import eventually
 
 NOTE_ATTEMPT = 'echo $JOB_ATTEMPT >> "$MARKS/ran"'
 HANGS_ONCE = f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || sleep 600"
+SUBMITS_ONCE = 'mkdir "$MARKS/submitted" && exec $REAL "$@"; echo "sbatch: error: not from here" >&2; exit 1'
 
 
 def alone(label, body):
@@ -85,6 +86,30 @@ def test_preemption_is_retried_as_lost(login, slurm, budget, state, ran):
     assert (record["state"], record["attempts"][0]["message"], login.marked("ran")) == (state, "it was preempted", ran)
 
 
+def test_a_step_that_exits_cleanly_in_the_grace_time_of_a_preemption_is_no_success(login, slurm):
+    run = f"srun bash -c 'trap \"exit 0\" TERM; {HANGS_ONCE} & wait'"
+    login.submit(run=run, retry={"lost": 1}, slurm={"partition": "gentle"})
+    login.await_marks("ran")
+    slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    record = await_outcome(login, slurm)
+    assert (record["state"], [each["message"] for each in record["attempts"]]) == (
+        "succeeded",
+        ["it was preempted", ""],
+    )
+
+
+def test_a_job_that_slurm_preempts_by_requeue_goes_on_under_its_id(login, slurm):
+    number = login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"partition": "again"})["native_id"]
+    eventually(lambda: login.marked("ran") and len(slurm.live(login.name)) == 2)
+    slurm.run("scancel", slurm.live(login.name)[1])
+    slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    eventually(lambda: login.stored().attempt(1).has("outcome"))
+    eventually(lambda: slurm.shown(number)["JobState"] == "PENDING")
+    slurm.hurry(number)
+    record = await_outcome(login, slurm)
+    assert (record["state"], [each["reason"] for each in record["attempts"]]) == ("succeeded", ["lost", None])
+
+
 def test_a_finished_job_that_is_requeued_by_hand_runs_nothing(login, slurm):
     number = login.run(run=NOTE_ATTEMPT)["native_id"]
     eventually(lambda: not slurm.live(login.name))
@@ -96,12 +121,18 @@ def test_a_finished_job_that_is_requeued_by_hand_runs_nothing(login, slurm):
 
 
 def test_where_nodes_may_not_submit_the_job_is_requeued(login, slurm, tmp_path):
-    refuses = 'mkdir "$MARKS/submitted" && exec $REAL "$@"; echo "sbatch: error: not from here" >&2; exit 1'
-    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", refuses)
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", SUBMITS_ONCE)
     number = login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || exit 75", retry={"timeout": 1})["native_id"]
     eventually(lambda: login.marked("ran") and slurm.jobs(login.name, "%T") == ["PENDING"])
     slurm.hurry(number)
     assert (await_outcome(login, slurm)["state"], login.marked("ran")) == ("succeeded", ["1", "2"])
+
+
+def test_where_nodes_may_neither_submit_nor_requeue_the_run_says_so(login, slurm, tmp_path):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", SUBMITS_ONCE)
+    record = login.run(run="exit 75", retry={"timeout": 1}, slurm={"requeue": False})
+    assert ending(record) == ("failed", "timeout", 75)
+    assert record["message"].endswith("no further attempt could be queued (sbatch: error: not from here)")
 
 
 def test_a_queue_survives_racing_submits_and_a_cancelled_middle_run(login, slurm):

@@ -89,6 +89,21 @@ def test_without_slurmctld_nothing_is_invented(login, slurm):
     assert login.run(run="true")["state"] == "succeeded"
 
 
+def test_a_cancel_needs_no_slurmctld(login, slurm):
+    login.submit(run=f"{ONCE}; sleep 600", retry={"lost": 1})
+    login.await_marks("ran")
+    with slurm.without_controller():
+        assert login.cancel()[0]["state"] == "cancelled"
+    eventually(lambda: not slurm.live(login.name))
+    assert len(login.marked("ran")) == 1
+
+
+def test_accounting_is_asked_once_for_all_the_tasks_that_have_left_the_queue(login, slurm, tmp_path):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sacct", 'echo >> "$MARKS/asked"; $REAL "$@"')
+    slurm.run("scancel", login.submit(run="true", slurm={"array": "0-49", "hold": True})["native_id"])
+    assert (login.record()["state"], len(login.marked("asked"))) == ("cancelled", 1)
+
+
 @pytest.mark.cluster(MIN_JOB_AGE="2")
 def test_outcomes_outlive_slurms_memory(login, slurm):
     login.variables["jobyard_timeouts"] = {"stop": "30s"}  # Slurm's KILL comes first, and takes the supervisor too.
@@ -124,6 +139,7 @@ def test_accounting_tells_what_the_queue_has_forgotten(login, slurm):
         slurm={"clusters": "jobyard"},
     )
     assert ending(done) == ("failed", "error", 4)
+    assert login.stored().attempt(1).read("claim")["receipt"] == login.stored().read("receipt")
     missed = login.submit(run="true", slurm={"hold": True, "deadline": "now+70", "time": "1"})["native_id"]
     slurm.run("scontrol", "update", f"JobId={missed}", "StartTime=now+30")
     slurm.run("scontrol", "release", missed)

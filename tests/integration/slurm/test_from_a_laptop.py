@@ -93,12 +93,15 @@ def test_a_wait_rides_out_a_stopped_slurmctld(user, slurm):
     listing = slurm.home("slurm") / ".jobyard/listings/slurm-jobyard/own/listing.json"
     with slurm.without_controller():
         assert user.record("status", "job.yml", exits=4)["state"] == "unknown"
+        latecomer = user.start("jobyard", "logs", "job.yml", "-f")
+        assert latecomer.stdout.readline() == "up\n"
         eventually(lambda: "silence" in listing.read_text())
         (user.marks / "stopped").touch()
         assert follower.stdout.readline() == "still here\n"
     (user.marks / "go").touch()
-    follower.communicate()
-    assert follower.returncode == 0
+    for process in (follower, latecomer):
+        process.communicate()
+        assert process.returncode == 0
 
 
 @pytest.mark.cluster

@@ -60,6 +60,8 @@ def test_the_warning_reaches_a_program_under_srun_and_kills_nothing_else(login):
         ({"resources": {"gpus": 9}}, "Requested node configuration is not available"),
         ({"slurm": {"partition": "short"}, "time": "1h"}, "can never start"),
         ({"slurm": {"partition": "short"}, "nodes": 2}, "can never start"),
+        ({"slurm": {"partition": "short", "dependency": "singleton"}, "time": "1h"}, "can never start"),
+        ({"slurm": {"array": "0-1001"}}, "Invalid job array specification"),
         ({"slurm": {"chdir": "/no/such/folder"}}, "is not a folder"),
     ],
 )
@@ -77,6 +79,34 @@ def test_a_pending_job_shows_its_reason_and_can_be_cancelled(login, slurm):
     assert login.record()["message"] == f"in Slurm's queue as job {number} (JobHeldUser)"
     assert login.cancel()[0]["state"] == "cancelled"
     assert slurm.jobs(login.name, "%T") == ["CANCELLED"]
+
+
+def test_a_job_whose_dependency_has_failed_is_not_waited_on(login, slurm):
+    other = slurm.run("sbatch", "--parsable", "--hold", "--wrap=false").strip()
+    login.submit(run="true", slurm={"dependency": f"afterok:{other}"})
+    slurm.run("scontrol", "release", other)
+    assert "its dependency can never be met" in login.wait()["message"]
+    assert slurm.live(login.name) == []
+
+
+def test_a_queued_job_that_is_over_the_partitions_limit_is_refused_at_once(login):
+    login.submit(run="true", slurm={"hold": True})
+    with pytest.raises(InvalidJob, match="can never start"):
+        login.submit(run="false", if_active="queue", time="1h", slurm={"partition": "short"})
+
+
+def test_a_gang_starts_where_sbatch_exports_nothing(login):
+    record = login.run(run='echo "$WORD"', env={"WORD": "a,b"}, nodes=2, slurm={"export": "NIL"})
+    assert (record["state"], login.output("1")) == ("succeeded", b"a,b\n")
+
+
+def test_scancel_of_a_gang_is_no_loss_although_slurm_is_slow_to_say_so(login, slurm, tmp_path):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "squeue", 'sleep 1.5; $REAL "$@"')
+    record = login.submit(run='echo >> "$MARKS/up"; sleep 600', nodes=2, retry={"lost": 3, "error": 3})
+    login.await_marks("up", 2)
+    slurm.run("scancel", record["native_id"])
+    eventually(lambda: not slurm.live(login.name))
+    assert (login.record()["state"], len(login.marked("up"))) == ("cancelled", 2)
 
 
 def test_scancel_of_a_job_that_exits_cleanly_on_term_is_no_success(login, slurm):

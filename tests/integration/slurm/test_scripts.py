@@ -103,3 +103,33 @@ srun bash -c 'trap "echo saved on $SLURMD_NODENAME; exit" USR1; while :; do slee
     scripted(login, script, time="60s", checkpoint={"before": "52s", "signal": "USR1"})
     assert login.wait()["reason"] == "timeout"
     assert sorted(login.output("script").splitlines()) == [b"saved on n1", b"saved on n2"]
+
+
+def test_a_log_of_a_fixed_name_keeps_every_attempt(login):
+    script = "#!/bin/sh\n#SBATCH -o train.log\necho $JOB_ATTEMPT\n[ $JOB_ATTEMPT = 2 ] || exit 75\n"
+    scripted(login, script, retry={"timeout": 1})
+    assert Path(login.wait()["job_dir"], "train.log").read_text() == "1\n2\n"
+
+
+def test_a_log_folder_may_be_named_after_the_job_id(login):
+    scripted(login, "#!/bin/sh\n#SBATCH -o logs/%j/out\necho hello\n")
+    record = login.wait()
+    assert Path(record["job_dir"], "logs", record["native_id"], "out").read_text() == "hello\n"
+
+
+def test_no_variable_outranks_the_job_where_the_script_agrees_with_it(login, slurm):
+    login.variables["jobyard_env"]["SBATCH_PARTITION"] = "short"
+    record = scripted(login, "#!/bin/sh\n#SBATCH -p main --hold\ntrue\n", slurm={"partition": "main"})
+    assert slurm.shown(record["native_id"])["Partition"] == "main"
+
+
+def test_a_heterogeneous_job_keeps_its_components(login):
+    script = """#!/bin/bash
+#SBATCH -N 1 -c 2
+#SBATCH hetjob
+#SBATCH -N 1 -c 3
+srun printenv SLURM_CPUS_ON_NODE : printenv SLURM_CPUS_ON_NODE >/dev/null
+echo $SLURM_JOB_CPUS_PER_NODE_HET_GROUP_0 $SLURM_JOB_CPUS_PER_NODE_HET_GROUP_1
+"""
+    scripted(login, script)
+    assert (login.wait()["state"], login.output("script")) == ("succeeded", b"2 3\n")

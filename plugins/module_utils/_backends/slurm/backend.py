@@ -16,9 +16,9 @@ from . import endings
 from .batch import Batch, tag_of
 from .chain import Chain
 from .commands import Commands, Silence, on_cluster
-from .options import array_indices, minutes
+from .options import array_indices, count, minutes
 from .polling import Polling
-from .queue import squeue
+from .queue import by_task, squeue
 
 _SEARCH_PATIENCE = 45
 
@@ -39,10 +39,7 @@ class Slurm(Backend):
         # Slurm would run the job in /tmp, and call it a success.
         if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
             raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
-        least = str(options.get("nodes", 1)).partition("-")[0]
-        nodes = int(least) if least.isdigit() else 1
-        if run.intent["spec"].get("nodes") == "all":
-            nodes = self._partition_size(options)
+        nodes = self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else count(options, "nodes")
         tasks = array_indices(str(options["array"])) if "array" in options else []
         return {"nodes": nodes, "tasks": tasks, "working_folder": str(folder)}
 
@@ -107,8 +104,9 @@ class Slurm(Backend):
     def live_ids(self, run: Run) -> list[str]:
         """Newer releases refuse a dependency on an id that they have forgotten."""
         chains = [Chain(part, self._commands) for part in run.tasks() or [run]]
-        listing = squeue(self._commands, chains[0].cluster)
-        return sorted({job.id.partition("_")[0] for chain in chains for job in chain.live_jobs(listing)}, key=int)
+        listings = by_task(squeue(self._commands, chains[0].cluster))
+        live = [job for chain in chains for job in chain.live_jobs(listings[chain.run.task])]
+        return sorted({job.id.partition("_")[0] for job in live}, key=int)
 
     def _search(self, run: Run, unclear: Unclear) -> dict[str, Any]:
         # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.

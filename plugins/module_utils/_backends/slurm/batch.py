@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 import shlex
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from . import directives
 from .options import Options, effective
 
 # A later attempt must be free of these, and the command line cannot take them back from a script.
-_FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency")
+_FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency", "clusters")
 
 
 def tag_of(run: Run) -> str:
@@ -33,10 +34,12 @@ class Batch:
             self.options.pop("chdir", None)
         if self.options.get("nodes") == "all":
             self.options["nodes"] = str(intent["nodes"])
+        # What the job itself asks for goes on the command line, where no SBATCH_* variable outranks it.
+        on_command_line = {*effective(intent["spec"], {}, {}), *_FIRST_SUBMISSION_ONLY}
         self._lifted = {
             name
             for name, value in self._directives.items()
-            if self.options.get(name) != value or name in _FIRST_SUBMISSION_ONLY
+            if self.options.get(name) != value or name in on_command_line
         }
 
     @property
@@ -67,6 +70,8 @@ class Batch:
     def later_arguments(self, after: list[str], task: int | None) -> list[str]:
         options = {name: value for name, value in self.options.items() if name not in _FIRST_SUBMISSION_ONLY}
         options["dependency"] = "afterany:" + ":".join(after)
+        if self.has_own_log:  # Slurm would wipe what the attempts before have written to a file of the same name.
+            options.setdefault("open-mode", "append")
         return self._arguments(options if task is None else {**options, "array": str(task)})
 
     def _arguments(self, options: Options) -> list[str]:
@@ -90,9 +95,10 @@ class Batch:
         folders = []
         for name in {"output", "error"} & self.options.keys():
             folder = os.path.dirname(str(self.options[name]))
-            folder = folder.replace("%x", str(self.options["job-name"])).replace("%u", _user_name())
-            if "%" not in folder:
-                folders.append(self.working_folder() / folder)
+            known = {"%%": "%", "%x": str(self.options["job-name"]), "%u": _user_name()}
+            pieces = re.findall(r"%.?|[^%]+", folder)
+            if all(piece in known for piece in pieces if piece.startswith("%")):
+                folders.append(self.working_folder() / "".join(known.get(piece, piece) for piece in pieces))
         return folders
 
 

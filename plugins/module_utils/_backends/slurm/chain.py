@@ -23,6 +23,13 @@ def budgeted(run: Run, outcome: dict[str, Any]) -> dict[str, Any]:
     return {**outcome, "is_free": True} if is_expected else outcome
 
 
+def with_forgotten(listing: Listing, chains: list[Chain], commands: Commands) -> Listing:
+    """Add to a fresh listing what accounting knows of the jobs that these chains, of one cluster, will miss in it."""
+    wanted = {job_id for chain in chains for job_id in chain.deciding_ids}
+    missing = sorted({job_id.partition("_")[0] for job_id in wanted - listing.keys()})
+    return {**accounted(commands, chains[0].cluster, missing), **listing} if missing else listing
+
+
 class Chain:
     """Reads the files at once, since they must be older than the listing that they are compared with."""
 
@@ -34,12 +41,12 @@ class Chain:
         self.claim: dict[str, Any] = (self.last.read("claim") if self.last else None) or {}
         self.is_in_attempt = "job_id" in self.claim and self.last is not None and not self.last.read("outcome")
         self.ids = run.native_ids()
+        self.deciding_ids = self.ids[-1:] + ([self.claim["job_id"]] if self.is_in_attempt else [])
 
     def live_jobs(self, listing: Listing) -> list[SlurmJob]:
-        """Its known jobs, and those that a submit with an unclear end has left."""
-        tag, task = tag_of(self.run), "" if self.run.task is None else str(self.run.task)
-        ours = (job for job in listing.values() if job.id in self.ids or tag in job.comment)
-        return [job for job in ours if job.is_live and job.id.partition("_")[2] == task]
+        """Among the jobs of its task: the known ones, and those that a submit with an unclear end has left."""
+        tag = tag_of(self.run)
+        return [job for job in listing.values() if job.is_live and (job.id in self.ids or tag in job.comment)]
 
     def outcome_by_files(self) -> dict[str, Any] | None:
         """Give the outcome if no attempt runs and no further one may."""
@@ -79,11 +86,9 @@ class Chain:
         return self._never_started(self._find(self.ids[-1], listing, is_fresh))
 
     def _find(self, job_id: str, listing: Listing, is_fresh: bool) -> SlurmJob | None:
-        if job_id in listing:
-            return listing[job_id]
-        if not is_fresh:
+        if job_id not in listing and not is_fresh:
             raise NeedsFreshListing
-        return accounted(self._commands, self.cluster, [job_id]).get(job_id)
+        return listing.get(job_id)
 
     def _hopeless(self, live: list[SlurmJob]) -> dict[str, Any] | None:
         # A run that is under way is worth a wait for the administrator, and a node limit can be due to repairs.

@@ -19,6 +19,7 @@ _MISLEADING = re.compile(
     r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK|SBATCH_(WAIT$|ARRAY_INX)"
 )
 _NEVER_SENT = re.compile(r"Unable to contact slurm controller \(connect failure\)|Could not establish a configuration")
+_QUEUE_FULL = "submission failed: Resource temporarily unavailable"
 _MAYBE_SENT = re.compile(
     r"Socket timed out|Zero Bytes|Unexpected message|Unable to contact|Connection (reset|refused)"
     r"|Communication \w+ fail|Transport endpoint|Broken pipe|backup controller in standby"
@@ -89,6 +90,8 @@ class Commands:
     def failure(self, answer: Answer) -> Exception:
         if _NEVER_SENT.search(answer.stderr):
             return Unavailable(f"Slurm does not answer: {answer.words}")
+        if _QUEUE_FULL in answer.stderr:
+            return Unavailable(f"Slurm takes no more jobs for now: {answer.words}")
         was_killed = answer.exit_code is None or answer.exit_code < 0 or 124 <= answer.exit_code < 255
         if was_killed or answer.exit_code == 0 or _MAYBE_SENT.search(answer.stderr):
             return Unclear(f"It is unclear whether Slurm took the job: {answer.words}")

@@ -60,22 +60,25 @@ def header_of(script: str) -> list[str]:
 
 
 def options_of(header: list[str]) -> dict[str, str | bool]:
-    # What follows `hetjob` belongs to another component.
-    first_component = itertools.takewhile(lambda line: _words(line) not in (["hetjob"], ["packjob"]), header)
-    return {option.name: option.value for line in first_component for option in _parse(_words(line)) if option.name}
+    options = (option for line in _first_component(header) for option in _parse(_words(line)))
+    return {option.name: option.value for option in options if option.name}
 
 
 def without(header: list[str], names: Container[str]) -> list[str]:
     """Take options out. A line that has none of them stays as it was typed."""
-    lines = []
-    for line in header:
+    own, lines = _first_component(header), []
+    for line in own:
         options = list(_parse(_words(line)))
         kept = [word for option in options if option.name not in names for word in option.words]
         if not any(option.name in names for option in options):
             lines.append(line)
         elif kept:
             lines.append(f"#SBATCH {shlex.join(kept)}")
-    return lines
+    return lines + header[len(own) :]
+
+
+def _first_component(header: list[str]) -> list[str]:
+    return list(itertools.takewhile(lambda line: _words(line) not in (["hetjob"], ["packjob"]), header))
 
 
 def _words(line: str) -> list[str]:

@@ -27,7 +27,9 @@ _HOPELESS = {
 
 def why_hopeless(job: SlurmJob) -> str | None:
     """Slurm accepts some jobs that it will never start."""
-    if job.state != "PENDING" or "," in job.partition:  # The reason speaks of one partition only.
+    if job.state != "PENDING":
+        return None
+    if "," in job.partition and job.reason != "DependencyNeverSatisfied":  # The reason speaks of one partition only.
         return None
     if job.reason.startswith(("QOSMax", "AssocMax")) and job.reason.endswith(("PerJob", "PerJobLimit")):
         return f"it can never start ({job.reason}): it asks for more than one job may have"
@@ -47,9 +49,11 @@ def interruption(job: SlurmJob, restarts: int) -> dict[str, Any] | None:
         cause = "it was preempted" if job.was_preempted else "Slurm requeued it"
         return states.failed("lost", cause, was_requeued=True)
     state = job.state
-    if state == "COMPLETING":  # This hides the true state until the job's processes have gone.
+    if job.was_preempted and state in ("RUNNING", "COMPLETING"):  # With a grace time, Slurm signals it and waits.
+        state = "PREEMPTED"
+    elif state == "COMPLETING":  # This hides the true state until the job's processes have gone.
         by_reason = {"TimeLimit": "TIMEOUT", "NodeDown": "NODE_FAIL", "OutOfMemory": "OUT_OF_MEMORY"}
-        state = "PREEMPTED" if job.was_preempted else by_reason.get(job.reason, "CANCELLED")
+        state = by_reason.get(job.reason, "CANCELLED")
     if state == "CANCELLED":
         return states.cancelled("cancelled in Slurm")
     return states.failed(*_FAILURES[state]) if state in _FAILURES else None

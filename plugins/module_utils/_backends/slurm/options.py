@@ -24,10 +24,15 @@ _RIVALS = (
 
 def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> Options:
     block = {name: value for name, value in spec.get("slurm", {}).items() if name not in ("script", "args")}
-    tasks_per_node = str(_merged(defaults, directives, block).get("ntasks-per-node", 1))
-    return _merged(
-        defaults, directives, _of_fields(spec, int(tasks_per_node) if tasks_per_node.isdigit() else 1), block
-    )
+    layout = _merged(defaults, directives, _of_fields(spec, 1), block)
+    tasks_per_node = count(layout, "ntasks-per-node", math.ceil(count(layout, "ntasks") / count(layout, "nodes")))
+    return _merged(defaults, directives, _of_fields(spec, tasks_per_node), block)
+
+
+def count(options: Options, name: str, default: int = 1) -> int:
+    """Read a number, or the least of a range. What is neither is left for sbatch to refuse."""
+    least = re.match(r"[1-9][0-9]{0,8}", str(options.get(name)))
+    return int(least[0]) if least else default
 
 
 def _of_fields(spec: dict[str, Any], tasks_per_node: int) -> Options:
@@ -36,7 +41,7 @@ def _of_fields(spec: dict[str, Any], tasks_per_node: int) -> Options:
     if "nodes" in spec:
         options["nodes"] = str(spec["nodes"])
     if "cpus" in resources:
-        options["cpus-per-task"] = str(max(1, resources["cpus"] // max(1, tasks_per_node)))
+        options["cpus-per-task"] = str(max(1, resources["cpus"] // tasks_per_node))
     if "gpus" in resources:
         options["gres:gpu"] = f"gpu:{resources['gpus']}" if resources["gpus"] else False
     if "memory" in resources:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..._job import states
 from ..._job.store import Run
-from .chain import Chain, NeedsFreshListing
+from .chain import Chain, NeedsFreshListing, with_forgotten
 from .commands import Commands, Silence
-from .queue import Listing, SharedListing, squeue
+from .queue import Listing, SharedListing, by_task, squeue
 
 
 class Polling:
@@ -39,11 +39,10 @@ class Polling:
             here = [chain for chain in chains if chain.cluster == cluster]
             try:
                 try:
-                    recent = self._recent_listing(cluster, here[0].run)
-                    statuses.update({chain.run: chain.review(recent, is_fresh=False) for chain in here})
+                    statuses.update(_compared(here, self._recent_listing(cluster, here[0].run), is_fresh=False))
                 except NeedsFreshListing:
-                    listing = self._fresh_listing(cluster, here[0].run)
-                    statuses.update({chain.run: chain.review(listing, is_fresh=True) for chain in here})
+                    listing = with_forgotten(self._fresh_listing(cluster, here[0].run), here, self._commands)
+                    statuses.update(_compared(here, listing, is_fresh=True))
             except Silence as silence:
                 statuses.update(
                     {chain.run: chain.outcome_by_files() or self._unheard(chain, silence) for chain in here}
@@ -74,3 +73,8 @@ class Polling:
 
     def _shared(self, cluster: str | None, run: Run) -> SharedListing:
         return SharedListing(self._commands, cluster, run.job.store.path / "listings" / run.job.path.parent.name)
+
+
+def _compared(chains: list[Chain], listing: Listing, is_fresh: bool) -> dict[Run, dict[str, Any] | None]:
+    listings = by_task(listing)
+    return {chain.run: chain.review(listings[chain.run.task], is_fresh) for chain in chains}

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Dict, NamedTuple
 
@@ -56,6 +57,15 @@ def parse(output: str) -> Listing:
             reason = "" if reason == "None" else reason
             listing[job_id] = SlurmJob(job_id, state, reason, int(restarts), preempted[:1].isdigit(), *rest)
     return listing
+
+
+def by_task(listing: Listing) -> dict[int | None, Listing]:
+    """Split a listing, so that the tasks of a large array do not each search all of it."""
+    parts: dict[int | None, Listing] = defaultdict(dict)
+    for job_id, job in listing.items():
+        task = job_id.partition("_")[2]
+        parts[int(task) if task else None][job_id] = job
+    return parts
 
 
 def accounted(commands: Commands, cluster: str | None, job_ids: list[str]) -> Listing:

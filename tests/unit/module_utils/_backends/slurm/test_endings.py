@@ -1,0 +1,67 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import endings
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue import SlurmJob
+
+
+@pytest.mark.parametrize(
+    ("state", "details", "ending"),
+    [
+        ("RUNNING", {}, None),
+        ("SUSPENDED", {}, None),
+        ("NOT_INVENTED_YET", {}, None),
+        ("COMPLETED", {}, None),
+        ("FAILED", {}, None),
+        ("CANCELLED", {}, "cancelled"),
+        ("TIMEOUT", {}, "timeout"),
+        ("DEADLINE", {}, "timeout"),
+        ("OUT_OF_MEMORY", {}, "oom"),
+        ("NODE_FAIL", {}, "lost"),
+        ("BOOT_FAIL", {}, "lost"),
+        ("PREEMPTED", {}, "lost"),
+        ("RUNNING", {"was_preempted": True}, "lost"),
+        ("PENDING", {"restarts": 1}, "lost"),
+        ("COMPLETING", {"restarts": 1}, "lost"),
+        ("COMPLETING", {}, "cancelled"),
+        ("COMPLETING", {"reason": "TimeLimit"}, "timeout"),
+        ("COMPLETING", {"reason": "NodeDown"}, "lost"),
+        ("COMPLETING", {"reason": "OutOfMemory"}, "oom"),
+        ("COMPLETING", {"was_preempted": True}, "lost"),
+    ],
+)
+def test_why_slurm_ends_a_job(state, details, ending):
+    outcome = endings.interruption(SlurmJob("7", state, **details), restarts=0)
+    assert (outcome and outcome.get("reason", outcome["state"])) == ending
+
+
+@pytest.mark.parametrize(
+    ("reason", "partition", "is_hopeless"),
+    [
+        ("PartitionTimeLimit", "short", True),
+        ("PartitionNodeLimit", "short", True),
+        ("PartitionConfig", "short", True),
+        ("DependencyNeverSatisfied", "short", True),
+        ("DependencyNeverSatisfied", "short,long", True),
+        ("QOSMaxWallDurationPerJobLimit", "short", True),
+        ("AssocMaxGRESPerJob", "short", True),
+        ("PartitionTimeLimit", "short,long", False),
+        ("QOSMaxJobsPerUserLimit", "short", False),
+        ("PartitionDown", "short", False),
+        ("Resources", "short", False),
+        ("", "short", False),
+    ],
+)
+def test_which_pending_jobs_can_never_start(reason, partition, is_hopeless):
+    assert bool(endings.why_hopeless(SlurmJob("7", "PENDING", reason, partition=partition))) is is_hopeless
+
+
+@pytest.mark.parametrize(
+    ("shown", "conditions"),
+    [
+        ("(null)", []),
+        ("", []),
+        ("afterany:12_*(unfulfilled),singleton(unfulfilled)", ["afterany:12", "singleton"]),
+        ("afterok:12_3(unfulfilled)", ["afterok:12_3"]),
+    ],
+)
+def test_open_dependencies(shown, conditions):
+    assert endings.open_dependencies(shown) == conditions

@@ -1,0 +1,46 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import queue
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue import SlurmJob
+
+
+@pytest.mark.parametrize(
+    ("line", "job"),
+    [
+        ("7|N/A|RUNNING|None|0|N/A|main|9:58|(null)", SlurmJob("7", "RUNNING", "", 0, False, "main", "9:58", "(null)")),
+        (
+            "7|3|PENDING|Priority|2|None|a,b|1:00|x",
+            SlurmJob("7_3", "PENDING", "Priority", 2, False, "a,b", "1:00", "x"),
+        ),
+        (
+            "7|N/A|PREEMPTED|None|0|2025-01-01T10:00:00|main|0:01|a|b jobyard:k",
+            SlurmJob("7", "PREEMPTED", "", 0, True, "main", "0:01", "a|b jobyard:k"),
+        ),
+        (
+            "7 |N/A |PENDING |ReqNodeNotAvail, May be reserved |0 |N/A |main |UNLIMITED | ",
+            SlurmJob("7", "PENDING", "ReqNodeNotAvail, May be reserved", 0, False, "main", "UNLIMITED", ""),
+        ),
+    ],
+)
+def test_a_line_is_read_among_other_text(line, job):
+    assert queue.parse(f"CLUSTER: other\n{line}\nthe second line | of a comment\n") == {job.id: job}
+
+
+@pytest.mark.parametrize(
+    ("state", "is_live"),
+    [
+        *((state, True) for state in ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "REQUEUED", "NOT_INVENTED_YET")),
+        *((state, False) for state in ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED")),
+        *((state, False) for state in ("BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY")),
+    ],
+)
+def test_only_a_known_end_is_an_end(state, is_live):
+    assert SlurmJob("7", state).is_live is is_live
+
+
+def test_a_listing_is_split_by_task():
+    listing = {job_id: SlurmJob(job_id, "PENDING") for job_id in ("6", "7_0", "7_1", "8_1")}
+    assert {task: list(part) for task, part in queue.by_task(listing).items()} == {
+        None: ["6"],
+        0: ["7_0"],
+        1: ["7_1", "8_1"],
+    }

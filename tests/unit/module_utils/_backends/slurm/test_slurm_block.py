@@ -1,0 +1,40 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import FieldError
+from ansible_collections.jobyard.core.plugins.module_utils._job.slurm_block import SLURM_BLOCK, SLURM_DEFAULTS
+
+
+@pytest.mark.parametrize(
+    ("given", "checked"),
+    [
+        ({"mail_type": "END", "--mail-user": "me"}, {"mail-type": "END", "mail-user": "me"}),
+        ({"partition": ["a", "b"]}, {"partition": "a,b"}),
+        ({"nice": 5}, {"nice": "5"}),
+        ({"exclusive": None, "hold": "yes", "requeue": "off"}, {"exclusive": True, "hold": True, "requeue": False}),
+        ({"exclusive": "user"}, {"exclusive": "user"}),
+        ({"account": "no"}, {"account": "no"}),
+        ({"option_of_a_plugin": "true"}, {"option-of-a-plugin": True}),
+        ({"kill_on_invalid_dep": True}, {"kill-on-invalid-dep": "yes"}),
+        ({"time": "1:00:00"}, {"time": "1:00:00"}),
+        ({"script": "a.sh", "args": ["-n", 3]}, {"script": "a.sh", "args": ["-n", "3"]}),
+    ],
+)
+def test_any_long_option_is_taken(given, checked):
+    assert SLURM_BLOCK.check(given) == checked
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "words"),
+    [
+        (SLURM_BLOCK, {"p": "gpu"}, "is not a long option"),
+        (SLURM_BLOCK, {"mem_per_cpu": "1G", "mem-per-cpu": "2G"}, "is given twice"),
+        (SLURM_BLOCK, {"partition": None}, "has no value"),
+        (SLURM_BLOCK, {"wrap": "true"}, "Give the command as run"),
+        (SLURM_BLOCK, {"test_only": True}, "Use --check"),
+        (SLURM_BLOCK, {"args": ["1"]}, "needs script"),
+        (SLURM_DEFAULTS, {"time": 3600}, "Put it in quotes"),
+        (SLURM_DEFAULTS, {"script": "a.sh"}, "belongs in the job"),
+    ],
+)
+def test_a_mistake_is_named(kind, given, words):
+    with pytest.raises(FieldError, match=words):
+        kind.check(given)
