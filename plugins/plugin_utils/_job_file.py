@@ -49,14 +49,11 @@ def from_mapping(given: Any, folder: str) -> Job:
     if "workdir" in job["spec"] and not workdir_of(job).is_dir():
         raise FieldError(f"{workdir_of(job)} is not a folder.", ("workdir",))
     spec = job["spec"]
-    if "script" in spec.get("slurm", {}):
-        spec["_script"] = named_text(job, "slurm", "script")
-        if not spec["_script"].startswith("#!"):
-            problem = f"{spec['slurm']['script']} does not begin with #!. Make #!/bin/bash its first line."
-            raise FieldError(problem, ("slurm", "script"))
     for name, block in BLOCKS.items():
         for key in (key for key in block.files if key in spec.get(name, {})):
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
+        if block.check_files and name in spec:
+            block.check_files(spec)
     return job
 
 

@@ -20,6 +20,7 @@ class Block(NamedTuple):
     check_program: Callable[[dict[str, Any]], None] | None = None  # Sees the whole job.
     computing: tuple[str, ...] = ()  # The keys that are in the fingerprint as they were typed.
     files: tuple[str, ...] = ()  # The keys that name a text file on the controller.
+    check_files: Callable[[dict[str, Any]], None] | None = None  # Sees the job once their texts are in `_files`.
 
 
 BLOCKS = {
@@ -32,6 +33,8 @@ BLOCKS = {
         program="script",
         check_program=slurm_block.check_script,
         computing=slurm_block.COMPUTING,
+        files=("script",),
+        check_files=slurm_block.check_first_line,
     ),
     "yarn": Block(
         YARN_BLOCK, YARN_BLOCK, "The Hadoop cluster, over C(jobyard_yarn). Only YARN reads the block.", backend="yarn"

@@ -21,14 +21,11 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
         for key, value in spec.items()
         if key in FIELDS and key not in _SHIPPING and not FIELDS[key].housing and value and value != FIELDS[key].default
     }
-    if computed.get("nodes") == 1 and "_script" not in spec:
+    if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
         del computed["nodes"]
     for name, block in BLOCKS.items():
         computed.update({f"{name}.{key}": value for key, value in spec.get(name, {}).items() if key in block.computing})
-    for field, text in {
-        **spec.get("_files", {}),
-        **({"slurm.script": spec["_script"]} if "_script" in spec else {}),
-    }.items():
+    for field, text in spec.get("_files", {}).items():
         computed[field] = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
     if snapshot:
         computed["files in workdir"] = snapshot

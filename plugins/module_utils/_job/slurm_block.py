@@ -72,5 +72,16 @@ def check_script(spec: dict[str, Any]) -> None:
             raise FieldError("does not go with slurm.script, which starts its processes itself.", (key,))
 
 
+def script_of(spec: dict[str, Any]) -> str:
+    """The text of the user's batch script. Empty if the job has none."""
+    return str(spec.get("_files", {}).get("slurm.script", ""))
+
+
+def check_first_line(spec: dict[str, Any]) -> None:
+    if "script" in spec["slurm"] and not script_of(spec).startswith("#!"):
+        problem = f"{spec['slurm']['script']} does not begin with #!. Make #!/bin/bash its first line."
+        raise FieldError(problem, ("slurm", "script"))
+
+
 SLURM_DEFAULTS = Kind(_options, "dict")
 SLURM_BLOCK = Kind(_block, "dict")

@@ -16,6 +16,7 @@ from .._backends.host import listen
 from .._backends.slurm.batch import Batch
 from .._backends.slurm.commands import Commands
 from .._job import processes
+from .._job.slurm_block import script_of
 from .._job.store import Run
 from .._supervisor import tree
 from .._supervisor.follower import Follower
@@ -45,11 +46,11 @@ def gathered(run: Run, commands: Commands, batch: Batch, deadline: float | None)
     if "cpus" in spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ:
         os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]
     seat = Seat(0, hosts, [addresses[host] for host in hosts], deadline=deadline, mirrors_log=batch.has_own_log)
-    if "_script" in spec or len(hosts) == 1:
+    if script_of(spec) or len(hosts) == 1:
         script = Script(
             [str(run.whole.path / "script"), *spec.get("slurm", {}).get("args", [])], "error" in batch.options
         )
-        yield seat._replace(script=script if "_script" in spec else None, on_warning=partial(_warn_steps, run, hosts))
+        yield seat._replace(script=script if script_of(spec) else None, on_warning=partial(_warn_steps, run, hosts))
         return
     run.add_gang_key(os.urandom(32).hex())
     with listen(seat.addresses[0]) as listener:

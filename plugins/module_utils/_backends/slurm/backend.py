@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._job import job_dir
+from ..._job.slurm_block import script_of
 from ..._job.store import Run
 from ..base import Backend, Refused, Unclear
 from . import endings
@@ -85,7 +86,7 @@ class Slurm(Backend):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
-        for name, text in (("batch.sh", batch.script()), ("script", spec.get("_script"))):
+        for name, text in (("batch.sh", batch.script()), ("script", script_of(spec))):
             if text:
                 (run.path / name).write_bytes(text.encode(errors="surrogateescape"))
                 (run.path / name).chmod(0o700)

@@ -9,6 +9,7 @@ import shlex
 from pathlib import Path
 
 from ..._job.job_dir import starting_folder
+from ..._job.slurm_block import script_of
 from ..._job.store import Run
 from . import directives
 from .options import Options, effective
@@ -26,7 +27,7 @@ class Batch:
     def __init__(self, run: Run) -> None:
         self._run = run.whole
         intent = run.intent
-        self._header = directives.header_of(intent["spec"].get("_script", ""))
+        self._header = directives.header_of(script_of(intent["spec"]))
         self._directives = directives.options_of(self._header)
         self.options = effective(intent["spec"], self._directives, intent["site"]["slurm"])
         self.options.pop("wait", None)
@@ -45,7 +46,7 @@ class Batch:
     @property
     def has_own_log(self) -> bool:
         """Whether the user expects the output in Slurm's files too."""
-        return "_script" in self._run.intent["spec"] or "output" in self.options or "error" in self.options
+        return bool(script_of(self._run.intent["spec"])) or "output" in self.options or "error" in self.options
 
     def script(self) -> str:
         intent = self._run.intent

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..._job import states
+from ..._job.slurm_block import script_of
 from ..._job.store import Attempt, Run
 from . import endings
 from .batch import tag_of
@@ -18,7 +19,7 @@ class NeedsFreshListing(Exception):
 
 def budgeted(run: Run, outcome: dict[str, Any]) -> dict[str, Any]:
     """A script that deals in requeues expects to be started again, without a retry budget."""
-    script = run.intent["spec"].get("_script", "")
+    script = script_of(run.intent["spec"])
     is_expected = outcome.get("was_requeued") and ("scontrol requeue" in script or "--requeue" in script)
     return {**outcome, "is_free": True} if is_expected else outcome
 

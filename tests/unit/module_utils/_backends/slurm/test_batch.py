@@ -21,7 +21,7 @@ srun python train.py
 
 def batch(header=None, tasks=(), **fields):
     run = Run(Path("/home/a b/1"))
-    script = {} if header is None else {"_script": f"#!/bin/sh\n#SBATCH {header}\ntrue\n"}
+    script = {} if header is None else {"_files": {"slurm.script": f"#!/bin/sh\n#SBATCH {header}\ntrue\n"}}
     run.intent = {
         "spec": {"name": "job", "if_active": "attach", **script, **fields},
         "site": {"slurm": {}},
@@ -40,7 +40,7 @@ def beyond_the_usual(arguments):
 
 
 def test_the_batch_script_is_the_users_header_and_the_supervisor():
-    wrapped = batch(_script=SCRIPT, resources={"memory": "1G"})
+    wrapped = batch(_files={"slurm.script": SCRIPT}, resources={"memory": "1G"})
     assert wrapped.script() == Path(__file__).with_name("golden.sbatch").read_text()
     assert beyond_the_usual(wrapped.first_arguments([])) == ["--hold", "--mem=1024M"]
 
