@@ -56,10 +56,8 @@ class ActionModule(JobAction):
             raise InvalidJob(
                 f"Run {record['run_number']} has no attempt {options['attempt']}; its last is {record['attempt']}."
             )
-        if options.get("rank", 0) >= record["nodes"] * record["procs"]:
-            raise InvalidJob(
-                f"There is no rank {options['rank']}; the last is {record['nodes'] * record['procs'] - 1}."
-            )
+        if options.get("rank", 0) >= record["world_size"]:
+            raise InvalidJob(f"There is no rank {options['rank']}; the last is {record['world_size'] - 1}.")
         is_here: bool = record["log_host"] in (None, self.play.me)
         if strict and not is_here:
             raise Unreachable(f"The log is on {record['log_host']}, which did not answer or is not in this target.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import gang
 from .files import UnreadableRecord
 from .states import FINAL
 from .store import Attempt, Run
@@ -19,6 +20,7 @@ def _assemble(
     """Build a record. The status is an outcome, or the state and message of a run that has none."""
     latest = attempts[-1] if attempts else {}
     members = intent.get("gang", {}).get("hosts", [])
+    nodes = len(latest.get("hosts") or ()) or intent.get("nodes")
     return {
         **{key: intent.get(key) for key in _FROM_INTENT},
         "run_number": number,
@@ -27,10 +29,11 @@ def _assemble(
         "state": status["state"],
         "message": status.get("message", ""),
         "native_id": native_id,
-        "hosts": latest.get("hosts") or members,
+        "hosts": latest.get("hosts") or gang.node_hosts(intent),
         "log_host": members[0] if members else None,
-        "nodes": len(latest.get("hosts") or ()) or intent.get("nodes"),
-        "procs": intent.get("spec", {}).get("procs"),
+        "nodes": nodes,
+        "procs": gang.most_procs(intent) if nodes else None,
+        "world_size": gang.world_size(intent, nodes) if nodes else None,
         "started_at": latest.get("started_at"),
         **{key: status.get(key) for key in _FROM_OUTCOME},
         "attempts": attempts,

@@ -12,13 +12,13 @@ from .._job.units import seconds
 
 class Layout(NamedTuple):
     addresses: list[str]  # By node.
-    procs: int
+    ranks: list[range]  # By node.
     master_port: int
     rank_ports: list[int]  # By rank. Only frameworks need them.
 
     def endpoints(self) -> list[str]:
         hosts = [f"[{address}]" if ":" in address else address for address in self.addresses]
-        return [f"{hosts[rank // self.procs]}:{port}" for rank, port in enumerate(self.rank_ports)]
+        return [f"{host}:{self.rank_ports[rank]}" for host, ranks in zip(hosts, self.ranks) for rank in ranks]
 
 
 def as_bytes(text: str) -> bytes:
@@ -51,15 +51,15 @@ def of_node(layout: Layout, node: int) -> dict[str, str]:
     return {
         "NODE_RANK": str(node),
         "NNODES": str(len(layout.addresses)),
-        "WORLD_SIZE": str(len(layout.addresses) * layout.procs),
-        "LOCAL_WORLD_SIZE": str(layout.procs),
+        "WORLD_SIZE": str(layout.ranks[-1].stop),
+        "LOCAL_WORLD_SIZE": str(len(layout.ranks[node])),
         "MASTER_ADDR": layout.addresses[0],
         "MASTER_PORT": str(layout.master_port),
     }
 
 
-def of_rank(layout: Layout, rank: int, framework: str | None) -> dict[str, str]:
-    variables = {"RANK": str(rank), "LOCAL_RANK": str(rank % layout.procs)}
+def of_rank(layout: Layout, node: int, rank: int, framework: str | None) -> dict[str, str]:
+    variables = {"RANK": str(rank), "LOCAL_RANK": str(rank - layout.ranks[node].start)}
     if framework:
         variables.update(_FRAMEWORKS[framework](layout.endpoints(), rank))
     return variables

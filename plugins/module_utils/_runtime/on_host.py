@@ -7,6 +7,7 @@ import socket
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .._backends.host import Host, receipt_of
 from .._job import states
@@ -21,8 +22,8 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
     run = Run(Path(run_path))
     gang = run.intent["gang"]
     listener = socket.socket(fileno=int(listener_fd)) if listener_fd else None
-    seat = Seat(gang["node"], gang["hosts"], gang["addresses"], listener, gang.get("leader_port", 0))
-    host = seat.hosts[seat.node]
+    seat = _seat(gang, listener)
+    host = gang["hosts"][gang["node"]]
     keeper = Keeper(run, host, on_death=run.forget_secrets)
     claim = {"receipt": receipt_of(os.getpid(), listener.getsockname()[1] if listener else 0)}
     attempt = run.attempt(1)
@@ -41,6 +42,21 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
         run.finish(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
     finally:
         run.forget_secrets()
+
+
+def _seat(gang: dict[str, Any], listener: socket.socket | None) -> Seat:
+    hosts, addresses, procs = gang["hosts"], gang["addresses"], gang.get("procs", ())
+    seat = Seat(gang["node"], hosts, addresses, listener, gang.get("leader_port", 0), procs=procs)
+    if not procs or procs[0]:
+        return seat
+    return seat._replace(
+        node=seat.node - 1,
+        hosts=hosts[1:],
+        addresses=addresses[1:],
+        procs=procs[1:],
+        master=addresses[0],
+        master_host=hosts[0],
+    )
 
 
 def _await_turn(run: Run, keeper: Keeper) -> None:

@@ -17,6 +17,6 @@ def take_part(run: Run, attempt: Attempt, seat: Seat) -> tuple[dict[str, Any], b
     def note_start() -> None:
         attempt.publish("start", {"started_at": files.now(), "hosts": seat.hosts})
 
-    if seat.node:
+    if not seat.leads:
         return Follower(run, seat, note_start).follow()
     return Leader(run, attempt, seat, note_start).lead(), None

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .._job import processes, states
+from .._job.gang import most_procs
 from .._job.store import Run
 from . import tree
 
@@ -31,7 +32,7 @@ class Keeper:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         signal.signal(signal.SIGTERM, lambda *_: self.terminate())
         tree.adopt_orphans()
-        _allow_files_for(run.intent["nodes"] + 2 * run.intent["spec"]["procs"])
+        _allow_files_for(run.intent["nodes"] + 2 * most_procs(run.intent))
 
     def terminate(self) -> None:
         self.was_terminated = True

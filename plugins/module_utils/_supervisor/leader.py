@@ -31,7 +31,8 @@ class Leader:
         self._loop = Loop()
         self._loop.on_signal(signal.SIGTERM, self._terminated)
         self._journal = Journal(attempt.log, seat.mirrors_log)
-        self._verdict = Verdict(seat.members, self._spec["procs"], is_script=bool(seat.script))
+        rank_hosts = [host for host, ranks in zip(seat.members, seat.ranks(self._spec["procs"])) for _ in ranks]
+        self._verdict = Verdict(rank_hosts, is_script=bool(seat.script))
         self._node = None if seat.master else Node(self._loop, run, seat, partial(self._loop.after, 0, self._hear, 0))
         self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
         self._followers: dict[int, Channel] = {}

@@ -29,6 +29,7 @@ class Node:
         self._run = run
         self._spec = run.intent["spec"]
         self._seat = seat
+        self._ranks = seat.ranks(self._spec["procs"])
         self._report = report
         self._secrets = run.secrets()
         self._outputs: list[Output] = []
@@ -61,7 +62,7 @@ class Node:
         return int(self._reserved[-1].getsockname()[1])
 
     def reserve_rank_ports(self) -> list[int]:
-        return [self.reserve_port() for _ in range(self._spec["procs"] if "framework" in self._spec else 0)]
+        return [self.reserve_port() for _ in self._ranks[self._seat.node] if "framework" in self._spec]
 
     def obey(self, order: dict[str, Any]) -> None:
         if self._is_stopping:
@@ -100,7 +101,7 @@ class Node:
             self._report({"type": "broken", "problem": self._problem})
             return
         addresses = self._seat.addresses if len(self._seat.addresses) > 1 else ["127.0.0.1"]
-        self._layout = variables.Layout(addresses, self._spec["procs"], master_port, rank_ports)
+        self._layout = variables.Layout(addresses, self._ranks, master_port, rank_ports)
         hostfile = self._run.path / f"hosts-{attempt_number}"
         with files.draft_beside(hostfile) as draft:
             draft.write_text("".join(f"{address}\n" for address in addresses))
@@ -148,9 +149,8 @@ class Node:
         if self._seat.script:
             self._spawn("script", self._seat.script.argv, self._environment, partial(self._rank_ended, 0))
             return
-        procs = self._spec["procs"]
-        for rank in range(self._seat.node * procs, (self._seat.node + 1) * procs):
-            own = variables.of_rank(self._layout, rank, self._spec.get("framework"))
+        for rank in self._ranks[self._seat.node]:
+            own = variables.of_rank(self._layout, self._seat.node, rank, self._spec.get("framework"))
             environment = variables.environment(own, self._environment)
             self._spawn(str(rank), command.of_rank(self._run), environment, partial(self._rank_ended, rank))
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -21,6 +22,8 @@ class Seat(NamedTuple):
     listener: socket.socket | None = None  # The leader's, in a gang of several.
     leader_port: int = 0
     master: str | None = None  # The address of a leader that has no ranks of its own. Node 0 then follows too.
+    master_host: str | None = None  # Its name in messages, if it has one.
+    procs: Sequence[int] = ()  # By node, where the nodes differ. Otherwise each has the job's `procs`.
     fills_job_dir: bool = True
     deadline: float | None = None  # When the scheduler's own limit comes, on the monotonic clock.
     mirrors_log: bool = False  # Copy stdout to file descriptor 1, and a script's own stderr to 3.
@@ -34,9 +37,18 @@ class Seat(NamedTuple):
         return self.hosts[:1] if self.script else self.hosts
 
     @property
+    def leads(self) -> bool:
+        return self.listener is not None if self.master else self.node == 0
+
+    def ranks(self, procs: int) -> list[range]:
+        """Each member's ranks, given the job's `procs`."""
+        counts = self.procs or [procs] * len(self.members)
+        return [range(end - count, end) for count, end in zip(counts, itertools.accumulate(counts))]
+
+    @property
     def leader_address(self) -> str:
         return self.master or self.addresses[0]
 
     @property
     def leader_host(self) -> str:
-        return self.master or self.hosts[0]
+        return self.master_host or self.master or self.hosts[0]

@@ -12,13 +12,12 @@ _SIGNAL_NAMES = {128 + number: number.name for number in signal.Signals}
 
 
 class Verdict:
-    def __init__(self, hosts: list[str], procs: int, is_script: bool = False) -> None:
+    def __init__(self, rank_hosts: list[str], is_script: bool = False) -> None:
         self._is_script = is_script
         self.was_warned = False
         self.is_done = False  # Some node has seen JOB_DONE_FILE.
-        self._hosts = hosts
-        self._procs = procs
-        self._running = len(hosts) * procs
+        self._rank_hosts = rank_hosts
+        self._running = len(rank_hosts)
         self._ruling: dict[str, Any] | None = None
         self._unfinished: dict[str, Any] | None = None
         self._late_failure: dict[str, Any] | None = None
@@ -60,7 +59,7 @@ class Verdict:
         return self._late_failure or states.succeeded()
 
     def _blame(self, rank: int, exit_code: int, reason: str, remark: str) -> dict[str, Any]:
-        host = self._hosts[rank // self._procs]
+        host = self._rank_hosts[rank]
         name = f" ({_SIGNAL_NAMES[exit_code]})" if exit_code in _SIGNAL_NAMES else ""
         message = (
             f"{'the script' if self._is_script else f'rank {rank}'} on {host} exited with {exit_code}{name}{remark}"

@@ -5,7 +5,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._supervisor.verdict i
 
 def after(*events):
     """Two ranks on two hosts. An event is a word, or a rank and its exit code."""
-    verdict = Verdict(["n1", "n2"], 1)
+    verdict = Verdict(["n1", "n2"])
     for event in events:
         if event == "warning":
             verdict.was_warned = True
@@ -55,6 +55,6 @@ def test_the_other_rank_may_go_on(events):
 
 
 def test_a_failure_names_rank_host_and_signal():
-    verdict = Verdict(["n1", "n2"], 4)
+    verdict = Verdict(["n1"] * 5 + ["n2"])
     verdict.rank_exited(5, 139, was_oom=False)
     assert verdict.outcome()["message"] == "rank 5 on n2 exited with 139 (SIGSEGV)"

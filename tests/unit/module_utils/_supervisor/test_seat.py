@@ -1,0 +1,19 @@
+import json
+
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._programs import variables
+from ansible_collections.jobyard.core.plugins.module_utils._supervisor.seat import Seat
+
+HOSTS = ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(("procs", "ranks"), [((), [[0, 1], [2, 3], [4, 5]]), ([3, 1, 2], [[0, 1, 2], [3], [4, 5]])])
+def test_ranks_are_numbered_node_by_node(procs, ranks):
+    assert list(map(list, Seat(0, HOSTS, HOSTS, procs=procs).ranks(2))) == ranks
+
+
+def test_the_variables_of_uneven_nodes():
+    layout = variables.Layout(HOSTS, Seat(0, HOSTS, HOSTS, procs=[3, 1, 2]).ranks(1), 9, [10, 11, 12, 13, 14, 15])
+    given = variables.of_node(layout, 2) | variables.of_rank(layout, 2, 5, "tensorflow")
+    assert [given[name] for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")] == ["5", "6", "1", "2"]
+    assert json.loads(given["TF_CONFIG"])["cluster"]["worker"] == ["a:10", "a:11", "a:12", "b:13", "c:14", "c:15"]
