@@ -114,6 +114,7 @@ class Terminal(Observer):
             "back end": " ".join(
                 filter(None, [record["backend"], record["native_id"] and f"(id {record['native_id']})"])
             ),
+            **_singa_rows(record),
             "JOB_DIR": record["job_dir"],
             **{name: _local_time(record[f"{name}_at"]) for name in ("submitted", "started", "ended")},
             "time": _duration(record),
@@ -152,6 +153,14 @@ def _title(record: Record) -> str:
 def _state(record: Record) -> Text:
     reason = f" ({record['reason']})" if record["reason"] else ""
     return Text(record["state"] + reason, _STYLES.get(record["state"], ""))
+
+
+def _singa_rows(record: Record) -> dict[str, Any]:
+    singa = record.get("singa")
+    if not singa:
+        return {}
+    processes = "\n".join(f"{each['host']} pid {each['pid']}" for each in singa["processes"])
+    return {"SINGA job": singa["job_id"], "processes": processes, "job-info": singa["job_info"]}
 
 
 def _local_time(stamp: str | None) -> str:

@@ -17,6 +17,7 @@ _FIXED_BY_THE_STORED_RUN = (
     "target",
     "workdir",
     "include",
+    "singa.hostfile",
     "slurm.script",
     *(f"{name}.{key}" for name, block in BLOCKS.items() for key in block.files),
 )

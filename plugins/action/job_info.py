@@ -23,6 +23,8 @@ class ActionModule(JobAction):
             return {"changed": False, "jobs": records}
         survey = self.survey()
         reader, holders = survey.holders() if survey else (me, self.play.hosts)
+        if survey and "run" not in options:
+            holders = survey.members_of_latest()  # The others have the outputs of earlier runs.
         if me != reader and not (me in holders and "dest" in options):
             return dict(BYSTANDER)
         try:
@@ -75,7 +77,8 @@ class ActionModule(JobAction):
         listing = notes.once(f"outputs {me}", list_outputs)
         first = next((host for host in holders if host in listing["record"]["hosts"]), me)
         taken = set() if first == me else {file["name"] for file in notes.wait(f"outputs {first}", first)["files"]}
-        wanted = [file for file in listing["files"] if file["name"] not in taken]
+        only_leads = me == listing["record"]["log_host"] and me not in listing["record"]["hosts"]
+        wanted = [file for file in listing["files"] if file["name"] not in taken and not only_leads]
         for name in listing["skipped"] if first == me else []:
             self.report.warning(f"{name} was not fetched: it is not a file, or it is a link that leads outside.")
         changed = _fetch.fetch(self.remote, self.report, listing, wanted, folder)

@@ -8,6 +8,7 @@ short_description: The hosts that a job file names as its target
 description:
   - Lets a job file choose the hosts of a play. A target that is mistyped, or that C(--limit) leaves out, is an error,
     where Ansible by itself would match no hosts and succeed.
+  - A SINGA job that has a host file and no target gives the hosts of that file.
   - With neither a file nor a target, it gives localhost and the hosts that set C(jobyard_backend). Ansible shows it
     host variables only from a playbook's second play on; in the first it gives every host.
 options:
@@ -48,7 +49,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.errors import InvalidJob
-from ..plugin_utils import _job_file
+from ..plugin_utils import _job_file, _singa
 from ..plugin_utils._play import hosts_of
 from ..plugin_utils._remote import rendered
 from ..plugin_utils._report import current_report
@@ -68,6 +69,10 @@ class LookupModule(LookupBase):
         if file:
             folder = self._templar.template(variables.get("__job_folder"))
             job = _job_file.load(str(file), partial(rendered, self._templar), self.get_option("set"), target, folder)
+            listed = list(dict.fromkeys(_singa.listed_hosts(job["spec"], groups["all"])))
+            if listed and "target" not in job["spec"]:
+                self._check_limit(variables, listed, "singa.hostfile", "its hosts")
+                return listed
             target = job["spec"].get("target", "localhost")
         if not target:
             hostvars = variables.get("hostvars")
@@ -75,11 +80,14 @@ class LookupModule(LookupBase):
                 "localhost",
                 *(host for host in groups["all"] if hostvars is None or "jobyard_backend" in hostvars[host]),
             ]
-        limit = variables.get("ansible_limit")
         for each in target if isinstance(target, list) else [target]:
-            if limit and not self._limited(groups, limit).intersection(hosts_of(each, groups)):
-                raise InvalidJob(f'target: --limit {limit} leaves out all of "{each}".')
+            self._check_limit(variables, hosts_of(each, groups), "target", f'"{each}"')
         return hosts_of(target, groups)
+
+    def _check_limit(self, variables: dict[str, Any], hosts: list[str], field: str, named: str) -> None:
+        limit = variables.get("ansible_limit")
+        if limit and not self._limited(variables["groups"], limit).intersection(hosts):
+            raise InvalidJob(f"{field}: --limit {limit} leaves out all of {named}.")
 
     def _limited(self, groups: dict[str, Any], limit: str) -> set[str]:
         inventory = InventoryManager(self._loader, parse=False)

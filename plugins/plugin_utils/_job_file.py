@@ -14,6 +14,7 @@ from ..module_utils._job import fields
 from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
+from . import _singa
 
 _MOST_BYTES = 1 << 20
 _MOST_VALUES = 200_000
@@ -54,6 +55,9 @@ def from_mapping(given: Any, folder: str) -> Job:
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
         if block.check_files and name in spec:
             block.check_files(spec)
+    if "singa" in spec:
+        hostfile = named_text(job, "singa", "hostfile") if "hostfile" in spec["singa"] else None
+        spec["_singa"] = _singa.read(spec, hostfile)
     return job
 
 

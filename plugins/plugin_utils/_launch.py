@@ -5,17 +5,18 @@ from __future__ import annotations
 import base64
 import contextlib
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ..module_utils._job.blocks import for_backend
 from ..module_utils._job.errors import InvalidJob, JobError, Unreachable
 from ..module_utils._job.fingerprint import fingerprint
 from ..module_utils._job.states import FINAL
+from . import _singa
 from ._following import Following
 from ._job_file import Job
 from ._log_text import harmless
-from ._placement import Placement, node_count, place
+from ._placement import Placement, node_count, place, place_to_deal
 from ._play import BYSTANDER, Play
 from ._remote import Remote
 from ._report import Report
@@ -43,6 +44,8 @@ class Leg(NamedTuple):
 
 
 class Launch:
+    is_retry = False
+
     def __init__(self, remote: Remote, play: Play, report: Report, job: Job, leg: Leg) -> None:
         self._remote = remote
         self._play = play
@@ -97,8 +100,11 @@ class Launch:
         matches = self._survey.matches() if self._survey else []
         if backend != "host":  # One host submits to the scheduler, and it has to be one that has the job's records.
             return Placement([max(matches, key=lambda match: match.number).host] if matches else answering[:1])
-        count = node_count(self._spec, self._pool)
-        placement = place(self._pool, count, matches, lambda last: not again and self._is_done(last))
+        is_done = partial(self._is_done, again)
+        if "singa" in self._spec:
+            placement = place_to_deal(self._pool, self._ring, matches, is_done)
+        else:
+            placement = place(self._pool, node_count(self._spec, self._pool), matches, is_done)
         if wait and self._play.is_looping and self._play.is_crowded and len(placement.hosts) > 1:
             raise InvalidJob(f"To wait for gangs in a loop, this play needs {len(self._play.hosts)} forks.")
         return placement
@@ -108,8 +114,12 @@ class Launch:
             raise Unreachable(f"{author} has dropped out of the play.")
         return self._notes.wait(note, author)
 
-    def _is_done(self, last: Sighting) -> bool:
-        return last.state == "succeeded" and self.is_same_job(last)
+    @cached_property
+    def _ring(self) -> list[str]:
+        return _singa.ring_of(self._spec, self._remote.task_vars["groups"], self._pool)
+
+    def _is_done(self, again: bool, last: Sighting) -> bool:
+        return not again and last.state == "succeeded" and self.is_same_job(last)
 
     def is_same_job(self, sighting: Sighting) -> bool:
         return sighting.fingerprint == fingerprint(for_backend(self._job["spec"], sighting.backend), self._digest)
@@ -135,13 +145,16 @@ class Launch:
             raise Unreachable(f"{host} has dropped out of the play, so nothing was submitted.")
         gang = {"hosts": self._gang, "addresses": list(map(self._remote.address_of, self._gang)), "node": 0}
         gang_key = os.urandom(32).hex()
+        deal = _singa.deal(self._spec, self._ring, self._remote.address_of) if "singa" in self._spec else None
         ticket = self._call(
             "submit",
             spec=self._spec,
             snapshot=self._digest,
-            target=self._leg.target or self._play.label(self._gang[0]),
+            target=self._leg.target or self._play.label("all" if deal and self._gang[1:] else self._gang[0]),
             nodes=len(self._gang),
             gang=gang if self._remote.site["backend"] == "host" else {},
+            deal=deal,
+            is_retry=self.is_retry,
             gang_key=gang_key,
             again=again,
             may_start=may_start,
@@ -226,6 +239,7 @@ class Launch:
 class Relaunch(Launch):
     """A launch of a stored job, whose snapshot is on the target and nowhere else."""
 
+    is_retry = True
     stored_digest: str | None = None
 
     def _package(self) -> Snapshot | None:

@@ -26,10 +26,26 @@ def place(pool: list[str], count: int, matches: list[Sighting], is_done: Callabl
     """Hosts keep the play's order, so the leader's fork always starts before those that wait for it."""
     if not matches:
         return Placement(pool[:count])
-    last = max(matches, key=lambda match: (match.state is None, match.number))
+    last = _last(matches)
     earlier = [host for host in pool if host in last.hosts]
     if len(earlier) == count and last.host in earlier and last.host == earlier[0]:
         return Placement(earlier)  # Its checkpoints may be on these hosts alone.
-    if pool[0] != last.host and (last.state is None or is_done(last)):
-        return Placement([last.host], may_start=False)  # Only a host that holds the run can answer for it.
-    return Placement(earlier if len(earlier) == count else pool[:count])
+    return _holder(pool, last, is_done) or Placement(earlier if len(earlier) == count else pool[:count])
+
+
+def place_to_deal(
+    pool: list[str], ring: list[str], matches: list[Sighting], is_done: Callable[[Sighting], bool]
+) -> Placement:
+    """The first host, and all that it may deal a process to."""
+    holder = _holder(pool, _last(matches), is_done) if matches else None
+    return holder or Placement([host for host in pool if host == pool[0] or host in ring])
+
+
+def _last(matches: list[Sighting]) -> Sighting:
+    return max(matches, key=lambda match: (match.state is None, match.number))
+
+
+def _holder(pool: list[str], last: Sighting, is_done: Callable[[Sighting], bool]) -> Placement | None:
+    """Only a host that holds a run can answer for it."""
+    is_elsewhere = pool[0] != last.host and (last.state is None or is_done(last))
+    return Placement([last.host], may_start=False) if is_elsewhere else None

@@ -53,11 +53,11 @@ class Play:
             raise InvalidJob("serial would split the job's hosts into batches. Run jobs in a play without it.")
         return pool
 
-    def label(self, first_host: str) -> str:
+    def label(self, fallback: str) -> str:
         """A name by which a job without a target can be found again."""
         patterns = self._play.hosts if isinstance(self._play.hosts, list) else [self._play.hosts]
         is_group = len(patterns) == 1 and patterns[0] in self._variables["groups"] and not self._is_alone
-        return str(patterns[0]) if is_group else first_host
+        return str(patterns[0]) if is_group else fallback
 
     def has_dropped_out(self, host: str) -> bool:
         return not self._is_alone and host not in self._variables["ansible_play_hosts"]

@@ -13,6 +13,7 @@ from typing import Any
 
 from .._job import files, processes, states
 from .._job.store import Run
+from .._programs import singa
 from .base import Backend, Refused, Unavailable
 
 
@@ -31,7 +32,10 @@ class Host(Backend):
         return "host-" + re.sub(r"[^A-Za-z0-9_.~-]", lambda odd: f"%{ord(odd[0]):02X}", host)
 
     def request(self, run: Run) -> dict[str, Any]:
-        return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"].get("run")}
+        gang, spec = run.intent["gang"], run.intent["spec"]
+        if "singa" in spec:
+            return {"hosts": gang["dealt"], "command": singa.command(run, 1, "ADDRESS")}
+        return {"hosts": gang["hosts"], "command": spec.get("run")}
 
     def submit(self, run: Run) -> dict[str, Any]:
         intent, gang = run.intent, run.intent["gang"]

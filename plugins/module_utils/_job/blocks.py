@@ -8,6 +8,7 @@ from . import slurm_block
 from .dml_block import DML_BLOCK, DML_DEFAULTS, check_dml
 from .errors import InvalidJob
 from .kinds import Kind
+from .singa_block import SINGA_BLOCK, SINGA_DEFAULTS, check_singa
 from .yarn_block import YARN_BLOCK
 
 
@@ -38,6 +39,16 @@ BLOCKS = {
     ),
     "yarn": Block(
         YARN_BLOCK, YARN_BLOCK, "The Hadoop cluster, over C(jobyard_yarn). Only YARN reads the block.", backend="yarn"
+    ),
+    "singa": Block(
+        SINGA_BLOCK,
+        SINGA_DEFAULTS,
+        "A job for Apache SINGA 0.x on plain hosts, which takes the place of O(run). O(resume) passes C(-resume).",
+        backend="host",
+        program="",
+        check_program=check_singa,
+        computing=("home", "exec", "args", "pass_host"),
+        files=("conf",),
     ),
     "dml": Block(
         DML_BLOCK,

@@ -99,7 +99,10 @@ def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
             return _record_of_array(run, status)
         attempts = _attempts_of(run)
         status = status or _live_status(run, _is_running(attempts))
-        return _assemble(run.number, run.intent, status, attempts, _native_id(run, attempts))
+        record = _assemble(run.number, run.intent, status, attempts, _native_id(run, attempts))
+        if "singa" in run.intent["spec"]:
+            record["singa"] = run.attempt(record["attempt"]).read("singa")
+        return record
     except UnreadableRecord as error:
         outcome = _readable_outcome(run)
         status = outcome if outcome.get("forced") else {"state": "unknown", "message": str(error)}

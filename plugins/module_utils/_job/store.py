@@ -122,6 +122,10 @@ class Run:
         """Where a program's wrapper leaves the reason and message that an exit code cannot carry."""
         return self.path / f"cause-{attempt}.json"
 
+    def command_file(self, attempt: int) -> Path:
+        """Where a program's preparation leaves the command for this node's ranks."""
+        return self.path / f"command-{attempt}.json"
+
     def note_waiting(self, message: str) -> None:
         files.replace(self.path / "waiting.json", {"message": message})
 
@@ -215,6 +219,9 @@ class Store:
 
     def places(self) -> list[str]:
         return files.names_in(self.path / "jobs")
+
+    def cursor(self, place: str, digest: str) -> Path:
+        return self.path / "cursors" / place / digest
 
     def snapshot(self, digest: str) -> Path:
         return self.path / "snapshots" / f"{digest}.tar.gz"

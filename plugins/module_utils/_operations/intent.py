@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._job import files, job_dir, processes
+from .._job import files, gang, job_dir, processes
+from .._job.blocks import settings_of
 from .._job.errors import InvalidJob
 from .._job.fingerprint import fingerprint
 from .._job.store import Job, Run, target_path
+from .dealing import dealt_gang
 
 
 def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> Run:
@@ -24,6 +26,7 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
         "name": job.name,
         "key": os.urandom(16).hex(),
         "launch": request.get("launch"),
+        "is_retry": request.get("is_retry", False),
         "fingerprint": own,
         "submitted_at": files.now(),
         "dir": job.run(sharing[-1]["run_number"]).intent["dir"]
@@ -33,6 +36,9 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
     run = job.run(max(request["last_number"], request["floor"]) + 1)
     run.intent = on_this_host(job, intent, request)
     run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), spec.get("pin", {}))
+    if request.get("deal"):
+        run.intent["gang"] = dealt_gang(job, request, job.run(readable[-1]["run_number"]) if readable else None)
+        run.intent["nodes"] = len(gang.node_hosts(run.intent))
     return run
 
 
@@ -47,6 +53,7 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> d
     data_root = target_path(site["data"]) if site.get("data") else job.store.path / "data"
     return {
         **intent,
+        **({"working_folder": _singa_home(spec, site, request["host"])} if "singa" in spec else {}),
         "site": site,
         "data_root": str(data_root),
         "job_dir": str(data_root / intent["dir"]),
@@ -54,3 +61,12 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> d
         "runtime": request["runtime_path"],
         "submitter": processes.identity(os.getpid()),
     }
+
+
+def _singa_home(spec: dict[str, Any], site: dict[str, Any], host: str) -> str:
+    home = settings_of({"spec": spec, "site": site}, "singa").get("home")
+    if not home:
+        raise InvalidJob(f"singa.home: give SINGA's folder on {host}, here or as home in jobyard_singa.")
+    if not target_path(home).is_dir():
+        raise InvalidJob(f"singa.home: {home} is not a folder on {host}.")
+    return str(target_path(home))

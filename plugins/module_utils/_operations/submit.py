@@ -75,7 +75,7 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
         run.publish("intent", own)
     if run.intent["key"] != ticket["intent"]["key"]:
         raise Conflict(
-            f"{request['host']} has a run {run.number} of {job.name} that {ticket['record']['hosts'][0]} knows nothing "
+            f"{request['host']} has a run {run.number} of {job.name} that {ticket['record']['log_host']} knows nothing "
             f"of. Put {request['host']} first, or remove the job."
         )
     if not run.has("receipt") and not run.has("outcome"):

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
-from .._job.store import Run
-from . import shell
+from .._job import files
+from .._job.store import Attempt, Run
+from . import shell, singa_job_info
 
 
-def of_rank(run: Run) -> list[str]:
-    intent = run.intent
-    if "dml" in intent["spec"]:
-        return [intent["python"], "-IS", intent["runtime"], "dml", str(run.whole.path)]
-    return shell.command(intent["spec"]["run"])
+def preparation(run: Run) -> list[str] | None:
+    """What each node runs between its setup and its ranks. It leaves a command file, or fails with a cause file."""
+    return _of_runtime(run, "singa") if "singa" in run.intent["spec"] else None
+
+
+def of_rank(run: Run, attempt: int) -> list[str]:
+    spec = run.intent["spec"]
+    if preparation(run):
+        return list((files.read(run.command_file(attempt)) or {})["argv"])
+    return _of_runtime(run, "dml") if "dml" in spec else shell.command(spec["run"])
+
+
+def note_start(run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str | None:
+    """The leader calls this once every node has started its ranks. Returns a line for the log, if there is one."""
+    return singa_job_info.write(run, attempt, pids) if "singa" in run.intent["spec"] else None
+
+
+def _of_runtime(run: Run, command: str) -> list[str]:
+    return [run.intent["python"], "-IS", run.intent["runtime"], command, str(run.whole.path)]

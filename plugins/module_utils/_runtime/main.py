@@ -28,6 +28,10 @@ def main() -> None:
         from . import dml
 
         dml.run(*arguments)
+    elif command == "singa":
+        from . import singa
+
+        singa.prepare(*arguments)
     else:
         from .reading import COMMANDS
 

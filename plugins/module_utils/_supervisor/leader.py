@@ -11,6 +11,7 @@ from typing import Any
 from .._job import states
 from .._job.store import Attempt, Run
 from .._job.units import seconds
+from .._programs import command, variables
 from .channel import Channel
 from .door import Door
 from .journal import Journal
@@ -40,6 +41,7 @@ class Leader:
         self._rank_ports = {0: self._node.reserve_rank_ports()} if self._node else {}
         self._master_port = 0
         self._ready: set[int] = set()
+        self._pids: dict[int, list[int]] = {}
         self._stopped: set[int] = set()
         self._cpu_seconds: list[float] = []
         self._failed_source: str | None = None
@@ -129,6 +131,8 @@ class Leader:
             self._ready.add(node)
             if len(self._ready) == len(self._seat.members) and not self._verdict.is_decided:
                 self._go()
+        elif kind == "started":
+            self._started(node, report["pids"])
         elif kind == "exited":
             self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
             self._stop_if_decided()
@@ -156,6 +160,14 @@ class Leader:
             self._loop.after(limit, self._reach_limit)
             if "checkpoint" in self._spec:
                 self._loop.after(limit - seconds(self._spec["checkpoint"]["before"]), self._warn)
+
+    def _started(self, node: int, pids: list[int]) -> None:
+        self._pids[node] = pids
+        if len(self._pids) == len(self._seat.members):
+            by_host = {host: self._pids[node] for node, host in enumerate(self._seat.members)}
+            line = command.note_start(self._run, self._attempt, by_host)
+            if line:
+                self._journal.add("setup", variables.as_bytes(line + "\n"))
 
     def _warn(self) -> None:
         if not self._verdict.is_decided:

@@ -121,7 +121,7 @@ class Node:
         if scripts:
             self._set_up(scripts)
         else:
-            self._report({"type": "ready"})
+            self._prepare_program()
 
     def _set_up(self, scripts: list[str]) -> None:
         # The exports come back through a pipe, since secrets are among them.
@@ -136,11 +136,25 @@ class Node:
                 self._report({"type": "broken", "problem": "setup replaced its shell, so its exports were lost"})
             else:
                 self._environment = shell.reported_environment(bytes(exports))
-                self._report({"type": "ready"})
+                self._prepare_program()
 
         argv = shell.setup(scripts, pipe.write_end)
         self._spawn(f"setup{self._seat.node}", argv, self._environment, on_exit, (pipe.write_end,))
         os.close(pipe.write_end)
+
+    def _prepare_program(self) -> None:
+        def on_exit(exit_code: int) -> None:
+            if exit_code:
+                cause = self._cause() or {"message": f"the program's preparation exited with {exit_code}"}
+                self._report({"type": "broken", "problem": cause["message"]})
+            else:
+                self._report({"type": "ready"})
+
+        argv = command.preparation(self._run)
+        if argv and not self._is_stopping:
+            self._spawn(f"setup{self._seat.node}", argv, self._environment, on_exit)
+        else:
+            on_exit(0)
 
     def _go(self) -> None:
         for reserved in self._reserved:
@@ -149,10 +163,12 @@ class Node:
         if self._seat.script:
             self._spawn("script", self._seat.script.argv, self._environment, partial(self._rank_ended, 0))
             return
+        argv = command.of_rank(self._run, self._attempt_number)
         for rank in self._ranks[self._seat.node]:
             own = variables.of_rank(self._layout, self._seat.node, rank, self._spec.get("framework"))
             environment = variables.environment(own, self._environment)
-            self._spawn(str(rank), command.of_rank(self._run), environment, partial(self._rank_ended, rank))
+            self._spawn(str(rank), argv, environment, partial(self._rank_ended, rank))
+        self._report({"type": "started", "pids": list(self._children)})
 
     def _spawn(
         self,
@@ -196,11 +212,15 @@ class Node:
     def _log(self, source: str, is_stderr: bool, data: bytes) -> None:
         self._report({"type": "log", "source": source, "is_stderr": is_stderr, "data": data.decode("latin-1")})
 
-    def _rank_ended(self, rank: int, exit_code: int) -> None:
-        cause = files.read(self._run.whole.cause_file(self._attempt_number)) if exit_code else None
+    def _cause(self) -> dict[str, str] | None:
+        cause = files.read(self._run.whole.cause_file(self._attempt_number))
         if cause:
             shown = Masker(self._secrets.values()).feed(variables.as_bytes(cause["message"]), last=True)
             cause["message"] = shown.decode(errors="replace")
+        return cause
+
+    def _rank_ended(self, rank: int, exit_code: int) -> None:
+        cause = self._cause() if exit_code else None
         report = {"type": "exited", "rank": rank, "exit_code": exit_code, "cause": cause}
         report["oom"] = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills
         self._report({**report, "done": os.path.exists(self._done_file)})

@@ -1,0 +1,12 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils._submit_action import SubmitAction
+
+
+class ActionModule(SubmitAction):
+    backend = "host"
+
+    def act(self, given: dict[str, Any]) -> dict[str, Any]:
+        return super().act({**given, "singa": given.get("singa") or {}})
