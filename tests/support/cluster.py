@@ -51,6 +51,11 @@ def built(name):
     return path
 
 
+def systemds():
+    (home,) = built("examples/installed").parent.glob("lib/python*/site-packages/systemds")
+    return home
+
+
 def needs_isolation():
     if not os.environ.get("JOBYARD_TESTS_ISOLATED"):
         pytest.skip(

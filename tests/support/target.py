@@ -119,7 +119,10 @@ class Target:
         return Store(str(self.home(host))).job(self.backend(host).place(host), self.name).run(number)
 
     def output(self, source="0", number=1, attempt=1):
-        entries = logs.decode(self.stored(number).attempt(attempt).log.read_bytes())
+        run = self.stored(number)
+        if self.site()["backend"] == "yarn":
+            self.record(number)  # It copies the attempts from HDFS.
+        entries = logs.decode(self.backend().read_log(run, run.attempt(attempt), 0, 1 << 28))
         return b"".join(output for each, output in entries if each == source)
 
     def mark(self, name):
@@ -141,6 +144,7 @@ class Target:
         """All that this target has started and that still runs, known by a variable that they inherit."""
         entry = os.fsencode(f"MARKS={self.marks}")
         pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
+        pids = [pid for pid in pids if pid != os.getpid()]
         return [pid for pid in pids if entry in processes.read_proc(pid, "environ").split(b"\0") and is_running(pid)]
 
 

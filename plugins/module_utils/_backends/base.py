@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
-from .._job import logs
+from .._job import job_dir, logs
 from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
 from .._job.store import Attempt, Run
@@ -17,6 +19,11 @@ class Refused(InvalidJob):
 
 class Unclear(Unreachable):
     """The request may have been accepted, or may still be."""
+
+
+def place_of_host(backend: str, host: str) -> str:
+    # Hosts may share a home and still be different targets.
+    return f"{backend}-" + re.sub(r"[^A-Za-z0-9_.~-]", lambda odd: f"%{ord(odd[0]):02X}", host)
 
 
 class Backend(ABC):
@@ -66,9 +73,9 @@ class Backend(ABC):
     def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
         return logs.read(attempt.log, offset, limit)
 
-    def gather_outputs(self, run: Run) -> None:
-        """Bring the run's outputs into its JOB_DIR on this host."""
-        return
+    def gather_outputs(self, run: Run) -> Path:
+        """Return a folder on this host that holds the run's outputs."""
+        return job_dir.starting_folder(run.intent)
 
     def discard(self, run: Run) -> None:
         """Delete what is kept of an ended run outside the store."""

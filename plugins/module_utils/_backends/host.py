@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ipaddress
 import os
-import re
 import socket
 import subprocess
 from functools import partial
@@ -14,7 +13,7 @@ from typing import Any
 from .._job import files, processes, states
 from .._job.store import Run
 from .._programs import singa
-from .base import Backend, Refused, Unavailable
+from .base import Backend, Refused, Unavailable, place_of_host
 
 
 def receipt_of(pid: int, port: int) -> dict[str, Any]:
@@ -28,8 +27,7 @@ def _marker(run: Run) -> str:
 
 class Host(Backend):
     def place(self, host: str) -> str:
-        # Hosts may share a home and still be different targets.
-        return "host-" + re.sub(r"[^A-Za-z0-9_.~-]", lambda odd: f"%{ord(odd[0]):02X}", host)
+        return place_of_host("host", host)
 
     def request(self, run: Run) -> dict[str, Any]:
         gang, spec = run.intent["gang"], run.intent["spec"]

@@ -5,5 +5,6 @@ from __future__ import annotations
 from .base import Backend
 from .host import Host
 from .slurm.backend import Slurm
+from .yarn.backend import Yarn
 
-BACKENDS: dict[str, type[Backend]] = {"host": Host, "slurm": Slurm}
+BACKENDS: dict[str, type[Backend]] = {"host": Host, "slurm": Slurm, "yarn": Yarn}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
-from . import files
+from . import files, globs
 from .errors import InvalidJob
 from .store import Run, target_path
 
@@ -17,6 +18,27 @@ NOTES = ".jobyard"
 def starting_folder(intent: dict[str, Any]) -> Path:
     chdir = intent.get("working_folder") or intent["spec"].get("chdir")
     return target_path(chdir) if chdir else Path(intent["job_dir"])
+
+
+def mark_of(intent: dict[str, Any]) -> Path:
+    """A file by which a node can tell that its JOB_DIR is the very one that the target has."""
+    return Path(intent["job_dir"], NOTES, f"run-{intent['key']}")
+
+
+def outputs(root: Path, patterns: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """The files that match, and the names of what matches but is not to be fetched."""
+    found, skipped = [], []
+    for name in globs.matching(root, patterns) if root.is_dir() else []:
+        real = (root / name).resolve() if os.path.exists(root / name) else root
+        if name.startswith(NOTES + "/"):
+            continue
+        # A link such as best.pt is worth having, but only if it stays inside.
+        if root in real.parents and stat.S_ISREG(real.stat().st_mode):
+            status = real.stat()
+            found.append({"name": name, "size": status.st_size, "mtime_ns": status.st_mtime_ns, "mode": status.st_mode})
+        else:
+            skipped.append(name)
+    return found, skipped
 
 
 def resolve_pins(job_dir: Path, links: dict[str, str]) -> dict[str, str]:
@@ -54,7 +76,7 @@ def fill(run: Run) -> None:
         return
     # Should this be cut short, the folder matches neither snapshot.
     files.replace(note, {"digest": "incomplete", "files": present["files"]})
-    names = _unpack(run.job.store.snapshot(digest), root, present["files"]) if digest else []
+    names = unpack(run.job.store.snapshot(digest), root, present["files"]) if digest else []
     files.replace(note, {"digest": digest, "files": names})
 
 
@@ -64,7 +86,7 @@ def fill_unless_in_use(run: Run) -> None:
         fill(run)
 
 
-def _unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
+def unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
     # Most attempts unpack nothing, and every node would pay for these imports.
     import shutil
     import tarfile

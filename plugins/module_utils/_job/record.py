@@ -23,6 +23,7 @@ def _assemble(
     nodes = len(latest.get("hosts") or ()) or intent.get("nodes")
     return {
         **{key: intent.get(key) for key in _FROM_INTENT},
+        **({"job_dir": None} if intent.get("is_scratch") else {}),
         "run_number": number,
         "attempt": latest.get("attempt", 1),
         "changed": False,

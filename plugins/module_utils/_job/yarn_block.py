@@ -25,9 +25,10 @@ def _urls(value: Any) -> list[str]:
 
 
 _URL = Kind(_url, "str")
+_URLS = Kind(_urls, "list")
 YARN_BLOCK = block(
-    resource_managers=Field(Kind(_urls, "list"), "The web addresses of the ResourceManagers, standbys included."),
-    webhdfs=Field(_URL, "The web address of the NameNode, or of an HttpFS gateway."),
+    resource_managers=Field(_URLS, "The web addresses of the ResourceManagers, standbys included."),
+    webhdfs=Field(_URLS, "The web address of the NameNode, or a list that includes its standbys."),
     user=Field(TEXT, "The Hadoop user under simple authentication. The default is the login name on the target."),
     auth=Field(one_of("simple", "kerberos"), "V(kerberos) uses the target's ticket cache. The default is V(simple)."),
     queue=Field(TEXT, "The queue. The default is the cluster's choice."),

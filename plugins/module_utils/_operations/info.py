@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import stat
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import globs, job_dir, states
+from .._job import job_dir, states
 from .._job.errors import InvalidJob, NoSuchJob
 from .._job.record import counts
 from .._job.store import Job, Store
@@ -59,17 +57,6 @@ def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
-    backend.gather_outputs(run)
-    root = job_dir.starting_folder(intent).resolve()
-    found, skipped = [], []
-    for name in globs.matching(root, patterns) if root.is_dir() else []:
-        real = (root / name).resolve() if os.path.exists(root / name) else root
-        if name.startswith(job_dir.NOTES + "/"):
-            continue
-        # A link such as best.pt is worth having, but only if it stays inside.
-        if root in real.parents and stat.S_ISREG(real.stat().st_mode):
-            status = real.stat()
-            found.append({"name": name, "size": status.st_size, "mtime_ns": status.st_mtime_ns, "mode": status.st_mode})
-        else:
-            skipped.append(name)
+    root = backend.gather_outputs(run).resolve()
+    found, skipped = job_dir.outputs(root, patterns)
     return {**reply, "root": str(root), "files": found, "skipped": skipped}

@@ -24,6 +24,14 @@ def main() -> None:
         from .slurm_allocation import follow, warn_here
 
         follow(*arguments) if command == "slurm-follow" else warn_here(*arguments)
+    elif command == "yarn-master":
+        from . import yarn_master
+
+        yarn_master.supervise()
+    elif command == "yarn-container":
+        from . import yarn_container
+
+        yarn_container.supervise(*arguments)
     elif command == "dml":
         from . import dml
 

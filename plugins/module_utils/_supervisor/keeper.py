@@ -32,7 +32,7 @@ class Keeper:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         signal.signal(signal.SIGTERM, lambda *_: self.terminate())
         tree.adopt_orphans()
-        _allow_files_for(run.intent["nodes"] + 2 * most_procs(run.intent))
+        allow_files_for(run.intent["nodes"] + 2 * most_procs(run.intent))
 
     def terminate(self) -> None:
         self.was_terminated = True
@@ -86,7 +86,7 @@ class Keeper:
             os._exit(0)
 
 
-def _allow_files_for(connections: int) -> None:
+def allow_files_for(connections: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < 2 * connections + 512:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2 * connections + 512), hard))

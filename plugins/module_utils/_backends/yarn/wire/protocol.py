@@ -69,6 +69,7 @@ class Scheduler:
         # A container names its request only by priority, so each new demand takes the next one.
         self._priority = 0
         self._held: set[str] = set()
+        self._avoided: dict[str, bool] = {}
         self._releasing: dict[str, Container] = {}
         self._node_tokens: dict[tuple[str, int], Token] = {}
 
@@ -78,6 +79,12 @@ class Scheduler:
             self._demand, self._priority, self._has_news = demand, self._priority + 1, True
         self._has_news |= count != self._count
         self._count = count
+
+    def avoid(self, hosts: set[str]) -> None:
+        """Have no further containers on these hosts, in place of any earlier ones."""
+        avoided = {host: host in hosts for host in (*self._avoided, *hosts)}
+        self._has_news |= avoided != self._avoided
+        self._avoided = avoided
 
     def release(self, container: Container) -> None:
         if container.id in self._held:
@@ -115,6 +122,10 @@ class Scheduler:
             for priority in range(1, self._priority + 1):
                 news.append((1, _ask(priority, self._demand, self._count if priority == self._priority else 0)))
             news += [(2, container.encoded_id) for container in self._releasing.values()]
+            if self._avoided:
+                news.append(
+                    (3, encode(*((1 if is_avoided else 2, host) for host, is_avoided in self._avoided.items())))
+                )
         may_be_repeat, self._is_reply_owed = self._is_reply_owed, True
         try:
             reply = rm.call("allocate", encode(*news, (4, self._response_id)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from typing import NamedTuple
 
 from .protobuf import Malformed, Message, Reader
@@ -38,9 +39,18 @@ def read_credentials(data: bytes) -> dict[str, Token]:
 def credentials(tokens: dict[str, Token]) -> bytes:
     parts = [_WRITABLE, _vint(len(tokens))]
     for alias, token in tokens.items():
-        fields = (alias.encode(), token.identifier, token.password, token.kind.encode(), token.service.encode())
-        parts += [_vint(len(field)) + field for field in fields]
+        parts += [_vint(len(alias.encode())), alias.encode(), _written(token)]
     return b"".join([*parts, _vint(0)])  # No secret keys.
+
+
+def url_text(token: Token) -> str:
+    """As WebHDFS takes a token."""
+    return base64.urlsafe_b64encode(_written(token)).decode().rstrip("=")
+
+
+def _written(token: Token) -> bytes:
+    fields = (token.identifier, token.password, token.kind.encode(), token.service.encode())
+    return b"".join(_vint(len(field)) + field for field in fields)
 
 
 def _vint(count: int) -> bytes:

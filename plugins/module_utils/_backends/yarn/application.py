@@ -1,0 +1,118 @@
+"""A job as a YARN application. Nothing here talks to the cluster."""
+
+from __future__ import annotations
+
+import shlex
+import socket
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from ..._job.units import mebibytes
+from ..base import Refused
+from .resource_manager import Offer
+from .staging import RUNTIME, STARTER
+from .wire.protocol import Demand, Resource
+
+_DEFAULT_MEMORY = "2G"
+_MASTER_MEMORY_MB = 256
+_RM = "yarn.resourcemanager"
+
+
+def check_job(spec: dict[str, Any], is_scratch: bool) -> None:
+    if spec["if_active"] == "queue":
+        raise Refused("if_active: YARN cannot hold one application behind another. Use attach or replace.")
+    for field in ("checkpoint", "resume"):
+        if is_scratch and spec.get(field):
+            raise Refused(
+                f"{field}: on YARN, JOB_DIR is scratch space that ends with its container. "
+                "Set jobyard_data to a mount that the target and all nodes share."
+            )
+
+
+def demand_of(intent: dict[str, Any]) -> Demand:
+    resources = intent["spec"].get("resources", {})
+    memory_mb = mebibytes(resources.get("memory", _DEFAULT_MEMORY))
+    return Demand(memory_mb, resources.get("cpus", 1), resources.get("gpus", 0), intent["yarn"].get("node_label"))
+
+
+def check_fit(demand: Demand, offer: Offer) -> None:
+    """The ResourceManager would object only once the master runs, and would ignore GPUs if it has none."""
+    for field, wanted, most, unit in (
+        ("memory", demand.memory_mb, offer.memory_mb, "M"),
+        ("cpus", demand.vcores, offer.vcores, ""),
+        ("gpus", demand.gpus, offer.gpus, ""),
+    ):
+        if wanted > most:
+            raise Refused(
+                f"resources.{field}: {wanted}{unit} is more than the cluster's maximum of {most}{unit} for a container."
+            )
+
+
+def starter(python: str) -> bytes:
+    return f'exec {shlex.quote(python)} -IS {RUNTIME} "$@"\n'.encode()
+
+
+def command(role: str, *numbers: int) -> str:
+    """A NodeManager pastes this into a script unescaped, so it holds no text of the user's."""
+    return " ".join(["exec /bin/sh", STARTER, role, *map(str, numbers), "1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"])
+
+
+def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_token: str | None) -> dict[str, Any]:
+    settings = intent["yarn"]
+    container: dict[str, Any] = {
+        "commands": {"command": command("yarn-master")},
+        "local-resources": _entries({name: _local_resource(each) for name, each in resources.items()}),
+    }
+    if hdfs_token:
+        container["credentials"] = {"tokens": _entries({"hdfs": hdfs_token})}
+    optional = {
+        "queue": settings.get("queue"),
+        "priority": settings.get("priority"),
+        "am-container-node-label-expression": settings.get("node_label"),
+    }
+    return {
+        "application-name": intent["name"],
+        "application-type": "jobyard",
+        "application-tags": {"tag": [f"jobyard-{intent['key']}"]},
+        "am-container-spec": container,
+        "resource": {"memory": _MASTER_MEMORY_MB, "vCores": 1},
+        "max-app-attempts": 1 + intent["spec"].get("retry", {}).get("lost", 0),
+        **{key: value for key, value in optional.items() if value is not None},
+    }
+
+
+def _entries(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {"entry": [{"key": key, "value": value} for key, value in mapping.items()]}
+
+
+def _local_resource(resource: Resource) -> dict[str, Any]:
+    where = {"resource": quote(resource.url, safe="/:"), "type": "FILE", "visibility": "APPLICATION"}
+    return {**where, "size": resource.size, "timestamp": resource.timestamp}
+
+
+class Configuration:
+    """What jobyard needs of the cluster's own configuration, so that the inventory need not repeat it."""
+
+    def __init__(self, properties: dict[str, str], web_address: str) -> None:
+        self._properties = properties
+        self._web_host = urlsplit(web_address).hostname or ""
+        self.file_system = properties.get("fs.defaultFS", "").rstrip("/")
+        if not self.file_system.startswith("hdfs://"):
+            raise Refused(f"The cluster's fs.defaultFS is {self.file_system}, and jobyard needs HDFS there.")
+
+    def schedulers(self) -> list[tuple[str, int]]:
+        is_pair = self._properties.get(f"{_RM}.ha.enabled", "").lower() == "true"
+        members = [f".{each.strip()}" for each in self._properties[f"{_RM}.ha.rm-ids"].split(",")] if is_pair else [""]
+        addresses = [self._properties[f"{_RM}.scheduler.address{each}"].rpartition(":") for each in members]
+        return [(self._web_host if host == "0.0.0.0" else host, int(port)) for host, _, port in addresses]
+
+    def token_renewer(self) -> str:
+        return self._properties.get(f"{_RM}.principal", "").replace("_HOST", self._web_host)
+
+    def token_service(self) -> str:
+        """The name under which Hadoop's own HDFS client looks for its token."""
+        host, _, port = urlsplit(self.file_system).netloc.partition(":")
+        if host in map(str.strip, self._properties.get("dfs.nameservices", "").split(",")):
+            return f"ha-hdfs:{host}"
+        uses_ip = self._properties.get("hadoop.security.token.service.use_ip", "true").lower() == "true"
+        return f"{socket.gethostbyname(host) if uses_ip else host.lower()}:{port or 8020}"

@@ -1,0 +1,222 @@
+"""YARN, from any host that reaches its web interfaces. The nodes do not see the store, so HDFS stands between."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..._job import files, job_dir
+from ..._job.blocks import settings_of
+from ..._job.errors import Unreachable
+from ..._job.store import Attempt, Run
+from ..base import Backend, Refused, Unavailable, Unclear, place_of_host
+from . import application, staging
+from .cluster import Cluster
+from .resource_manager import Offer
+from .watch import Watch
+from .web import Denied, Silence, gist
+
+_SENDING_PATIENCE = 30
+_UNDECIDED = ("NEW", "NEW_SAVING", "SUBMITTED")
+
+
+class Yarn(Backend):
+    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+        super().__init__(site, is_following)
+        if not is_following:  # A follower has the site as it was at the submit, and tickets move.
+            os.environ.update(site["env"])
+
+    def place(self, host: str) -> str:
+        return place_of_host("yarn", host)
+
+    def plan(self, run: Run) -> dict[str, Any]:
+        settings = {"auth": "simple", "user": getpass.getuser(), **settings_of(run.intent, "yarn")}
+        for key in ("resource_managers", "webhdfs"):
+            if not settings.get(key):
+                raise Refused(f"yarn.{key}: is required. Set it in the job, or in the inventory's jobyard_yarn.")
+        spec, is_scratch = run.intent["spec"], not self.site.get("data")
+        application.check_job(spec, is_scratch)
+        planned = {"yarn": settings, "nodes": spec.get("nodes", 1), "is_scratch": is_scratch}
+        if "chdir" in spec:  # A container has no home to resolve it against.
+            planned["working_folder"] = str(job_dir.starting_folder(run.intent))
+        if planned["nodes"] == "all":
+            planned.update(_all_nodes(run, settings))
+        return {**planned, "python": self.site.get("python") or "python3"}
+
+    def request(self, run: Run) -> dict[str, Any]:
+        cluster, demand = Cluster(run), application.demand_of(run.intent)
+        with _before_sending():
+            _fitting_offer(run, cluster)
+            folder = cluster.staging.folder
+        containers = {"count": run.intent["nodes"], **demand._asdict()}
+        return {"application": application.submission(run.intent, {}, None), "containers": containers, "hdfs": folder}
+
+    def submit(self, run: Run) -> dict[str, Any]:
+        cluster = Cluster(run)
+        with _before_sending():
+            offer = _fitting_offer(run, cluster)
+            submission = {"application-id": offer.id, **_stage(run, cluster)}
+        run.forget_secrets()
+        if not run.publish("application", {"id": offer.id, "folder": cluster.staging.folder}):
+            raise Unclear("The run was cancelled or given up while its files were being staged.")
+        _send(cluster, submission)
+        return {"native_id": offer.id}
+
+    def find(self, run: Run) -> dict[str, Any] | None:
+        application_id = _application_id(run)
+        return {"native_id": application_id} if application_id and Cluster(run).manager.report(application_id) else None
+
+    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+        return [Watch(run, self.is_following).status() for run in runs]
+
+    def cancel(self, run: Run, force: bool) -> None:
+        application_id, cluster = _application_id(run), Cluster(run)
+        if not application_id:
+            return
+        with contextlib.suppress(Unreachable):
+            cluster.staging.publish("cancel", run.read("cancel") or {})
+        # A master that runs sees the marker, and gives the ranks their time to stop. YARN would give them none.
+        with contextlib.suppress(Unreachable):
+            if force or (cluster.manager.report(application_id) or {}).get("state") == "ACCEPTED":
+                cluster.manager.kill(application_id)
+        if force:
+            cluster.staging.clear_code()
+
+    def take_claim(self, run: Run) -> dict[str, Any]:
+        run.publish("application", {})  # If this is first, nothing has been sent, and nothing will be.
+        application_id, cluster, first = _application_id(run), Cluster(run), run.attempt(1)
+        if not first.has("claim"):
+            first.publish("claim", cluster.staging.publish(staging.part_of(1, "claim"), {}) if application_id else {})
+        claim = first.read("claim") or {}
+        if not claim and run.has("staged"):
+            with contextlib.suppress(Unreachable):
+                cluster.staging.delete()  # A master that still comes finds no secrets, and so no key for its gang.
+        if not claim and application_id:
+            with contextlib.suppress(Unreachable):
+                cluster.manager.kill(application_id)
+        return claim
+
+    def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
+        if not attempt.read("claim"):
+            return b""
+        cluster = Cluster(run)
+        path = cluster.staging.log(attempt.number)
+        length = min(limit, (cluster.hdfs.size(path) or 0) - offset)
+        data = cluster.hdfs.read(path, offset=offset, length=length) if length > 0 else b""
+        return data[: data.rfind(b"\n") + 1]
+
+    def gather_outputs(self, run: Run) -> Path:
+        if not run.intent["is_scratch"]:
+            return super().gather_outputs(run)
+        ended = [attempt for attempt in run.attempts() if attempt.has("outcome")]
+        cluster = Cluster(run)
+        for attempt in reversed(ended):
+            folder = attempt.path / "outputs"
+            if attempt.has("gathered") or _gather(cluster, attempt.number, folder):
+                attempt.publish("gathered", {})
+                return folder
+        return run.path / "outputs"
+
+    def discard(self, run: Run) -> None:
+        if run.has("staged"):
+            Cluster(run).staging.delete()
+
+
+def _application_id(run: Run) -> str | None:
+    return (run.read("application") or {}).get("id")
+
+
+@contextlib.contextmanager
+def _before_sending() -> Iterator[None]:
+    try:
+        yield
+    except Silence as silence:
+        raise Unavailable(str(silence)) from None
+    except Denied as denial:
+        raise Refused(str(denial)) from None
+
+
+def _all_nodes(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
+    try:
+        with _before_sending():
+            count = Cluster(run, settings).manager.node_count(settings.get("node_label"))
+    except Unavailable as error:  # It is raised once the run is published, where a rival submit can see it.
+        return {"nodes": 1, "unavailable": str(error)}
+    if not count:
+        raise Refused("nodes: no NodeManager that the job may use is running, so all of them are none.")
+    return {"nodes": count}
+
+
+def _fitting_offer(run: Run, cluster: Cluster) -> Offer:
+    if "unavailable" in run.intent:
+        raise Unavailable(run.intent["unavailable"])
+    offer = cluster.manager.offer()
+    application.check_fit(application.demand_of(run.intent), offer)
+    return offer
+
+
+def _stage(run: Run, cluster: Cluster) -> dict[str, Any]:
+    """Put into HDFS what the run needs, and return the submission that starts it from there."""
+    intent, hdfs, folder = run.intent, cluster.hdfs, cluster.staging
+    site = application.Configuration(cluster.manager.configuration(), intent["yarn"]["resource_managers"][0])
+    token = hdfs.delegation_token(site.token_renewer(), site.token_service()) if cluster.has_kerberos else None
+    if not intent["is_scratch"]:
+        job_dir.mark_of(intent).touch()
+    run.publish("staged", {})
+    hdfs.make_private_folder(folder.folder)
+    described = {"intent": intent, "number": run.number, "folder": folder.folder}
+    described.update(file_system=site.file_system, schedulers=site.schedulers())
+    hdfs.write(folder.code(staging.INTENT), staging.as_json(described))
+    hdfs.write(folder.code(staging.STARTER), application.starter(intent["python"]))
+    _upload(cluster, staging.RUNTIME, Path(intent["runtime"]))
+    resources = folder.resources(site.file_system)  # The master needs no more than these.
+    if intent["snapshot"]:
+        _upload(cluster, staging.SNAPSHOT, run.job.store.snapshot(intent["snapshot"]))
+    secrets = {"values": run.secrets(), "gang_key": os.urandom(32).hex()}
+    hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))
+    return application.submission(intent, resources, token)
+
+
+def _upload(cluster: Cluster, name: str, path: Path) -> None:
+    with path.open("rb") as file:
+        cluster.hdfs.write(cluster.staging.code(name), file)
+
+
+def _send(cluster: Cluster, submission: dict[str, Any]) -> None:
+    """Return once the scheduler has had its say: it turns down an unknown queue only after the request is accepted."""
+    application_id, deadline = submission["application-id"], time.monotonic() + _SENDING_PATIENCE
+    report, has_tried, trouble = None, False, "The ResourceManager has not taken the application."
+    while time.monotonic() < deadline:
+        try:
+            report = cluster.manager.report(application_id) if has_tried else None
+            has_tried = True
+            if report is None:
+                cluster.manager.submit(submission)
+        except Denied as denial:
+            raise Refused(str(denial)) from None
+        except Silence as silence:
+            trouble = str(silence)
+            time.sleep(1)
+        if report and report["state"] == "FAILED" and not report.get("amContainerLogs"):
+            raise Refused(f"YARN says: {gist(report['diagnostics'])}.")
+        if report and report["state"] not in _UNDECIDED:
+            return
+        time.sleep(0.05)
+    if report is None:
+        raise Unclear(trouble)
+
+
+def _gather(cluster: Cluster, attempt: int, folder: Path) -> bool:
+    nodes = cluster.staging.nodes_with_outputs(attempt)
+    folder.mkdir(exist_ok=True)
+    for node in sorted(nodes, reverse=True):  # Where names clash, the first node's file wins.
+        with files.draft_beside(folder) as archive:
+            with archive.open("wb") as file:
+                cluster.hdfs.download(cluster.staging.outputs(attempt, node), file.write)
+            job_dir.unpack(archive, folder.resolve(), [])
+    return bool(nodes)

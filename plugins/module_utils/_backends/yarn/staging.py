@@ -1,0 +1,82 @@
+"""A run's private folder in HDFS, where the target, the application master and the containers meet.
+
+code/       what the run needs in order to start, and its secrets; deleted when it ends
+record/     its write-once parts, as in the store: attempt-1.claim.json, outcome.json, ...
+attempt-N/  the log, the gang's seats, and each node's outputs
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..._job import files
+from .hdfs import Hdfs
+from .wire.protocol import Resource
+
+RUNTIME, STARTER, INTENT, SNAPSHOT, SECRETS = "runtime.pyz", "start.sh", "run.json", "snapshot.tar.gz", "secrets.json"
+
+
+def part_of(attempt: int, part: str) -> str:
+    return f"attempt-{attempt}.{part}"
+
+
+def as_json(content: dict[str, Any]) -> bytes:
+    return json.dumps({**content, "format": files.FORMAT}).encode()
+
+
+def fence_seconds(timeouts: dict[str, int]) -> int:
+    """How long the processes of an attempt may go on after its master has learned that it must stop."""
+    return timeouts["stop"] + 3
+
+
+class Staging:
+    def __init__(self, hdfs: Hdfs, folder: str) -> None:
+        self.hdfs = hdfs
+        self.folder = folder
+
+    def code(self, name: str = "") -> str:
+        return f"{self.folder}/code/{name}".rstrip("/")
+
+    def log(self, attempt: int) -> str:
+        return f"{self.folder}/attempt-{attempt}/log"
+
+    def seats(self, attempt: int) -> str:
+        return f"{self.folder}/attempt-{attempt}/seats.json"
+
+    def outputs(self, attempt: int, node: int | None = None) -> str:
+        return f"{self.folder}/attempt-{attempt}/outputs" + ("" if node is None else f"/{node}.tar")
+
+    def nodes_with_outputs(self, attempt: int) -> set[int]:
+        return {int(name[:-4]) for name in self.hdfs.listing(self.outputs(attempt)) if name.endswith(".tar")}
+
+    def resources(self, file_system: str) -> dict[str, Resource]:
+        """What a NodeManager is to copy into a container. Secrets are read straight from HDFS instead."""
+        return {
+            name: Resource(file_system + self.code(name), status["length"], status["modificationTime"])
+            for name, status in self.hdfs.listing(self.code()).items()
+            if name != SECRETS
+        }
+
+    def parts(self) -> set[str]:
+        return {name[:-5] for name in self.hdfs.listing(f"{self.folder}/record") if name.endswith(".json")}
+
+    def read(self, part: str) -> dict[str, Any]:
+        return self.read_json(f"{self.folder}/record/{part}.json")
+
+    def read_json(self, path: str) -> dict[str, Any]:
+        try:
+            return {key: value for key, value in json.loads(self.hdfs.read(path)).items() if key != "format"}
+        except (ValueError, AttributeError) as error:
+            raise files.UnreadableRecord(f"{path} in HDFS cannot be read ({error})") from None
+
+    def publish(self, part: str, content: dict[str, Any]) -> dict[str, Any]:
+        """Write a part unless it exists, and return the one that stands. Safe to repeat."""
+        is_first = self.hdfs.write_once(f"{self.folder}/record/{part}.json", as_json(content))
+        return content if is_first else self.read(part)
+
+    def clear_code(self) -> None:
+        self.hdfs.delete(self.code())
+
+    def delete(self) -> None:
+        self.hdfs.delete(self.folder)

@@ -1,0 +1,112 @@
+"""Bringing a run's files in the store up to date with HDFS and the ResourceManager."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any
+
+from ..._job import files
+from ..._job.errors import Unreachable
+from ..._job.record import record_of
+from ..._job.store import Run
+from . import endings
+from .cluster import Cluster
+from .staging import fence_seconds, part_of
+
+# A follower learns the end from HDFS, and needs the ResourceManager only to notice a master that has died.
+_REPORT_INTERVAL = 3
+_FOLLOWER_PATIENCE = 900
+
+
+class Watch:
+    def __init__(self, run: Run, is_following: bool) -> None:
+        self._run = run
+        self._is_following = is_following
+        self._cluster = Cluster(run)
+        self._timeouts = run.intent["site"]["timeouts"]
+
+    def status(self) -> dict[str, Any] | None:
+        try:
+            self._mirror()
+        except Unreachable as error:
+            return self._without_hdfs(error)
+        if self._run.has("outcome"):
+            return None
+        (self._run.path / "mirrored").touch()
+        is_running = record_of(self._run)["state"] == "running"
+        if self._is_following and is_running and self._age("reported") < _REPORT_INTERVAL:
+            return None
+        try:
+            report = self._report()
+            if report is None or report["state"] in endings.ENDED:
+                return self._after_application(report)
+        except Unreachable as error:
+            return self._as_last_known(str(error))
+        (self._run.path / "reported").touch()
+        if is_running and report["state"] != "RUNNING":
+            return self._as_last_known("its application master was lost, and YARN is starting another")
+        self._run.note_waiting(endings.waiting_message(report, self._run.intent["nodes"]))
+        return None
+
+    def _report(self) -> dict[str, Any] | None:
+        return self._cluster.manager.report(self._run.native_ids()[0])
+
+    def _mirror(self) -> None:
+        run, staging = self._run, self._cluster.staging
+        parts = staging.parts()
+        for part in sorted(parts):
+            attempt, _, name = part.partition("-")[2].partition(".")
+            if attempt.isdigit() and not run.attempt(int(attempt)).has(name):
+                content = staging.read(part)
+                if content:  # A claim for nobody is no attempt.
+                    run.attempt(int(attempt)).publish(name, content)
+        if "outcome" in parts:
+            staging.clear_code()
+            run.finish(staging.read("outcome"))
+        elif run.is_cancelled() and "cancel" not in parts:
+            staging.publish("cancel", run.read("cancel") or {})
+
+    def _without_hdfs(self, error: Unreachable) -> dict[str, Any]:
+        if self._is_following and min(self._age("mirrored"), self._age("receipt.json")) < _FOLLOWER_PATIENCE:
+            return self._as_last_known(str(error))
+        with contextlib.suppress(Unreachable):
+            report = self._report()
+            if report and report["state"] not in endings.ENDED:
+                return self._as_last_known(str(error))
+        return {"state": "unknown", "message": str(error).rstrip(".")}
+
+    def _as_last_known(self, message: str) -> dict[str, Any]:
+        return {"state": record_of(self._run)["state"], "message": message.rstrip(".")}
+
+    def _after_application(self, report: dict[str, Any] | None) -> dict[str, Any] | None:
+        """YARN gives up on a node that it cannot reach, where the master and its gang may still be running."""
+        run, staging = self._run, self._cluster.staging
+        self._mirror()
+        if run.has("outcome"):
+            return None
+        outcome = endings.of_application(report)
+        number = len(run.attempt_outcomes()) + 1
+        # Taking the claim keeps such a master from beginning an attempt. One that it has begun must be fenced off.
+        is_open = bool(staging.publish(part_of(number, "claim"), {}))
+        if is_open and not self._has_fenced(number, report):
+            return self._as_last_known(f"{outcome['message']}; making sure that it has stopped")
+        staging.clear_code()
+        return outcome
+
+    def _has_fenced(self, number: int, report: dict[str, Any] | None) -> bool:
+        """A master stops when it sees the fence, or when it has been cut off for as long as `silence`."""
+        attempt = self._run.attempt(number)
+        if not attempt.has("fence"):
+            attempt.publish("fence", self._cluster.staging.publish(part_of(number, "fence"), {"at": files.now()}))
+        since_fence = self._age(f"attempt-{number}/fence.json")
+        since_end = max(since_fence, time.time() - report["finishedTime"] / 1000 if report else 0)
+        if since_end < self._timeouts["silence"]:
+            return False
+        stopping = min(since_fence, since_end - self._timeouts["silence"])
+        time.sleep(max(0, fence_seconds(self._timeouts) - stopping))
+        return True
+
+    def _age(self, name: str) -> float:
+        path = self._run.path / name
+        return time.time() - path.stat().st_mtime if path.exists() else float("inf")

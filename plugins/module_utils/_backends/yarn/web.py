@@ -1,0 +1,115 @@
+"""Talking to one of Hadoop's web services, of which only one of several addresses is active at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+from http.client import HTTPException
+from typing import IO, Any, Callable, TypeVar, Union
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+
+from ..._job.errors import Unreachable
+
+_T = TypeVar("_T")
+Body = Union[bytes, IO[bytes], None]
+# Takes a method, URL, body and headers. It raises HTTPError for all but success.
+Opener = Callable[[str, str, Body, "dict[str, str]"], IO[bytes]]
+_PASSING = ("StandbyException", "RetriableException", "SafeModeException", "RecoveryInProgressException")
+
+
+class Silence(Unreachable):
+    """There was no usable answer. The request may have had its effect."""
+
+
+class Standby(Silence):
+    def __init__(self) -> None:
+        super().__init__("it is a standby, or not the service that was expected")
+
+
+class Denied(Unreachable):
+    """The service understood the request, and turned it down."""
+
+    def __init__(self, message: str, java_class: str = "") -> None:
+        super().__init__(message)
+        self.java_class = java_class
+
+
+class Service:
+    def __init__(self, title: str, addresses: list[str], opener: Opener, identity: dict[str, str]) -> None:
+        """`identity` holds the query parameters that say who asks."""
+        self._title = title
+        self._addresses = list(addresses)
+        self._opener = opener
+        self._identity = identity
+
+    def on_active(self, action: Callable[[str], _T]) -> _T:
+        troubles = []
+        for _ in self._addresses[:]:
+            try:
+                return action(self._addresses[0])
+            except Silence as silence:
+                troubles.append(f"{self._addresses[0]}: {silence}")
+                self._addresses.append(self._addresses.pop(0))
+        raise Silence(f"{self._title} does not answer ({'; '.join(troubles)}).")
+
+    def url(self, base: str, **query: object) -> str:
+        return f"{base}?{urlencode({**self._identity, **query})}"
+
+    def json(self, method: str, url: str, content: dict[str, Any] | None = None) -> dict[str, Any]:
+        chunks: list[bytes] = []
+        body = json.dumps(content).encode() if content else None
+        self.exchange(method, url, body, chunks.append, "application/json")
+        try:
+            return dict(json.loads(b"".join(chunks) or b"{}"))
+        except (ValueError, TypeError):  # A standby that knows of no active peer answers in prose.
+            raise Standby from None
+
+    def exchange(
+        self,
+        method: str,
+        url: str,
+        body: Body = None,
+        receive: Callable[[bytes], object] = len,
+        content_type: str = "application/octet-stream",
+    ) -> None:
+        headers = {"Accept": content_type, "Content-Type": content_type}
+        if body is not None and not isinstance(body, bytes):
+            headers["Content-Length"] = str(os.fstat(body.fileno()).st_size)
+        try:
+            with contextlib.closing(self._opener(method, url, body, headers)) as response:
+                for chunk in iter(lambda: response.read(1 << 20), b""):
+                    receive(chunk)
+                if getattr(response, "length", 0):
+                    raise Silence("its answer was cut short")
+        except HTTPError as error:
+            raise self._failure(error) from None
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise Silence(getattr(cause, "strerror", None) or str(cause) or type(cause).__name__) from None
+
+    def _failure(self, error: HTTPError) -> Unreachable:
+        if 300 <= error.code < 400:
+            return Standby()
+        java_class, message = _java_exception(error)
+        if error.code >= 500 or java_class in _PASSING:
+            return Silence(message)
+        if error.code == 401:
+            message += ". If the cluster uses Kerberos, set yarn.auth to kerberos and run kinit on the target"
+        return Denied(f"{self._title} says: {message}.", java_class)
+
+
+def _java_exception(error: HTTPError) -> tuple[str, str]:
+    try:
+        remote = json.loads(error.read())["RemoteException"]
+        return remote["exception"], gist(remote["message"])
+    except (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError):
+        return "", f"{error.code} {error.reason}"
+
+
+def gist(java_message: str) -> str:
+    """Cut off the class names before a message, and the stack trace after it."""
+    words = re.sub(r"\b(?:[a-z0-9]+\.)+\w*(?:Exception|Error): ", "", java_message.partition("\n\tat ")[0])
+    return " ".join(words.split())[:1000].rstrip(". ")

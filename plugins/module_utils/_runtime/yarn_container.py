@@ -1,0 +1,63 @@
+"""The supervisor in a YARN container: it follows the application master through one attempt."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from .._job import job_dir
+from .._job.errors import JobError
+from .._supervisor.follower import Follower
+from .._supervisor.keeper import Keeper
+from .._supervisor.seat import Seat
+from .yarn_place import PATIENCE, Place, patiently
+
+
+def supervise(attempt: str, node: str) -> None:
+    """What goes wrong outside the attempt reaches the master as the last line of stderr, which YARN quotes."""
+    try:
+        _supervise(Place(), int(attempt), int(node))
+    except (JobError, OSError) as error:
+        sys.exit(str(error))
+
+
+def _supervise(place: Place, attempt: int, node: int) -> None:
+    run, staging = place.run, place.staging
+    place.timeout = 60
+    if not run.intent["is_scratch"] and not job_dir.mark_of(run.intent).exists():
+        sys.exit(f"{run.intent['data_root']} is not shared with this node. Mend jobyard_data, or leave it out.")
+    patiently(place.read_secrets, place.timeouts["arrive"])
+    seats = patiently(lambda: staging.read_json(staging.seats(attempt)), place.timeouts["arrive"])
+    seat = Seat(node, seats["hosts"], seats["hosts"], leader_port=seats["port"], master=seats["master"])
+
+    def follow() -> tuple[dict[str, Any], bool | None]:
+        # YARN kills the container's process group within a second, and someone must stay to stop the ranks.
+        os.setsid()
+        return Follower(run, seat, on_start=lambda: None).follow()
+
+    outcome, _ = Keeper(run, place.host).guard(follow)
+    if outcome.get("reason") == "lost":
+        sys.exit(outcome["message"])
+    if saves_outputs(run.intent):
+        archive = _packed_outputs(run.intent)
+
+        def save() -> None:
+            with archive.open("rb") as file:
+                staging.hdfs.write_once(staging.outputs(attempt, node), file)
+
+        patiently(save, PATIENCE)
+
+
+def saves_outputs(intent: dict[str, Any]) -> bool:
+    return bool(intent["is_scratch"] and intent["spec"].get("outputs"))
+
+
+def _packed_outputs(intent: dict[str, Any]) -> Path:
+    root, path = job_dir.starting_folder(intent).resolve(), Path("outputs.tar")
+    with tarfile.open(path, "w", dereference=True) as archive:
+        for file in job_dir.outputs(root, intent["spec"]["outputs"])[0]:
+            archive.add(root / file["name"], file["name"])
+    return path

@@ -1,0 +1,84 @@
+"""What the application master and the containers have in common: a run rebuilt in the container's own folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+import urllib.request
+from pathlib import Path
+from typing import IO, Any, Callable, TypeVar
+
+from .._backends.yarn import staging
+from .._backends.yarn.hdfs import Hdfs
+from .._backends.yarn.web import Body, Silence
+from .._backends.yarn.wire.tokens import read_credentials, url_text
+from .._job.store import Run, Store
+
+_T = TypeVar("_T")
+# As long as Hadoop's own clients wait for a ResourceManager.
+PATIENCE = 900
+
+
+class ContainerRun(Run):
+    """Its secrets come from HDFS, and never touch the node's disk."""
+
+    secret_parts: dict[str, Any]
+
+    def secrets(self) -> dict[str, str]:
+        return dict(self.secret_parts["values"])
+
+    def gang_keys(self) -> list[str]:
+        return [self.secret_parts["gang_key"]]
+
+
+class Place:
+    def __init__(self) -> None:
+        self.described = json.loads(Path(staging.INTENT).read_bytes())
+        self.host = os.environ["NM_HOST"]
+        self.tokens = read_credentials(Path(os.environ["HADOOP_TOKEN_FILE_LOCATION"]).read_bytes())
+        self.run = _rebuilt(self.described["intent"], self.described["number"])
+        self.timeouts: dict[str, int] = self.run.intent["site"]["timeouts"]
+        settings = self.run.intent["yarn"]
+        identity = {"user.name": settings["user"]}
+        if settings["auth"] == "kerberos":
+            token = next(token for token in self.tokens.values() if token.kind == "HDFS_DELEGATION_TOKEN")
+            identity = {"delegation": url_text(token)}
+        self.staging = staging.Staging(Hdfs(settings["webhdfs"], self._open, identity), self.described["folder"])
+        # A master that hangs on HDFS must get back to the ResourceManager before it counts as cut off.
+        self.timeout = self.timeouts["silence"] / 3
+
+    def read_secrets(self) -> None:
+        self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS))
+
+    def _open(self, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
+        request = urllib.request.Request(url, body, headers, method=method)
+        response: IO[bytes] = urllib.request.urlopen(request, timeout=self.timeout)
+        return response
+
+
+def patiently(call: Callable[[], _T], patience: float, meanwhile: Callable[[], object] = lambda: None) -> _T:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return call()
+        except Silence:
+            if time.monotonic() > deadline:
+                raise
+        meanwhile()
+        time.sleep(1)
+
+
+def _rebuilt(intent: dict[str, Any], number: int) -> ContainerRun:
+    here = Path.cwd()
+    store = Store(str(here / "store"))
+    store.create()
+    if intent["snapshot"]:
+        store.snapshot(intent["snapshot"]).symlink_to(here / staging.SNAPSHOT)
+    own = {"python": sys.executable, "runtime": str(here / staging.RUNTIME)}
+    if intent["is_scratch"]:
+        own.update(data_root=str(here / "data"), job_dir=str(here / "data" / intent["name"]))
+    run = ContainerRun(store.job("yarn", intent["name"]).run(number).path)
+    run.publish("intent", {**intent, **own})
+    return run

@@ -1,0 +1,44 @@
+import os
+import uuid
+from unittest import mock
+
+import pytest
+from support.target import Target
+from support.user import User
+from support.yarn import yarn_cluster
+
+
+@pytest.fixture(scope="session")
+def shared_yarn(tmp_path_factory):
+    with yarn_cluster(tmp_path_factory.mktemp("yarn")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def yarn(shared_yarn):
+    shared_yarn.await_health()
+    yield shared_yarn
+    shared_yarn.clear()
+
+
+@pytest.fixture
+def edge(yarn, tmp_path):
+    """The target without Ansible: the operations are called in this process."""
+    edge = Target(tmp_path)
+    edge.name = f"job-{uuid.uuid4().hex[:8]}"
+    edge.variables = {
+        "jobyard_backend": "yarn",
+        "jobyard_yarn": dict(yarn.settings),
+        "jobyard_env": {"MARKS": str(edge.marks)},
+        "jobyard_timeouts": {"stop": "1s", "silence": "12s"},
+    }
+    with mock.patch.dict(os.environ):  # The back end adds jobyard_env to it.
+        yield edge
+
+
+@pytest.fixture
+def user(yarn, tmp_path):
+    """A user at a laptop, who reaches the host `yarn` over ssh."""
+    user = User(tmp_path / "laptop", yarn.inventory)
+    yield user
+    user.close_connections()

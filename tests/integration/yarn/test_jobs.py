@@ -1,0 +1,148 @@
+import json
+import urllib.error
+
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._operations import info
+from support.cluster import built
+from support.target import ending, until
+from support.waiting import eventually
+
+AWKWARD = [
+    '{"a": {"b": [1, {"c": "}}"}]}}',
+    'it\'s "quoted"',
+    "$HOME `id` $(id) {{HOME}} <LOG_DIR> <CPS>",
+    "a\nb\\ é",
+    "",
+]
+
+
+def test_a_gang_gets_text_as_typed_and_yarn_reports_its_success(edge, yarn):
+    """On the oldest Python that nodes may have."""
+    edge.variables["jobyard_python"] = str(built("python3.8/bin/python"))
+    show = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"
+    env = {f"V{index}": text for index, text in enumerate(AWKWARD)}
+    record = edge.run(run=["python3", "-c", show, *AWKWARD], env=env, nodes=2, procs=2, yarn={"queue": "other"})
+    assert ending(record) == ("succeeded", None, 0)
+    for rank in range(4):
+        arguments, variables = json.loads(edge.output(str(rank)))
+        assert arguments == AWKWARD
+        assert {name: variables[name] for name in env} == env
+        assert (variables["RANK"], variables["WORLD_SIZE"]) == (str(rank), "4")
+        assert variables["MASTER_ADDR"] == record["hosts"][0]
+    assert yarn.final_status(record) == "SUCCEEDED"
+    assert not edge.submit(run=["python3", "-c", show, *AWKWARD], env=env, nodes=2, procs=2)["changed"]
+    assert [each["queue"] for each in yarn.applications(edge.name)] == ["root.other"]
+
+
+def test_a_failing_rank_stops_all_and_runs_once(edge, yarn):
+    run = f"""echo $RANK >> "$MARKS/ran"
+        [ $RANK = 1 ] || {{ trap '' TERM; setsid sleep 300 & touch "$MARKS/up"; wait; }}
+        {until("up")}; echo out of luck; exit 7"""
+    record = edge.run(run=run, nodes=2, retry={"lost": 1})
+    assert ending(record) == ("failed", "error", 7)
+    assert (record["failed_rank"], record["log_tail"]) == (1, ["out of luck"])
+    assert edge.processes() == []
+    assert yarn.final_status(record) == "FAILED"
+    assert sorted(edge.marked("ran")) == ["0", "1"]
+
+
+def test_staging_is_private_and_loses_its_code_and_secrets(edge, yarn):
+    (edge.folder / "data").write_text("shipped\n")
+    run = f'cat data; echo "$TOKEN"; echo "$TOKEN" > "$MARKS/token"; {until("finish")}'
+    edge.submit(run=run, workdir=".", secrets=["TOKEN"], secret_values={"TOKEN": "hunter2-hunter2"})
+    eventually(lambda: edge.output() == b"shipped\n********\n")
+    assert edge.record()["state"] == "running"
+    assert edge.await_marks("token") == ["hunter2-hunter2"]
+    (folder,) = yarn.folders(edge.name)
+    assert yarn.hdfs(f"{folder}/code")["secrets.json"] == "600"
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        yarn.hdfs(folder, user="neighbour")
+    places = [edge.home(), yarn.path / "log", *(yarn.path / "scratch").glob("nodemanager-*")]
+    kept = [path for place in places for path in place.rglob("*") if path.is_file()]
+    assert [path for path in kept if b"hunter2" in path.read_bytes()] == []
+
+    edge.mark("finish")
+    eventually(lambda: "code" not in yarn.hdfs(folder))  # With nobody asking after it.
+    assert edge.wait()["state"] == "succeeded"
+    assert edge.output() == b"shipped\n********\n"
+    edge.remove()
+    assert yarn.folders(edge.name) == []
+
+
+def test_attempts_have_their_own_logs_and_the_last_gives_the_outputs(edge):
+    run = 'echo attempt $JOB_ATTEMPT; mkdir out; echo $RANK | tee out/both > "out/rank $RANK"; [ $JOB_ATTEMPT = 2 ]'
+    record = edge.run(run=run, nodes=2, retry={"error": 1}, outputs=["out/*"])
+    assert (record["state"], record["attempt"], record["job_dir"]) == ("succeeded", 2, None)
+    assert edge.output(attempt=2) == b"attempt 2\n"
+    assert b"attempt 1\n" in (edge.output("0"), edge.output("1"))
+    listing = edge.call(info.outputs, outputs=None)
+    fetched = {file["name"]: open(f"{listing['root']}/{file['name']}").read() for file in listing["files"]}  # noqa: SIM115
+    assert fetched == {"out/both": "0\n", "out/rank 0": "0\n", "out/rank 1": "1\n"}
+
+
+def test_outputs_that_cannot_be_saved_fail_the_job(edge):
+    record = edge.run(run='touch model; mkdir "$LOG_DIRS/x" "$JOB_DIR/../../outputs.tar"', outputs=["model"])
+    assert ending(record) == ("failed", "error", None)
+    assert "its outputs were not saved" in record["message"]
+    assert "outputs.tar" in record["message"]
+
+
+def test_a_shared_job_dir_carries_a_checkpoint_to_the_next_attempt(edge):
+    edge.variables["jobyard_data"] = str(edge.path / "shared")
+    run = "[ ! -e saved ] || exec touch $JOB_DONE_FILE; trap 'touch saved; exit' USR1; sleep 300 & wait"
+    record = edge.run(run=run, time="1m", checkpoint={"before": "58s", "signal": "USR1"}, retry={"timeout": 1})
+    assert [each["reason"] for each in record["attempts"]] == ["timeout", None]
+    assert record["job_dir"].startswith(str(edge.path / "shared"))
+
+
+def test_a_cancel_gives_the_ranks_their_time_to_stop(edge, yarn):
+    edge.submit(run="""trap 'sleep 0.5; echo saved; exit' TERM; echo >> "$MARKS/up"; sleep 300 & wait""", nodes=2)
+    edge.await_marks("up", 2)
+    (record,) = edge.cancel()
+    assert record["state"] == "cancelled"
+    assert edge.processes() == []
+    assert edge.output("1") == b"saved\n"
+    assert yarn.final_status(record) == "KILLED"
+
+
+def test_a_cancel_before_the_master_starts_runs_nothing(edge, yarn):
+    edge.variables["jobyard_python"] = str(edge.path / "slow")
+    (edge.path / "slow").write_text(f'#!/bin/sh\nMARKS={edge.marks}\n{until("go")}\nexec python3 "$@"\n')
+    (edge.path / "slow").chmod(0o755)
+    edge.submit(run='touch "$MARKS/ran"')
+    assert edge.record()["message"].startswith("waiting in queue")
+    (record,) = edge.cancel()
+    assert record["state"] == "cancelled"
+    assert yarn.final_status(record) == "KILLED"
+    assert yarn.folders(edge.name) == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"resources": {"memory": "5G"}}, "resources.memory: 5120M is more than the cluster's maximum of 4096M"),
+        ({"resources": {"cpus": 5}}, "resources.cpus: 5 is more than the cluster's maximum of 4"),
+        ({"resources": {"gpus": 1}}, "resources.gpus: 1 is more than the cluster's maximum of 0"),
+        ({"yarn": {"queue": "nowhere"}}, "unknown queue: nowhere"),
+        ({"yarn": {"node_label": "gpu"}}, "label"),
+        ({"yarn": {"staging": "/not mine"}}, "HDFS says: Permission denied"),
+        ({"time": "1h", "checkpoint": {"before": "1m"}}, "checkpoint: on YARN, JOB_DIR is scratch"),
+        ({"resume": True}, "resume: on YARN, JOB_DIR is scratch"),
+        ({"if_active": "queue"}, "if_active: YARN cannot"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_leaves_nothing(edge, yarn, fields, cause):
+    with pytest.raises(InvalidJob, match=cause):
+        edge.submit(run="true", **fields)
+    assert edge.call(info.all_jobs)["records"] == []
+    assert yarn.folders(edge.name) == []
+
+
+def test_a_check_shows_the_request_and_sends_nothing(edge, yarn):
+    request = edge.submit(run="true", nodes="all", resources={"memory": "1G"}, check=True)["request"]
+    assert request["containers"] == {"count": 2, "memory_mb": 1024, "vcores": 1, "gpus": 0, "node_label": None}
+    assert request["application"]["application-name"] == edge.name
+    assert (yarn.applications(edge.name), yarn.folders(edge.name)) == ([], [])
+    with pytest.raises(InvalidJob, match="maximum"):
+        edge.submit(run="true", resources={"memory": "1T"}, check=True)
