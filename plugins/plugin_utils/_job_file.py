@@ -6,7 +6,7 @@ import copy
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import yaml
 
@@ -15,6 +15,7 @@ from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
 from . import _singa
+from ._paddlecloud import backend_yaml
 
 _MOST_BYTES = 1 << 20
 _MOST_VALUES = 200_000
@@ -26,6 +27,7 @@ class Job(TypedDict):
     spec: dict[str, Any]
     folder: str  # What the job's paths on the controller are relative to.
     file: str | None
+    recipe: NotRequired[dict[str, Any]]  # How to package a backend.yaml.
 
 
 def load(file: str, render: Callable[[str], str], settings: list[str], target: str | None, folder: str | None) -> Job:
@@ -58,21 +60,30 @@ def from_mapping(given: Any, folder: str) -> Job:
     if "singa" in spec:
         hostfile = named_text(job, "singa", "hostfile") if "hostfile" in spec["singa"] else None
         spec["_singa"] = _singa.read(spec, hostfile)
+    if "backend_yaml" in spec.get("paddlecloud", {}):
+        job["recipe"] = backend_yaml.fold_in(spec, folder, _text_of)
     return job
 
 
 def named_text(job: Job, block: str, key: str) -> str:
-    """Read a file that a block names, without the byte-order mark and the CRLF that programs would trip over."""
-    path = Path(job["folder"], Path(job["spec"][block][key]).expanduser())
+    return _text_of(named_path(job, block, key), (block, key))
+
+
+def named_path(job: Job, block: str, key: str) -> Path:
+    return Path(job["folder"], Path(job["spec"][block][key]).expanduser())
+
+
+def _text_of(path: Path, field: _KeyPath) -> str:
+    """Read a file that a field leads to, without the byte-order mark and the CRLF that programs would trip over."""
     try:
         with path.open("rb") as stream:
             content = stream.read(_MOST_BYTES + 1)
     except OSError as error:
-        raise FieldError(f"{path}: {error.strerror}.", (block, key)) from None
+        raise FieldError(f"{path}: {error.strerror}.", field) from None
     if len(content) > _MOST_BYTES:
-        raise FieldError(f"{path} is larger than 1 MiB. Ship its data in workdir.", (block, key))
+        raise FieldError(f"{path} is larger than 1 MiB. Ship its data in workdir.", field)
     if b"\0" in content:
-        raise FieldError(f"{path} is not UTF-8 text. Save it as UTF-8.", (block, key))
+        raise FieldError(f"{path} is not UTF-8 text. Save it as UTF-8.", field)
     return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
 

@@ -21,8 +21,8 @@ from ._play import BYSTANDER, Play
 from ._remote import Remote
 from ._report import Report
 from ._runtime import packed_runtime
-from ._site import SUBMIT_MODULES, housed, secrets_of
-from ._snapshot import Snapshot, pack, run_package_hook, take_snapshot
+from ._site import SUBMIT_MODULES, credentials_of, housed, secrets_of
+from ._snapshot import Snapshot, pack, run_package_hook, snapshot_of
 from ._survey import Sighting, Survey
 
 # Up to here an archive is quicker as a module's argument than as a file transfer.
@@ -122,7 +122,11 @@ class Launch:
         return not again and last.state == "succeeded" and self.is_same_job(last)
 
     def is_same_job(self, sighting: Sighting) -> bool:
-        return sighting.fingerprint == fingerprint(for_backend(self._job["spec"], sighting.backend), self._digest)
+        spec = self._as_packaged(for_backend(self._job["spec"], sighting.backend))
+        return sighting.fingerprint == fingerprint(spec, self._digest)
+
+    def _as_packaged(self, spec: dict[str, Any]) -> dict[str, Any]:
+        return {**spec, **self._snapshot.get("spec", {})} if self._snapshot else spec
 
     @cached_property
     def _snapshot(self) -> Snapshot | None:
@@ -137,8 +141,11 @@ class Launch:
             if self._is_check:
                 self._report.notice("hooks.package does not run in a check, so the files are taken as they are now.")
             else:
-                run_package_hook(self._job, lambda line: self._report.notice(harmless(line)))
-        return take_snapshot(self._job) if "workdir" in self._spec else None
+                run_package_hook(self._job, self._show)
+        return snapshot_of(self._job, self._notes.folder, self._show)
+
+    def _show(self, line: str) -> None:
+        self._report.notice(harmless(line))
 
     def _lead(self, again: bool, may_start: bool) -> dict[str, Any]:
         for host in filter(self._play.has_dropped_out, self._gang):
@@ -148,7 +155,7 @@ class Launch:
         deal = _singa.deal(self._spec, self._ring, self._remote.address_of) if "singa" in self._spec else None
         ticket = self._call(
             "submit",
-            spec=self._spec,
+            spec=self._as_packaged(self._spec),
             snapshot=self._digest,
             target=self._leg.target or self._play.label("all" if deal and self._gang[1:] else self._gang[0]),
             nodes=len(self._gang),
@@ -181,7 +188,7 @@ class Launch:
                 SUBMIT_MODULES[self._remote.site["backend"]], public, operation, **request, archive=archive
             )
 
-        request["secrets"] = secrets_of(self._spec.get("secrets", []), self._remote.variable)
+        request["secrets"] = self._secrets()
         request["runtime"] = packed_runtime()
         snapshot, archive = self._snapshot, self._notes.folder / "snapshot.tar.gz"
         if snapshot and snapshot["root"] and snapshot["size"] <= _INLINE_BYTES and not self._is_check:
@@ -196,6 +203,14 @@ class Launch:
         self._notes.once("archive", lambda: pack(snapshot, archive))
         with self._remote.uploaded(archive) as path:
             return call({"path": path})
+
+    def _secrets(self) -> dict[str, str]:
+        remote = self._remote
+        return {
+            **secrets_of(self._spec.get("secrets", []), remote.variable),
+            **credentials_of(self._job["spec"], remote.site["backend"], remote.host, remote.variable),
+            **(self._snapshot.get("secrets", {}) if self._snapshot else {}),
+        }
 
     def _watcher(self, ticket: dict[str, Any]) -> str:
         # With one fork, only the last to join can wait without holding up the others.

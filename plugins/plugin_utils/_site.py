@@ -6,14 +6,15 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils._job.blocks import BLOCKS, for_backend
+from ..module_utils._job.blocks import BLOCKS, for_backend, without_credentials
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.fields import VARIABLES
 from ..module_utils._job.kinds import DURATION, TEXT, Field, FieldError, block, one_of, whole_number
 from ..module_utils._job.units import seconds
 from ..module_utils._programs import dml
+from ._paddlecloud import housing
 
-SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_launch"}
+SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_launch", "paddlecloud": "paddlecloud_job"}
 _TIMEOUTS = block(
     allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
@@ -39,6 +40,18 @@ _VARIABLES = {
 
 
 def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
+    """Every run stores it, so it has stand-ins for credentials."""
+    return without_credentials(_as_given(host, variable), "inventory")[0]
+
+
+def credentials_of(spec: dict[str, Any], backend: str, host: str, variable: Callable[[str], Any]) -> dict[str, str]:
+    """The values behind the stand-ins of `site_of` and `housed`, for a back end whose block has any."""
+    if backend not in BLOCKS or not BLOCKS[backend].hide:
+        return {}
+    return without_credentials(_as_given(host, variable), "inventory")[1] | without_credentials(spec, "job")[1]
+
+
+def _as_given(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
     try:
         checked = block(**_VARIABLES).check({name: variable(name) for name in _VARIABLES})
     except FieldError as error:
@@ -50,6 +63,8 @@ def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
 def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     """Fit a job to a site: keep only its back end's block, and apply the site's limits."""
     spec = for_backend(spec, site["backend"])
+    if site["backend"] == "paddlecloud":
+        spec = housing.housed(spec, site)
     resources, limits = dict(spec.get("resources", {})), site["limits"]
     if "dml" in spec:
         resources.setdefault("memory", dml.DEFAULT_MEMORY)

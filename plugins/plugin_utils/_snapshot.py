@@ -6,14 +6,19 @@ import hashlib
 import os
 import subprocess
 import tarfile
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
+from ..module_utils._job import globs
+from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.processes import heritable_environment
 from ..module_utils._programs import shell
-from ._job_file import Job, workdir_of
+from ._job_file import Job, named_path, workdir_of
+from ._paddlecloud.package import package
 from ._workdir import shipped_files
 
 
@@ -22,30 +27,59 @@ class Snapshot(TypedDict):
     root: str
     names: list[str]
     size: int
+    # What packaging has found out besides: entries for the job, and secrets that travel with it.
+    spec: NotRequired[dict[str, Any]]
+    secrets: NotRequired[dict[str, str]]
 
 
 def run_package_hook(job: Job, show: Callable[[str], None]) -> None:
-    spec = job["spec"]
+    exit_code = _run(job, show, shell.bash(job["spec"]["hooks"]["package"]), {})
+    if exit_code:
+        raise InvalidJob(f"hooks.package exited with {exit_code}, so nothing was submitted.")
+
+
+def _run(job: Job, show: Callable[[str], None], argv: list[str], variables: dict[str, str]) -> int:
     with subprocess.Popen(
-        shell.bash(spec["hooks"]["package"]),
+        argv,
         cwd=job["folder"],
-        env={**heritable_environment(), "JOB_NAME": spec["name"]},
+        env={**heritable_environment(), "JOB_NAME": job["spec"]["name"], **variables},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     ) as hook:
         for line in hook.stdout or ():
             show(line.decode(errors="replace").rstrip("\n"))
-    if hook.returncode:
-        raise InvalidJob(f"hooks.package exited with {hook.returncode}, so nothing was submitted.")
+    return hook.returncode
+
+
+def snapshot_of(job: Job, scratch: Path, show: Callable[[str], None]) -> Snapshot | None:
+    """Freeze what a job ships, if anything. `scratch` has to last until the snapshot is packed."""
+    if "recipe" not in job:
+        return take_snapshot(job) if "workdir" in job["spec"] else None
+    root, choice, secrets = package(
+        job["recipe"], Path(tempfile.mkdtemp(dir=scratch)), _never_shipped(job), show, partial(_run, job)
+    )
+    return {**_frozen(root, globs.matching(root, ["**"])), "spec": {"_packaged": choice}, "secrets": secrets}
+
+
+def _never_shipped(job: Job) -> set[Path]:
+    """The job file, and the files that a block with credentials names, which may hold some."""
+    named = [(name, key) for name, block in BLOCKS.items() if block.hide for key in block.files]
+    paths = {named_path(job, name, key).resolve() for name, key in named if key in job["spec"].get(name, {})}
+    return paths | {Path(job["file"])} if job["file"] else paths
+
+
+def _frozen(root: Path, names: list[str]) -> Snapshot:
+    size = sum((root / name).lstat().st_size for name in names)
+    return {"digest": _digest(root, names), "root": str(root), "names": names, "size": size}
 
 
 def take_snapshot(job: Job) -> Snapshot:
     root = workdir_of(job)
     try:
         names = shipped_files(root, job["spec"].get("include", []), Path(job["file"]) if job["file"] else None)
-        size = sum((root / name).lstat().st_size for name in names)
-        return {"digest": _digest(root, names), "root": str(root), "names": names, "size": size}
+        left_out = _never_shipped(job)
+        return _frozen(root, [name for name in names if root / name not in left_out])
     except OSError as error:
         raise InvalidJob(f"workdir: {error.filename}: {error.strerror}.") from None
 

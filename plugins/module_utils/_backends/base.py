@@ -40,6 +40,10 @@ class Backend(ABC):
         """Check a run that is not yet published, and return what is to be added to its intent."""
         return {}
 
+    def warnings(self, run: Run) -> list[str]:
+        """What the user should know about a run that has just been submitted, or in a check would be."""
+        return []
+
     @abstractmethod
     def request(self, run: Run) -> dict[str, Any]:
         """Describe what a submit would send, without sending it."""
@@ -61,7 +65,7 @@ class Backend(ABC):
 
     @abstractmethod
     def cancel(self, run: Run, force: bool) -> None:
-        """Hasten the end of a run that has its cancel marker."""
+        """Hasten the end of a run that has its cancel marker. Raises Refused if the scheduler will not end it."""
 
     # The rest is for a back end whose nodes do not see the store.
 

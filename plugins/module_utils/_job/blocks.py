@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable, NamedTuple
 
-from . import slurm_block
+from . import paddlecloud_block, slurm_block
 from .dml_block import DML_BLOCK, DML_DEFAULTS, check_dml
 from .errors import InvalidJob
 from .kinds import Kind
@@ -22,6 +22,8 @@ class Block(NamedTuple):
     computing: tuple[str, ...] = ()  # The keys that are in the fingerprint as they were typed.
     files: tuple[str, ...] = ()  # The keys that name a text file on the controller.
     check_files: Callable[[dict[str, Any]], None] | None = None  # Sees the job once their texts are in `_files`.
+    # Given a job or a site and the word for it, returns it with stand-ins for credentials, and the values by stand-in.
+    hide: Callable[[dict[str, Any], str], tuple[dict[str, Any], dict[str, str]]] | None = None
 
 
 BLOCKS = {
@@ -39,6 +41,17 @@ BLOCKS = {
     ),
     "yarn": Block(
         YARN_BLOCK, YARN_BLOCK, "The Hadoop cluster, over C(jobyard_yarn). Only YARN reads the block.", backend="yarn"
+    ),
+    "paddlecloud": Block(
+        paddlecloud_block.PADDLECLOUD_BLOCK,
+        paddlecloud_block.PADDLECLOUD_DEFAULTS,
+        "The service and its client, over C(jobyard_paddlecloud). Only PaddleCloud reads the block.",
+        backend="paddlecloud",
+        program="backend_yaml",
+        check_program=paddlecloud_block.check_backend_yaml,
+        computing=paddlecloud_block.COMPUTING,
+        files=("job_conf", "backend_yaml"),
+        hide=paddlecloud_block.hide,
     ),
     "singa": Block(
         SINGA_BLOCK,
@@ -72,11 +85,25 @@ def programs_of(spec: dict[str, Any]) -> dict[str, Block]:
 
 
 def for_backend(spec: dict[str, Any], backend: str) -> dict[str, Any]:
-    """Drop the blocks of other back ends, so that one file can serve several targets."""
+    """Give a job as it may be stored. Other back ends' blocks go, so that one file can serve several targets."""
     for field, block in programs_of(spec).items():
         if block.backend not in (None, backend):
             raise InvalidJob(f"{field}: this needs a target with jobyard_backend: {block.backend}, not {backend}.")
-    return {key: value for key, value in spec.items() if key not in BLOCKS or BLOCKS[key].backend in (None, backend)}
+    others = {name for name, block in BLOCKS.items() if block.backend not in (None, backend)}
+    own, credentials = without_credentials({key: value for key, value in spec.items() if key not in others}, "job")
+    if "_files" in own:
+        own["_files"] = {key: text for key, text in own["_files"].items() if key.partition(".")[0] not in others}
+    return {**own, "_hidden": sorted({*own.get("_hidden", ()), *credentials})} if credentials else own
+
+
+def without_credentials(holder: dict[str, Any], origin: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """Split a job or a site into what may be stored, and what has to travel as secrets do."""
+    credentials: dict[str, str] = {}
+    for name, block in BLOCKS.items():
+        if block.hide and name in holder:
+            holder, found = block.hide(holder, origin)
+            credentials.update(found)
+    return holder, credentials
 
 
 def settings_of(intent: dict[str, Any], name: str) -> dict[str, Any]:

@@ -27,6 +27,8 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
         computed.update({f"{name}.{key}": value for key, value in spec.get(name, {}).items() if key in block.computing})
     for field, text in spec.get("_files", {}).items():
         computed[field] = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
+    if "_packaged" in spec:
+        computed["packaged"] = spec["_packaged"]
     if snapshot:
         computed["files in workdir"] = snapshot
     return computed

@@ -38,6 +38,7 @@ class Run:
         self.path = path
         self.number = int(path.name)
         self.supervisor_log = path / "supervisor.log"
+        self.private = path / "private"  # For files that a back end has to write secrets into.
 
     @property
     def job(self) -> Job:
@@ -117,6 +118,10 @@ class Run:
         for name in files.names_in(self.path):
             if name == "secrets.json" or name.startswith("gang-key-"):
                 (self.path / name).unlink(missing_ok=True)
+            elif name == self.private.name:
+                import shutil  # Few runs have the folder, and every node would pay for the import.
+
+                shutil.rmtree(self.private, ignore_errors=True)
 
     def cause_file(self, attempt: int) -> Path:
         """Where a program's wrapper leaves the reason and message that an exit code cannot carry."""

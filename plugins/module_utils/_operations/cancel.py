@@ -6,7 +6,7 @@ import contextlib
 import time
 from typing import Any
 
-from .._backends.base import Backend
+from .._backends.base import Backend, Refused
 from .._job import files, states
 from .._job.errors import Unreachable
 from .._job.store import Run
@@ -26,7 +26,8 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], forc
         with contextlib.suppress(Unreachable):
             timeouts = run.intent["site"]["timeouts"]
             patience = max(patience, timeouts["stop"] + (_FORCED_PATIENCE if force else timeouts["silence"] + 30))
-            backend.cancel(run, force=False)
+            with contextlib.suppress(Refused) if force else contextlib.nullcontext():
+                backend.cancel(run, force=False)
             forestall(backend, run, outcome)
     deadline = time.monotonic() + patience
     while active and time.monotonic() < deadline:

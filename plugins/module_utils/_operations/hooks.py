@@ -8,6 +8,7 @@ import tempfile
 
 from .._job import job_dir
 from .._job.logs import Masker
+from .._job.paddlecloud_block import forms_of
 from .._job.processes import heritable_environment
 from .._job.store import Run
 from .._programs import shell, variables
@@ -19,12 +20,14 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
     if not script:
         return None
     inherited = {os.fsencode(name): os.fsencode(value) for name, value in heritable_environment().items()}
+    own = {name: value for name, value in secrets.items() if name.isidentifier()}
+    masked = [*own.values(), *forms_of(value for name, value in secrets.items() if name not in own)]  # A block's.
     # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
     with tempfile.TemporaryFile() as output:
         exit_code = subprocess.call(
             [variables.as_bytes(argument) for argument in shell.bash(script)],
             cwd=job_dir.starting_folder(run.intent),
-            env=variables.environment({**variables.of_job(run.intent, secrets), **extra}, inherited),
+            env=variables.environment({**variables.of_job(run.intent, own), **extra}, inherited),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -32,7 +35,7 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
         if not exit_code:
             return None
         output.seek(max(0, output.tell() - 1_000_000))
-        said = Masker(secrets.values()).feed(output.read(), last=True)
+        said = Masker(masked).feed(output.read(), last=True)
     return "\n".join(
         [f"hooks.{name} exited with {exit_code}.", *said[-4000:].decode(errors="replace").splitlines()[-10:]]
     )

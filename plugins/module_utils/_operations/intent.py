@@ -48,6 +48,8 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> d
     for name in spec.get("secrets", []):
         if name not in request["secrets"]:
             raise InvalidJob(f"secrets: {name} is neither an Ansible variable nor in the controller's environment.")
+    if not set(spec.get("_hidden", ())) <= set(request["secrets"]):
+        raise InvalidJob("The job came with credentials, which jobyard does not keep. Run the job file instead.")
     if "chdir" in spec and not target_path(spec["chdir"]).is_dir():
         raise InvalidJob(f"chdir: {spec['chdir']} is not a folder on {request['host']}.")
     data_root = target_path(site["data"]) if site.get("data") else job.store.path / "data"

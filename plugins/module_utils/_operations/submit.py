@@ -51,7 +51,8 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         run.intent.update(backend.plan(run))
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
-            return {**reply, "record": {**record, "changed": True, "request": backend.request(run)}}
+            record = {**record, "changed": True, "request": backend.request(run)}
+            return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
         payload.install_snapshot(store, request["snapshot"], request.get("archive"))
         if _wins(backend, run):
             warning = _carry_out(backend, run, request, replace=action == "replace")
@@ -128,8 +129,8 @@ def _wins(backend: Backend, run: Run) -> bool:
     return True
 
 
-def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str | None:
-    """Take a published run through its hooks to the back end. Returns a warning, if there is one."""
+def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str:
+    """Take a published run through its hooks to the back end. Returns the warnings, which may be none."""
     try:
         job_dir.create(run.intent)
         if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
@@ -144,7 +145,8 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         forestall(backend, run, states.withdrawn(str(error)))
         raise
     receipt = _send(backend, run, request)
-    return run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
+    problem = run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
+    return "\n".join(filter(None, [*backend.warnings(run), problem]))
 
 
 def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]:
@@ -158,6 +160,9 @@ def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]
         passed_on = {"passed_on": True} if isinstance(error, Unavailable) and request.get("may_pass_on") else {}
         late = forestall(backend, run, {**states.withdrawn(str(error)), **passed_on})
         if not late:
+            raise
+        if not late["native_id"]:  # Without a supervisor, nothing stops it. It stays unknown until it is found.
+            run.publish("receipt", late)
             raise
         receipt = late
     run.publish("receipt", receipt)

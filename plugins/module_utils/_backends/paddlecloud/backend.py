@@ -1,0 +1,166 @@
+"""PaddleCloud, through the user's client.
+
+No supervisor runs there, so nothing stops a request that arrives late. The submitter therefore takes the run's claim
+itself, just before it sends. Whoever finds that claim knows that the job may exist, and has to seek it by its key.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from ..._job import files, job_dir, paddlecloud_conf
+from ..._job.errors import InvalidJob, Unreachable
+from ..._job.store import Run
+from ..base import Backend, Refused, Unavailable, Unclear, place_of_host
+from . import train
+from .client import Client, Silence
+from .replies import Reply
+from .upload import Upload
+from .watch import Watch
+
+_UPLOAD_PATIENCE = 3600
+_SEARCH_PAUSES = (0, 1, 2, 4)
+_FOLLOWING_INTERVALS = (2, 30)
+# How long one who follows a run goes on with its last known state.
+_SILENCE_PATIENCE = 600
+
+
+class PaddleCloud(Backend):
+    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+        super().__init__(site, is_following)
+        self._asked: set[Path] = set()
+
+    def place(self, host: str) -> str:
+        return place_of_host("paddlecloud", host)
+
+    def plan(self, run: Run) -> dict[str, Any]:
+        Client(run).program()
+        train.arguments(run.intent, "", "", [])
+        # JOB_DIR only gathers the upload here, so nothing of an earlier run may be in it.
+        return {"nodes": run.intent["spec"].get("nodes", 1), "job_dir": f"{run.intent['job_dir']}-{run.number}"}
+
+    def warnings(self, run: Run) -> list[str]:
+        settled = run.intent["spec"]["_paddlecloud"]
+        warnings = list(settled["warnings"])
+        conf = paddlecloud_conf.entries(settled["job_conf"])
+        if conf.get(paddlecloud_conf.REUSE_OUTPUT, "").lower() not in ("", "false", "0"):
+            path = conf.get("output_path") or "the output path"
+            warnings.append(f"{paddlecloud_conf.REUSE_OUTPUT} is on, so PaddleCloud deletes {path} first.")
+        if Client(run).credentials.go_by_argv:
+            warnings.append(
+                "ak and sk go on the client's command line, where other users of its host can see them. "
+                "Leave them out to use the client's own configuration."
+            )
+        return [*warnings, *(run.attempt(1).read("copies") or {}).get("problems", [])]
+
+    def request(self, run: Run) -> dict[str, Any]:
+        upload = Upload(run)
+        parts = {
+            "command": shlex.join(Client(run).argv(upload.arguments())),
+            "job_conf": upload.job_conf,
+            "script": upload.script,
+        }
+        return {name: text.encode(errors="replace").decode() for name, text in parts.items() if text}
+
+    def submit(self, run: Run) -> dict[str, Any]:
+        client = Client(run)
+        watch = Watch(run, client)
+        try:
+            self._settle(run, client, watch, self._send(run, client))
+        except (Refused, Unavailable) as error:
+            run.attempt(1).publish("unsent", {})
+            raise type(error)(f"The submit stage failed. {error}") from None
+        if run.is_cancelled():  # Whoever cancelled it had no id to kill.
+            with contextlib.suppress(Refused, Unreachable):
+                watch.kill()
+        return {"native_id": watch.job_id}
+
+    def _send(self, run: Run, client: Client) -> Reply:
+        # The client repeats a request by itself, so its own failure to connect would not show that none arrived.
+        probe = client.page(1)
+        if probe.is_network_trouble:
+            raise Unavailable(f"PaddleCloud does not answer, so nothing was sent: {client.words_of(probe)}")
+        with contextlib.ExitStack() as stack:
+            try:
+                job_dir.fill(run)
+                upload, folder = Upload(run), stack.enter_context(client.private_folder()) / "files"
+                upload.write(folder)
+            except OSError as error:
+                raise Refused(f"The files cannot be gathered: {error}.") from None
+            if not run.attempt(1).publish("claim", {"receipt": {"native_id": None}}):
+                raise Refused("The run was cancelled before it was sent.")
+            return client.call(*upload.arguments(), folder=folder, patience=_UPLOAD_PATIENCE)
+
+    def _settle(self, run: Run, client: Client, watch: Watch, reply: Reply) -> None:
+        """Look at the list whatever the reply says: it may be the reply to the last of several copies."""
+        job_id, words = reply.field("jobId"), client.words_of(reply)
+        if job_id:
+            watch.adopt(job_id)
+        for pause in _SEARCH_PAUSES[:1] if job_id or reply.refusal else _SEARCH_PAUSES:
+            time.sleep(pause)
+            try:
+                problems = watch.sweep()
+            except Unreachable as error:
+                problems = [f"The client may have sent the job twice, and that could not be checked. {error}"]
+            if watch.job_id:
+                run.attempt(1).publish("copies", {"problems": problems})
+                return
+        if reply.refusal:
+            raise Refused(f"PaddleCloud refused the job: {words}")
+        run.attempt(1).publish("unclear", {"message": words})
+        raise Unclear(
+            f"The submit stage left it unclear whether PaddleCloud took the job: {words}\n"
+            f"No job {train.job_name(run.intent)} was found there. `jobyard status` seeks it again; "
+            "if you are sure that there is none, `jobyard cancel --force` frees the name."
+        )
+
+    def take_claim(self, run: Run) -> dict[str, Any]:
+        return {} if run.attempt(1).has("unsent") else super().take_claim(run)
+
+    def find(self, run: Run) -> dict[str, Any] | None:
+        return None  # Without the submitter's claim nothing was sent, and with it `poll` does the seeking.
+
+    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+        return [self._poll(run) for run in runs]
+
+    def _poll(self, run: Run) -> dict[str, Any]:
+        watch, note = Watch(run, Client(run)), run.path / "heard.json"
+        try:
+            heard = files.read(note) or {}
+            if heard and 0 <= time.time() - heard["asked_at"] < self._interval(watch, note in self._asked):
+                return dict(heard["status"])
+            self._asked.add(note)
+            heard = self._ask(watch, heard)
+            files.replace(note, heard)
+        except (Unreachable, OSError) as error:
+            return {"state": "unknown", "message": str(error)}
+        return dict(heard["status"])
+
+    def _interval(self, watch: Watch, is_repeat: bool) -> float:
+        """Each question starts the client, so one who keeps asking is answered from the last for a while."""
+        if not self.is_following:
+            return 1 if is_repeat else 0
+        shortest, longest = _FOLLOWING_INTERVALS
+        return min(max(shortest, watch.age() / 20), longest)
+
+    def _ask(self, watch: Watch, heard: dict[str, Any]) -> dict[str, Any]:
+        try:
+            status = watch.status()
+        except (Silence, Unavailable) as silence:
+            since = heard.get("silent_since") or time.time()
+            rides_it_out = self.is_following and watch.job_id and time.time() - since < _SILENCE_PATIENCE
+            state = heard.get("last_state", "pending")
+            status = {"state": state if rides_it_out else "unknown", "message": str(silence)}
+            return {"asked_at": time.time(), "status": status, "last_state": state, "silent_since": since}
+        return {"asked_at": time.time(), "status": status, "last_state": status["state"]}
+
+    def cancel(self, run: Run, force: bool) -> None:
+        if run.attempt(1).has("claim") and not force:  # The service has no harder way to end a job.
+            Watch(run, Client(run)).kill()
+
+    def gather_outputs(self, run: Run) -> Path:
+        raise InvalidJob("outputs: nothing can be fetched from PaddleCloud's nodes. Look in the job's output_path.")

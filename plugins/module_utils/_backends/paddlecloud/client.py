@@ -1,0 +1,126 @@
+"""The user's `paddlecloud` client, run with one run's settings and keys."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..._job.errors import Unreachable
+from ..._job.processes import heritable_environment
+from ..._job.store import Run
+from ..._programs.variables import as_bytes
+from ..base import Unavailable
+from . import train
+from .credentials import Credentials
+from .replies import Listed, Reply
+
+_PATIENCE = 60
+_PAGE_SIZE = 100
+_MOST_PAGES = 50
+
+
+class Silence(Unreachable):
+    """PaddleCloud gave no usable answer. That says nothing about any job."""
+
+
+class Client:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._settings = train.settings_of(run.intent)
+        self._environment = {**heritable_environment(), **run.intent["site"]["env"]}
+        home = Path(self._environment.get("HOME") or Path.home())
+        self.credentials = Credentials(self._settings, run.secrets(), home)
+
+    def program(self) -> str:
+        typed = self._settings["client"]
+        path = str(Path.home() / os.path.expanduser(typed)) if "/" in typed else typed
+        found = shutil.which(path, path=self._environment.get("PATH"))
+        if not found:
+            raise Unavailable(
+                f"The client {typed} is missing on {os.uname().nodename}, or is not executable. "
+                "Install it, or give its path as paddlecloud.client."
+            )
+        return os.path.abspath(found)
+
+    def argv(self, arguments: list[str]) -> list[str]:
+        return [self.program(), "job", *self.credentials.arguments(), *arguments]
+
+    @contextlib.contextmanager
+    def private_folder(self) -> Iterator[Path]:
+        """For files that hold credentials. What a killed call leaves there goes when the run ends."""
+        self._run.private.mkdir(mode=0o700, exist_ok=True)
+        folder = tempfile.mkdtemp(dir=self._run.private)
+        try:
+            yield Path(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def call(self, *arguments: str, folder: Path | None = None, patience: float = _PATIENCE) -> Reply:
+        """Raises Unavailable only if the client was not started."""
+        argv, environment = self.argv(list(arguments)), dict(self._environment)
+        try:
+            with self.private_folder() as home:
+                if self.credentials.go_by_file:
+                    self.credentials.furnish(home)
+                    environment["HOME"] = str(home)
+                result = subprocess.run(
+                    list(map(as_bytes, argv)),
+                    env=environment,
+                    cwd=folder or home,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=patience,
+                )
+        except subprocess.TimeoutExpired:
+            return Reply(None, "", f"the client gave no answer in {patience:g}s")
+        except OSError as error:
+            raise Unavailable(f"The client {argv[0]} cannot be started: {error.strerror}.") from None
+        return Reply(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))
+
+    def words_of(self, reply: Reply) -> str:
+        # Cut after masking, or a part of a key could show.
+        return self.credentials.masked(reply.words)[-2000:]
+
+    def state(self, job_id: str) -> str:
+        reply = self.call("state", job_id, "--json")
+        state = reply.field("jobStatus")
+        if not state:
+            raise Silence(f"PaddleCloud gives no state for {job_id}: {self.words_of(reply)}")
+        return state.lower()
+
+    def log_addresses(self, job_id: str) -> dict[int, str]:
+        addresses = self.call("info", job_id, "--json").log_addresses
+        return {rank: self.credentials.masked(address) for rank, address in addresses.items()}
+
+    def kill(self, job_id: str) -> str | None:
+        """Return the reason if it is refused. Otherwise only the job's state tells whether it worked."""
+        reply = self.call("kill", job_id, "--json")
+        return self.words_of(reply) if reply.refusal else None
+
+    def page(self, number: int) -> Reply:
+        by_name = ["--job-name", train.job_name(self._run.intent)] if self._settings["dialect"] == "new" else []
+        return self.call("list", *by_name, "--page", str(number), "--size", str(_PAGE_SIZE), "--json")
+
+    def copies(self) -> list[Listed]:
+        """The jobs that have this run's key in their name."""
+        name = train.job_name(self._run.intent)
+        seen: set[str] = set()
+        copies: list[Listed] = []
+        for number in range(1, _MOST_PAGES + 1):
+            reply = self.page(number)
+            listing = reply.listing
+            if listing is None and not copies:
+                raise Silence(f"PaddleCloud gives no list of jobs: {self.words_of(reply)}")
+            # The service may choose its own page size, so only a page without news is the last.
+            news = [job for job in listing or () if job.id not in seen]
+            seen.update(job.id for job in news)
+            matches = [job for job in news if name in job.name]
+            if not news or (copies and not matches):  # Copies are sent within moments, so they lie together.
+                break
+            copies += matches
+        return copies

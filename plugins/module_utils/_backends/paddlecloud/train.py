@@ -1,0 +1,113 @@
+"""A job as the arguments of `paddlecloud job train`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._job.units import mebibytes, seconds
+from ..base import Refused
+
+# For each kind of cluster, the flag of each field that it has one for.
+_FLAGS = {
+    "mpi": {
+        "paddlecloud.priority": "--mpi-priority",
+        "time": "--mpi-wall-time",
+        "nodes": "--mpi-nodes",
+        "resources.memory": "--mpi-memory",
+    },
+    "k8s": {
+        "paddlecloud.priority": "--k8s-priority",
+        "time": "--wall-time",
+        "nodes": "--k8s-trainers",
+        "resources.cpus": "--k8s-cpu-cores",
+        "resources.memory": "--k8s-memory",
+        "resources.gpus": "--k8s-gpu-cards",
+        "paddlecloud.gpu_type": "--k8s-gpu-type",
+        "paddlecloud.ps_nodes": "--k8s-ps-num",
+        "paddlecloud.ps_cpus": "--k8s-ps-cores",
+        "paddlecloud.ps_memory": "--k8s-ps-memory",
+    },
+    "slurm": {"time": "--wall-time", "nodes": "--slurm-nodes", "resources.gpus": "--slurm-gpu-pnode"},
+}
+_PLACEMENT = {"cluster": "--cluster-name", "group": "--group-name", "version": "--job-version", "image": "--image-addr"}
+
+
+def settings_of(intent: dict[str, Any]) -> dict[str, Any]:
+    """The block over its defaults, as the controller has settled it."""
+    settings: dict[str, Any] = intent["spec"]["_paddlecloud"]["settings"]
+    return settings
+
+
+def job_name(intent: dict[str, Any]) -> str:
+    stem = intent["spec"]["_paddlecloud"]["name"]
+    return f"{stem}-{intent['key'][:12]}"
+
+
+def arguments(intent: dict[str, Any], command: str, job_conf: str, files: list[str]) -> list[str]:
+    """Raises Refused for a field that this cluster or client has no flag for."""
+    settings = settings_of(intent)
+    extra = settings.get("extra_args", [])
+    replaced = {word.partition("=")[0] for word in extra}
+    flags = {**_placement(settings), **_shape(intent["spec"], settings), **_distribution(intent["spec"], settings)}
+    words = [word for flag, value in flags.items() if flag not in replaced for word in filter(None, [flag, value])]
+    named = ["--job-name", job_name(intent), "--start-cmd", command, "--job-conf", job_conf]
+    listed = ["--files", *(f"./{name}" if name.startswith("-") else name for name in files)] if files else []
+    return ["train", *words, *named, *listed, "--json", *extra]
+
+
+def _placement(settings: dict[str, Any]) -> dict[str, str | None]:
+    is_old = settings["dialect"] == "old"
+    needed = "cluster" if is_old else "group"
+    if needed not in settings:
+        raise Refused(
+            f"paddlecloud.{needed}: the {settings['dialect']} client needs it. Set it here or in jobyard_paddlecloud."
+        )
+    if is_old and "group" in settings:
+        raise Refused("paddlecloud.group: the old client has no groups. Remove it, or set dialect: new.")
+    return {flag: settings[key] for key, flag in _PLACEMENT.items() if key in settings}
+
+
+def _shape(spec: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | None]:
+    kind = settings["cluster_type"]
+    flags = _FLAGS[kind]
+    if kind == "k8s" and settings["dialect"] == "old":
+        flags = {**flags, "time": "--k8s-wall-time"}
+    given = {
+        "nodes": spec.get("nodes", 1),
+        "time": spec.get("time"),
+        **{f"resources.{key}": value for key, value in spec.get("resources", {}).items()},
+        **{f"paddlecloud.{key}": value for key, value in settings.items() if f"paddlecloud.{key}" in _FLAGS["k8s"]},
+    }
+    for field, value in given.items():
+        if value and field not in flags:
+            raise Refused(f"{field}: cluster_type {kind} has no flag for it. Remove it, or use extra_args.")
+    if settings.get("priority") == "veryhigh" and kind != "mpi":
+        raise Refused("paddlecloud.priority: only MPI clusters have veryhigh. Choose low, normal or high.")
+    for key in ("ps_cpus", "ps_memory"):
+        if key in settings and "ps_nodes" not in settings:
+            raise Refused(f"paddlecloud.{key}: needs ps_nodes, the number of parameter servers.")
+    return {flag: _written(field, given[field]) for field, flag in flags.items() if given.get(field) is not None}
+
+
+def _written(field: str, value: Any) -> str:
+    if field == "time":
+        minutes, second = divmod(seconds(value), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
+    if field.endswith("memory"):
+        size = mebibytes(value)
+        return f"{size}Mi" if size % 1024 else f"{size // 1024}Gi"
+    return str(value)
+
+
+def _distribution(spec: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | None]:
+    kind = settings["cluster_type"]
+    if kind == "slurm":
+        return {"--slurm-task-pnode": str(spec["procs"])}
+    # PaddleRec trains on MPI with parameter servers, even on one node.
+    has_servers = "ps_nodes" in settings or (kind == "mpi" and "backend_yaml" in settings)
+    is_distributed = has_servers or spec.get("nodes", 1) > 1
+    if settings["dialect"] == "old":
+        return {"--k8s-not-local": None} if kind == "k8s" and is_distributed else {}
+    if kind == "k8s" and is_distributed:
+        return {"--is-standalone": "0", "--distribute-job-type": "PSERVER" if has_servers else "NCCL2"}
+    return {"--is-standalone": "0" if is_distributed else "1"}
