@@ -15,8 +15,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.store import Sto
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, submit
 from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import housed, site_of
-from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, take_snapshot
+from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed, site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, snapshot_of
 
 from .waiting import eventually, is_running, lines_of
 
@@ -64,12 +64,14 @@ class Target:
         job = from_mapping({"name": self.name, **fields}, str(self.folder))
         spec, is_gang = housed(job["spec"], self.site()), self.site()["backend"] == "host"
         hosts = list(ADDRESSES)[: spec.get("nodes", 1) if is_gang else 1]
-        snapshot = take_snapshot(job) if "workdir" in spec else None
+        snapshot = snapshot_of(job, self.path, print)
+        spec |= (snapshot or {}).get("spec", {})
+        credentials = credentials_of(job["spec"], self.site()["backend"], "n1", self.variables.get)
         archive = self.path / f"snapshot-{os.getpid()}.tar.gz"
         if snapshot:
             pack(snapshot, archive)
         common = {
-            "secrets": secret_values or {},
+            "secrets": (secret_values or {}) | credentials | (snapshot or {}).get("secrets", {}),
             "runtime": packed_runtime(),
             "archive": snapshot and {"path": str(archive)},
             "gang_key": os.urandom(32).hex(),

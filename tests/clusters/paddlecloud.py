@@ -1,0 +1,219 @@
+"""A stand-in for PaddleCloud and its client, neither of which can be had: `paddlecloud.py FOLDER job ...`.
+
+It checks flags as the client of either dialect is known to, and really runs what was uploaded, a folder for each node.
+FOLDER/service.json holds `dialect`, `accounts`, the nodes' `environment`, and `faults` by verb. In a fault, `copies` is
+how often the verb takes effect, `until` a file to wait for after that, and `stdout`, `stderr` and `exit` the reply.
+"""
+
+import argparse
+import configparser
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+SERVICE_KEYS = {"storage_type", "fs_name", "fs_ugi", "output_path", "force_reuse_output_path"}
+SERVICE_KEYS |= {"train_data_path", "test_data_path", "thirdparty_path"}
+ENDED = ("success", "fail", "killed")
+
+
+class Refusal(Exception):
+    pass
+
+
+def shaped(pattern):
+    def check(text):
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f"{text} does not match {pattern}")
+        return text
+
+    return check
+
+
+def add_train_flags(train, is_new):
+    wall_time, memory = shaped(r"\d+:[0-5]\d:[0-5]\d"), shaped(r"\d+[KMG]i")
+    train.add_argument("--job-name", required=True, type=shaped(r"[A-Za-z][A-Za-z0-9_-]*"))
+    train.add_argument("--start-cmd", required=True)
+    train.add_argument("--job-conf", required=True)
+    train.add_argument("--cluster-name", required=not is_new)
+    train.add_argument("--files", nargs="+", default=[])
+    train.add_argument("--mpi-priority", choices=["low", "normal", "high", "veryhigh"])
+    train.add_argument("--k8s-priority", choices=["low", "normal", "high"])
+    kinds = {
+        str: "job-version image-addr job-remark k8s-gpu-type",
+        int: "mpi-nodes k8s-trainers k8s-cpu-cores k8s-gpu-cards k8s-ps-num k8s-ps-cores "
+        "slurm-nodes slurm-gpu-pnode slurm-task-pnode",
+        wall_time: "wall-time mpi-wall-time k8s-wall-time",
+        memory: "mpi-memory k8s-memory k8s-ps-memory",
+    }
+    for kind, names in kinds.items():
+        for name in names.split():
+            train.add_argument(f"--{name}", type=kind)
+    if is_new:
+        train.add_argument("--group-name", required=True)
+        train.add_argument("--is-standalone", choices=["0", "1"], default="1")
+        train.add_argument("--distribute-job-type", choices=["NCCL2", "PSERVER"])
+        train.add_argument("--permission")
+        train.add_argument("--algo-id")
+    else:
+        train.add_argument("--k8s-not-local", action="store_true")
+
+
+def parser(is_new):
+    top = argparse.ArgumentParser("paddlecloud", allow_abbrev=False)
+    job = top.add_subparsers(required=True).add_parser("job", allow_abbrev=False)
+    for key in ("ak", "sk"):
+        job.add_argument(f"--{key}" if is_new else f"--user-{key}", dest=key)
+    choice = job.add_subparsers(dest="verb", required=True)
+    verbs = {name: choice.add_parser(name, allow_abbrev=False) for name in ("train", "state", "info", "kill", "list")}
+    for name, verb in verbs.items():
+        verb.add_argument("--json", action="store_true", required=True)
+        if name in ("state", "info", "kill"):
+            verb.add_argument("id")
+    verbs["list"].add_argument("--page", type=int, default=1)
+    verbs["list"].add_argument("--size", type=int, default=10)
+    if is_new:
+        verbs["list"].add_argument("--job-name")
+    add_train_flags(verbs["train"], is_new)
+    return top
+
+
+def write(path, text):
+    draft = path.with_name(f".{os.getpid()}")
+    draft.write_text(text)
+    draft.replace(path)
+
+
+class Service:
+    def __init__(self, folder):
+        self.folder = folder
+        self.settings = json.loads((folder / "service.json").read_text())
+        self.is_new = self.settings["dialect"] == "new"
+
+    def account(self, options):
+        config = configparser.RawConfigParser()
+        config.read(Path.home() / ".paddlecli/config")
+        ak, sk = (getattr(options, key) or config.get("token", f"user_{key}", fallback="") for key in ("ak", "sk"))
+        if self.settings["accounts"].get(ak) != sk:
+            raise Refusal(f"authentication failed for ak={ak} sk={sk}")
+        return ak
+
+    def job(self, options):
+        path = self.folder / "jobs" / options.id
+        if not path.exists():
+            raise Refusal(f"{options.id} does not exist")
+        return path
+
+    def train(self, options):
+        for name in (options.job_conf, *options.files):
+            if not Path(name).is_file():
+                sys.exit(f"IOError: no such file: {name}")
+        job = self.folder / f"job-{os.urandom(8).hex()}"
+        (job / "files").mkdir(parents=True)
+        for name in options.files:
+            shutil.copy(name, job / "files")
+        shutil.copy(options.job_conf, job / "conf")
+        write(job / "request", json.dumps({**vars(options), "account": self.account(options), "at": time.time()}))
+        write(job / "state", "queue")
+        job = job.rename(self.folder / "jobs" / job.name)
+        with (job / "errors").open("w") as errors:
+            argv = [sys.executable, "-IS", __file__, self.folder, "--run", job]
+            subprocess.Popen(argv, cwd="/", stdout=errors, stderr=errors, start_new_session=True)
+        if self.is_new:
+            print("Packing the files\nUploading {1/1}\nThe job has been submitted")
+        return {"groupName": getattr(options, "group_name", None), "jobId": job.name, "userId": "u-1"}
+
+    def state(self, options):
+        return {"jobStatus": (self.job(options) / "state").read_text(), "usedTime": "0:00:01"}
+
+    def info(self, options):
+        logs = sorted(self.job(options).glob("trainer-*.log"))
+        return {"jobId": options.id, "trainerList": [{"logUrl": log.as_uri()} for log in logs]}
+
+    def kill(self, options):
+        if self.state(options)["jobStatus"] in ENDED:
+            raise Refusal(f"{options.id} has ended")
+        (self.job(options) / "kill").touch()
+        return {}
+
+    def list(self, options):
+        requests = {job: json.loads((job / "request").read_text()) for job in (self.folder / "jobs").iterdir()}
+        rows = [
+            {"jobId": job.name, "jobName": request["job_name"], "jobStatus": (job / "state").read_text()}
+            for job, request in sorted(requests.items(), key=lambda pair: -pair[1]["at"])
+            if getattr(options, "job_name", None) in (None, request["job_name"])
+        ]
+        size = min(options.size, 10)
+        return rows[(options.page - 1) * size :][:size]
+
+    def answer(self, options):
+        try:
+            self.account(options)
+            data = getattr(self, options.verb)(options)
+        except Refusal as refusal:
+            return {"code": 403, "message": str(refusal)}
+        return data if self.is_new else {"code": 0, "data": data}
+
+    def call(self, arguments):
+        with (self.folder / "calls").open("a") as calls:
+            calls.write(json.dumps(arguments) + "\n")
+        options = parser(self.is_new).parse_args(arguments)
+        fault = self.settings["faults"].get(options.verb, {})
+        answers = [self.answer(options) for _ in range(fault.get("copies", 1))]
+        while "until" in fault and not Path(fault["until"]).exists():
+            time.sleep(0.05)
+        print(fault["stdout"] if "stdout" in fault else json.dumps(answers[-1], indent=4))
+        print(fault.get("stderr", ""), end="", file=sys.stderr)
+        sys.exit(fault.get("exit", 0))
+
+    def run(self, job):
+        while (self.folder / "hold").exists() and not (job / "kill").exists():
+            time.sleep(0.05)
+        trainers, servers = self.start_nodes(job) if not (job / "kill").exists() else ([], [])
+        write(job / "state", "running" if trainers else "killing")
+        while not (job / "kill").exists():
+            exit_codes = [trainer.poll() for trainer in trainers]
+            if any(exit_codes) or None not in exit_codes:
+                break
+            time.sleep(0.05)
+        for node in (node for node in trainers + servers if node.poll() is None):
+            os.killpg(node.pid, signal.SIGKILL)
+        write(job / "state", "killed" if (job / "kill").exists() else "fail" if any(exit_codes) else "success")
+
+    def start_nodes(self, job):
+        request = json.loads((job / "request").read_text())
+        count = request["mpi_nodes"] or request["k8s_trainers"] or request["slurm_nodes"] or 1
+        conf = re.findall(r"^(\w+)=\"?(.*?)\"?$", (job / "conf").read_text(errors="replace"), re.MULTILINE)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        shared = {
+            **self.settings["environment"],
+            **{key: value for key, value in conf if key not in SERVICE_KEYS},
+            "PADDLE_TRAINERS": ",".join(f"127.0.0.{2 + rank}" for rank in range(count)),
+            "PADDLE_TRAINERS_NUM": str(count),
+            "PADDLE_PORT": str(port),
+        }
+        script = (
+            'set -e; [ ! -f before_hook.sh ] || sh before_hook.sh; sh -c "$0"; [ ! -f end_hook.sh ] || sh end_hook.sh'
+        )
+
+        def start(role, number, address):
+            folder = shutil.copytree(job / "files", job / f"{role.lower()}-{number}")
+            own = {"TRAINING_ROLE": role, "PADDLE_TRAINER_ID": str(number), "POD_IP": f"127.0.0.{address}"}
+            with folder.with_suffix(".log").open("w") as log:
+                argv = ["sh", "-c", script, request["start_cmd"]]
+                return subprocess.Popen(argv, cwd=folder, env=shared | own, stdout=log, stderr=log, process_group=0)
+
+        servers = [start("PSERVER", number, 102 + number) for number in range(request["k8s_ps_num"] or 0)]
+        return [start("TRAINER", number, 2 + number) for number in range(count)], servers
+
+
+if __name__ == "__main__":
+    service = Service(Path(sys.argv[1]))
+    service.run(Path(sys.argv[3])) if sys.argv[2:3] == ["--run"] else service.call(sys.argv[2:])
