@@ -23,6 +23,10 @@ class Slurm(Cluster):
     def environment(self):
         return {"SLURM_CONF": str(self.path / "etc/slurm.conf")}
 
+    @property
+    def release(self):
+        return int(self.run("sinfo", "--version").split()[1].partition(".")[0])
+
     def run(self, *argv):
         result = subprocess.run(argv, env=os.environ | self.environment, cwd=self.path, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr

@@ -54,7 +54,6 @@ class _BatchJob:
         self._number = os.environ["SLURM_JOB_ID" if run.task is None else "SLURM_ARRAY_JOB_ID"]
         self._id = self._number if run.task is None else f"{self._number}_{run.task}"
         self._restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
-        self._was_signalled = False
         self._keeper = Keeper(run, os.environ["SLURMD_NODENAME"])
 
     def supervise(self) -> dict[str, Any] | None:
@@ -172,8 +171,7 @@ class _BatchJob:
         if outcome.get("reason") == "lost" and not attempt.has("start"):
             outcome["message"] += self._run.last_words()
         # Slurm signals the ranks itself, so how they exited says nothing about why, and even 0 is no success.
-        is_suspect = self._was_signalled or outcome.get("reason") == "lost" or (outcome.get("exit_code") or 0) > 128
-        interruption = attempt.read("interruption") or self._interruption(self._myself(is_patient=is_suspect))
+        interruption = attempt.read("interruption") or self._interruption(self._myself())
         if interruption and not (interruption.get("reason") == outcome.get("reason") == "timeout"):
             outcome = {"usage": outcome.get("usage"), "log_tail": outcome.get("log_tail", []), **interruption}
         return budgeted(self._run, outcome)
@@ -183,8 +181,7 @@ class _BatchJob:
             return
         if number == signal.SIGTERM:
             # Slurm's KILL may come before the ranks have stopped, and it soon forgets why it sent it.
-            self._was_signalled = True
-            job = self._myself(is_patient=True)
+            job = self._myself()
             interruption = self._interruption(job)
             if interruption:
                 attempt.publish("interruption", interruption)
@@ -194,10 +191,12 @@ class _BatchJob:
                 return
         self._keeper.pass_on(number)
 
-    def _myself(self, is_patient: bool = False) -> SlurmJob | None:
-        """An outcome must not wait long for a slurmctld that is down, but a cancel must not pass for a loss."""
+    def _myself(self) -> SlurmJob | None:
+        """A busy slurmctld is worth a wait, or a preemption could pass for a success. Our own cancel outranks both."""
+        if self._run.is_cancelled():
+            return None
         try:
-            return squeue(self._commands, None, self._id, patience=20 if is_patient else 1).get(self._id)
+            return squeue(self._commands, None, self._id, patience=20).get(self._id)
         except Silence:
             return None
 

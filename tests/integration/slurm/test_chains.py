@@ -54,6 +54,15 @@ def test_one_cancel_ends_the_chain(login, slurm):
     assert login.marked("ran") == ["1", "2"]
 
 
+def test_scancel_of_the_spare_job_ends_the_chain_after_this_attempt(login, slurm):
+    login.submit(run=f"{NOTE_ATTEMPT}; {until('go')}; echo saved; exit 75", retry={"timeout": 9})
+    login.await_marks("ran")
+    slurm.run("scancel", slurm.live(login.name)[1])
+    assert login.record()["state"] == "running"
+    login.mark("go")
+    assert (login.wait()["state"], login.output(), login.marked("ran")) == ("cancelled", b"saved\n", ["1"])
+
+
 @pytest.mark.parametrize("requeue", [True, False])
 def test_a_failed_node_is_retried_as_lost(login, slurm, requeue):
     login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"requeue": requeue})
@@ -86,7 +95,8 @@ def test_preemption_is_retried_as_lost(login, slurm, budget, state, ran):
     assert (record["state"], record["attempts"][0]["message"], login.marked("ran")) == (state, "it was preempted", ran)
 
 
-def test_a_step_that_exits_cleanly_in_the_grace_time_of_a_preemption_is_no_success(login, slurm):
+def test_a_step_that_exits_cleanly_in_the_grace_time_of_a_preemption_is_no_success(login, slurm, tmp_path):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "squeue", 'sleep 1.5; $REAL "$@"')
     run = f"srun bash -c 'trap \"exit 0\" TERM; {HANGS_ONCE} & wait'"
     login.submit(run=run, retry={"lost": 1}, slurm={"partition": "gentle"})
     login.await_marks("ran")
@@ -98,10 +108,10 @@ def test_a_step_that_exits_cleanly_in_the_grace_time_of_a_preemption_is_no_succe
     )
 
 
-def test_a_job_that_slurm_preempts_by_requeue_goes_on_under_its_id(login, slurm):
+def test_a_job_that_slurm_preempts_by_requeue_goes_on_under_its_id(login, slurm, tmp_path):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", SUBMITS_ONCE)
     number = login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"partition": "again"})["native_id"]
-    eventually(lambda: login.marked("ran") and len(slurm.live(login.name)) == 2)
-    slurm.run("scancel", slurm.live(login.name)[1])
+    login.await_marks("ran")
     slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
     eventually(lambda: login.stored().attempt(1).has("outcome"))
     eventually(lambda: slurm.shown(number)["JobState"] == "PENDING")

@@ -3,6 +3,8 @@ import signal
 import threading
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.backend import Slurm
+from ansible_collections.jobyard.core.plugins.module_utils._job import files
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Unreachable
 from support.slurm import faulty
 from support.target import ending, until
@@ -47,6 +49,23 @@ def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, slu
     login.mark("accept")
     eventually(lambda: slurm.jobs(login.name, "%T") == ["COMPLETED", "COMPLETED"])
     assert len(login.marked("ran")) == 1
+
+
+def test_the_trace_of_a_refusal_is_not_adopted(login, slurm, tmp_path):
+    lost_answer = '$REAL "$@" 2>/dev/null; echo "sbatch: error: Socket timed out on send/recv" >&2; exit 1'
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", lost_answer)
+    with pytest.raises(Unreachable, match="Submit it again"):
+        login.submit(run="true", resources={"gpus": 9})
+    assert slurm.jobs(login.name, "%T/%r") == ["FAILED/BadConstraints"]
+
+
+def test_an_old_listing_ends_no_job_that_has_come_by_the_same_id(login, slurm):
+    number = login.submit(run="true", slurm={"hold": True})["native_id"]
+    listing = login.home() / "listings/slurm-jobyard/own/listing.json"
+    listing.parent.mkdir(parents=True)
+    files.replace(listing, {"jobs": [[number, "CANCELLED"]]})
+    (status,) = Slurm(login.site(), is_following=True).poll([login.stored()])
+    assert status == {"state": "pending", "message": f"in Slurm's queue as job {number} (JobHeldUser)"}
 
 
 @pytest.mark.parametrize(
@@ -100,11 +119,13 @@ def test_a_cancel_needs_no_slurmctld(login, slurm):
 
 def test_accounting_is_asked_once_for_all_the_tasks_that_have_left_the_queue(login, slurm, tmp_path):
     login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sacct", 'echo >> "$MARKS/asked"; $REAL "$@"')
-    slurm.run("scancel", login.submit(run="true", slurm={"array": "0-49", "hold": True})["native_id"])
-    assert (login.record()["state"], len(login.marked("asked"))) == ("cancelled", 1)
+    number = login.submit(run="true", slurm={"array": "0-49", "hold": True})["native_id"]
+    slurm.run("scancel", f"{number}_[1-49]")
+    assert [point["state"] for point in login.record()["points"]] == ["pending"] + ["cancelled"] * 49
+    assert len(login.marked("asked")) == 1
 
 
-@pytest.mark.cluster(MIN_JOB_AGE="2")
+@pytest.mark.cluster(MIN_JOB_AGE="2", ACCOUNTING="0")
 def test_outcomes_outlive_slurms_memory(login, slurm):
     login.variables["jobyard_timeouts"] = {"stop": "30s"}  # Slurm's KILL comes first, and takes the supervisor too.
     jobs = {

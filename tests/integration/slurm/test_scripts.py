@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from support.target import ending
 from support.waiting import eventually
 
@@ -111,10 +113,20 @@ def test_a_log_of_a_fixed_name_keeps_every_attempt(login):
     assert Path(login.wait()["job_dir"], "train.log").read_text() == "1\n2\n"
 
 
-def test_a_log_folder_may_be_named_after_the_job_id(login):
-    scripted(login, "#!/bin/sh\n#SBATCH -o logs/%j/out\necho hello\n")
-    record = login.wait()
-    assert Path(record["job_dir"], "logs", record["native_id"], "out").read_text() == "hello\n"
+def test_a_log_folder_may_be_named_after_the_job_id_where_slurm_makes_it(login, slurm):
+    script = "#!/bin/sh\n#SBATCH -o logs/%j/out\necho hello\n"
+    if slurm.release < 23:
+        with pytest.raises(InvalidJob, match="logs/%j is named after the job's id"):
+            scripted(login, script)
+    else:
+        number = scripted(login, script)["native_id"]
+        assert Path(login.wait()["job_dir"], "logs", number, "out").read_text() == "hello\n"
+
+
+def test_each_task_of_an_array_may_have_a_log_folder(login):
+    scripted(login, "#!/bin/sh\n#SBATCH -a 1,2 -o logs/%a/out\necho $SLURM_ARRAY_TASK_ID\n")
+    logs = Path(login.wait()["job_dir"], "logs")
+    assert [(logs / task / "out").read_text() for task in "12"] == ["1\n", "2\n"]
 
 
 def test_no_variable_outranks_the_job_where_the_script_agrees_with_it(login, slurm):

@@ -22,6 +22,7 @@ from .polling import Polling
 from .queue import by_task, squeue
 
 _SEARCH_PATIENCE = 45
+_FIRST_TO_MAKE_LOG_FOLDERS = 23
 
 
 class Slurm(Backend):
@@ -40,13 +41,19 @@ class Slurm(Backend):
         # Slurm would run the job in /tmp, and call it a success.
         if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
             raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
+        log_folder = batch.log_folder_with_id()
+        if log_folder and self._commands.release() < _FIRST_TO_MAKE_LOG_FOLDERS:
+            raise Refused(
+                f"slurm: the log folder {log_folder} is named after the job's id, and this release of Slurm fails a job "
+                "whose log folder is missing. Put the id into the file's name instead."
+            )
         nodes = self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else count(options, "nodes")
         tasks = array_indices(str(options["array"])) if "array" in options else []
         return {"nodes": nodes, "tasks": tasks, "working_folder": str(folder)}
 
     def _partition_size(self, options: dict[str, Any]) -> int:
         cluster, wanted = options.get("clusters"), str(options.get("partition", "")).split(",")[0]
-        output = self._commands.ask("sinfo", "--noheader", "--Node", "--format=%P %N %t", *on_cluster(cluster))
+        output = self._commands.ask("sinfo", "--noheader", "--all", "--Node", "--format=%P %N %t", *on_cluster(cluster))
         rows = [row for row in map(str.split, output.splitlines()) if len(row) == 3]
         chosen = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else row[0].endswith("*"))]
         usable = {node for _, node, state in chosen if not state.startswith(("down", "drain", "drng", "fail", "inval"))}
@@ -69,8 +76,10 @@ class Slurm(Backend):
         partition = re.search(r"in partition (\S+)", verdict)
         if not partition:
             return None
-        argv = ["sinfo", "--noheader", f"--partition={partition[1]}", "--format=%l %s"]
+        argv = ["sinfo", "--noheader", "--all", f"--partition={partition[1]}", "--format=%l %s"]
         limits = self._commands.ask(*argv, *on_cluster(str(batch.options.get("clusters", "")))).split()[-2:]
+        if len(limits) < 2:
+            return None
         most_time, most_nodes = minutes(limits[0]), limits[1].rpartition("-")[2]
         is_too_long = most_time is not None and (minutes(str(batch.options.get("time"))) or 0) > most_time
         if is_too_long or (most_nodes.isdigit() and run.intent["nodes"] > int(most_nodes)):

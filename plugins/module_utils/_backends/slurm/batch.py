@@ -93,14 +93,26 @@ class Batch:
 
     def log_folders(self) -> list[Path]:
         """In older releases, a job whose log has no folder fails without a word."""
-        folders = []
-        for name in {"output", "error"} & self.options.keys():
-            folder = os.path.dirname(str(self.options[name]))
-            known = {"%%": "%", "%x": str(self.options["job-name"]), "%u": _user_name()}
-            pieces = re.findall(r"%.?|[^%]+", folder)
-            if all(piece in known for piece in pieces if piece.startswith("%")):
-                folders.append(self.working_folder() / "".join(known.get(piece, piece) for piece in pieces))
-        return folders
+        common = {"%%": "%", "%x": str(self.options["job-name"]), "%u": _user_name()}
+        meanings = [{**common, "%a": str(task)} for task in self._run.intent.get("tasks", ())] or [common]
+        names = {
+            "".join(known.get(piece, piece) for piece in pieces)
+            for pieces in self._log_folder_patterns()
+            for known in meanings
+            if all(piece in known for piece in pieces if piece.startswith("%"))
+        }
+        return [self.working_folder() / name for name in sorted(names)]
+
+    def log_folder_with_id(self) -> str | None:
+        """Nobody can make this one before the submit."""
+        for pieces in self._log_folder_patterns():
+            if any(re.fullmatch(r"%[0-9]*[AJj]", piece) for piece in pieces):
+                return "".join(pieces)
+        return None
+
+    def _log_folder_patterns(self) -> list[list[str]]:
+        files = [str(self.options[name]) for name in ("output", "error") if name in self.options]
+        return [re.findall(r"%[0-9]*.?|[^%]+", os.path.dirname(file)) for file in files]
 
 
 def _user_name() -> str:

@@ -14,7 +14,7 @@ from .queue import Listing, SlurmJob, accounted
 
 
 class NeedsFreshListing(Exception):
-    """A job is missing from the listing, which may only be older than the job."""
+    """A job is missing from the listing, or has ended in it. The listing may be older than the job, or its id."""
 
 
 def budgeted(run: Run, outcome: dict[str, Any]) -> dict[str, Any]:
@@ -87,9 +87,10 @@ class Chain:
         return self._never_started(self._find(self.ids[-1], listing, is_fresh))
 
     def _find(self, job_id: str, listing: Listing, is_fresh: bool) -> SlurmJob | None:
-        if job_id not in listing and not is_fresh:
+        job = listing.get(job_id)
+        if not is_fresh and not (job and job.is_live):
             raise NeedsFreshListing
-        return listing.get(job_id)
+        return job
 
     def _hopeless(self, live: list[SlurmJob]) -> dict[str, Any] | None:
         # A run that is under way is worth a wait for the administrator, and a node limit can be due to repairs.

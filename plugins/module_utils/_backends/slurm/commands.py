@@ -103,6 +103,11 @@ class Commands:
             with contextlib.suppress(Silence):
                 self.ask("scancel", "--quiet", *on_cluster(cluster), *ids, patience=5)
 
+    def release(self) -> int:
+        """The year of Slurm's release, as in 22 or 24."""
+        year = re.search(r"([0-9]+)\.[0-9]+", self.ask("sinfo", "--version"))
+        return int(year[1]) if year else 0
+
     def cluster_name(self) -> str:
         """Read the configuration where that is possible, since slurmctld may be down."""
         own = self.environment.get("SLURM_CONF")

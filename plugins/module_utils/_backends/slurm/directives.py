@@ -45,6 +45,7 @@ _LONG_NAMES = {
     "x": "exclude",
 }
 _ABBREVIABLE = {*_LONG_NAMES.values(), "comment", "exclusive", "gres", "mem", "mem-per-cpu", "ntasks-per-node"}
+_ALIASES = {"tasks-per-node": "ntasks-per-node"}
 _DIRECTIVE = re.compile(r"#(?:SBATCH|SLURM)(.*)", re.DOTALL)
 
 
@@ -56,7 +57,7 @@ class _Option(NamedTuple):
 
 def header_of(script: str) -> list[str]:
     """The comments between the first line and the first command. sbatch looks no further."""
-    return list(itertools.takewhile(lambda line: line.strip()[:1] in ("", "#"), script.split("\n")[1:]))
+    return list(itertools.takewhile(lambda line: line.lstrip(" \t")[:1] in ("", "#"), script.split("\n")[1:]))
 
 
 def options_of(header: list[str]) -> dict[str, str | bool]:
@@ -95,7 +96,7 @@ def _parse(words: list[str]) -> Iterator[_Option]:
         if word.startswith("--"):
             typed, has_value, value = word[2:].partition("=")
             longer = [name for name in _ABBREVIABLE if name.startswith(typed)]
-            name = longer[0] if len(longer) == 1 else typed
+            name = longer[0] if len(longer) == 1 else _ALIASES.get(typed, typed)
         elif word.startswith("-"):
             name, has_value, value = _LONG_NAMES.get(word[1:2], ""), word[2:], word[2:]
         else:

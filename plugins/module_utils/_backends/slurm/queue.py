@@ -18,8 +18,8 @@ _ENDED = frozenset(
 )
 # squeue's JSON changes shape with each release, and these fields do not.
 _FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,Comment:"
-# One squeue is two requests to slurmctld, so this makes at most six in any minute.
-_INTERVAL = 21
+# One squeue is two requests to slurmctld, so this makes at most six in any minute, even if a turn is taken late.
+_INTERVAL = 24
 
 
 class SlurmJob(NamedTuple):

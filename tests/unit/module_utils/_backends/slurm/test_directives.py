@@ -10,6 +10,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm impor
         ("#SBATCH\t-N2  -p gpu", {"nodes": "2", "partition": "gpu"}),
         ("#SBATCH --part=gpu", {"partition": "gpu"}),
         ("#SBATCH --mem=1G", {"mem": "1G"}),
+        ("#SBATCH --tasks-per-node=2", {"ntasks-per-node": "2"}),
+        ("\N{NO-BREAK SPACE}# a command to the shell\n#SBATCH -N 2", {}),
         ("#SBATCH --ntasks=2", {"ntasks": "2"}),
         ("#SBATCH --exclusive -H", {"exclusive": True, "hold": True}),
         ("#SBATCH --exclusive=user", {"exclusive": "user"}),
