@@ -44,8 +44,8 @@ class Slurm(Backend):
         log_folder = batch.log_folder_with_id()
         if log_folder and self._commands.release() < _FIRST_TO_MAKE_LOG_FOLDERS:
             raise Refused(
-                f"slurm: the log folder {log_folder} is named after the job's id, and this release of Slurm fails a job "
-                "whose log folder is missing. Put the id into the file's name instead."
+                f"slurm: the log folder {log_folder} is named after the job's id, and this release of Slurm fails a "
+                "job whose log folder is missing. Put the id into the file's name instead."
             )
         nodes = self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else count(options, "nodes")
         tasks = array_indices(str(options["array"])) if "array" in options else []
