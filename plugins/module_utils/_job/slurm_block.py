@@ -78,9 +78,11 @@ def script_of(spec: dict[str, Any]) -> str:
 
 
 def check_first_line(spec: dict[str, Any]) -> None:
-    if "script" in spec["slurm"] and not script_of(spec).startswith("#!"):
-        problem = f"{spec['slurm']['script']} does not begin with #!. Make #!/bin/bash its first line."
-        raise FieldError(problem, ("slurm", "script"))
+    file, line = spec["slurm"].get("script"), script_of(spec).partition("\n")[0]
+    if file and not line.startswith("#!"):
+        raise FieldError(f"{file} does not begin with #!. Make #!/bin/bash its first line.", ("slurm", "script"))
+    if "\r" in line:
+        raise FieldError(f"{file} has a CR alone at a line's end. Save it with LF or CRLF.", ("slurm", "script"))
 
 
 SLURM_DEFAULTS = Kind(_options, "dict")

@@ -30,6 +30,7 @@ def test_one_node_is_no_default_where_the_script_may_ask_for_more(identity):
     [
         pytest.param(b"", "does not begin with #!", id="empty"),
         pytest.param(b"\n" + SCRIPT, "does not begin with #!", id="blank line first"),
+        pytest.param(SCRIPT.replace(b"\n", b"\r"), "Save it with LF or CRLF", id="CR"),
         pytest.param(SCRIPT.decode().encode("utf-16"), "Save it as UTF-8", id="UTF-16"),
         pytest.param(SCRIPT + b"#" * 5_000_000, "larger than 1 MiB", id="5 MB"),
     ],
