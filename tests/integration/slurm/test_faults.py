@@ -1,3 +1,4 @@
+import getpass
 import os
 import signal
 import threading
@@ -5,7 +6,7 @@ import threading
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.backend import Slurm
 from ansible_collections.jobyard.core.plugins.module_utils._job import files
-from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Unreachable
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob, Unreachable
 from support.slurm import faulty
 from support.target import ending, until
 from support.waiting import eventually
@@ -148,6 +149,27 @@ def test_outcomes_outlive_slurms_memory(login, slurm):
         "running": ("cancelled", None, None),
         "pending": ("cancelled", None, None),
     }
+
+
+@pytest.mark.cluster(ACCOUNTING="1", EXTRA_CONF="AccountingStorageEnforce=qos,limits")
+def test_a_qos_may_lift_a_partitions_limits_or_set_its_own(login, slurm):
+    for change in (
+        "add qos long Flags=PartitionTimeLimit,PartitionMaxNodes",
+        "add qos brief MaxWall=1",
+        "add account lab",
+        f"add user {getpass.getuser()} account=lab qos=normal,long,brief",
+    ):
+        slurm.run("sacctmgr", "--immediate", *change.split())
+    place = {"partition": "short", "account": "lab"}
+    eventually(lambda: "long" in slurm.run("scontrol", "show", "assoc_mgr"))
+    assert login.run(run="true", time="1h", nodes=2, slurm={**place, "qos": "long"})["state"] == "succeeded"
+    with pytest.raises(InvalidJob, match="PartitionTimeLimit"):
+        login.submit(run="false", time="1h", slurm={**place, "hold": True})
+    try:
+        said = login.run(run="false", time="5m", slurm={**place, "qos": "brief"})["message"]
+    except InvalidJob as refusal:  # Slurm has given its reason in time.
+        said = str(refusal)
+    assert "QOSMaxWallDurationPerJobLimit" in said
 
 
 @pytest.mark.cluster(MIN_JOB_AGE="2", ACCOUNTING="1")

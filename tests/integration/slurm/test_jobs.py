@@ -89,10 +89,18 @@ def test_a_job_whose_dependency_has_failed_is_not_waited_on(login, slurm):
     assert slurm.live(login.name) == []
 
 
-def test_a_queued_job_that_is_over_the_partitions_limit_is_refused_at_once(login):
+@pytest.mark.parametrize("size", [{"time": "1h"}, {"nodes": 2}], ids=str)
+def test_a_queued_job_that_is_over_the_partitions_limit_is_refused_at_once(login, tmp_path, size):
+    # By then Slurm's reason is the dependency.
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", '$REAL "$@" && sleep 2')
     login.submit(run="true", slurm={"hold": True})
     with pytest.raises(InvalidJob, match="can never start"):
-        login.submit(run="false", if_active="queue", time="1h", slurm={"partition": "short"})
+        login.submit(run="false", if_active="queue", slurm={"partition": "short"}, **size)
+
+
+def test_a_job_that_may_be_shortened_to_the_partitions_limit_is_not_refused(login):
+    record = login.submit(run="true", time="1h", slurm={"partition": "short", "time_min": "5", "hold": True})
+    assert record["state"] == "pending"
 
 
 def test_a_gang_starts_where_sbatch_exports_nothing(login):

@@ -13,11 +13,11 @@ from ..._job import job_dir
 from ..._job.slurm_block import script_of
 from ..._job.store import Run
 from ..base import Backend, Refused, Unclear
-from . import endings
+from . import endings, limits
 from .batch import Batch, tag_of
 from .chain import Chain
 from .commands import Commands, Silence, on_cluster
-from .options import array_indices, count, minutes
+from .options import array_indices, count
 from .polling import Polling
 from .queue import by_task, squeue
 
@@ -72,19 +72,16 @@ class Slurm(Backend):
         return {"command": shlex.join(["sbatch", *arguments]), "script": script, "verdict": verdict}
 
     def _over_limits(self, run: Run, batch: Batch, verdict: str) -> str | None:
-        """--test-only passes a job that is over its partition's limits, though it would pend for ever."""
         partition = re.search(r"in partition (\S+)", verdict)
         if not partition:
             return None
-        argv = ["sinfo", "--noheader", "--all", f"--partition={partition[1]}", "--format=%l %s"]
-        limits = self._commands.ask(*argv, *on_cluster(str(batch.options.get("clusters", "")))).split()[-2:]
-        if len(limits) < 2:
-            return None
-        most_time, most_nodes = minutes(limits[0]), limits[1].rpartition("-")[2]
-        is_too_long = most_time is not None and (minutes(str(batch.options.get("time"))) or 0) > most_time
-        if is_too_long or (most_nodes.isdigit() and run.intent["nodes"] > int(most_nodes)):
-            return f"But partition {partition[1]} allows {limits[0]} and {limits[1]} nodes, so it may never start."
-        return None
+        cluster, limit = (
+            str(batch.options.get("clusters", "")),
+            batch.options.get("time-min", batch.options.get("time")),
+        )
+        over = limits.exceeded(self._commands, cluster, partition[1], str(limit), run.intent["nodes"])
+        allowed = " and ".join(over.values())
+        return f"But partition {partition[1]} allows {allowed} at most, so it may never start." if over else None
 
     def submit(self, run: Run) -> dict[str, Any]:
         batch, spec = Batch(run), run.intent["spec"]
@@ -133,7 +130,9 @@ class Slurm(Backend):
     def _check_it_can_start(self, run: Run, receipt: dict[str, Any]) -> None:
         with contextlib.suppress(Silence):
             for job in list(squeue(self._commands, receipt["cluster"], receipt["native_id"], patience=5).values())[:1]:
-                why = endings.why_hopeless(job)
+                why = endings.why_hopeless(job) or endings.why_hopeless(
+                    limits.foreseen(self._commands, receipt["cluster"], job, run.intent["nodes"])
+                )
                 if why:
                     self._commands.scancel([receipt["native_id"]], receipt["cluster"])
                     raise Refused(f"Slurm took the job, but {why}. It has been taken back.")

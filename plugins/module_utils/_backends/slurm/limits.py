@@ -1,0 +1,45 @@
+"""A partition's limits. sbatch accepts a job that is over them, even with --test-only, and it then pends for ever."""
+
+from __future__ import annotations
+
+import re
+
+from .commands import Commands, on_cluster
+from .options import minutes
+from .queue import SlurmJob
+
+# By the reason that Slurm gives such a job, the flag with which a QOS lifts the limit.
+_LIFTED_BY = {"PartitionTimeLimit": "PartitionTimeLimit", "PartitionNodeLimit": "PartitionMaxNodes"}
+
+
+def exceeded(commands: Commands, cluster: str | None, partition: str, time: str, nodes: int) -> dict[str, str]:
+    """The limits that a job is over, each in words, by the reason that Slurm would give."""
+    argv = ["sinfo", "--noheader", f"--partition={partition}", "--format=%l|%s", *on_cluster(cluster)]
+    shown = re.search(r"^(\S+)\|(?:[0-9]+-)?(\S+)", commands.ask(*argv, patience=5), re.MULTILINE)
+    over = {}
+    if shown and (minutes(time) or 0) > (minutes(shown[1]) or float("inf")):
+        over["PartitionTimeLimit"] = shown[1]
+    if shown and shown[2].isdigit() and nodes > int(shown[2]):
+        over["PartitionNodeLimit"] = f"{shown[2]} node(s)"
+    return over
+
+
+def foreseen(commands: Commands, cluster: str | None, job: SlurmJob, nodes: int) -> SlurmJob:
+    """Give a new job the reason that Slurm shows only once it has tried to start it, after any dependency."""
+    if job.state != "PENDING" or "," in job.partition:
+        return job
+    for reason in exceeded(commands, cluster, job.partition, job.time_left, nodes):
+        shown = commands.ask("scontrol", *on_cluster(cluster), "show", "job", job.id, patience=5)
+        details = dict(re.findall(r"\b(QOS|TimeMin)=(\S+)", shown))
+        may_be_shortened = reason == "PartitionTimeLimit" and minutes(details.get("TimeMin", ""))
+        if not may_be_shortened and _LIFTED_BY[reason] not in _flags_of(commands, details.get("QOS", "(null)")):
+            return job._replace(reason=reason)
+    return job
+
+
+def _flags_of(commands: Commands, qos: str) -> str:
+    if qos == "(null)":
+        return ""
+    return commands.ask(
+        "sacctmgr", "--noheader", "--parsable2", "show", "qos", f"name={qos}", "format=Flags", patience=5
+    )
