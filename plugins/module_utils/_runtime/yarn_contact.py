@@ -17,7 +17,8 @@ class Contact:
     def __init__(self, place: Place) -> None:
         self._place = place
         token = next(token for token in place.tokens.values() if token.kind == MASTER_TOKEN)
-        self.scheduler = Scheduler([tuple(each) for each in place.described["schedulers"]], token, place.host)
+        addresses = [tuple(each) for each in place.described["schedulers"]]
+        self.scheduler = Scheduler(addresses, token, place.host, place.longest_call)
         self.granted: list[Container] = []
         self.exits: dict[str, Exit] = {}
         self.trouble: Exception | None = None  # Why the last heartbeat failed.

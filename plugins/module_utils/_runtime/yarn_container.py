@@ -26,7 +26,7 @@ def supervise(attempt: str, node: str) -> None:
 
 def _supervise(place: Place, attempt: int, node: int) -> None:
     run, staging = place.run, place.staging
-    place.timeout = 60
+    place.longest_call = 120
     if not run.intent["is_scratch"] and not job_dir.mark_of(run.intent).exists():
         sys.exit(f"{run.intent['data_root']} is not shared with this node. Mend jobyard_data, or leave it out.")
     patiently(place.read_secrets, place.timeouts["arrive"])

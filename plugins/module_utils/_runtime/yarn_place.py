@@ -46,15 +46,16 @@ class Place:
             token = next(token for token in self.tokens.values() if token.kind == "HDFS_DELEGATION_TOKEN")
             identity = {"delegation": url_text(token)}
         self.staging = staging.Staging(Hdfs(settings["webhdfs"], self._open, identity), self.described["folder"])
-        # A master that hangs on HDFS must get back to the ResourceManager before it counts as cut off.
-        self.timeout = self.timeouts["silence"] / 3
+        # A master that hangs on one of HDFS and YARN must get back to the other before it counts as cut off.
+        self.longest_call = self.timeouts["silence"] * 2 / 3
 
     def read_secrets(self) -> None:
         self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS))
 
     def _open(self, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
         request = urllib.request.Request(url, body, headers, method=method)
-        response: IO[bytes] = urllib.request.urlopen(request, timeout=self.timeout)
+        timeout = self.longest_call / len(self.run.intent["yarn"]["webhdfs"])
+        response: IO[bytes] = urllib.request.urlopen(request, timeout=timeout)
         return response
 
 

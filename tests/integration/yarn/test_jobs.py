@@ -82,7 +82,7 @@ def test_attempts_have_their_own_logs_and_the_last_gives_the_outputs(edge):
 
 
 def test_outputs_that_cannot_be_saved_fail_the_job(edge):
-    record = edge.run(run='touch model; mkdir "$LOG_DIRS/x" "$JOB_DIR/../../outputs.tar"', outputs=["model"])
+    record = edge.run(run='touch model; mkdir "$JOB_DIR/../../outputs.tar"', outputs=["model"])
     assert ending(record) == ("failed", "error", None)
     assert "its outputs were not saved" in record["message"]
     assert "outputs.tar" in record["message"]
@@ -146,3 +146,12 @@ def test_a_check_shows_the_request_and_sends_nothing(edge, yarn):
     assert (yarn.applications(edge.name), yarn.folders(edge.name)) == ([], [])
     with pytest.raises(InvalidJob, match="maximum"):
         edge.submit(run="true", resources={"memory": "1T"}, check=True)
+
+
+def test_addresses_are_tried_in_turn_and_a_wrong_one_is_named(edge, yarn):
+    closed, settings = "http://127.0.0.1:1", yarn.settings  # Nothing listens there in this namespace.
+    second = {"resource_managers": [closed, *settings["resource_managers"]], "webhdfs": [closed, settings["webhdfs"]]}
+    assert edge.run(run="echo found", yarn={**second, "staging": f"/user/{settings['user']}/a b#%é"})["exit_code"] == 0
+    assert edge.output() == b"found\n"
+    with pytest.raises(InvalidJob, match=f"Check that {settings['webhdfs'][7:]} is its web address"):
+        edge.submit(run="true", yarn={"resource_managers": settings["webhdfs"]})

@@ -78,11 +78,14 @@ class Yarn(Backend):
         application_id, cluster = _application_id(run), Cluster(run)
         if not application_id:
             return
-        with contextlib.suppress(Unreachable):
-            cluster.staging.publish("cancel", run.read("cancel") or {})
         # A master that runs sees the marker, and gives the ranks their time to stop. YARN would give them none.
-        with contextlib.suppress(Unreachable):
-            if force or (cluster.manager.report(application_id) or {}).get("state") == "ACCEPTED":
+        try:
+            cluster.staging.publish("cancel", run.read("cancel") or {})
+            is_told = (cluster.manager.report(application_id) or {}).get("state") != "ACCEPTED"
+        except Unreachable:
+            is_told = False
+        if force or not is_told:
+            with contextlib.suppress(Unreachable):
                 cluster.manager.kill(application_id)
         if force:
             cluster.staging.clear_code()

@@ -9,7 +9,7 @@ import re
 from http.client import HTTPException
 from typing import IO, Any, Callable, TypeVar, Union
 from urllib.error import HTTPError
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from ..._job.errors import Unreachable
 
@@ -98,6 +98,8 @@ class Service:
             return Silence(message)
         if error.code == 401:
             message += ". If the cluster uses Kerberos, set yarn.auth to kerberos and run kinit on the target"
+        if error.code == 404 and not java_class:
+            message += f". Check that {urlsplit(error.filename).netloc} is its web address"
         return Denied(f"{self._title} says: {message}.", java_class)
 
 

@@ -58,7 +58,9 @@ class Resource(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, addresses: list[tuple[str, int]], token: Token, host: str) -> None:
+    def __init__(self, addresses: list[tuple[str, int]], token: Token, host: str, patience: float = 30) -> None:
+        """`patience` is about how long a call takes when no ResourceManager answers."""
+        self._timeout = patience / (len(addresses) + 1)
         self._addresses, self._token, self._host = list(addresses), token, host
         self._connection: Connection | None = None
         self._is_registered = False
@@ -168,7 +170,7 @@ class Scheduler:
         for _ in range(len(self._addresses) + bool(self._connection)):
             address = self._addresses[0]
             try:
-                self._connection = self._connection or Connection(address, _RM_PROTOCOL, self._token)
+                self._connection = self._connection or Connection(address, _RM_PROTOCOL, self._token, self._timeout)
                 return self._as_registered(self._connection, action)
             except (OSError, RpcError) as error:
                 self._disconnect()
@@ -205,7 +207,7 @@ class Scheduler:
         address = (container.host, container.port)
         if address not in self._node_tokens:
             raise RpcError("InvalidToken", f"The ResourceManager sent no token for the node {container.host}.")
-        with contextlib.closing(Connection(address, _NM_PROTOCOL, self._node_tokens[address])) as node:
+        with contextlib.closing(Connection(address, _NM_PROTOCOL, self._node_tokens[address], self._timeout)) as node:
             return node.call(method, request)
 
 

@@ -12,7 +12,6 @@ from .protobuf import Malformed, Message, Reader, delimited, encode
 from .sasl import Digest, Direction
 from .tokens import Token
 
-_TIMEOUT = 10
 _PREAMBLE = b"hrpc\x09\x00\xdf"  # Version 9, the default service class, SASL.
 _CONTEXT_CALL, _SASL_CALL = -3, -33
 _NEGOTIATE, _INITIATE, _WRAP = 1, 2, 5
@@ -32,13 +31,13 @@ class RpcError(Exception):
 class Connection:
     """After an OSError it is of no more use, and must be closed."""
 
-    def __init__(self, address: tuple[str, int], protocol: str, token: Token) -> None:
+    def __init__(self, address: tuple[str, int], protocol: str, token: Token, timeout: float = 10) -> None:
         self._protocol = protocol
         self._client_id = os.urandom(16)
         self._call_id = 0
         self._protection: tuple[Direction, Direction] | None = None
         self._unwrapped = b""
-        self._socket = socket.create_connection(address, _TIMEOUT)
+        self._socket = socket.create_connection(address, timeout)
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._authenticate(token)

@@ -52,7 +52,7 @@ class Yarn:
     def asked(self):
         return sum(ask.number(4) for ask in self.asks.values())
 
-    def connect(self, address, protocol_name, token):
+    def connect(self, address, protocol_name, token, timeout):
         if address not in (self.active, NODE):
             raise ConnectionRefusedError("refused")
         self.connections.append((address, token.identifier))

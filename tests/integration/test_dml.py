@@ -1,0 +1,48 @@
+"""DML scripts under the real SystemDS."""
+
+import re
+
+import pytest
+from support.cluster import systemds
+from support.target import ending
+
+pytest_plugins = ["support.target"]
+
+
+@pytest.fixture
+def run_dml(target):
+    target.variables["jobyard_dml"] = {"home": str(systemds())}
+
+    def run(script, dml=None, **fields):
+        (target.folder / "my script.dml").write_bytes(script.encode())
+        return target.run(dml={"script": "my script.dml", **(dml or {})}, **{"resources": {"memory": "768M"}, **fields})
+
+    return run
+
+
+def test_stop_is_the_message_of_a_failure(run_dml, target):
+    text = """{"a": {"b": "$x"}} it's `é`"""
+    (target.folder / "site.xml").write_text("<root><sysds.cp.parallel.ops>false</sysds.cp.parallel.ops></root>")
+    script = '\ufeffprint("began")\r\nstop($why)\r\n'
+    record = run_dml(script, {"args": {"why": text}, "config": "site.xml"})
+    assert ending(record) == ("failed", "error", 1)
+    assert record["message"] == text
+    assert b"began\n" in target.output()
+
+
+def test_a_script_that_does_not_compile_fails_with_its_name(run_dml):
+    record = run_dml("x = 1\nprint(y)\n")
+    assert ending(record) == ("failed", "error", 1)
+    assert re.search(r"my script\.dml.* line 2.*Undefined Variable \(y\)", record["message"])
+
+
+def test_running_out_of_heap_is_oom(run_dml):
+    record = run_dml("X = rand(rows=20000, cols=5000)\nwhile(FALSE){}\nprint(sum(X))\n")
+    assert ending(record)[:2] == ("failed", "oom")
+    assert "heap of 512 MiB" in record["message"]
+
+
+def test_a_missing_systemds_is_named(run_dml):
+    record = run_dml("print(1)", {"home": "/nowhere"})
+    assert ending(record) == ("failed", "error", 127)
+    assert "/nowhere has no SystemDS.jar" in record["message"]
