@@ -98,21 +98,25 @@ def with_settings(given: Any, settings: list[str]) -> tuple[Any, list[_KeyPath]]
         key, has_value, value = setting.partition("=")
         if not has_value or not key:
             raise InvalidJob(f'--set "{setting}": write KEY=VALUE, such as resources.memory=64G.')
-        *parents, last = key.split(".", 1)
+        *parents, last = key.split(".", 2 if key.partition(".")[0] in BLOCKS else 1)
         holder = changed
         for parent in parents:
             if not isinstance(holder.get(parent), dict):
                 holder[parent] = {}
             holder = holder[parent]
-        holder[last] = value if parents else _setting_value(key, value)
+        holder[last] = _setting_value(key, value)
         paths.append((*parents, last))
     return changed, paths
 
 
 def _setting_value(key: str, value: str) -> Any:
-    field = fields.FIELDS.get(key)
+    name, _, subkey = key.partition(".")
+    field = fields.FIELDS.get(name)
+    if field and subkey:
+        field = (field.kind.fields or {}).get(subkey)
     # A command line may begin with a bracket too, but then a space follows it.
-    is_yaml = field and field.kind.ansible_type != "str" and value.startswith(("[", "{"))
+    is_nested = key == "slurm.args" or (field and field.kind.ansible_type != "str")
+    is_yaml = is_nested and value.startswith(("[", "{"))
     is_shell = key == "run" and value.startswith(("[ ", "[[ ", "{"))
     return _Document(value, f"--set {key}").values[0] if is_yaml and not is_shell else value
 

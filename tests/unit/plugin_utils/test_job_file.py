@@ -139,6 +139,8 @@ def test_workdir_is_relative_to_the_job_file(read, tmp_path):
         ("outputs=[a, b]", "outputs", ["a", "b"]),
         ("run=[echo, no]", "run", ["echo", "no"]),
         ("run=[ -e a ] && echo a: b # c", "run", "[ -e a ] && echo a: b # c"),
+        ("yarn.webhdfs=[http://a, http://b]", "yarn", {"webhdfs": ["http://a", "http://b"]}),
+        ("yarn.queue=[a.b]", "yarn", {"queue": "[a.b]"}),
         ("setup={ a; }", "setup", "{ a; }"),
     ],
 )
