@@ -130,6 +130,18 @@ def test_a_fault_is_named_and_nothing_is_submitted(first, file, old, new, messag
     assert first.service.calls("train") == []
 
 
+def test_a_file_of_the_job_confs_name_is_not_confused_with_it(first):
+    first.write(**{"own/config.ini": "own\n", "train.sh": "cat config.ini; echo $EPOCHS"})
+    edit(first.folder / "submit.sh", '"train.sh"', '"train.sh $engine_workspace/own/config.ini"')
+    assert first.service.log(first.run(paddlecloud=BLOCK)["native_id"]) == "own\n3\n"
+
+
+def test_what_the_package_stage_prints_is_masked(first, capsys):
+    edit(first.folder / "submit.sh", "    cp ", '    echo "$engine_submit_sk"; grep ugi "$engine_submit_config"; cp ')
+    first.lead(paddlecloud=BLOCK, check=True)
+    assert capsys.readouterr().out == "********\nfs_ugi=********\n"
+
+
 def test_workdir_takes_the_workspaces_place(first):
     edit(first.folder / "backend.yaml", "workspace: .", "workspace: /home/someone/else")
     assert first.run(paddlecloud=BLOCK, workdir=".")["state"] == "succeeded"
@@ -155,7 +167,7 @@ def test_the_second_format_gives_paddlerecs_request(cloud, kind, mode, fields, f
     cloud.write(**{"backend.yaml": SECOND.format(kind=kind), "model.yaml": MODEL.format(mode=mode), "go.sh": ""})
     ticket = cloud.lead(paddlecloud=BLOCK, check=True, **fields)
     request = ticket["record"]["request"]
-    shared = "--group-name research --job-version paddle-fluid-v1.7.1 --is-standalone 0 --job-conf ../config.ini --json"
+    shared = "--group-name research --job-version paddle-fluid-v1.7.1 --is-standalone 0 --job-conf config.ini --json"
     assert flags_of(shlex.split(request["command"])) == {
         **flags_of(f"{flags} {shared} --files before_hook.sh go.sh model.yaml".split()),
         "--job-name": f"j9_ctr-{ticket['record']['key'][:12]}",

@@ -52,7 +52,7 @@ def test_the_example_sends_the_request_of_paddlerecs_script(client_user):
         "--job-name": f"ctr_model-{record['key'][:12]}",
         "--start-cmd": "sh train.sh",
         "--group-name": "research",
-        "--job-conf": "../config.ini",
+        "--job-conf": "config.ini",
         "--files": "train.sh",
         "--json": "",
     }

@@ -186,10 +186,11 @@ def test_a_refused_kill_is_reported(cloud):
     assert cloud.wait()["state"] == "cancelled"
 
 
-def test_a_copy_that_cannot_be_killed_keeps_the_name_taken(cloud):
-    cloud.service.fail(train={"copies": 2}, kill={"copies": 0, "stdout": '{"code": 5, "message": "busy"}'})
+@pytest.mark.parametrize(("fault", "message"), [({**NO_QUOTA, "copies": 0}, "refused to kill"), (DOWN, "no answer")])
+def test_a_copy_that_cannot_be_killed_keeps_the_name_taken(cloud, fault, message):
+    cloud.service.fail(train={"copies": 2}, kill=fault)
     ticket = cloud.lead(run=HELD)
-    assert "refused to kill" in ticket["warning"]
+    assert message in ticket["warning"]
     (cloud.service.job(ticket["record"]["native_id"]) / "kill").touch()
     cloud.service.await_states("killed", "running")
     assert cloud.record()["state"] == "unknown"

@@ -47,6 +47,7 @@ def test_a_workdir_arrives_whole_and_text_as_typed(cloud, dialect):
         ({"run": ["printf", "%s|", "a b", "$HOME"]}, "succeeded", "a b|$HOME|"),
         ({"run": "echo $A", "setup": "export A=1; exit 0"}, "succeeded", "1\n"),
         ({"run": "echo ran", "setup": "false; echo on"}, "failed", ""),
+        ({"run": "echo ran", "setup": "kill $$; sleep 1"}, "failed", ""),
         ({"run": "false | cat; echo on"}, "failed", ""),
     ],
 )
@@ -109,7 +110,7 @@ def test_fields_become_flags_that_the_client_takes(cloud, fields, block, flags):
     record = cloud.submit(run="true", paddlecloud=block, **fields)
     (call,) = cloud.service.calls("train")
     assert flags_of(call) == {
-        **flags_of(f"{flags} {place} --json --files jobyard-start.sh --job-conf ../config.ini".split()),
+        **flags_of(f"{flags} {place} --json --files jobyard-start.sh --job-conf config.ini".split()),
         "--job-name": f"job-{record['key'][:12]}",
         "--start-cmd": "bash jobyard-start.sh",
     }

@@ -87,7 +87,7 @@ class PaddleCloud(Backend):
         with contextlib.ExitStack() as stack:
             try:
                 job_dir.fill(run)
-                upload, folder = Upload(run), stack.enter_context(client.private_folder()) / "files"
+                upload, folder = Upload(run), stack.enter_context(client.private_folder())
                 upload.write(folder)
             except OSError as error:
                 raise Refused(f"The files cannot be gathered: {error}.") from None

@@ -100,6 +100,8 @@ class Client:
     def kill(self, job_id: str) -> str | None:
         """Return the reason if it is refused. Otherwise only the job's state tells whether it worked."""
         reply = self.call("kill", job_id, "--json")
+        if reply.exit_code != 0 and not reply.refusal:
+            raise Silence(f"PaddleCloud gives no answer to the kill of {job_id}: {self.words_of(reply)}")
         return self.words_of(reply) if reply.refusal else None
 
     def page(self, number: int) -> Reply:

@@ -36,9 +36,10 @@ export PADDLE_TRAINER_ID=${PADDLE_TRAINER_ID:-0} PADDLE_TRAINERS_NUM=$NNODES
 export PADDLE_TRAINER_ENDPOINTS=${PADDLE_TRAINER_ENDPOINTS:-${__jobyard_endpoints%,}}
 export PADDLE_CURRENT_ENDPOINT=${PADDLE_CURRENT_ENDPOINT:-${POD_IP:-127.0.0.1}:$MASTER_PORT}
 """
-# The trap covers a setup that calls exit.
+# The trap on EXIT covers a setup that calls exit, and the other keeps a signal from looking like one.
 _START = """\
 __jobyard_start() {{ trap - EXIT; cd "$JOB_DIR"; exec -- {command}; }}
+trap 'exit 143' HUP INT TERM
 trap '(($?)) || __jobyard_start' EXIT
 {setup}
 __jobyard_start

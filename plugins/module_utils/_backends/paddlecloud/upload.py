@@ -18,8 +18,6 @@ from . import start_script, train
 _START = "jobyard-start.sh"
 # The service runs these around the command, if they are among the files.
 _NODE_HOOKS = ("before_hook.sh", "end_hook.sh")
-# Outside the folder of files, one of which may have the same name.
-_JOB_CONF = "../config.ini"
 
 
 class Upload:
@@ -46,15 +44,17 @@ class Upload:
         own = [_START] * bool(self.script) + [start_script.ARCHIVE] * self._has_archive
         return [*own, *(Path(name).name for name in self._names)]
 
+    def _conf_name(self) -> str:
+        return "jobyard-config.ini" if "config.ini" in self._files() else "config.ini"
+
     def arguments(self) -> list[str]:
         command = f"bash {_START}" if self.script else self._command
-        return train.arguments(self._run.intent, command, _JOB_CONF, self._files())
+        return train.arguments(self._run.intent, command, self._conf_name(), self._files())
 
     def write(self, folder: Path) -> None:
         """Fill the folder that the client is to run in. JOB_DIR holds the files, as before_submit has left them."""
         self._check()
-        folder.mkdir()
-        (folder / _JOB_CONF).write_bytes(as_bytes(revealed(self.job_conf, self._run.secrets())))
+        (folder / self._conf_name()).write_bytes(as_bytes(revealed(self.job_conf, self._run.secrets())))
         if self.script:
             (folder / _START).write_bytes(as_bytes(self.script))
         for name in self._names:

@@ -48,8 +48,13 @@ class Watch:
         copies = self._client.copies()
         if copies and not self.job_id:
             self.adopt(min(copies, key=_preference).id)
-        others = [copy for copy in copies if copy.id != self.job_id and copy.state not in _DOOMED]
-        return list(filter(None, (self._kill(copy.id) for copy in others)))
+        problems = []
+        for copy in (copy for copy in copies if copy.id != self.job_id and copy.state not in _DOOMED):
+            try:
+                problems.append(self._kill(copy.id))
+            except Silence as silence:
+                problems.append(str(silence))
+        return list(filter(None, problems))
 
     def kill(self) -> None:
         with contextlib.suppress(Silence):
