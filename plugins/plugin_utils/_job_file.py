@@ -16,10 +16,10 @@ from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
 from . import _singa
 from ._paddlecloud import backend_yaml
+from ._yaml_advice import NO_BREAK_SPACE, advice_on, no_break_advice
 
 _MOST_BYTES = 1 << 20
 _MOST_VALUES = 200_000
-_NO_BREAK_SPACE = "\xa0"
 _KeyPath = tuple[str | int, ...]
 
 
@@ -148,7 +148,7 @@ class _Document:
             nodes = [node for node in yaml.compose_all(content, yaml.BaseLoader) if node.value != ""]
             self.values = [self._convert(node, (index,)) for index, node in enumerate(nodes)]
         except yaml.MarkedYAMLError as error:
-            raise self._error(error.problem_mark, f"{error.problem}. {_advice(error)}".strip()) from None
+            raise self._error(error.problem_mark, f"{error.problem}. {advice_on(error)}".strip()) from None
         except yaml.reader.ReaderError as error:
             if error.encoding == "unicode" and error.character:  # NULs come of UTF-16 without its mark.
                 raise InvalidJob(
@@ -194,8 +194,8 @@ class _Document:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key.start_mark, 'text that begins with "{" needs quotes.')
-            if _NO_BREAK_SPACE in key.value:
-                raise self._error(key.start_mark, _no_break_advice(key.start_mark.line))
+            if NO_BREAK_SPACE in key.value:
+                raise self._error(key.start_mark, no_break_advice(key.start_mark.line))
             if key.value in seen:
                 raise self._error(key.start_mark, f"{key.value}: is also on line {self._lines[*path, key.value]}.")
             seen.add(key.value)
@@ -207,21 +207,3 @@ class _Document:
             else:
                 own[key.value] = converted
         return {**merged, **own}
-
-
-def _no_break_advice(line: int) -> str:
-    return f"Line {line + 1} holds a no-break space, as text copied from a web page may. Type an ordinary space."
-
-
-def _advice(error: yaml.MarkedYAMLError) -> str:
-    problem = error.problem or ""
-    if "'\\t'" in problem:
-        return "Use spaces, not tabs."
-    if "escape" in problem:
-        return "Between double quotes a backslash escapes; use single quotes."
-    mark: Any = error.problem_mark
-    for line, text in enumerate(mark.buffer.splitlines()):
-        if _NO_BREAK_SPACE in text and mark.line - line in (0, 1):  # YAML often notices a line too late.
-            return _no_break_advice(line)
-    began = f"Look at line {error.context_mark.line + 1} too. " if error.context_mark else ""
-    return f'{began}Check the indentation, and put quotes around text that holds ": " or begins with a symbol.'

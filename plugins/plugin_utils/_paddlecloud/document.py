@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ...module_utils._job.kinds import FieldError
+from .._yaml_advice import NO_BREAK_SPACE, advice_on, no_break_advice
 
 _MOST_VALUES = 10_000
 
@@ -33,7 +34,7 @@ class Document:
             self._flatten(root, "")
         except yaml.MarkedYAMLError as error:  # Its own text would quote the line, which may hold a key.
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise problem(f"{path}:{line}: {error.problem}. Check the indentation and the quotes.") from None
+            raise problem(f"{path}:{line}: {error.problem}. {advice_on(error)}") from None
         except yaml.YAMLError:
             raise problem(f"{path} is not UTF-8 text, or holds a control character. Save it as UTF-8.") from None
         except RecursionError:
@@ -54,8 +55,8 @@ class Document:
             return
         is_mapping = isinstance(node, yaml.MappingNode)
         for name, child in [(name.value, child) for name, child in node.value] if is_mapping else enumerate(node.value):
-            if "\xa0" in str(name):
-                raise problem(f"{self.path}:{child.start_mark.line + 1}: a no-break space. Type an ordinary one.")
+            if NO_BREAK_SPACE in str(name):
+                raise problem(f"{self.path}: {no_break_advice(child.start_mark.line)}")
             self._flatten(child, key if name == "<<" else f"{key}.{name}".lstrip("."))
 
     def under(self, prefix: str) -> dict[str, str]:

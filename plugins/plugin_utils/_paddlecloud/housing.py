@@ -65,6 +65,8 @@ def _safe_name(name: str) -> str:
 
 def _job_conf(defaults: dict[str, str], text: str, config: dict[str, str]) -> str:
     """The job's `config` is over its file, and that is over the defaults."""
+    if "\r" in text:  # CRLF has been mended, so these lines end in CR alone, and would be read as one.
+        raise InvalidJob(f"{JOB_CONF}: a line ends in a bare carriage return. Save it with Unix or Windows line ends.")
     in_file = paddlecloud_conf.entries(text)
     lines = text.removesuffix("\n").split("\n") if text else []
     template = jinja2.Environment(trim_blocks=True).from_string(Path(__file__).with_name("job_conf.j2").read_text())

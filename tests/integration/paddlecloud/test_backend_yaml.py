@@ -118,6 +118,8 @@ def test_the_job_is_over_the_file_and_its_env_reaches_the_command(first):
         ("backend.yaml", "workspace: .", "workspace: gone", "is not a folder. workdir can take its place"),
         ("backend.yaml", "nodes: 2", "nodes: two", r"backend\.yaml:11: engine\.submit\.nodes: expected a whole"),
         ("backend.yaml", "PaddleCloud", "Kubernetes", 'is for the backend "Kubernetes"'),
+        ("backend.yaml", "  backend:", "\tbackend:", "Use spaces, not tabs"),
+        ("config.ini", "\n", "\r", "bare carriage return"),
         ("backend.yaml", "engine:", "motor:", "none of PaddleRec's formats"),
         ("backend.yaml", "MY-SECRET-KEY", "MY-SECRET-KEY: a", r"backend\.yaml:15: mapping values"),
     ],
