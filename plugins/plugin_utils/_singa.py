@@ -21,7 +21,9 @@ def read(spec: dict[str, Any], hostfile: str | None) -> dict[str, Any]:
     block = spec["singa"]
     found: dict[str, Any] = {"processes": 1, "workspace": ""}
     if "conf" in block:
-        found |= _cluster(block["conf"], spec["_files"]["singa.conf"])
+        # To protobuf a lone CR ends no comment, which would then swallow the rest of the file.
+        conf = spec["_files"]["singa.conf"] = spec["_files"]["singa.conf"].replace("\r", "\n")
+        found |= _cluster(block["conf"], conf)
     if hostfile is not None:
         found["hosts"] = [words[0] for line in hostfile.splitlines() if (words := line.partition("#")[0].split())]
         if not found["hosts"]:

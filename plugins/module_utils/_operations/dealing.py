@@ -14,13 +14,21 @@ from pathlib import Path
 from typing import Any
 
 from .._job import files
+from .._job.gang import node_hosts
 from .._job.store import Job, Run
+
+
+def deal(run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
+    """Give a run that is not yet published its hosts. Except in a check, this moves the cursor."""
+    readable = [run.job.run(record["run_number"]) for record in history if record["fingerprint"]]
+    run.intent["gang"] = dealt_gang(run.job, request, readable[-1] if readable else None)
+    run.intent["nodes"] = len(node_hosts(run.intent))
 
 
 def dealt_gang(job: Job, request: dict[str, Any], last: Run | None) -> dict[str, Any]:
     """The request's gang has every host that could take part. Keep the leader, and those that get a process."""
-    gang, deal = request["gang"], request["deal"]
-    ring, count = deal["ring"], deal["count"]
+    gang = request["gang"]
+    ring, count, lines = (request["deal"][key] for key in ("ring", "count", "lines"))
     resumes = request["spec"]["resume"] or request.get("is_retry")
     # Its checkpoints may be on the last run's hosts alone.
     dealt = last.intent["gang"].get("dealt", []) if last and resumes else []
@@ -37,7 +45,7 @@ def dealt_gang(job: Job, request: dict[str, Any], last: Run | None) -> dict[str,
         "addresses": [gang["addresses"][node] for node in members],
         "procs": [procs[gang["hosts"][node]] for node in members],
         "dealt": dealt,
-        "host_lines": [deal["lines"][host] for host in dealt],
+        "host_lines": [lines[host] for host in dealt],
     }
 
 

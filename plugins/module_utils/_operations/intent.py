@@ -7,12 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._job import files, gang, job_dir, processes
+from .._job import files, job_dir, processes
 from .._job.blocks import settings_of
 from .._job.errors import InvalidJob
 from .._job.fingerprint import fingerprint
 from .._job.store import Job, Run, target_path
-from .dealing import dealt_gang
 
 
 def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> Run:
@@ -36,9 +35,6 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
     run = job.run(max(request["last_number"], request["floor"]) + 1)
     run.intent = on_this_host(job, intent, request)
     run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), spec.get("pin", {}))
-    if request.get("deal"):
-        run.intent["gang"] = dealt_gang(job, request, job.run(readable[-1]["run_number"]) if readable else None)
-        run.intent["nodes"] = len(gang.node_hosts(run.intent))
     return run
 
 

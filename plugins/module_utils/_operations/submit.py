@@ -13,7 +13,7 @@ from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
 from .._job.repeat import decide
 from .._job.store import Job, Run, Store
-from . import intent, payload
+from . import dealing, intent, payload
 from .cancel import cancel_runs
 from .hooks import run_hook
 from .settle import forestall, history, is_being_submitted
@@ -49,11 +49,14 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             _follow_rival(job, request["seen_launches"])
         run = intent.draft(job, request, records)
         run.intent.update(backend.plan(run))
+        if not is_check:
+            payload.install_snapshot(store, request["snapshot"], request.get("archive"))
+        if request.get("deal"):  # Only now, since a call that lacks its snapshot is made again.
+            dealing.deal(run, request, records)
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
             return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
-        payload.install_snapshot(store, request["snapshot"], request.get("archive"))
         if _wins(backend, run):
             warning = _carry_out(backend, run, request, replace=action == "replace")
             return {**reply, **_ticket(run, {**record_of(run), "changed": True}, records, request), "warning": warning}

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._backends.host import Host, receipt_of
 from .._job import states
+from .._job.record import counts, record_of
 from .._job.store import Run
 from .._operations.settle import settle
 from .._supervisor.attempt import take_part
@@ -31,6 +32,8 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
         return
     try:
         _await_turn(run, keeper)
+        if "dealt" in gang and seat.leads:
+            _outwait_lost_run(run, keeper)
         while not keeper.was_terminated and not run.is_cancelled():
             outcome, again = keeper.guard(partial(take_part, run, attempt, seat))
             attempt.end(outcome)
@@ -69,3 +72,14 @@ def _await_turn(run: Run, keeper: Keeper) -> None:
         time.sleep(0.2)
         records = settle(Host(run.intent["site"]), ahead)
         ahead = [other for other, record in zip(ahead, records) if record["state"] not in states.FINAL]
+
+
+def _outwait_lost_run(run: Run, keeper: Keeper) -> None:
+    """When a leader dies, the other hosts take a while to stop. This run may share none of them to queue on."""
+    for earlier in [other for other in run.job.runs() if other.number < run.number and counts(other)][-1:]:
+        if record_of(earlier)["reason"] != "lost":
+            return
+        run.note_waiting(f"waiting for the processes of run {earlier.number} to stop")
+        stopped_by = (earlier.path / "outcome.json").stat().st_mtime + earlier.intent["site"]["timeouts"]["stop"] + 3
+        while time.time() < stopped_by and not keeper.was_terminated and not run.is_cancelled():
+            time.sleep(0.2)

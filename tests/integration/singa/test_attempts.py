@@ -4,11 +4,13 @@ import re
 import signal
 import socket
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._operations import payload
 from support.singa import make_exit, training
 from support.target import ADDRESSES, ending
 from support.waiting import eventually, is_running
@@ -94,14 +96,28 @@ def test_runs_of_one_name_on_different_hosts_never_overlap(hosts):
     assert hosts.wait()["state"] == "succeeded"
 
 
-def test_the_processes_stop_when_a_leader_without_any_is_killed(hosts):
+def test_when_a_leader_without_processes_is_killed_they_stop_before_the_next_run_starts(hosts):
+    hosts.variables["jobyard_timeouts"] = {"stop": "4s"}
     hosts.run()
     hosts.submit(2, **HELD)
     pids = [process["pid"] for process in training(hosts.marks, 3)[1:]]
     processes.send(hosts.supervisor("n1", 2), signal.SIGKILL)
-    assert hosts.wait(host="n2")["message"] == "the leader on n1 has gone"
-    eventually(lambda: not any(map(is_running, pids)))
     assert ending(hosts.wait()) == ("failed", "lost", None)
+    assert hosts.submit(**HELD)["hosts"] == ["n1"]
+    training(hosts.marks, 4)
+    assert not any(map(is_running, pids))
+    assert hosts.wait(host="n2")["message"] == "the leader on n1 has gone"
+
+
+def test_a_submit_that_must_send_its_snapshot_first_moves_no_cursor(hosts, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(payload.SnapshotNeeded):
+        patch.setattr(payload, "install_snapshot", partial(_without_archive, payload.install_snapshot))
+        hosts.submit(workdir=".")
+    assert hosts.submit(check=True)["hosts"] == ["n1"]
+
+
+def _without_archive(install, store, digest, archive):
+    install(store, digest, None)
 
 
 def test_a_host_file_weights_its_hosts(hosts):

@@ -44,6 +44,7 @@ def spec_of(tmp_path):
         ("cluster {\n  # nworker_groups: 9\n  nworker_groups: 3  # or nworkers: 9\n}", 3),
         (THREE + "# cluster { nworker_groups: 9 }\n# for the big cluster", 3),
         ('cluster { workspace: "/runs/{x}/${Y}" nworker_groups: 3 }', 3),
+        ("# three\rcluster {\r nworker_groups: 3\r}\r", 3),
         (NET + THREE, 3),
         (THREE + NET, 3),
         (b"\xef\xbb\xbfcluster {\r\n\tnworker_groups: 3 \r\n}\r\n", 3),
