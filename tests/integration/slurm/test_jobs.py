@@ -99,8 +99,7 @@ def test_a_queued_job_that_is_over_the_partitions_limit_is_refused_at_once(login
 
 
 def test_a_job_that_may_be_shortened_to_the_partitions_limit_is_not_refused(login):
-    record = login.submit(run="true", time="1h", slurm={"partition": "short", "time_min": "5", "hold": True})
-    assert record["state"] == "pending"
+    assert login.run(run="true", time="1h", slurm={"partition": "short", "time_min": "5"})["state"] == "succeeded"
 
 
 def test_a_gang_starts_where_sbatch_exports_nothing(login):
@@ -168,3 +167,9 @@ def test_check_shows_what_would_be_sent_and_sends_nothing(login, slurm):
     assert "using 24 processors" in request["verdict"]
     assert "partition short allows 10:00" in request["verdict"]
     assert (slurm.jobs(login.name), login.home().exists()) == ([], False)
+
+
+def test_check_shows_the_very_script_that_a_submit_sends(login, slurm):
+    shown = login.lead(check=True, run="true")["record"]["request"]["script"]
+    number = login.submit(run="true", slurm={"hold": True})["native_id"]
+    assert slurm.run("scontrol", "write", "batch_script", number, "-") == shown

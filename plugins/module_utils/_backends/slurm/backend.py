@@ -130,8 +130,8 @@ class Slurm(Backend):
     def _check_it_can_start(self, run: Run, receipt: dict[str, Any]) -> None:
         with contextlib.suppress(Silence):
             for job in list(squeue(self._commands, receipt["cluster"], receipt["native_id"], patience=5).values())[:1]:
-                why = endings.why_hopeless(job) or endings.why_hopeless(
-                    limits.foreseen(self._commands, receipt["cluster"], job, run.intent["nodes"])
+                why = limits.why_hopeless(run, job) or limits.why_hopeless(
+                    run, limits.foreseen(self._commands, receipt["cluster"], job, run.intent["nodes"])
                 )
                 if why:
                     self._commands.scancel([receipt["native_id"]], receipt["cluster"])

@@ -7,7 +7,7 @@ from typing import Any
 from ..._job import states
 from ..._job.slurm_block import script_of
 from ..._job.store import Attempt, Run
-from . import endings
+from . import endings, limits
 from .batch import tag_of
 from .commands import Commands
 from .queue import Listing, SlurmJob, accounted
@@ -96,7 +96,7 @@ class Chain:
         # A run that is under way is worth a wait for the administrator, and a node limit can be due to repairs.
         if self.last or len(live) != 1 or live[0].reason == "PartitionNodeLimit":
             return None
-        why = endings.why_hopeless(live[0])
+        why = limits.why_hopeless(self.run, live[0])
         return states.failed("error", why) if why else None
 
     def _never_started(self, job: SlurmJob | None) -> dict[str, Any]:

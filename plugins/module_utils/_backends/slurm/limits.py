@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+from ..._job.store import Run
+from . import endings
+from .batch import Batch
 from .commands import Commands, on_cluster
 from .options import minutes
 from .queue import SlurmJob
@@ -22,6 +25,13 @@ def exceeded(commands: Commands, cluster: str | None, partition: str, time: str,
     if shown and shown[2].isdigit() and nodes > int(shown[2]):
         over["PartitionNodeLimit"] = f"{shown[2]} node(s)"
     return over
+
+
+def why_hopeless(run: Run, job: SlurmJob) -> str | None:
+    """With --time-min, a job shows as over the limit until backfill shortens it."""
+    if job.reason in ("PartitionConfig", "PartitionTimeLimit") and "time-min" in Batch(run).options:
+        return None
+    return endings.why_hopeless(job)
 
 
 def foreseen(commands: Commands, cluster: str | None, job: SlurmJob, nodes: int) -> SlurmJob:
