@@ -22,11 +22,15 @@ class SnapshotNeeded(Exception):
     """The controller should call again, with the archive."""
 
 
+def runtime_path(store: Store, encoded: str) -> Path:
+    return store.runtime(f"{hashlib.sha256(encoded.encode()).hexdigest()[:16]}-{sys.implementation.cache_tag}")
+
+
 def install_runtime(store: Store, encoded: str) -> Path:
     if not sys.platform.startswith("linux"):
         raise InvalidJob(f"Jobs run on Linux only, and this target runs {sys.platform}.")
     store.create()
-    path = store.runtime(f"{hashlib.sha256(encoded.encode()).hexdigest()[:16]}-{sys.implementation.cache_tag}")
+    path = runtime_path(store, encoded)
     if path.exists():
         return path
     sources = zipfile.ZipFile(io.BytesIO(base64.b64decode(encoded)))

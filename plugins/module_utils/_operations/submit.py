@@ -26,7 +26,8 @@ _PASSING_PATIENCE = 120
 def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     spec, is_check = request["spec"], request["check"]
     job = store.job(request["place"], spec["name"])
-    request["runtime_path"] = "" if is_check else str(payload.install_runtime(store, request["runtime"]))
+    locate = payload.runtime_path if is_check else payload.install_runtime
+    request["runtime_path"] = str(locate(store, request["runtime"]))
     after = describe(spec, request["snapshot"])
     while True:
         # The number is taken before the history, so that a run which appears in between wins the race for it.
