@@ -101,7 +101,7 @@ def test_a_queued_run_keeps_waiting_when_the_one_before_it_is_cancelled(target):
     for label in "abc":
         target.submit(run=held(label), if_active="queue")
     eventually(lambda: target.record(3)["message"] == "queued behind run 2")
-    cancel_runs(Host(), [target.stored(2)], states.cancelled())
+    cancel_runs(target.backend(), [target.stored(2)], states.cancelled())
     eventually(lambda: target.record(3)["message"] == "queued behind run 1")
     target.mark("finish")
     assert target.wait(3)["state"] == "succeeded"
@@ -181,7 +181,7 @@ def test_a_submitter_killed_before_its_receipt_leads_to_one_execution(target, mo
 def test_a_late_duplicate_of_a_supervisor_exits(target):
     target.submit(run=held())
     target.await_marks("ran")
-    duplicate = Host().submit(target.stored())["native_id"]
+    duplicate = target.backend().submit(target.stored())["native_id"]
     eventually(lambda: not is_running(duplicate))
     assert (target.record()["state"], target.marked("ran")) == ("running", ["job"])
 
