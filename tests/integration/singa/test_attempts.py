@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -94,6 +95,15 @@ def test_runs_of_one_name_on_different_hosts_never_overlap(hosts):
     assert not is_running(second["pid"])
     hosts.mark("finish")
     assert hosts.wait()["state"] == "succeeded"
+
+
+def test_racing_submits_of_one_name_start_one_run(hosts):
+    with ThreadPoolExecutor(4) as threads:
+        records = list(threads.map(lambda _: hosts.submit(singa={"conf": None}, **HELD), range(4)))
+    assert sorted((record["run_number"], record["changed"]) for record in records) == [(1, False)] * 3 + [(1, True)]
+    hosts.mark("finish")
+    assert hosts.wait()["state"] == "succeeded"
+    assert len(training(hosts.marks)) == 1
 
 
 def test_when_a_leader_without_processes_is_killed_they_stop_before_the_next_run_starts(hosts):
