@@ -24,6 +24,7 @@
         logs: "{{ job_logs | default(false) }}"
         attempt: "{{ job_attempt | default(none) }}"
         rank: "{{ job_rank | default(none) }}"
+        point: "{{ job_point | default(none) }}"
         dest: "{{ job_dest | expanduser | realpath if job_dest is defined else none }}"
         outputs: "{{ __job_survey.outputs }}"
       vars:

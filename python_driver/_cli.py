@@ -116,6 +116,7 @@ def _command(name: str, follows: bool = False) -> Callable[[Callable[..., int]],
 
 _name = click.argument("name")
 _run_number = click.option("--run", type=click.IntRange(1), metavar="N", help="This run instead of the latest.")
+_point = click.option("--point", metavar="K=V,…", help="Of a sweep, only the points with these values.")
 _detach = click.option("-d", "--detach", is_flag=True, help="Return as soon as the job is submitted.")
 _check = click.option("--check", is_flag=True, help="Show what would be done, and do nothing.")
 _set = click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a field, as in env.LR=0.1.")
@@ -148,9 +149,10 @@ def _retry(session: Session, detach: bool, check: bool, changes: tuple[str, ...]
 @_command("status")
 @_name
 @_run_number
-def _status(session: Session, run: int | None) -> int:
+@_point
+def _status(session: Session, run: int | None, point: str | None) -> int:
     """Show a job's record."""
-    answer = session.client.info(session.subject, run=run)
+    answer = session.client.info(session.subject, run=run, point=point)
     session.show(answer, session.terminal.details)
     return _query_exit(answer)
 
@@ -171,7 +173,8 @@ def _wait(session: Session, timeout: str | None, run: int | None) -> int:
 @_run_number
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="This attempt instead of the latest.")
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="This rank only.")
-def _logs(session: Session, follow: bool, **which: int | None) -> int:
+@_point
+def _logs(session: Session, follow: bool, **which: Any) -> int:
     """Show a job's log."""
     terminal = session.terminal
     terminal.kept_log = [] if terminal.as_json else None
@@ -211,9 +214,10 @@ def _list(session: Session) -> int:
 @_name
 @click.option("-o", "--output", default=".", metavar="DIR", help="Write to DIR/NAME. The default is ./NAME.")
 @_run_number
-def _fetch(session: Session, output: str, run: int | None) -> int:
+@_point
+def _fetch(session: Session, output: str, **which: Any) -> int:
     """Copy a job's outputs to this machine."""
-    answer = session.client.info(session.subject, dest=os.path.abspath(os.path.expanduser(output)), run=run)
+    answer = session.client.info(session.subject, dest=os.path.abspath(os.path.expanduser(output)), **which)
     session.show(answer)
     if answer.files:
         session.terminal.notice(

@@ -7,11 +7,12 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
+from . import _sweeps
 from ._client import Observer, Record
 
 _STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "running": "cyan", "unknown": "magenta"}
@@ -28,12 +29,18 @@ class Terminal(Observer):
         self._is_mid_line = False
 
     def status(self, text: str) -> None:
-        if not text or self._is_mid_line or not self._aside.is_terminal:
+        self._show_live(Text(text) if text else None)
+
+    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+        self._show_live(_sweeps.progress(name, counts, message))
+
+    def _show_live(self, line: RenderableType | None) -> None:
+        if line is None or self._is_mid_line or not self._aside.is_terminal:
             self.stop_status()
         elif self._spinner:
-            self._spinner.update(Text(text))
+            self._spinner.update(line)
         else:
-            self._spinner = self._aside.status(Text(text))
+            self._spinner = self._aside.status(line)
             self._spinner.start()
 
     def stop_status(self) -> None:
@@ -68,10 +75,15 @@ class Terminal(Observer):
         elif action == "done":
             self.notice(f"{record['name']} has already succeeded, so nothing ran. --again forces a new run.")
         else:
-            self.notice(f"{'Attached to' if action == 'attach' else 'Submitted'} {_title(record)}.", "dim")
+            self.notice(
+                f"{'Attached to' if action == 'attach' else 'Submitted'} {_title(record)}{_sweeps.share(record)}.",
+                "dim",
+            )
 
     def _plan(self, record: Record, action: str, diff: dict[str, str]) -> None:
-        self.notice(f"Would {'cancel the active run and ' if action == 'replace' else ''}start {_title(record)}.")
+        self.notice(
+            f"Would {'cancel the active run and ' if action == 'replace' else ''}start {_title(record)}{_sweeps.share(record)}."
+        )
         if self.as_json:
             return
         for line in difflib.ndiff(diff["before"].splitlines(), diff["after"].splitlines()):
@@ -93,13 +105,18 @@ class Terminal(Observer):
 
     def ending(self, record: Record) -> None:
         self.stop_status()
-        if record["log_tail"]:
+        if "counts" in record:
+            for failure in _sweeps.failures(record):
+                self._aside.print(failure)
+        elif record["log_tail"]:
             source = "" if record["failed_rank"] is None else f" of rank {record['failed_rank']}"
             self.notice(f"Last lines{source}:", "dim")
             for line in record["log_tail"]:
                 self._aside.print(Text("  ") + Text.from_ansi(line))
         took = f" in {_duration(record)}" if record["state"] == "succeeded" and record["started_at"] else ""
         why = f": {record['message']}" if record["message"] not in ("", record["state"]) else "."
+        if "counts" in record and record["state"] in ("succeeded", "failed") and record["started_at"]:
+            why = f": {_sweeps.tally(record['counts'])}."
         verb = {"cancelled": "was cancelled", "succeeded": "succeeded", "failed": "failed"}
         said = verb.get(record["state"], f"is {record['state']}")
         self.notice(f"{_title(record)} {said}{took}{why}", _STYLES.get(record["state"], ""))
@@ -108,6 +125,7 @@ class Terminal(Observer):
         rows = {
             "state": _state(record),
             "message": record["message"] if record["message"] != record["state"] else None,
+            "points": _sweeps.tally(record.get("counts", {})),
             "exit code": record["exit_code"],
             "attempt": record["attempt"],
             "hosts": ", ".join(record["hosts"]),
@@ -118,7 +136,7 @@ class Terminal(Observer):
             "JOB_DIR": record["job_dir"],
             **{name: _local_time(record[f"{name}_at"]) for name in ("submitted", "started", "ended")},
             "time": _duration(record),
-            "last lines": Text.from_ansi("\n".join(record["log_tail"])),
+            "last lines": "" if "counts" in record else Text.from_ansi("\n".join(record["log_tail"])),
         }
         table = Table("", "", box=None, show_header=False)
         table.columns[0].style, table.columns[0].no_wrap, table.columns[1].overflow = "dim", True, "fold"
@@ -126,6 +144,8 @@ class Terminal(Observer):
             if value or value == 0:
                 table.add_row(name, value if isinstance(value, Text) else str(value))
         _console().print(Text(_title(record), "bold"), table)
+        if "counts" in record:
+            _console().print(*_sweeps.details(record), sep="\n")
 
     def table(self, records: list[Record]) -> None:
         if not records:
@@ -136,6 +156,7 @@ class Terminal(Observer):
             column.overflow, column.no_wrap = "fold", column.header in ("RUN", "STATE", "SUBMITTED", "TIME")
         for record in records:
             message = record["message"] if record["message"] != record["state"] else ""
+            message = message or _sweeps.tally(record.get("counts", {}))
             cells = record["name"], record["target"], str(record["run_number"]), _state(record)
             table.add_row(*cells, _local_time(record["submitted_at"])[5:16], _duration(record), message)
         _console().print(table)

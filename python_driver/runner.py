@@ -22,6 +22,7 @@ __all__ = ["Conflict", "InvalidJob", "Job", "JobyardError", "Unreachable", "get"
 
 _Path = str | os.PathLike[str]
 _Inventory = _Path | Sequence[_Path] | None
+_Point = str | Mapping[str, Any] | None
 _OnLog = Callable[[str], object] | None
 _AnyJob = TypeVar("_AnyJob", bound="Job")
 
@@ -57,15 +58,15 @@ class Job:
         self._info(on_log, wait=True, timeout=timeout, logs=on_log is not None)
         return _known(self)
 
-    def logs(self, *, attempt: int | None = None, rank: int | None = None) -> str:
+    def logs(self, *, attempt: int | None = None, rank: int | None = None, point: _Point = None) -> str:
         """Return the log so far, of the latest attempt unless another is named."""
         lines: list[str] = []
-        self._info(lines.append, logs=True, attempt=attempt, rank=rank)
+        self._info(lines.append, logs=True, attempt=attempt, rank=rank, point=point)
         return "".join(f"{line}\n" for line in lines)
 
-    def fetch(self, folder: _Path = ".") -> Path:
+    def fetch(self, folder: _Path = ".", *, point: _Point = None) -> Path:
         """Copy the run's outputs into `folder/NAME`, and return that path."""
-        answer = self._info(dest=Path(folder).expanduser().absolute())
+        answer = self._info(dest=Path(folder).expanduser().absolute(), point=point)
         assert answer.folder is not None
         return answer.folder
 
@@ -90,7 +91,8 @@ class Job:
         answer = _call(
             self._client, on_log, lambda client: client.info({"name": self.name}, run=self.run_number, **options)
         )
-        self.record = {**answer.records[-1], "changed": self.changed}
+        if options.get("point") is None:  # Otherwise the record lacks the other points.
+            self.record = {**answer.records[-1], "changed": self.changed}
         return answer
 
     def _control(self, operation: str, on_log: _OnLog = None, **options: Any) -> Answer:

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
+from ..module_utils._job.matrix import folder_names
 from ..module_utils._job.options import INFO_OPTIONS
 from ..module_utils._job.units import seconds
 from ..plugin_utils import _fetch
 from ..plugin_utils._action import JobAction
 from ..plugin_utils._following import Following
 from ..plugin_utils._play import BYSTANDER
+from ..plugin_utils._points import chosen
 from ..plugin_utils._runtime import packed_runtime
 
 
@@ -34,6 +36,8 @@ class ActionModule(JobAction):
             if survey and me == reader:
                 raise
             return {"changed": False, "job": None, "jobs": []}
+        if records and "point" in options:
+            records[-1] = _narrowed(records[-1], options["point"])
         self.report.records(records, me)
         return {"changed": changed, "job": records[-1] if records else None, "jobs": records}
 
@@ -46,7 +50,9 @@ class ActionModule(JobAction):
             return [*found["ahead"], record]
         following = Following(self.remote, self.report, found)
         if options["logs"] and self._has_log(record, options, strict):
-            following.show_log(options.get("attempt", record["attempt"]), options.get("rank"), "attempt" in options)
+            points = chosen(record, options["point"]) if "point" in options else None
+            attempt = options.get("attempt", record["attempt"])
+            following.show_log(attempt, options.get("rank"), "attempt" in options, points)
         if not options["wait"]:
             return [following.catch_up()]
         return [following.until_end(seconds(options["timeout"]) if "timeout" in options else None)]
@@ -70,17 +76,53 @@ class ActionModule(JobAction):
         folder = _fetch.destination(Path(self.remote.base_folder, Path(options["dest"]).expanduser()), options["name"])
         notes, me = self.play.notes, self.play.me
 
-        def list_outputs() -> dict[str, Any]:
-            request = {"name": options["name"], "run": options.get("run"), "outputs": options.get("outputs")}
+        def list_outputs(**more: Any) -> dict[str, Any]:
+            request = {"name": options["name"], "run": options.get("run"), "outputs": options.get("outputs"), **more}
             return self.remote.call("job_info", {}, "outputs", **request, runtime=packed_runtime())
 
         listing = notes.once(f"outputs {me}", list_outputs)
-        first = next((host for host in holders if host in listing["record"]["hosts"]), me)
-        taken = set() if first == me else {file["name"] for file in notes.wait(f"outputs {first}", first)["files"]}
-        only_leads = me == listing["record"]["log_host"] and me not in listing["record"]["hosts"]
-        wanted = [file for file in listing["files"] if file["name"] not in taken and not only_leads]
-        for name in listing["skipped"] if first == me else []:
+        record = listing["record"]
+        if "files" in listing:
+            chosen(record, options.get("point"))
+            firsts = {next((host for host in holders if host in record["hosts"]), me): "outputs"}
+            only_leads = me == record["log_host"] and me not in record["hosts"]
+            listing["files"] = [] if only_leads else listing["files"]
+        else:
+            points = self._points_here(record, options.get("point"), holders)
+            asked = [[each["folder"], each["run_number"], each["params"]] for each in points]
+            listing = notes.once(f"points {me}", lambda: list_outputs(points=asked, run=record["run_number"]))
+            firsts = {
+                each["hosts"][0]: "points" for each in points if record["log_host"] and each["hosts"][0] in holders
+            }
+        others = [
+            notes.wait(f"{note} {host}", host)
+            for host, note in firsts.items()
+            if holders.index(host) < holders.index(me)
+        ]
+        taken = {file["name"] for other in others for file in other["files"]}
+        wanted = [file for file in listing["files"] if file["name"] not in taken]
+        for name in [] if others else listing["skipped"]:
             self.report.warning(f"{name} was not fetched: it is not a file, or it is a link that leads outside.")
         changed = _fetch.fetch(self.remote, self.report, listing, wanted, folder)
         self.report.fetched(str(folder), [file["name"] for file in wanted])
         return changed
+
+    def _points_here(self, record: dict[str, Any], wanted: Any, holders: list[str]) -> list[dict[str, Any]]:
+        """The points that have run on this host, which only the sweep's leader knows, each with its folder."""
+        me, leader = self.play.me, record["log_host"]
+        if leader not in (None, me):
+            if leader not in holders:
+                raise Unreachable(
+                    f"The sweep's records are on {leader}, which did not answer or is not in this target."
+                )
+            record = self.play.notes.wait(f"outputs {leader}", leader)["record"]
+        folders = folder_names([each["params"] for each in record["points"]])
+        points = [{**record["points"][place], "folder": folders[place]} for place in chosen(record, wanted)]
+        missing = {host for each in points for host in each["hosts"]} - set(holders)
+        if leader == me and missing:
+            self.report.warning(f"Some points ran on {', '.join(sorted(missing))}, whose files are not fetched.")
+        return [each for each in points if (me in each["hosts"] if leader else each["hosts"])]
+
+
+def _narrowed(record: dict[str, Any], wanted: Any) -> dict[str, Any]:
+    return {**record, "points": [record["points"][place] for place in chosen(record, wanted)]}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import os
-import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from ._remote import Remote
 from ._report import Report
 
 _BATCH_BYTES = 4 << 20
-_BATCH_NAME_BYTES = 20_000  # The names travel in one argument.
+_BATCH_NAME_BYTES = 20_000  # The paths travel in one argument.
 
 
 def destination(parent: Path, name: str) -> Path:
@@ -55,28 +54,28 @@ def _batches(wanted: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     batch: list[dict[str, Any]] = []
     size = name_bytes = 0
     for file in wanted:
-        size, name_bytes = size + file["size"], name_bytes + len(ascii(file["name"])) + 20
+        size, name_bytes = size + file["size"], name_bytes + len(ascii(file["path"])) + 20
         if batch and (size > _BATCH_BYTES or name_bytes > _BATCH_NAME_BYTES):
             yield batch
-            batch, size, name_bytes = [], file["size"], len(ascii(file["name"]))
+            batch, size, name_bytes = [], file["size"], len(ascii(file["path"]))
         batch.append(file)
     yield batch
 
 
 def _fetch_batch(remote: Remote, listing: dict[str, Any], batch: list[dict[str, Any]], folder: Path) -> None:
     def read(pieces: list[tuple[str, int, int]]) -> list[bytes]:
-        reply = remote.ask_runtime(listing["runtime_path"], "pieces", root=listing["root"], pieces=pieces)
+        reply = remote.ask_runtime(listing["runtime_path"], "pieces", pieces=pieces)
         return [base64.b64decode(piece) for piece in reply["pieces"]]
 
     is_large = batch[0]["size"] > _BATCH_BYTES
-    contents = [b""] if is_large else read([(file["name"], 0, file["size"]) for file in batch])
+    contents = [b""] if is_large else read([(file["path"], 0, file["size"]) for file in batch])
     for file, content in zip(batch, contents, strict=True):
         path = folder / file["name"]
         if folder.resolve() not in (path.parent.resolve() / path.name).parents or path.name == "..":
             raise InvalidJob(f"{file['name']} would be written outside {folder}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         with files.draft_beside(path) as draft:
-            remote_path = posixpath.join(listing["root"], file["name"])
+            remote_path = file["path"]
             # sftp and scp read wildcards and quotes in a path.
             if is_large and remote.can_download and all(each.isalnum() or each in "/._-+=@,%" for each in remote_path):
                 remote.download(remote_path, draft.absolute())
@@ -84,7 +83,7 @@ def _fetch_batch(remote: Remote, listing: dict[str, Any], batch: list[dict[str, 
                 with draft.open("wb") as copy:
                     copy.write(content)
                     for offset in range(0, file["size"] if is_large else 0, _BATCH_BYTES):
-                        copy.write(read([(file["name"], offset, _BATCH_BYTES)])[0])
+                        copy.write(read([(file["path"], offset, _BATCH_BYTES)])[0])
             draft.chmod(file["mode"] & 0o755 | 0o600)
             os.utime(draft, ns=(file["mtime_ns"], file["mtime_ns"]))
             draft.replace(path)

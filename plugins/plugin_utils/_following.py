@@ -11,6 +11,7 @@ from ..module_utils._job.errors import GaveUp
 from ..module_utils._job.states import FINAL
 from ..module_utils._runtime.main import FOLLOWED_HERE
 from ._log_text import LogText
+from ._points import has_points
 from ._remote import NoConnection, Remote
 from ._report import Report
 
@@ -29,14 +30,18 @@ class Following:
         self._text = LogText()
         self._cursor: dict[str, Any] | None = None
         self._seen: list[Any] | None = None
+        self._rest = 0.0
         self._parent = os.getppid()
         self._is_by_module = remote.site["backend"] not in FOLLOWED_HERE
 
-    def show_log(self, attempt: int, rank: int | None = None, only_this_attempt: bool = False) -> None:
+    def show_log(
+        self, attempt: int, rank: int | None = None, only_this_attempt: bool = False, points: list[int] | None = None
+    ) -> None:
         self._text = LogText(rank)
-        # The tasks of an array have made different numbers of attempts, so each is shown whole.
-        first = 1 if self._record["points"][0]["params"] and not only_this_attempt else attempt
+        # Points have made different numbers of attempts, so each is shown whole.
+        first = 1 if has_points(self._record) and not only_this_attempt else attempt
         self._cursor = {"part": 0, "attempt": first, "offset": 0, "keeps_to_attempt": only_this_attempt, "waits": True}
+        self._cursor["only"] = points
 
     def catch_up(self) -> dict[str, Any]:
         if self._cursor:
@@ -64,10 +69,13 @@ class Following:
             self._show_status()
             if not has_more:
                 interval = _SHORTEST_MODULE_INTERVAL if self._is_by_module else _SHORTEST_INTERVAL
-                time.sleep(max(0, asked_at + interval - time.monotonic()))
+                time.sleep(max(0, min(self._rest, deadline - time.monotonic()), asked_at + interval - time.monotonic()))
 
     def _show_status(self) -> None:
         record = self._record
+        if has_points(record) and not self._cursor:
+            self._report.progress(record["name"], record["counts"], record["message"])
+            return
         is_quiet = record["state"] == "running" and self._cursor and not record["message"]
         state = ": ".join(filter(None, [record["state"], record["message"]]))
         self._report.status("" if is_quiet else f"{record['name']} is {state}")
@@ -92,12 +100,14 @@ class Following:
         else:
             news = self._remote.ask_runtime(self._found["runtime_path"], "news", **question)
         self._record, self._seen, self._cursor = news["record"], news["seen"], news["cursor"]
+        self._rest = news["rest"]
         for chunk in news["chunks"]:
             if "notice" in chunk:
                 self._show(self._text.finish())
                 self._report.notice(chunk["notice"])
             else:
-                self._show(self._text.feed(base64.b64decode(chunk["entries"]), self._record, chunk["task"]))
+                record = {**self._record, "hosts": chunk.get("hosts", self._record["hosts"])}
+                self._show(self._text.feed(base64.b64decode(chunk["entries"]), record, chunk.get("label", "")))
         return bool(news["more"])
 
     def _show(self, text: str) -> None:

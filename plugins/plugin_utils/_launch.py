@@ -16,7 +16,7 @@ from . import _singa
 from ._following import Following
 from ._job_file import Job
 from ._log_text import harmless
-from ._placement import Placement, node_count, place, place_to_deal
+from ._placement import Placement, node_count, place, place_sweep, place_to_deal
 from ._play import BYSTANDER, Play
 from ._remote import Remote
 from ._report import Report
@@ -103,6 +103,8 @@ class Launch:
         is_done = partial(self._is_done, again)
         if "singa" in self._spec:
             placement = place_to_deal(self._pool, self._ring, matches, is_done)
+        elif "matrix" in self._spec:
+            placement = place_sweep(self._pool, self._spec, matches, is_done)
         else:
             placement = place(self._pool, node_count(self._spec, self._pool), matches, is_done)
         if wait and self._play.is_looping and self._play.is_crowded and len(placement.hosts) > 1:
@@ -228,7 +230,9 @@ class Launch:
                     "job_info", public, "one_job", **public, run=record["run_number"], runtime=packed_runtime()
                 )
             following = Following(self._remote, self._report, ticket)
-            if record["log_host"] in (None, me):
+            if "matrix" in self._spec:
+                pass  # Its progress is shown instead.
+            elif record["log_host"] in (None, me):
                 following.show_log(1 if record["changed"] else record["attempt"])
             else:
                 self._report.notice(f"The log gathers on {record['log_host']}; `jobyard logs` shows it.")

@@ -26,13 +26,13 @@ class LogText:
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
             lambda: codecs.getincrementaldecoder("utf-8")("replace")
         )
-        self._task: int | None = None
+        self._point = ""
         self._unfinished_source: str | None = None
 
-    def feed(self, entries: bytes, record: dict[str, Any], task: int | None = None) -> str:
-        parts = [self.finish()] if task != self._task else []
-        self._task = task
-        label = f"[task {task}] " if len(record.get("points", ())) > 1 else ""
+    def feed(self, entries: bytes, record: dict[str, Any], point: str = "") -> str:
+        parts = [self.finish()] if point != self._point else []
+        self._point = point
+        label = f"[{point}] " if point else ""
         for source, output in logs.decode(entries):
             if self._only not in (None, "0" if source == "script" else source):
                 continue

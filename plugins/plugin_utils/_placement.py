@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..module_utils._job.errors import InvalidJob
+from ..module_utils._job.matrix import Matrix
 from ._survey import Sighting
 
 
@@ -31,6 +32,19 @@ def place(pool: list[str], count: int, matches: list[Sighting], is_done: Callabl
     if len(earlier) == count and last.host in earlier and last.host == earlier[0]:
         return Placement(earlier)  # Its checkpoints may be on these hosts alone.
     return _holder(pool, last, is_done) or Placement(earlier if len(earlier) == count else pool[:count])
+
+
+def place_sweep(
+    pool: list[str], spec: dict[str, Any], matches: list[Sighting], is_done: Callable[[Sighting], bool]
+) -> Placement:
+    """As many hosts as the points can use, and those that hold earlier points. Only the last leader knows of those."""
+    nodes = node_count(spec, pool)
+    count = nodes * min(len(Matrix(spec["matrix"])), spec.get("parallel", len(pool)))
+    last = _last(matches) if matches else None
+    if last and last.host in pool and len(pool) - pool.index(last.host) >= nodes:
+        usable = pool[pool.index(last.host) :]
+        return Placement([host for place, host in enumerate(usable) if place < count or host in last.hosts])
+    return (_holder(pool, last, is_done) if last else None) or Placement(pool[:count])
 
 
 def place_to_deal(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import socket
+import time
 from typing import Any
 
 from ansible.utils.display import Display
@@ -12,6 +13,7 @@ from ansible.utils.display import Display
 from ..module_utils._job.errors import JobError
 
 DRIVER_SOCKET = "__JOBYARD_EVENTS"
+_PROGRESS_INTERVAL = 10
 
 
 class Report:
@@ -20,12 +22,19 @@ class Report:
     def __init__(self) -> None:
         self._status = ""
         self._partial_line = ""
+        self._progress_at = 0.0
 
     def status(self, text: str) -> None:
         """Say what is being waited for, or with empty text, that the waiting is over."""
         if text and text != self._status:
             self.notice(text)
         self._status = text
+
+    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+        if time.monotonic() - self._progress_at > _PROGRESS_INTERVAL:
+            self._progress_at = time.monotonic()
+            tally = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+            self.status("; ".join(filter(None, [f"{name}: {tally}", message])))
 
     def notice(self, text: str) -> None:
         Display().display(text)
@@ -72,6 +81,9 @@ class DriverReport(Report):
 
     def status(self, text: str) -> None:
         self._send("status", text=text)
+
+    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+        self._send("progress", name=name, counts=counts, message=message)
 
     def notice(self, text: str) -> None:
         self._send("notice", text=text)

@@ -33,7 +33,7 @@ def test_stop_is_the_message_of_a_failure(run_dml, target):
 def test_a_script_that_does_not_compile_fails_with_its_name(run_dml):
     record = run_dml("x = 1\nprint(y)\n")
     assert ending(record) == ("failed", "error", 1)
-    assert re.search(r"my script\.dml.* line 2.*Undefined Variable \(y\)", record["message"])
+    assert re.search(r"my script\.dml \[line 2.*Undefined Variable \(y\)", record["message"])
 
 
 def test_running_out_of_heap_is_oom(run_dml):

@@ -39,6 +39,7 @@ class Target:
     def __init__(self, path):
         self.name = NAME
         self.path = path
+        self.pool = 2  # How many hosts a sweep spreads over.
         self.folder, self.marks = path / "project", path / "marks"
         self.variables = {"jobyard_timeouts": {"stop": "1s"}}  # As in an inventory.
         for folder in (self.folder, self.marks):
@@ -63,7 +64,7 @@ class Target:
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
         job = from_mapping({"name": self.name, **fields}, str(self.folder))
         spec, is_gang = housed(job["spec"], self.site()), self.site()["backend"] == "host"
-        hosts = list(ADDRESSES)[: spec.get("nodes", 1) if is_gang else 1]
+        hosts = list(ADDRESSES)[: (self.pool if "matrix" in spec else spec.get("nodes", 1)) if is_gang else 1]
         snapshot = snapshot_of(job, self.path, print)
         spec |= (snapshot or {}).get("spec", {})
         credentials = credentials_of(job["spec"], self.site()["backend"], "n1", self.variables.get)

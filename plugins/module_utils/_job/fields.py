@@ -23,6 +23,7 @@ from .kinds import (
     text,
     whole_number,
 )
+from .matrix import Matrix, kind_of_matrix
 from .units import seconds
 
 _GIVEN_VARIABLES = frozenset(
@@ -158,6 +159,16 @@ FIELDS: dict[str, Field] = {
         "attach",
         housing=True,
     ),
+    "matrix": Field(
+        kind_of_matrix(_VARIABLE),
+        "Makes the job a sweep. A mapping of lists gives a point for each combination, and a list of mappings a point "
+        "for each mapping. A point's values arrive as variables. A repeat runs the points that have not succeeded.",
+    ),
+    "parallel": Field(
+        whole_number(1),
+        "How many points of a sweep run at a time. The default is one for each host, or no limit under a scheduler.",
+        housing=True,
+    ),
     "outputs": Field(GLOBS, "Globs under the starting folder that a fetch brings back.", housing=True),
     "hooks": Field(
         block(
@@ -196,4 +207,17 @@ def parse(given: Any) -> dict[str, Any]:
     for later, earlier in (("secrets", "env"), ("pin", "env"), ("pin", "secrets")):
         for name in set(spec.get(later, ())) & set(spec.get(earlier, ())):
             raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
+    _check_sweep(spec)
     return spec
+
+
+def _check_sweep(spec: dict[str, Any]) -> None:
+    if "matrix" not in spec:
+        if "parallel" in spec:
+            raise FieldError("needs matrix, whose points it limits.", ("parallel",))
+        return
+    if "singa" in spec:
+        raise FieldError("does not go with singa, whose points would share the conf's workspace.", ("matrix",))
+    for other in ("secrets", "pin"):
+        for name in Matrix(spec["matrix"]).names().intersection(spec.get(other, ())):
+            raise FieldError(f"{name} is also in {other}. Keep one of them.", ("matrix",))

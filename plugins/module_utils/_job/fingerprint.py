@@ -9,6 +9,7 @@ from typing import Any
 
 from .blocks import BLOCKS
 from .fields import FIELDS
+from .matrix import Matrix
 
 # The snapshot's digest stands for these, so that a project can move to another folder or controller.
 _SHIPPING = ("workdir", "include")
@@ -23,6 +24,8 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     }
     if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
         del computed["nodes"]
+    if "matrix" in computed:
+        computed["matrix"] = Matrix(spec["matrix"]).in_any_order()
     for name, block in BLOCKS.items():
         computed.update({f"{name}.{key}": value for key, value in spec.get(name, {}).items() if key in block.computing})
     for field, text in spec.get("_files", {}).items():
@@ -36,6 +39,11 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
 
 def fingerprint(spec: dict[str, Any], snapshot: str | None) -> str:
     return hashlib.sha256(json.dumps(_computed(spec, snapshot), sort_keys=True).encode()).hexdigest()
+
+
+def kin_of(spec: dict[str, Any], snapshot: str | None) -> str:
+    """What the runs of a sweep have in common whichever points they have. For any other job, its fingerprint."""
+    return fingerprint({**spec, "matrix": [{}]} if "matrix" in spec else spec, snapshot)
 
 
 def describe(spec: dict[str, Any], snapshot: str | None) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .fields import FIELDS, GLOBS, NAME
-from .kinds import DURATION, FLAG, TEXT, Field, list_of, one_of, whole_number
+from .fields import FIELDS, GLOBS, NAME, VARIABLES
+from .kinds import DURATION, FLAG, TEXT, Field, Kind, list_of, one_of, whole_number
 
 _RUN = Field(whole_number(1, 999_999_999), "The run's number. The default is the latest.")
 
@@ -21,6 +21,10 @@ INFO_OPTIONS: dict[str, Field] = {
     "logs": Field(FLAG, "Show the log, and with O(wait) follow it.", False),
     "attempt": Field(whole_number(1), "The attempt whose log is shown. The default is the latest."),
     "rank": Field(whole_number(0, 999_999_999), "Show the log of this rank only."),
+    "point": Field(
+        Kind(lambda value: (VARIABLES if isinstance(value, dict) else TEXT).check(value), "raw"),
+        "Of a sweep, read, show or fetch only the points with these values, as a mapping or as V(LR=0.1,SEED=2).",
+    ),
     "dest": Field(TEXT, "A folder on the controller. The run's outputs are fetched into C(dest/name/)."),
     "outputs": Field(GLOBS, "Globs to fetch in place of the run's own."),
 }

@@ -6,12 +6,11 @@ from typing import Any
 
 from . import gang
 from .files import UnreadableRecord
-from .states import FINAL
+from .points import NO_USAGE, counts_of, point, points_of
 from .store import Attempt, Run
 
 _FROM_INTENT = ("name", "target", "backend", "key", "fingerprint", "job_dir", "submitted_at")
 _FROM_OUTCOME = ("reason", "exit_code", "failed_rank", "failed_host", "ended_at")
-_NO_USAGE = dict.fromkeys(("wall_s", "cpu_s", "peak_memory_bytes", "memory_method"))
 
 
 def _assemble(
@@ -39,14 +38,9 @@ def _assemble(
         **{key: status.get(key) for key in _FROM_OUTCOME},
         "attempts": attempts,
         "log_tail": status.get("log_tail", []),
-        "usage": {**_NO_USAGE, **(status.get("usage") or {})},
-        "points": [_point({}, status)],
+        "usage": {**NO_USAGE, **(status.get("usage") or {})},
+        "points": [point({}, status)],
     }
-
-
-def _point(params: dict[str, str], status: dict[str, Any]) -> dict[str, Any]:
-    ending = {key: status.get(key) for key in ("state", "reason", "exit_code")}
-    return {"params": params, **ending, "usage": {**_NO_USAGE, **(status.get("usage") or {})}, "samples": []}
 
 
 def _attempt_summary(attempt: Attempt) -> dict[str, Any]:
@@ -79,25 +73,30 @@ def _native_id(run: Run, attempts: list[dict[str, Any]]) -> str | None:
     return (later[-1] if later else run.read("receipt") or {}).get("native_id")
 
 
-def _record_of_array(run: Run, status: dict[str, Any] | None) -> dict[str, Any]:
-    ended = status if status and status["state"] in FINAL else None
-    points, histories = [], []
-    for task in run.tasks():
-        histories.append(_attempts_of(task))
-        own = task.read("outcome") or ended or {"state": "running" if _is_running(histories[-1]) else "pending"}
-        points.append(_point({"SLURM_ARRAY_TASK_ID": str(task.task)}, own))
-    status = status or _live_status(run, any(point["state"] == "running" for point in points))
-    first = min(histories, key=lambda attempts: (-len(attempts), attempts[0]["started_at"] or "never"))
-    record = _assemble(run.number, run.intent, status, first, (run.read("receipt") or {}).get("native_id"))
-    return {**record, "points": points}
+def _record_of_many(run: Run, status: dict[str, Any] | None) -> dict[str, Any]:
+    points = points_of(run, status)
+    counts = counts_of(points)
+    own = [(each, task) for each, task in zip(points, run.all_points()) if task.whole is run and each["started_at"]]
+    status = status or _live_status(run, bool(counts["running"] or own))
+    if status["state"] == "pending" and own:
+        status = {**status, "state": "running"}
+    # The attempts are those of the point that has made the most.
+    attempts = _attempts_of(max(own, key=lambda pair: pair[0]["attempt"])[1] if own else run)
+    record = _assemble(run.number, run.intent, status, attempts, (run.read("receipt") or {}).get("native_id"))
+    hosts = gang.node_hosts(run.intent) or sorted({host for each, _ in own for host in each["hosts"]})
+    started_at = min((each["started_at"] for each, _ in own), default=None)
+    record.update(hosts=hosts, started_at=started_at, points=points, counts=counts)
+    if run.matrix:
+        record.update(nodes=run.intent["nodes"], world_size=gang.world_size(run.intent, run.intent["nodes"]))
+    return record
 
 
 def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
     """Read a run as its files have it. A status from the back end stands in while there is no outcome."""
     try:
         status = run.read("outcome") or status
-        if run.intent.get("tasks"):
-            return _record_of_array(run, status)
+        if run.has_tasks:
+            return _record_of_many(run, status)
         attempts = _attempts_of(run)
         status = status or _live_status(run, _is_running(attempts))
         record = _assemble(run.number, run.intent, status, attempts, _native_id(run, attempts))

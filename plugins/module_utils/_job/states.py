@@ -31,14 +31,12 @@ def has_budget(spec: dict[str, Any], outcomes: list[dict[str, Any]]) -> bool:
     return bool(outcomes[-1].get("is_free") or spent <= spec.get("retry", {}).get(reason, 0))
 
 
-def of_tasks(outcomes: dict[int | None, dict[str, Any]]) -> dict[str, Any]:
-    """Sum up a job array. Its first failure speaks for it."""
+def of_tasks(outcomes: list[tuple[str, dict[str, Any]]], total: str) -> dict[str, Any]:
+    """Sum up labelled outcomes, of a `total` such as "9 points". The first failure speaks for them."""
     for state in ("failed", "cancelled"):
-        tasks = [task for task, outcome in outcomes.items() if outcome["state"] == state]
-        if tasks:
-            first = {key: value for key, value in outcomes[tasks[0]].items() if key not in ("usage", "ended_at")}
-            return {
-                **first,
-                "message": f"{len(tasks)} of {len(outcomes)} tasks {state}; task {tasks[0]}: {first['message']}",
-            }
+        found = [(label, outcome) for label, outcome in outcomes if outcome["state"] == state]
+        for label, first in found[:1]:
+            kept = ("state", "reason", "exit_code", "failed_rank", "failed_host", "log_tail")
+            message = f"{len(found)} of {total} {state}; {label}: {first['message']}"
+            return {**{key: first[key] for key in kept if key in first}, "message": message}
     return succeeded()

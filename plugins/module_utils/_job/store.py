@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from . import files, states
+from .matrix import Matrix, Params, key_of, label_of
 
 
 class Attempt:
@@ -32,13 +34,21 @@ class Attempt:
 
 class Run:
     task: int | None = None
+    slot: int | None = None
 
     def __init__(self, path: Path) -> None:
         self.whole = self
         self.path = path
         self.number = int(path.name)
-        self.supervisor_log = path / "supervisor.log"
-        self.private = path / "private"  # For files that a back end has to write secrets into.
+
+    @property
+    def supervisor_log(self) -> Path:
+        return self.whole.path / "supervisor.log"
+
+    @property
+    def private(self) -> Path:
+        """For files that a back end has to write secrets into."""
+        return self.path / "private"
 
     @property
     def job(self) -> Job:
@@ -65,20 +75,48 @@ class Run:
         """The job's earlier runs that have no outcome yet."""
         return [other for other in self.job.runs() if other.number < self.number and not other.has("outcome")]
 
-    def tasks(self) -> list[Run]:
-        """The parts of a job array, each with attempts and an outcome of its own. Empty for any other run."""
+    @property
+    def kin(self) -> str:
+        return str(self.intent.get("kin") or self.intent["fingerprint"])
+
+    @cached_property
+    def matrix(self) -> Matrix | None:
+        return Matrix(self.intent["spec"]["matrix"]) if "matrix" in self.intent["spec"] else None
+
+    @property
+    def has_tasks(self) -> bool:
+        """Whether it is a sweep or a script's job array, whose parts have attempts and outcomes of their own."""
+        return self.task is None and bool(self.intent.get("tasks") or self.matrix)
+
+    def tasks(self) -> list[Task]:
+        """The parts that this run has to run."""
         return [self.one_task(index) for index in self.intent.get("tasks", ())]
 
-    def one_task(self, index: int) -> Run:
-        return _Task(self.whole, index)
+    def all_points(self) -> list[Task]:
+        """Its tasks, and those of earlier runs whose success it has taken over, in the order of the matrix."""
+        carried = self.intent.get("carried", ())
+        earlier = {number: self.job.run(number) for number in {number for _, number, _ in carried}}
+        points = {index: earlier[number].one_task(there) for index, number, there in carried}
+        points.update({task.index: task for task in self.tasks()})
+        return [points[index] for index in sorted(points)]
+
+    @cached_property
+    def predecessors(self) -> list[Run]:
+        return [self.job.run(number) for number in self.intent.get("inherits_from", ())]
+
+    def one_task(self, index: int) -> Task:
+        return Task(self.whole, index)
+
+    def begun_tasks(self) -> set[int]:
+        return {int(name[5:]) for name in files.names_in(self.path) if name.startswith("task-")}
 
     def outcome_of_tasks(self) -> dict[str, Any] | None:
         """None until all have ended."""
-        tasks = self.tasks()
         # Tasks tend to end in order, so the last is the quickest to tell.
-        if not all(task.has("outcome") for task in reversed(tasks)):
+        if not all(self.one_task(index).has("outcome") for index in reversed(self.intent["tasks"])):
             return None
-        return states.of_tasks({task.task: task.read("outcome") or {} for task in tasks})
+        total = f"{len(self.matrix)} points" if self.matrix else f"{len(self.intent['tasks'])} tasks"
+        return states.of_tasks([(task.label, task.read("outcome") or {}) for task in self.tasks()], total)
 
     def note_submission(self, native_id: str, by: str) -> None:
         self.publish(f"submission-{native_id}", {"native_id": native_id, "by": by})
@@ -90,8 +128,7 @@ class Run:
         return [receipt for receipt in (files.read(self.path / name) for name in in_order) if receipt]
 
     def native_ids(self) -> list[str]:
-        receipts = [*filter(None, [self.whole.read("receipt")]), *self.later_submissions()]
-        return [receipt["native_id"] + ("" if self.task is None else f"_{self.task}") for receipt in receipts]
+        return [receipt["native_id"] for receipt in (*filter(None, [self.read("receipt")]), *self.later_submissions())]
 
     def attempt(self, number: int) -> Attempt:
         return Attempt(self.path, number)
@@ -104,7 +141,7 @@ class Run:
         return [outcome for outcome in (attempt.read("outcome") for attempt in self.attempts()) if outcome]
 
     def secrets(self) -> dict[str, str]:
-        return dict((self.whole.read("secrets") or {}).get("values", {}))
+        return dict((self.read("secrets") or {}).get("values", {}))
 
     def gang_keys(self) -> list[str]:
         names = [name for name in files.names_in(self.path) if name.startswith("gang-key-")]
@@ -154,22 +191,83 @@ class Run:
         self.publish("outcome", {"ended_at": files.now(), **self.overruled(outcome)})
 
     def earns_attempt(self, outcomes: list[dict[str, Any]]) -> bool:
-        return not self.is_cancelled() and states.has_budget(self.intent["spec"], outcomes)
+        return not self.is_cancelled() and not self.has_tasks and states.has_budget(self.intent["spec"], outcomes)
 
 
-class _Task(Run):
+class Task(Run):
+    """A point of a sweep, or a task of a script's job array. There can be very many, so making one costs little."""
+
     def __init__(self, whole: Run, index: int) -> None:
-        super().__init__(whole.path)
         self.whole = whole
-        self.task = index
-        self.path = whole.path / f"task-{index}"
-        self.intent = whole.intent
+        self.number = whole.number
+        self.task = self.index = index
+        # Its scheduler's array, and its index there.
+        self.array, self.slot = 0, index
+        if "array_size" in whole.intent:
+            position = bisect.bisect_left(whole.intent["tasks"], index)
+            self.array, self.slot = divmod(position, whole.intent["array_size"])
+
+    @cached_property
+    def path(self) -> Path:  # type: ignore[override]
+        return self.whole.path / f"task-{self.index}"
+
+    @cached_property
+    def params(self) -> Params:
+        return self.whole.matrix.params(self.index) if self.whole.matrix else {"SLURM_ARRAY_TASK_ID": str(self.index)}
+
+    @property
+    def label(self) -> str:
+        return label_of(self.params) if self.whole.matrix else f"task {self.index}"
+
+    @property
+    def job_dir(self) -> str:
+        # Tools trip over the commas and equals signs that a readable name would have.
+        shared: str = self.whole.intent["job_dir"]
+        return f"{shared}/point-{key_of(self.params)}" if self.whole.matrix else shared
+
+    @cached_property
+    def intent(self) -> dict[str, Any]:
+        shared = self.whole.intent
+        if not self.whole.matrix:
+            return shared
+        folder = None if shared.get("working_folder") == shared["job_dir"] else shared.get("working_folder")
+        return {**shared, "job_dir": self.job_dir, "working_folder": folder, "params": self.params}
+
+    def native_ids(self) -> list[str]:
+        firsts = (self.whole.read("arrays") or {}).get("ids") or self.whole.native_ids()
+        ids = [*firsts[self.array :][:1], *(receipt["native_id"] for receipt in self.later_submissions())]
+        return [f"{each}_{self.slot}" for each in ids]
+
+    def secrets(self) -> dict[str, str]:
+        return self.whole.secrets()
+
+    def gang_keys(self) -> list[str]:
+        return super().gang_keys() or self.whole.gang_keys()
+
+    def inherits(self) -> bool:
+        """End as a success if a run that this one was queued behind has finished the same point."""
+        for earlier in self.whole.predecessors:
+            index = earlier.matrix.index_of(self.params) if earlier.matrix else None
+            outcome = None if index is None else earlier.one_task(index).read("outcome")
+            if outcome and outcome["state"] == "succeeded":
+                self.finish({**outcome, "message": f"it succeeded in run {earlier.number}"})
+                return True
+        return False
 
     def finish(self, outcome: dict[str, Any]) -> None:
-        super().finish(outcome)
+        """The outcome also tells of the last attempt, so that a record has only one file to read."""
+        self.forget_secrets()
+        last = [{"attempt": each.number, **(each.read("start") or {})} for each in self.attempts()[-1:]]
+        self.publish("outcome", {"ended_at": files.now(), **(last[0] if last else {}), **self.overruled(outcome)})
         of_all = self.whole.outcome_of_tasks()
         if of_all:
             self.whole.finish(of_all)
+
+
+def run_at(path: str) -> Run:
+    """The run or task whose folder this is."""
+    name = os.path.basename(path)
+    return Run(Path(path).parent).one_task(int(name[5:])) if name.startswith("task-") else Run(Path(path))
 
 
 class Job:

@@ -33,7 +33,8 @@ YARN_BLOCK = block(
     auth=Field(one_of("simple", "kerberos"), "V(kerberos) uses the target's ticket cache. The default is V(simple)."),
     queue=Field(TEXT, "The queue. The default is the cluster's choice."),
     staging=Field(
-        matching(r"/[^:]*", "a path in HDFS: begin it with /, without hdfs:// or a colon"),
+        # WebHDFS mangles other characters in its redirects.
+        matching(r"/[A-Za-z0-9_./@=-]*", "a plain path in HDFS: begin it with /, and use letters, digits and _./@=-"),
         "A folder in HDFS for code, records and logs. The default is C(.jobyard) in the user's home there.",
     ),
     priority=Field(whole_number(0, 999_999_999), "The application's priority in its queue."),

@@ -8,7 +8,7 @@ from .._backends.base import Backend
 from .._job import job_dir, states
 from .._job.errors import InvalidJob, NoSuchJob
 from .._job.record import counts
-from .._job.store import Job, Store
+from .._job.store import Job, Run, Store
 from . import payload
 from .settle import history, settle
 
@@ -57,6 +57,24 @@ def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
+    if not run.matrix:
+        found, skipped = _listed(backend, run, patterns, "")
+    elif "points" not in request:  # Only the leader knows which of them are on this host.
+        return reply
+    else:
+        found, skipped = [], []
+        runs = {number: run.job.run(number) for number in {number for _, number, _ in request["points"]}}
+        for folder, number, params in request["points"]:
+            matrix = runs[number].matrix
+            point = runs[number].one_task((matrix.index_of(params) if matrix else None) or 0)
+            files, others = _listed(backend, point, patterns, f"{folder}/")
+            found += files
+            skipped += others
+    return {**reply, "files": found, "skipped": skipped}
+
+
+def _listed(backend: Backend, run: Run, patterns: list[str], prefix: str) -> tuple[list[dict[str, Any]], list[str]]:
     root = backend.gather_outputs(run).resolve()
     found, skipped = job_dir.outputs(root, patterns)
-    return {**reply, "root": str(root), "files": found, "skipped": skipped}
+    files = [{**file, "name": prefix + file["name"], "path": str(root / file["name"])} for file in found]
+    return files, [prefix + name for name in skipped]

@@ -10,28 +10,33 @@ from typing import Any
 from .._job import files, job_dir, processes
 from .._job.blocks import settings_of
 from .._job.errors import InvalidJob
-from .._job.fingerprint import fingerprint
+from .._job.fingerprint import fingerprint, kin_of
 from .._job.store import Job, Run, target_path
+from . import sweep
 
 
 def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> Run:
     """Plan the job's next run. Nothing is written."""
     spec = request["spec"]
-    own = fingerprint(spec, request["snapshot"])
+    kin = kin_of(spec, request["snapshot"])
     readable = [record for record in history if record["fingerprint"]]
-    sharing = readable if spec["resume"] else [record for record in readable if record["fingerprint"] == own]
+    sharing = readable if spec["resume"] else [each for each in readable if job.run(each["run_number"]).kin == kin]
     intent = {
         **{key: request[key] for key in ("target", "backend", "spec", "snapshot", "nodes", "gang")},
         "name": job.name,
         "key": os.urandom(16).hex(),
         "launch": request.get("launch"),
         "is_retry": request.get("is_retry", False),
-        "fingerprint": own,
+        "fingerprint": fingerprint(spec, request["snapshot"]),
         "submitted_at": files.now(),
         "dir": job.run(sharing[-1]["run_number"]).intent["dir"]
         if sharing
-        else f"{request['place']}/{job.name}/{own[:12]}",
+        else f"{request['place']}/{job.name}/{kin[:12]}",
     }
+    if "matrix" in spec:
+        intent.update(sweep.plan(job, request, readable, kin), kin=kin)
+        if spec.get("nodes") != "all":  # The gang is all the hosts that the points spread over.
+            intent["nodes"] = spec.get("nodes", 1)
     run = job.run(max(request["last_number"], request["floor"]) + 1)
     run.intent = on_this_host(job, intent, request)
     run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), spec.get("pin", {}))

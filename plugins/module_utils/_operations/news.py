@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._job import states
 from .._job.errors import Unreachable
 from .._job.files import UnreadableRecord
 from .._job.record import record_of
-from .._job.store import Attempt, Run, Store
+from .._job.store import Attempt, Run, Store, Task
 from .settle import settle
 
 _MOST_LOG_BYTES = 1 << 20
@@ -25,15 +26,20 @@ def news(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
     cursor = request["cursor"]
     while True:
         # The record is read first: if it is final, the log that is read after it is whole.
+        began = time.monotonic()
         record = _record(backend, run)
+        # The record of a large sweep takes long to read, and a login node has other users.
+        rest = 4 * (time.monotonic() - began) if "counts" in record else 0
         is_over = record["state"] in (*states.FINAL, "unknown")
         reader = LogReader(backend, run, cursor, is_over) if cursor and record["nodes"] else None
         chunks = reader.read_on() if reader else []
-        seen = [record["state"], record["attempt"], record["message"]]
+        seen = [record["state"], record["attempt"], record["message"], record.get("counts")]
         if chunks or seen != request["seen"] or is_over or time.monotonic() >= deadline:
             has_more = bool(reader and reader.has_more)
-            return {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "more": has_more}
-        pause_until = min(deadline, time.monotonic() + 0.5)
+            if "counts" in record and (has_more or (request["patience"] and not is_over)):
+                record["points"] = []  # Only the last answer needs them.
+            return {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "more": has_more, "rest": rest}
+        pause_until = min(deadline, time.monotonic() + max(0.5, rest))
         while time.monotonic() < pause_until:
             time.sleep(0.05)
             if run.has("outcome") or (reader and reader.has_grown()):
@@ -48,12 +54,13 @@ def _record(backend: Backend, run: Run) -> dict[str, Any]:
 
 
 class LogReader:
-    """Moves a cursor through a run's attempts, and through the tasks of an array one after another."""
+    """Moves a cursor through a run's attempts, and through its points one after another."""
 
     def __init__(self, backend: Backend, run: Run, cursor: dict[str, Any], is_over: bool) -> None:
         self.has_more = False
         self._backend = backend
-        self._parts = run.tasks() or [run]
+        parts: Sequence[Run] = run.all_points() if run.has_tasks else [run]
+        self._parts = [parts[place] for place in cursor["only"]] if cursor.get("only") else parts
         self._cursor = cursor
         self._is_over = is_over
 
@@ -80,7 +87,7 @@ class LogReader:
                 return chunks  # One who waits rides it out.
             cursor["offset"] += len(entries)
             room -= len(entries)
-            chunks += [{"task": part.task, "entries": as_base64(entries)}] if entries else []
+            chunks += [{"entries": as_base64(entries), **self._about(part, attempt)}] if entries else []
             if room < _MOST_LOG_BYTES // 2:
                 self.has_more = True
                 return chunks
@@ -95,6 +102,14 @@ class LogReader:
                 cursor.update(part=cursor["part"] + 1, attempt=first, offset=0)
             else:
                 return chunks
+
+    def _about(self, part: Run, attempt: Attempt) -> dict[str, Any]:
+        if not isinstance(part, Task):
+            return {}
+        return {
+            "label": part.label if len(self._parts) > 1 else "",
+            "hosts": (attempt.read("start") or {}).get("hosts", []),
+        }
 
 
 def as_base64(data: bytes) -> str:

@@ -135,11 +135,12 @@ def _wins(backend: Backend, run: Run) -> bool:
 
 def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str:
     """Take a published run through its hooks to the back end. Returns the warnings, which may be none."""
+    has_work = not run.has_tasks or run.intent["tasks"]
     try:
         job_dir.create(run.intent)
         if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
             job_dir.fill_unless_in_use(run)
-        problem = run_hook(run, "before_submit", request["secrets"])
+        problem = run_hook(run, "before_submit", request["secrets"]) if has_work else None
         if problem:
             raise Refused(problem)
         if replace:
@@ -148,6 +149,9 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
     except (JobError, OSError) as error:
         forestall(backend, run, states.withdrawn(str(error)))
         raise
+    if not has_work:
+        run.finish(states.succeeded())
+        return ""
     receipt = _send(backend, run, request)
     problem = run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
     return "\n".join(filter(None, [*backend.warnings(run), problem]))

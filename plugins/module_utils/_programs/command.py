@@ -25,4 +25,4 @@ def note_start(run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str | 
 
 
 def _of_runtime(run: Run, command: str) -> list[str]:
-    return [run.intent["python"], "-IS", run.intent["runtime"], command, str(run.whole.path)]
+    return [run.intent["python"], "-IS", run.intent["runtime"], command, str(run.path)]

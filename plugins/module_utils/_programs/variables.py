@@ -36,6 +36,7 @@ def of_job(intent: dict[str, Any], secrets: dict[str, str]) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",  # Python would hold a log back until it had filled a buffer.
         **intent["site"]["env"],
         **spec.get("env", {}),
+        **intent.get("params", {}),
         **intent["pins"],
         **secrets,
         "JOB_NAME": intent["name"],

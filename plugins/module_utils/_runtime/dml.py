@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from pathlib import Path
 from typing import NoReturn
 
 from .._job import files
 from .._job.blocks import settings_of
-from .._job.store import Run
+from .._job.store import Run, run_at
 from .._job.units import mebibytes
 from .._programs import dml, variables
 
@@ -18,7 +17,7 @@ _KEPT_BYTES = 1 << 20
 
 
 def run(run_path: str) -> NoReturn:
-    run = Run(Path(run_path))
+    run = run_at(run_path)
     settings = settings_of(run.intent, "dml")
     home = os.path.expanduser(settings.get("home") or os.environ.get("SYSTEMDS_ROOT", ""))
     if not os.path.isfile(f"{home}/SystemDS.jar"):

@@ -16,6 +16,10 @@ def main() -> None:
         from . import on_host
 
         on_host.supervise(*arguments)
+    elif command == "host-point":
+        from . import host_sweep
+
+        host_sweep.supervise_point(*arguments)
     elif command == "slurm":
         from . import on_slurm
 

@@ -7,12 +7,12 @@ import socket
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from .._backends.host import Host, receipt_of
 from .._job import states
 from .._job.record import counts, record_of
-from .._job.store import Run
+from .._job.store import Attempt, Run
 from .._operations.settle import settle
 from .._supervisor.attempt import take_part
 from .._supervisor.keeper import Keeper
@@ -35,7 +35,7 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
         if "dealt" in gang and seat.leads:
             _outwait_lost_run(run, keeper)
         while not keeper.was_terminated and not run.is_cancelled():
-            outcome, again = keeper.guard(partial(take_part, run, attempt, seat))
+            outcome, again = keeper.guard(partial(_work_of(run), run, attempt, seat))
             attempt.end(outcome)
             if not (run.earns_attempt(run.attempt_outcomes()) if again is None else again) or keeper.was_terminated:
                 run.finish(outcome)
@@ -45,6 +45,14 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
         run.finish(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
     finally:
         run.forget_secrets()
+
+
+def _work_of(run: Run) -> Callable[[Run, Attempt, Seat], tuple[dict[str, Any], bool | None]]:
+    if not run.has_tasks:
+        return take_part
+    from .host_sweep import take_part_in_sweep  # Every node of every other job would pay for it.
+
+    return take_part_in_sweep
 
 
 def _seat(gang: dict[str, Any], listener: socket.socket | None) -> Seat:

@@ -20,7 +20,7 @@ from .._backends.slurm.options import minutes
 from .._backends.slurm.queue import SlurmJob, squeue
 from .._job import processes, states
 from .._job.errors import JobError
-from .._job.store import Attempt, Run
+from .._job.store import Attempt, Run, Task
 from .._job.units import seconds
 from .._operations.settle import settle
 from .._supervisor import tree
@@ -30,13 +30,16 @@ from . import slurm_allocation
 
 # Stopping just before Slurm does leaves no doubt about the cause.
 _LIMIT_MARGIN = 2
+# Slurm signals a job's processes one after another, so a rank can be gone before our turn.
+_SIGNAL_LAG = 0.1
 
 
-def supervise(run_path: str) -> None:
-    task = os.environ.get("SLURM_ARRAY_TASK_ID")
+def supervise(run_path: str, array: str = "0") -> None:
+    slot = os.environ.get("SLURM_ARRAY_TASK_ID")
     run = Run(Path(run_path))
-    if run.tasks() and task is not None:
-        run = run.one_task(int(task))
+    if run.has_tasks and slot is not None:
+        position = int(array) * run.intent.get("array_size", 0) + int(slot)
+        run = run.one_task(run.intent["tasks"][position] if run.matrix else int(slot))
     outcome = _BatchJob(run).supervise()
     # Slurm's own record should agree with ours.
     sys.exit(0 if outcome is None or outcome["state"] == "succeeded" else outcome.get("exit_code") or 1)
@@ -52,8 +55,11 @@ class _BatchJob:
         self._slurm = Slurm(run.intent["site"])
         self._batch = Batch(run)
         self._number = os.environ["SLURM_JOB_ID" if run.task is None else "SLURM_ARRAY_JOB_ID"]
-        self._id = self._number if run.task is None else f"{self._number}_{run.task}"
+        self._id = self._number if run.task is None else f"{self._number}_{run.slot}"
         self._restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
+        # A sweep has too many points for each to trouble slurmctld, unless something goes wrong with it.
+        self._is_point = bool(run.whole.matrix)
+        self._was_signalled = False
         self._keeper = Keeper(run, os.environ["SLURMD_NODENAME"])
 
     def supervise(self) -> dict[str, Any] | None:
@@ -61,7 +67,8 @@ class _BatchJob:
         attempt = self._claim()
         if attempt is None:
             return None
-        self._queue_successor()
+        if not self._is_point:
+            self._queue_successor()
         outcome = self._attempt(attempt)
         attempt.end(outcome)
         if not self._run.earns_attempt(self._run.attempt_outcomes()):
@@ -72,10 +79,18 @@ class _BatchJob:
         elif outcome.get("was_requeued"):
             if self._has_successor() and not outcome.get("is_free"):  # A requeued job sits out two minutes.
                 self._commands.scancel([self._id], None)
+        elif "parallel" in self._spec and self._requeue():
+            pass  # Only a requeued task stays within its array's limit.
         elif not self._queue_successor(is_needed=True):
-            with contextlib.suppress(Silence):  # Some sites let no node submit, and others allow one job at a time.
-                self._commands.ask("scontrol", "requeue", self._id)
+            self._requeue()  # Some sites let no node submit, and others allow one job at a time.
         return outcome
+
+    def _requeue(self) -> bool:
+        try:
+            self._commands.ask("scontrol", "requeue", self._id)
+        except Silence:
+            return False
+        return True
 
     def _claim(self) -> Attempt | None:
         """Slurm may start an id again, and a submit may be accepted late, so nothing is taken for granted."""
@@ -94,7 +109,7 @@ class _BatchJob:
                     run.finish(outcome)
                     self._commands.scancel([each for each in chain.ids[-1:] if each != self._id], None)
                     return None
-                if self._steps_aside():
+                if self._steps_aside() or (isinstance(run, Task) and run.inherits()):
                     return None
             except Silence:
                 time.sleep(10)
@@ -137,7 +152,8 @@ class _BatchJob:
         return bool(successor)
 
     def _submit(self, after: list[str]) -> str | None:
-        arguments = [*self._batch.later_arguments(after, self._run.task), str(self._run.whole.path / "batch.sh")]
+        array = self._run.array if isinstance(self._run, Task) else 0
+        arguments = [*self._batch.later_arguments(after, self._run), *self._batch.script_arguments(array)]
         try:
             number: str = self._commands.sbatch(arguments, self._batch.submit_folder())["native_id"]
         except JobError as error:
@@ -149,7 +165,7 @@ class _BatchJob:
     def _hold_back_later_runs(self, successor: str) -> None:
         """They would step aside by themselves, but only after waiting for an allocation."""
         for later in self._run.job.runs():
-            if later.number > self._run.number and not later.has("outcome") and not self._run.whole.tasks()[1:]:
+            if later.number > self._run.number and not later.has("outcome") and not self._run.intent["tasks"][1:]:
                 with contextlib.suppress(JobError):
                     for job_id in later.native_ids()[-1:]:
                         shown = self._commands.ask("squeue", "--noheader", f"--jobs={job_id}", "--format=%E").split()
@@ -162,6 +178,8 @@ class _BatchJob:
         os.environ[processes.MARKER] = f"{self._run.intent['key']}-{self._id}"
         for number in slurm_allocation.PASSED_ON:
             signal.signal(number, partial(self._on_signal, os.getpid(), attempt))
+        # Before Slurm ends a job, it sends CONT to all its processes.
+        signal.signal(signal.SIGCONT, lambda *_: setattr(self, "_was_signalled", True))
         try:
             with slurm_allocation.gathered(self._run, self._commands, self._batch, self._deadline()) as seat:
                 own = seat._replace(passed_signals=self._keeper.passed_signals)
@@ -171,14 +189,23 @@ class _BatchJob:
         if outcome.get("reason") == "lost" and not attempt.has("start"):
             outcome["message"] += self._run.last_words()
         # Slurm signals the ranks itself, so how they exited says nothing about why, and even 0 is no success.
-        interruption = attempt.read("interruption") or self._interruption(self._myself())
+        interruption = attempt.read("interruption") or (
+            self._is_suspect(outcome) and self._interruption(self._myself())
+        )
         if interruption and not (interruption.get("reason") == outcome.get("reason") == "timeout"):
             outcome = {"usage": outcome.get("usage"), "log_tail": outcome.get("log_tail", []), **interruption}
         return budgeted(self._run, outcome)
 
+    def _is_suspect(self, outcome: dict[str, Any]) -> bool:
+        if not self._is_point:
+            return True
+        time.sleep(_SIGNAL_LAG)
+        return self._was_signalled or outcome.get("reason") == "lost" or (outcome.get("exit_code") or 0) > 128
+
     def _on_signal(self, keeper: int, attempt: Attempt, number: int, _frame: object) -> None:
         if os.getpid() != keeper:
             return
+        self._was_signalled = True
         if number == signal.SIGTERM:
             # Slurm's KILL may come before the ranks have stopped, and it soon forgets why it sent it.
             job = self._myself()
@@ -206,7 +233,7 @@ class _BatchJob:
     def _deadline(self) -> float | None:
         if "time" not in self._spec:
             return None
-        job = self._myself()
+        job = None if self._is_point else self._myself()
         left = minutes(job.time_left) if job else None
         if left is None:
             return self._began + seconds(self._spec["time"]) - _LIMIT_MARGIN

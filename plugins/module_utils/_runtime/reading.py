@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from .._backends.base import Backend
@@ -21,8 +20,8 @@ def _news(request: dict[str, Any]) -> dict[str, Any]:
 
 def _pieces(request: dict[str, Any]) -> dict[str, Any]:
     result = []
-    for name, offset, size in request["pieces"]:
-        with open(os.path.join(request["root"], name), "rb") as file:
+    for path, offset, size in request["pieces"]:
+        with open(path, "rb") as file:
             file.seek(offset)
             result.append(news.as_base64(file.read(size)))
     return {"pieces": result}

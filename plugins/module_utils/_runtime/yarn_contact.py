@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from typing import Callable, TypeVar
+from typing import Any, Callable, TypeVar
 
-from .._backends.yarn.wire.protocol import Container, Exit, Scheduler
+from .._backends.yarn import ledger
+from .._backends.yarn.staging import claim_of
+from .._backends.yarn.wire.protocol import Container, Exit, Scheduler, Superseded
 from .._backends.yarn.wire.rpc import RpcError
+from .._job.errors import Unreachable
+from .._job.store import Run
+from .yarn_copy import GrowingCopy
 from .yarn_place import PATIENCE, Place, patiently
 
 _T = TypeVar("_T")
 MASTER_TOKEN = "YARN_AM_RM_TOKEN"
+_LOOK_INTERVAL = 1.0
 
 
 class Contact:
+    """Only the main thread talks through it. The gangs' threads read `exits`, and call `note` and `is_cut_off`."""
+
     def __init__(self, place: Place) -> None:
         self._place = place
         token = next(token for token in place.tokens.values() if token.kind == MASTER_TOKEN)
@@ -22,32 +31,54 @@ class Contact:
         self.granted: list[Container] = []
         self.exits: dict[str, Exit] = {}
         self.trouble: Exception | None = None  # Why the last heartbeat failed.
+        self._heard_at = self._looked_at = time.monotonic()
 
-    def beat(self) -> bool:
-        """Say whether the ResourceManager answered. Raises Superseded if it has given this master up."""
+    def take_office(self, number: int) -> None:
+        """Become the run's master of this number."""
+        self._successor = claim_of(number + 1)
+        staging = self._place.staging
+        self.ledger = GrowingCopy(self._place.run.path / "ledger", staging.hdfs, staging.ledger(number))
+
+    def note(self, part: Run, attempt: int | None, name: str) -> int:
+        """Enter a part of the local store into the ledger. It is in HDFS once that has been copied as far as returned."""
+        content: dict[str, Any] = (part if attempt is None else part.attempt(attempt)).read(name) or {}
+        with self.ledger.source.open("ab", buffering=0) as file:
+            file.write(ledger.entry(part, attempt, name, content))
+        return self.ledger.size()
+
+    def keep_up(self) -> None:
+        """Raises Superseded if this master has been given up."""
+        self.beat()
+        began = time.monotonic()
+        if began - self._looked_at >= _LOOK_INTERVAL or self.ledger.is_behind():
+            self._looked_at = began
+            with contextlib.suppress(Unreachable):
+                self.look()
+                self._heard_at = began
+                self.ledger.catch_up()
+
+    def beat(self) -> None:
+        began = time.monotonic()
         try:
             granted, exits = self.scheduler.heartbeat()
         except (OSError, RpcError) as error:
             self.trouble = error
-            return False
-        self.trouble = None
+            return
+        self.trouble, self._heard_at = None, began
         self.granted += granted
         self.exits.update({each.container_id: each for each in exits})
-        return True
 
-    def look(self) -> set[str]:
-        """List the run's parts in HDFS, and take over its cancel marker."""
+    def look(self) -> None:
         run, staging = self._place.run, self._place.staging
         parts = staging.parts()
+        if self._successor in parts:
+            raise Superseded("Another application master has taken over, or the run has been given up.")
         if "cancel" in parts and not run.is_cancelled():
             run.publish("cancel", staging.read("cancel"))
-        return parts
+
+    def is_cut_off(self) -> bool:
+        """A master that hears from neither YARN nor HDFS may have a successor, which waits only so long."""
+        return time.monotonic() - self._heard_at > self._place.timeouts["silence"]
 
     def patiently(self, call: Callable[[], _T]) -> _T:
         return patiently(call, PATIENCE, self.beat)
-
-    def idle(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            self.beat()
-            time.sleep(0.5)

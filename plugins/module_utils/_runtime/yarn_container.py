@@ -10,24 +10,27 @@ from typing import Any
 
 from .._job import job_dir
 from .._job.errors import JobError
+from .._job.store import Run
 from .._supervisor.follower import Follower
 from .._supervisor.keeper import Keeper
 from .._supervisor.seat import Seat
 from .yarn_place import PATIENCE, Place, patiently
 
 
-def supervise(attempt: str, node: str) -> None:
+def supervise(attempt: str, node: str, task: str | None = None) -> None:
     """What goes wrong outside the attempt reaches the master as the last line of stderr, which YARN quotes."""
     try:
-        _supervise(Place(), int(attempt), int(node))
+        place = Place()
+        _supervise(place, place.run if task is None else place.run.one_task(int(task)), int(attempt), int(node))
     except (JobError, OSError) as error:
         sys.exit(str(error))
 
 
-def _supervise(place: Place, attempt: int, node: int) -> None:
-    run, staging = place.run, place.staging
+def _supervise(place: Place, run: Run, attempt: int, node: int) -> None:
+    staging = place.staging.of(run)
+    run.path.mkdir(exist_ok=True)
     place.longest_call = 120
-    if not run.intent["is_scratch"] and not job_dir.mark_of(run.intent).exists():
+    if not run.intent["is_scratch"] and not job_dir.mark_of(place.run.intent).exists():
         sys.exit(f"{run.intent['data_root']} is not shared with this node. Mend jobyard_data, or leave it out.")
     patiently(place.read_secrets, place.timeouts["arrive"])
     seats = patiently(lambda: staging.read_json(staging.seats(attempt)), place.timeouts["arrive"])

@@ -1,29 +1,30 @@
-"""The application master: it sees a run through its attempts, and tells HDFS and YARN how it ended."""
+"""The application master: it takes a run over, sees it through, and tells HDFS and YARN how it ended."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import sys
 import time
 from functools import partial
 from typing import Any
 
-from .._backends.yarn import staging
-from .._backends.yarn.staging import part_of
+from .._backends.yarn import ledger, staging
 from .._backends.yarn.wire.protocol import Superseded
 from .._backends.yarn.wire.rpc import RpcError
-from .._job import files, states
+from .._job import states
 from .._job.errors import JobError
-from .._job.store import Attempt
+from .yarn_allocation import Allocation
 from .yarn_contact import Contact
-from .yarn_gang import Gang
-from .yarn_place import PATIENCE, Place
+from .yarn_copy import LEASE_SECONDS
+from .yarn_place import PATIENCE, Place, patiently
 
 _FINAL_STATUS = {"succeeded": "SUCCEEDED", "failed": "FAILED", "cancelled": "KILLED"}
 
 
 def supervise() -> None:
+    """When this process ends, however it does, the containers lose their leader and stop."""
     try:
         _Master(Place()).supervise()
     except (JobError, Superseded, OSError) as error:
@@ -33,7 +34,6 @@ def supervise() -> None:
 class _Master:
     def __init__(self, place: Place) -> None:
         self._place = place
-        self._run = place.run
         self._staging = place.staging
         self._contact = Contact(place)
         self._patiently = self._contact.patiently
@@ -50,47 +50,40 @@ class _Master:
             time.sleep(0.2)
 
     def _see_through(self) -> dict[str, Any]:
-        run = self._run
-        parts = self._patiently(self._contact.look)
-        if "outcome" in parts:
+        if "outcome" in self._patiently(self._staging.parts):
             return self._patiently(partial(self._staging.read, "outcome"))
-        attempt = run.attempt(1)
-        while True:
-            outcome = self._take_turn(attempt, parts)
-            if outcome is None:
-                return states.cancelled("the submit was given up")
-            attempt.end(outcome)
-            if not run.earns_attempt(run.attempt_outcomes()):
-                return self._publish("outcome", {"ended_at": files.now(), **run.overruled(outcome)})
-            attempt = run.attempt(attempt.number + 1)
+        number = self._claim()
+        # Whoever gives a run up deletes its secrets, and perhaps its claims with them.
+        if not number or staging.SECRETS not in self._patiently(
+            partial(self._staging.hdfs.listing, self._staging.code())
+        ):
+            return states.cancelled("the run was given up")
+        self._patiently(self._place.read_secrets)
+        self._contact.take_office(number)
+        if number > 1:
+            self._succeed_earlier_masters(number)
+        self._patiently(self._contact.look)
+        Allocation(self._place, self._contact).see_through()
+        patiently(self._contact.ledger.catch_up, PATIENCE, self._contact.beat, also_denied_for=LEASE_SECONDS)
+        return self._patiently(partial(self._staging.publish, "outcome", self._place.run.read("outcome") or {}))
 
-    def _take_turn(self, attempt: Attempt, parts: set[str]) -> dict[str, Any] | None:
-        """Run an attempt, or learn the end of one that an earlier master had. None if nothing more may run."""
-        outcome_part = part_of(attempt.number, "outcome")
-        if outcome_part in parts:
-            return self._patiently(partial(self._staging.read, outcome_part))
+    def _claim(self) -> int | None:
+        """Take the next master's number, unless it has been claimed for nobody."""
         container = os.environ["CONTAINER_ID"]
-        application = "_".join(["application", *container.split("_")[-4:-2]])
-        own = {"receipt": {"native_id": application}, "master": container}
-        claim = self._publish(part_of(attempt.number, "claim"), own)
-        if not claim:
-            return None
-        if claim != own:
-            outcome = self._fence(attempt)
-        elif staging.SECRETS in self._patiently(partial(self._staging.hdfs.listing, self._staging.code())):
-            self._patiently(self._place.read_secrets)
-            attempt.publish("claim", claim)
-            outcome = Gang(self._place, self._contact, attempt).run()
-        else:
-            return None
-        return self._publish(outcome_part, {"ended_at": files.now(), **outcome})
+        own = {"receipt": {"native_id": "_".join(["application", *container.split("_")[-4:-2]])}, "master": container}
+        for number in itertools.count(1):
+            claim = self._patiently(partial(self._staging.publish, staging.claim_of(number), own))
+            if not claim or claim == own:
+                break
+        return number if claim else None
 
-    def _fence(self, attempt: Attempt) -> dict[str, Any]:
-        """The earlier master may still be running, on a node that YARN has given up."""
-        self._publish(part_of(attempt.number, "fence"), {"at": files.now()})
-        timeouts = self._place.timeouts
-        self._contact.idle(timeouts["silence"] + staging.fence_seconds(timeouts))
-        return states.failed("lost", "its application master was lost")
-
-    def _publish(self, part: str, content: dict[str, Any]) -> dict[str, Any]:
-        return self._patiently(partial(self._staging.publish, part, content))
+    def _succeed_earlier_masters(self, number: int) -> None:
+        """The last may still be running, on a node that YARN has given up. It stops once it sees our claim."""
+        deadline = time.monotonic() + self._place.timeouts["silence"] + staging.fence_seconds(self._place.timeouts)
+        while time.monotonic() < deadline:
+            self._contact.keep_up()
+            time.sleep(0.5)
+        hdfs = self._staging.hdfs
+        for path in map(self._staging.ledger, range(1, number)):
+            if self._patiently(partial(hdfs.size, path)):
+                ledger.replay(self._place.run, self._patiently(partial(hdfs.read, path)))

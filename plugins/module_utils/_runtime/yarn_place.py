@@ -12,7 +12,8 @@ from typing import IO, Any, Callable, TypeVar
 
 from .._backends.yarn import staging
 from .._backends.yarn.hdfs import Hdfs
-from .._backends.yarn.web import Body, Silence
+from .._backends.yarn.web import Body, Denied, Silence
+from .._backends.yarn.wire.protocol import Resource
 from .._backends.yarn.wire.tokens import read_credentials, url_text
 from .._job.store import Run, Store
 
@@ -49,6 +50,9 @@ class Place:
         # A master that hangs on one of HDFS and YARN must get back to the other before it counts as cut off.
         self.longest_call = self.timeouts["silence"] * 2 / 3
 
+    def resources(self) -> dict[str, Resource]:
+        return self.staging.resources(self.described["file_system"])
+
     def read_secrets(self) -> None:
         self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS))
 
@@ -59,13 +63,15 @@ class Place:
         return response
 
 
-def patiently(call: Callable[[], _T], patience: float, meanwhile: Callable[[], object] = lambda: None) -> _T:
-    deadline = time.monotonic() + patience
+def patiently(
+    call: Callable[[], _T], patience: float, meanwhile: Callable[[], object] = lambda: None, also_denied_for: float = 0
+) -> _T:
+    began = time.monotonic()
     while True:
         try:
             return call()
-        except Silence:
-            if time.monotonic() > deadline:
+        except (Silence, Denied) as error:
+            if time.monotonic() - began >= (patience if isinstance(error, Silence) else also_denied_for):
                 raise
         meanwhile()
         time.sleep(1)

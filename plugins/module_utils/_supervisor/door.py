@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from typing import Any
 
 from .._job.store import Run
@@ -61,3 +62,13 @@ class Door:
         if channel in self._strangers:
             self._strangers.remove(channel)
             channel.close()
+
+
+def dismiss(loop: Loop, channels: Collection[Channel], outcome: dict[str, Any], again: bool) -> None:
+    for channel in channels:
+        channel.send({"type": "result", "outcome": outcome, "again": again})
+    # Followers close first: closing on their unread heartbeats would reset the connection and lose the result.
+    deadline = time.monotonic() + 5
+    loop.run_until(lambda: time.monotonic() > deadline or not any(channel.is_open for channel in channels))
+    for channel in channels:
+        channel.close()

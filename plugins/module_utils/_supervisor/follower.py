@@ -12,6 +12,7 @@ from typing import Any
 from .._job import states
 from .._job.store import Run
 from .channel import Channel, key_behind, proof
+from .crew import Crew
 from .loop import Loop
 from .node import Node
 from .seat import Seat
@@ -20,14 +21,14 @@ _MOST_BACKLOG = 1 << 22
 
 
 class Follower:
-    def __init__(self, run: Run, seat: Seat, on_start: Callable[[], None]) -> None:
+    def __init__(self, run: Run, seat: Seat, on_start: Callable[[], None], crew: type[Crew] | None = None) -> None:
         self._run = run
         self._seat = seat
         self._on_start = on_start
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
         self._loop.on_signal(signal.SIGTERM, self._terminated)
-        self._node = Node(self._loop, run, seat, self._report)
+        self._node = crew(self._loop, run) if crew else Node(self._loop, run, seat, self._report)
         self._keys = run.gang_keys()
         self._nonce = os.urandom(16).hex()
         self._channel: Channel | None = None
@@ -66,9 +67,7 @@ class Follower:
     def _greet(self, message: dict[str, Any]) -> None:
         assert self._channel is not None
         if message["type"] == "challenge" and self._keys:
-            hello = {"node": self._seat.node, "nonce": self._nonce, "rank_ports": self._node.reserve_rank_ports()}
-            if self._seat.node == 0:
-                hello["master_port"] = self._node.reserve_port()
+            hello = {"node": self._seat.node, "nonce": self._nonce, **self._node.greeting()}
             self._channel.send({"type": "hello", "proof": proof(self._keys[0], "follower", message["nonce"]), **hello})
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
             self._is_admitted = True

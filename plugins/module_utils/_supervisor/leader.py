@@ -13,7 +13,7 @@ from .._job.store import Attempt, Run
 from .._job.units import seconds
 from .._programs import command, variables
 from .channel import Channel
-from .door import Door
+from .door import Door, dismiss
 from .journal import Journal
 from .loop import Loop
 from .node import Node
@@ -30,7 +30,8 @@ class Leader:
         self._spec = run.intent["spec"]
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
-        self._loop.on_signal(signal.SIGTERM, self._terminated)
+        if not seat.interruption:
+            self._loop.on_signal(signal.SIGTERM, self._terminated)
         self._journal = Journal(attempt.log, seat.mirrors_log)
         rank_hosts = [host for host, ranks in zip(seat.members, seat.ranks(self._spec["procs"])) for _ in ranks]
         self._verdict = Verdict(rank_hosts, is_script=bool(seat.script))
@@ -57,13 +58,8 @@ class Leader:
         self._loop.run_until(lambda: self._verdict.is_decided and self._stopped == set(self._rank_ports))
         outcome = self._run.overruled(self._outcome())
         again = self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
-        for channel in self._followers.values():
-            channel.send({"type": "result", "outcome": outcome, "again": again})
-        # Followers close first: closing on their unread heartbeats would reset the connection and lose the result.
-        deadline = time.monotonic() + 5
-        self._loop.run_until(
-            lambda: time.monotonic() > deadline or not any(each.is_open for each in self._followers.values())
-        )
+        dismiss(self._loop, self._followers.values(), outcome, again)
+        self._journal.close()
         return outcome
 
     def _outcome(self) -> dict[str, Any]:
@@ -106,7 +102,7 @@ class Leader:
             return
         missing = [host for node, host in enumerate(self._seat.members) if node not in self._rank_ports]
         if missing:
-            self._run.note_waiting(f"waiting for {_some(missing)} to join")
+            self._run.note_waiting(f"waiting for {some(missing)} to join")
             self._loop.after(self._timeouts["arrive"], self._give_up_on, missing)
             return
         if self._door:
@@ -119,7 +115,7 @@ class Leader:
 
     def _give_up_on(self, missing: list[str]) -> None:
         if len(missing) == len(self._seat.members) - len(self._rank_ports):  # Nobody has come since.
-            message = f"{_some(missing)} did not join within {self._timeouts['arrive']}s"
+            message = f"{some(missing)} did not join within {self._timeouts['arrive']}s"
             self._end(states.failed("lost", message, failed_host=missing[0]))
 
     def _hear(self, node: int, report: dict[str, Any]) -> None:
@@ -181,6 +177,9 @@ class Leader:
     def _check_cancel(self) -> None:
         if self._run.is_cancelled():
             self._end(states.cancelled())
+        interruption = self._seat.interruption and self._seat.interruption()
+        if interruption:
+            self._end(interruption)
 
     def _terminated(self) -> None:
         host = self._seat.leader_host
@@ -208,5 +207,5 @@ class Leader:
             self._order("stop")
 
 
-def _some(hosts: list[str]) -> str:
+def some(hosts: list[str]) -> str:
     return ", ".join(hosts[:4]) + (f" and {len(hosts) - 4} more" if len(hosts) > 4 else "")

@@ -19,9 +19,6 @@ class Loop:
         self._timers: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
         self._order = itertools.count()
         self._signal_handlers: dict[int, Callable[[], None]] = {}
-        self._signals, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
-        self.readers[self._signals] = self._handle_signals
 
     def after(self, delay: float, callback: Callable[..., None], *args: Any) -> None:
         heapq.heappush(self._timers, (time.monotonic() + delay, next(self._order), callback, args))
@@ -34,6 +31,10 @@ class Loop:
         self.after(interval, tick)
 
     def on_signal(self, number: int, callback: Callable[[], None]) -> None:
+        if not self._signal_handlers:
+            self._signals, notify = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+            self.readers[self._signals] = self._handle_signals
         self._signal_handlers[number] = callback
         signal.signal(number, lambda *_: None)
 

@@ -64,6 +64,11 @@ class Node:
     def reserve_rank_ports(self) -> list[int]:
         return [self.reserve_port() for _ in self._ranks[self._seat.node] if "framework" in self._spec]
 
+    def greeting(self) -> dict[str, Any]:
+        """What a leader elsewhere needs to know of this node."""
+        master_port = {} if self._seat.node else {"master_port": self.reserve_port()}
+        return {"rank_ports": self.reserve_rank_ports(), **master_port}
+
     def obey(self, order: dict[str, Any]) -> None:
         if self._is_stopping:
             return
@@ -213,7 +218,7 @@ class Node:
         self._report({"type": "log", "source": source, "is_stderr": is_stderr, "data": data.decode("latin-1")})
 
     def _cause(self) -> dict[str, str] | None:
-        cause = files.read(self._run.whole.cause_file(self._attempt_number))
+        cause = files.read(self._run.cause_file(self._attempt_number))
         if cause:
             shown = Masker(self._secrets.values()).feed(variables.as_bytes(cause["message"]), last=True)
             cause["message"] = shown.decode(errors="replace")

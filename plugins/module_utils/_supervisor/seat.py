@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import socket
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Script(NamedTuple):
@@ -30,6 +30,8 @@ class Seat(NamedTuple):
     script: Script | None = None
     passed_signals: int | None = None  # A pipe on which the keeper hands on signals, a byte each.
     on_warning: Callable[[str], None] | None = None  # Reaches processes that are outside the supervisor's tree.
+    # For a leader in a thread, which no signal reaches: it is asked whether, and why, the attempt must end.
+    interruption: Callable[[], dict[str, Any] | None] | None = None
 
     @property
     def members(self) -> list[str]:

@@ -18,7 +18,6 @@ STUBBORN = "trap '' TERM; setsid sleep 300 & wait"
 
 
 def masters(record):
-    """The pids of the application master and its leader."""
     own = record["native_id"].encode()
     found = [int(pid) for pid, line in command_lines().items() if line.endswith(b"\0yarn-master\0")]
     return [pid for pid in found if own in processes.read_proc(pid, "environ")]

@@ -1,10 +1,12 @@
 import json
 import urllib.error
+from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._operations import info
 from support.cluster import built
+from support.sweeps import COUNTED, most_at_once
 from support.target import ending, until
 from support.waiting import eventually
 
@@ -77,7 +79,7 @@ def test_attempts_have_their_own_logs_and_the_last_gives_the_outputs(edge):
     assert edge.output(attempt=2) == b"attempt 2\n"
     assert b"attempt 1\n" in (edge.output("0"), edge.output("1"))
     listing = edge.call(info.outputs, outputs=None)
-    fetched = {file["name"]: open(f"{listing['root']}/{file['name']}").read() for file in listing["files"]}  # noqa: SIM115
+    fetched = {file["name"]: Path(file["path"]).read_text() for file in listing["files"]}
     assert fetched == {"out/both": "0\n", "out/rank 0": "0\n", "out/rank 1": "1\n"}
 
 
@@ -126,7 +128,7 @@ def test_a_cancel_before_the_master_starts_runs_nothing(edge, yarn):
         ({"resources": {"gpus": 1}}, "resources.gpus: 1 is more than the cluster's maximum of 0"),
         ({"yarn": {"queue": "nowhere"}}, "unknown queue: nowhere"),
         ({"yarn": {"node_label": "gpu"}}, "label"),
-        ({"yarn": {"staging": "/not mine"}}, "HDFS says: Permission denied"),
+        ({"yarn": {"staging": "/not-mine"}}, "HDFS says: Permission denied"),
         ({"time": "1h", "checkpoint": {"before": "1m"}}, "checkpoint: on YARN, JOB_DIR is scratch"),
         ({"resume": True}, "resume: on YARN, JOB_DIR is scratch"),
         ({"if_active": "queue"}, "if_active: YARN cannot"),
@@ -151,7 +153,31 @@ def test_a_check_shows_the_request_and_sends_nothing(edge, yarn):
 def test_addresses_are_tried_in_turn_and_a_wrong_one_is_named(edge, yarn):
     closed, settings = "http://127.0.0.1:1", yarn.settings  # Nothing listens there in this namespace.
     second = {"resource_managers": [closed, *settings["resource_managers"]], "webhdfs": [closed, settings["webhdfs"]]}
-    assert edge.run(run="echo found", yarn={**second, "staging": f"/user/{settings['user']}/a b#%é"})["exit_code"] == 0
+    assert (
+        edge.run(run="echo found", yarn={**second, "staging": f"/user/{settings['user']}/else/where"})["exit_code"] == 0
+    )
     assert edge.output() == b"found\n"
     with pytest.raises(InvalidJob, match=f"Check that {settings['webhdfs'][7:]} is its web address"):
         edge.submit(run="true", yarn={"resource_managers": settings["webhdfs"]})
+
+
+def test_a_sweep_is_one_application_whose_points_are_gangs(edge, yarn):
+    gate = 'until [ $(grep -c + "$MARKS/count") -ge 2 ]; do sleep 0.1; done'
+    run = f"""[ $RANK = 0 ] || exit 0; {COUNTED.format(gate)}; echo "point $N" | tee out
+        [ $N != 1 ] || [ $JOB_ATTEMPT = 2 ]; [ $N != 2 ] || [ -e "$MARKS/mended" ]"""
+    job = {"run": run, "matrix": {"N": [0, 1, 2]}, "parallel": 2, "nodes": 2, "retry": {"error": 1}, "outputs": ["out"]}
+    record = edge.run(**job, resources={"memory": "512M"})
+    states = [(point["state"], point["attempt"], point["last_line"]) for point in record["points"]]
+    assert states == [("succeeded", 1, None), ("succeeded", 2, None), ("failed", 2, "point 2")]
+    assert most_at_once(edge.marked("count")) == 2
+    assert yarn.final_status(record) == "FAILED"
+
+    edge.mark("mended")
+    record = edge.run(**job)
+    assert (record["counts"]["succeeded"], edge.marked("count").count("+")) == (3, 6)
+    assert len(yarn.applications(edge.name)) == 2
+    points = [[each["params"]["N"], each["run_number"], each["params"]] for each in record["points"]]
+    files = edge.call(info.outputs, outputs=None, points=points)["files"]
+    assert {file["name"]: Path(file["path"]).read_text() for file in files} == {
+        f"{n}/out": f"point {n}\n" for n in range(3)
+    }

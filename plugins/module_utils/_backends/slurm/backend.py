@@ -13,13 +13,12 @@ from ..._job import job_dir
 from ..._job.slurm_block import script_of
 from ..._job.store import Run
 from ..base import Backend, Refused, Unclear
-from . import endings, limits
+from . import arrays, endings, limits
 from .batch import Batch, tag_of
-from .chain import Chain
 from .commands import Commands, Silence, on_cluster
 from .options import array_indices, count
 from .polling import Polling
-from .queue import by_task, squeue
+from .queue import squeue
 
 _SEARCH_PATIENCE = 45
 _FIRST_TO_MAKE_LOG_FOLDERS = 23
@@ -48,8 +47,12 @@ class Slurm(Backend):
                 "job whose log folder is missing. Put the id into the file's name instead."
             )
         nodes = self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else count(options, "nodes")
-        tasks = array_indices(str(options["array"])) if "array" in options else []
-        return {"nodes": nodes, "tasks": tasks, "working_folder": str(folder)}
+        planned = {"nodes": nodes, "working_folder": str(folder)}
+        if not run.matrix:
+            return {**planned, "tasks": array_indices(str(options["array"])) if "array" in options else []}
+        if "array" in options:
+            raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
+        return {**planned, "array_size": arrays.largest_array(self._commands, str(options.get("clusters", "")))}
 
     def _partition_size(self, options: dict[str, Any]) -> int:
         cluster, wanted = options.get("clusters"), str(options.get("partition", "")).split(",")[0]
@@ -85,7 +88,9 @@ class Slurm(Backend):
 
     def submit(self, run: Run) -> dict[str, Any]:
         batch, spec = Batch(run), run.intent["spec"]
-        if run.tasks() or "chdir" in batch.options:  # Tasks would unpack under each other's feet.
+        if (
+            run.has_tasks and not run.matrix
+        ) or "chdir" in batch.options:  # Tasks would unpack under each other's feet.
             job_dir.fill_unless_in_use(run)
         try:
             for folder in [batch.working_folder(), *batch.log_folders()]:
@@ -96,11 +101,16 @@ class Slurm(Backend):
             if text:
                 (run.path / name).write_bytes(text.encode(errors="surrogateescape"))
                 (run.path / name).chmod(0o700)
-        arguments = [*batch.first_arguments(self._ids_ahead(run)), str(run.path / "batch.sh")]
-        try:
-            receipt = Commands(self.site, spec.get("secrets", ())).sbatch(arguments, batch.submit_folder())
-        except Unclear as unclear:
-            receipt = self._search(run, unclear)
+        ahead, commands = self._ids_ahead(run), Commands(self.site, spec.get("secrets", ()))
+
+        def send(array: int, behind: list[str]) -> dict[str, Any]:
+            arguments = [*batch.first_arguments([*ahead, *behind], array), *batch.script_arguments(array)]
+            try:
+                return commands.sbatch(arguments, batch.submit_folder())
+            except Unclear as unclear:
+                return self._search(run, array, unclear)
+
+        receipt = arrays.submit_all(run, self._commands, send) if batch.array_count > 1 else send(0, [])
         self._check_it_can_start(run, receipt)
         return receipt
 
@@ -110,17 +120,19 @@ class Slurm(Backend):
 
     def live_ids(self, run: Run) -> list[str]:
         """Newer releases refuse a dependency on an id that they have forgotten."""
-        chains = [Chain(part, self._commands) for part in run.tasks() or [run]]
-        listings = by_task(squeue(self._commands, chains[0].cluster))
-        live = [job for chain in chains for job in chain.live_jobs(listings[chain.run.task])]
-        return sorted({job.id.partition("_")[0] for job in live}, key=int)
+        known = _all_ids(run)
+        live = [
+            job for job in squeue(self._commands, (run.read("receipt") or {}).get("cluster")).values() if job.is_live
+        ]
+        ids = {job.id.partition("_")[0]: job for job in live}
+        return sorted((number for number, job in ids.items() if number in known or tag_of(run) in job.comment), key=int)
 
-    def _search(self, run: Run, unclear: Unclear) -> dict[str, Any]:
+    def _search(self, run: Run, array: int, unclear: Unclear) -> dict[str, Any]:
         # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.
         deadline, answers = time.monotonic() + _SEARCH_PATIENCE, 0
         while answers < 3 and time.monotonic() < deadline:
             with contextlib.suppress(Silence):
-                receipt = self.find(run)
+                receipt = self._find_array(run, array)
                 if receipt:
                     return receipt
                 answers += 1
@@ -134,17 +146,20 @@ class Slurm(Backend):
                     run, limits.foreseen(self._commands, receipt["cluster"], job, run.intent["nodes"])
                 )
                 if why:
-                    self._commands.scancel([receipt["native_id"]], receipt["cluster"])
+                    self._commands.scancel(_first_ids(run) or [receipt["native_id"]], receipt["cluster"])
                     raise Refused(f"Slurm took the job, but {why}. It has been taken back.")
                 if not run.attempts():
                     run.note_waiting(endings.waiting_message(job))
 
     def find(self, run: Run) -> dict[str, Any] | None:
+        return arrays.complete(run, self._commands) if Batch(run).array_count > 1 else self._find_array(run, 0)
+
+    def _find_array(self, run: Run, array: int) -> dict[str, Any] | None:
         clusters = str(Batch(run).options.get("clusters", ""))
         for cluster in clusters.split(","):
             for job in squeue(self._commands, cluster).values():
                 # A refusal can leave such an entry, with our comment.
-                if tag_of(run) in job.comment and (job.state, job.reason) != ("FAILED", "BadConstraints"):
+                if tag_of(run, array) in job.comment and (job.state, job.reason) != ("FAILED", "BadConstraints"):
                     return {"native_id": job.id.partition("_")[0], "cluster": cluster or None}
         return None
 
@@ -152,5 +167,13 @@ class Slurm(Backend):
         return self._polling.poll(runs)
 
     def cancel(self, run: Run, force: bool) -> None:
-        ids = {job_id.partition("_")[0] for part in run.tasks() or [run] for job_id in part.native_ids()}
-        self._commands.scancel(sorted(ids), (run.read("receipt") or {}).get("cluster"))
+        self._commands.scancel(sorted(_all_ids(run)), (run.read("receipt") or {}).get("cluster"))
+
+
+def _first_ids(run: Run) -> list[str]:
+    return list((run.read("arrays") or {}).get("ids", ()))
+
+
+def _all_ids(run: Run) -> set[str]:
+    later = [each for index in run.begun_tasks() for each in run.one_task(index).later_submissions()]
+    return {*_first_ids(run), *run.native_ids(), *(receipt["native_id"] for receipt in later)}

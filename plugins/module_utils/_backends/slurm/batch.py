@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..._job.job_dir import starting_folder
 from ..._job.slurm_block import script_of
-from ..._job.store import Run
+from ..._job.store import Run, Task
 from . import directives
 from .options import Options, effective
 
@@ -18,15 +18,18 @@ from .options import Options, effective
 _FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency", "clusters")
 
 
-def tag_of(run: Run) -> str:
+def tag_of(run: Run, array: int | None = None) -> str:
     """The word in a Slurm job's comment by which it is found when its id was never learnt."""
-    return f"jobyard:{run.intent['key']}"
+    array = run.array if isinstance(run, Task) else array
+    # The arrays of a sweep use the same indices, so only the tag tells their tasks apart.
+    suffix = f":{array}:" if array is not None and run.whole.matrix else ""
+    return f"jobyard:{run.whole.intent['key']}{suffix}"
 
 
 class Batch:
     def __init__(self, run: Run) -> None:
         self._run = run.whole
-        intent = run.intent
+        intent = run.whole.intent
         self._header = directives.header_of(script_of(intent["spec"]))
         self._directives = directives.options_of(self._header)
         self.options = effective(intent["spec"], self._directives, intent["site"]["slurm"])
@@ -55,28 +58,45 @@ class Batch:
             "#!/bin/sh",
             *directives.without(self._header, self._lifted),
             f"exec 3>&2 2>>{shlex.quote(str(self._run.supervisor_log))}",
-            f"exec {shlex.join(supervise)}",
+            f"exec {shlex.join(supervise)}" + ' "$1"' * bool(self._run.matrix),
         ]
         return "".join(f"{line}\n" for line in lines)
 
-    def first_arguments(self, ahead: list[str]) -> list[str]:
-        """`ahead` holds the ids of the runs that this one is queued behind."""
+    @property
+    def array_count(self) -> int:
+        intent = self._run.intent
+        return int(-(-len(intent["tasks"]) // intent["array_size"])) if self._run.matrix else 1
+
+    def script_arguments(self, array: int) -> list[str]:
+        return [str(self._run.path / "batch.sh"), *[str(array)] * bool(self._run.matrix)]
+
+    def first_arguments(self, ahead: list[str], array: int = 0) -> list[str]:
+        """`ahead` holds the ids of the jobs that this one is queued behind."""
         conditions = [str(self.options["dependency"])] if "dependency" in self.options else []
         conditions += ["afterany:" + ":".join(ahead)] if ahead else []
         # A singleton also waits for namesakes that jobyard did not submit, but would run an array's tasks one by one.
-        if self._run.intent["spec"]["if_active"] == "queue" and len(self._run.tasks()) < 2:
+        if self._run.intent["spec"]["if_active"] == "queue" and len(self._run.intent.get("tasks", ())) < 2:
             conditions += ["singleton"] * ("singleton" not in "".join(conditions))
-        return self._arguments({**self.options, **({"dependency": ",".join(conditions)} if conditions else {})})
+        options = {**self.options, **({"dependency": ",".join(conditions)} if conditions else {})}
+        return self._arguments({**options, **self._sweep_options(array)}, tag_of(self._run, array))
 
-    def later_arguments(self, after: list[str], task: int | None) -> list[str]:
+    def _sweep_options(self, array: int) -> Options:
+        intent = self._run.intent
+        if not self._run.matrix:
+            return {}
+        size = min(intent["array_size"], len(intent["tasks"]) - array * intent["array_size"])
+        limit = f"%{intent['spec']['parallel']}" if "parallel" in intent["spec"] else ""
+        return {"array": f"0-{max(0, size - 1)}{limit}", **({"hold": True} if self.array_count > 1 else {})}
+
+    def later_arguments(self, after: list[str], part: Run) -> list[str]:
         options = {name: value for name, value in self.options.items() if name not in _FIRST_SUBMISSION_ONLY}
         options["dependency"] = "afterany:" + ":".join(after)
         if self.has_own_log:  # Slurm would wipe what the attempts before have written to a file of the same name.
             options.setdefault("open-mode", "append")
-        return self._arguments(options if task is None else {**options, "array": str(task)})
+        return self._arguments(options if part.slot is None else {**options, "array": str(part.slot)}, tag_of(part))
 
-    def _arguments(self, options: Options) -> list[str]:
-        options = {**options, "comment": f"{options.get('comment', '')} {tag_of(self._run)}".strip(), "parsable": True}
+    def _arguments(self, options: Options, tag: str) -> list[str]:
+        options = {**options, "comment": f"{options.get('comment', '')} {tag}".strip(), "parsable": True}
         if not self.has_own_log:  # Slurm would leave an empty file in the starting folder.
             options["output"] = str(self._run.path).replace("%", "%%") + "/slurm-%j.out"
         return [
@@ -94,10 +114,12 @@ class Batch:
     def log_folders(self) -> list[Path]:
         """In older releases, a job whose log has no folder fails without a word."""
         common = {"%%": "%", "%x": str(self.options["job-name"]), "%u": _user_name()}
-        meanings = [{**common, "%a": str(task)} for task in self._run.intent.get("tasks", ())] or [common]
+        patterns = self._log_folder_patterns()
+        slots = {task.slot for task in self._run.tasks()} if patterns else ()
+        meanings = [{**common, "%a": str(slot)} for slot in slots] or [common]
         names = {
             "".join(known.get(piece, piece) for piece in pieces)
-            for pieces in self._log_folder_patterns()
+            for pieces in patterns
             for known in meanings
             if all(piece in known for piece in pieces if piece.startswith("%"))
         }

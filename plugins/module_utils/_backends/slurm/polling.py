@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._job import states
 from ..._job.store import Run
+from . import endings
 from .chain import Chain, NeedsFreshListing, with_forgotten
 from .commands import Commands, Silence
 from .queue import Listing, SharedListing, by_task, squeue
@@ -19,7 +20,7 @@ class Polling:
         self._listings: dict[str | None, tuple[float, Listing]] = {}
 
     def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
-        parts = {run: [part for part in run.tasks() or [run] if not part.has("outcome")] for run in runs}
+        parts = {run: self._open_tasks(run) if run.has_tasks else [run] for run in runs}
         statuses = self._review([Chain(part, self._commands) for run in runs for part in parts[run]])
         results = []
         for run in runs:
@@ -27,11 +28,37 @@ class Polling:
             for part in parts[run]:
                 status = statuses[part]
                 if part is not run and status and status["state"] in states.FINAL:
-                    part.finish(status)
+                    if part.path.exists() or not run.is_cancelled():  # The run's outcome speaks for the others.
+                        part.finish(status)
                 else:
                     waits.append(status)
-            results.append(None if None in waits else waits[0] if waits else run.outcome_of_tasks())
+            if waits:
+                results.append(None if None in waits else waits[0])
+            else:
+                results.append(run.outcome_of_tasks() or run.read("cancel"))
         return results
+
+    def _open_tasks(self, run: Run) -> list[Run]:
+        """Those that have no outcome. Of the many that only wait their turn, the first stands for all."""
+        begun = run.begun_tasks()
+        tasks = run.tasks()
+        opened: list[Run] = [task for task in tasks if task.index in begun and not task.has("outcome")]
+        unbegun = [task for task in tasks if task.index not in begun]
+        if len(unbegun) < 2:
+            return [*opened, *unbegun]
+        cluster, firsts = (run.read("receipt") or {}).get("cluster"), (run.read("arrays") or {}).get("ids")
+        firsts = firsts or run.native_ids()
+        try:
+            try:
+                listing = self._recent_listing(cluster, run)
+            except NeedsFreshListing:
+                listing = self._fresh_listing(cluster, run)
+        except Silence:
+            return [*opened, unbegun[0]]
+        jobs = [listing.get(f"{firsts[task.array]}_{task.slot}") for task in unbegun]
+        is_waiting = [bool(job and job.state == "PENDING" and not endings.why_hopeless(job)) for job in jobs]
+        waiting = [task for task, waits in zip(unbegun, is_waiting) if waits]
+        return [*opened, *waiting[:1], *(task for task, waits in zip(unbegun, is_waiting) if not waits)]
 
     def _review(self, chains: list[Chain]) -> dict[Run, dict[str, Any] | None]:
         statuses: dict[Run, dict[str, Any] | None] = {}
@@ -77,4 +104,4 @@ class Polling:
 
 def _compared(chains: list[Chain], listing: Listing, is_fresh: bool) -> dict[Run, dict[str, Any] | None]:
     listings = by_task(listing)
-    return {chain.run: chain.review(listings[chain.run.task], is_fresh) for chain in chains}
+    return {chain.run: chain.review(listings[chain.run.slot], is_fresh) for chain in chains}

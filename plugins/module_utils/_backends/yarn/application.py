@@ -15,6 +15,8 @@ from .wire.protocol import Demand, Resource
 
 _DEFAULT_MEMORY = "2G"
 _MASTER_MEMORY_MB = 256
+# Each running point costs the master two threads and a few files.
+_MOST_GANGS = 500
 _RM = "yarn.resourcemanager"
 
 
@@ -33,6 +35,10 @@ def demand_of(intent: dict[str, Any]) -> Demand:
     resources = intent["spec"].get("resources", {})
     memory_mb = mebibytes(resources.get("memory", _DEFAULT_MEMORY))
     return Demand(memory_mb, resources.get("cpus", 1), resources.get("gpus", 0), intent["yarn"].get("node_label"))
+
+
+def gangs_at_once(intent: dict[str, Any]) -> int:
+    return int(min(len(intent.get("tasks", [0])), intent["spec"].get("parallel", _MOST_GANGS), _MOST_GANGS))
 
 
 def check_fit(demand: Demand, offer: Offer) -> None:
@@ -60,7 +66,8 @@ def command(role: str, *numbers: int) -> str:
 def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_token: str | None) -> dict[str, Any]:
     settings = intent["yarn"]
     container: dict[str, Any] = {
-        "commands": {"command": command("yarn-master")},
+        # glibc would reserve 64 MiB for each of several threads, and NodeManagers limit virtual memory.
+        "commands": {"command": f"MALLOC_ARENA_MAX=1 {command('yarn-master')}"},
         "local-resources": _entries({name: _local_resource(each) for name, each in resources.items()}),
     }
     if hdfs_token:
@@ -75,7 +82,7 @@ def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_toke
         "application-type": "jobyard",
         "application-tags": {"tag": [f"jobyard-{intent['key']}"]},
         "am-container-spec": container,
-        "resource": {"memory": _MASTER_MEMORY_MB, "vCores": 1},
+        "resource": {"memory": _MASTER_MEMORY_MB * (3 if "matrix" in intent["spec"] else 1), "vCores": 1},
         "max-app-attempts": 1 + intent["spec"].get("retry", {}).get("lost", 0),
         **{key: value for key, value in optional.items() if value is not None},
     }

@@ -94,7 +94,7 @@ class Yarn(Backend):
         run.publish("application", {})  # If this is first, nothing has been sent, and nothing will be.
         application_id, cluster, first = _application_id(run), Cluster(run), run.attempt(1)
         if not first.has("claim"):
-            first.publish("claim", cluster.staging.publish(staging.part_of(1, "claim"), {}) if application_id else {})
+            first.publish("claim", cluster.staging.publish(staging.claim_of(1), {}) if application_id else {})
         claim = first.read("claim") or {}
         if not claim and run.has("staged"):
             with contextlib.suppress(Unreachable):
@@ -107,8 +107,8 @@ class Yarn(Backend):
     def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
         if not attempt.read("claim"):
             return b""
-        cluster = Cluster(run)
-        path = cluster.staging.log(attempt.number)
+        cluster = Cluster(run.whole)
+        path = cluster.staging.of(run).log(attempt.number)
         length = min(limit, (cluster.hdfs.size(path) or 0) - offset)
         data = cluster.hdfs.read(path, offset=offset, length=length) if length > 0 else b""
         return data[: data.rfind(b"\n") + 1]
@@ -117,10 +117,9 @@ class Yarn(Backend):
         if not run.intent["is_scratch"]:
             return super().gather_outputs(run)
         ended = [attempt for attempt in run.attempts() if attempt.has("outcome")]
-        cluster = Cluster(run)
         for attempt in reversed(ended):
             folder = attempt.path / "outputs"
-            if attempt.has("gathered") or _gather(cluster, attempt.number, folder):
+            if attempt.has("gathered") or _gather(Cluster(run.whole).staging.of(run), attempt.number, folder):
                 attempt.publish("gathered", {})
                 return folder
         return run.path / "outputs"
@@ -214,12 +213,12 @@ def _send(cluster: Cluster, submission: dict[str, Any]) -> None:
         raise Unclear(trouble)
 
 
-def _gather(cluster: Cluster, attempt: int, folder: Path) -> bool:
-    nodes = cluster.staging.nodes_with_outputs(attempt)
+def _gather(source: staging.Staging, attempt: int, folder: Path) -> bool:
+    nodes = source.nodes_with_outputs(attempt)
     folder.mkdir(exist_ok=True)
     for node in sorted(nodes, reverse=True):  # Where names clash, the first node's file wins.
         with files.draft_beside(folder) as archive:
             with archive.open("wb") as file:
-                cluster.hdfs.download(cluster.staging.outputs(attempt, node), file.write)
+                source.hdfs.download(source.outputs(attempt, node), file.write)
             job_dir.unpack(archive, folder.resolve(), [])
     return bool(nodes)

@@ -11,14 +11,16 @@ import json
 from typing import Any
 
 from ..._job import files
+from ..._job.store import Run
 from .hdfs import Hdfs
 from .wire.protocol import Resource
 
 RUNTIME, STARTER, INTENT, SNAPSHOT, SECRETS = "runtime.pyz", "start.sh", "run.json", "snapshot.tar.gz", "secrets.json"
 
 
-def part_of(attempt: int, part: str) -> str:
-    return f"attempt-{attempt}.{part}"
+def claim_of(master: int) -> str:
+    """An empty one says that no further master may come. Any tells the master before it to stop."""
+    return f"master-{master}"
 
 
 def as_json(content: dict[str, Any]) -> bytes:
@@ -37,6 +39,13 @@ class Staging:
 
     def code(self, name: str = "") -> str:
         return f"{self.folder}/code/{name}".rstrip("/")
+
+    def of(self, part: Run) -> Staging:
+        """Where the attempts of a run or of a point are."""
+        return self if part.task is None else Staging(self.hdfs, f"{self.folder}/task-{part.task}")
+
+    def ledger(self, master: int) -> str:
+        return f"{self.folder}/record/ledger-{master}"
 
     def log(self, attempt: int) -> str:
         return f"{self.folder}/attempt-{attempt}/log"
@@ -58,8 +67,10 @@ class Staging:
             if name != SECRETS
         }
 
-    def parts(self) -> set[str]:
-        return {name[:-5] for name in self.hdfs.listing(f"{self.folder}/record") if name.endswith(".json")}
+    def parts(self) -> dict[str, int]:
+        """The sizes of the parts and ledgers, by name."""
+        listing = self.hdfs.listing(f"{self.folder}/record")
+        return {name.partition(".")[0]: status["length"] for name, status in listing.items() if name[0] != "."}
 
     def read(self, part: str) -> dict[str, Any]:
         return self.read_json(f"{self.folder}/record/{part}.json")

@@ -10,9 +10,9 @@ from ..._job import files
 from ..._job.errors import Unreachable
 from ..._job.record import record_of
 from ..._job.store import Run
-from . import endings
+from . import endings, ledger
 from .cluster import Cluster
-from .staging import fence_seconds, part_of
+from .staging import claim_of, fence_seconds
 
 # A follower learns the end from HDFS, and needs the ResourceManager only to notice a master that has died.
 _REPORT_INTERVAL = 3
@@ -34,7 +34,7 @@ class Watch:
         if self._run.has("outcome"):
             return None
         (self._run.path / "mirrored").touch()
-        is_running = record_of(self._run)["state"] == "running"
+        is_running = self._state() == "running"
         if self._is_following and is_running and self._age("reported") < _REPORT_INTERVAL:
             return None
         try:
@@ -55,12 +55,13 @@ class Watch:
     def _mirror(self) -> None:
         run, staging = self._run, self._cluster.staging
         parts = staging.parts()
-        for part in sorted(parts):
-            attempt, _, name = part.partition("-")[2].partition(".")
-            if attempt.isdigit() and not run.attempt(int(attempt)).has(name):
-                content = staging.read(part)
-                if content:  # A claim for nobody is no attempt.
-                    run.attempt(int(attempt)).publish(name, content)
+        offsets = run.read("ledgers") or {}
+        for name in sorted(parts):
+            offset = offsets.get(name, 0)
+            if name.startswith("ledger-") and parts[name] > offset:
+                data = staging.hdfs.read(staging.ledger(int(name[7:])), offset=offset, length=parts[name] - offset)
+                offsets[name] = offset + ledger.replay(run, data)
+                files.replace(run.path / "ledgers.json", offsets)
         if "outcome" in parts:
             staging.clear_code()
             run.finish(staging.read("outcome"))
@@ -77,7 +78,11 @@ class Watch:
         return {"state": "unknown", "message": str(error).rstrip(".")}
 
     def _as_last_known(self, message: str) -> dict[str, Any]:
-        return {"state": record_of(self._run)["state"], "message": message.rstrip(".")}
+        return {"state": self._state(), "message": message.rstrip(".")}
+
+    def _state(self) -> str:
+        run = self._run
+        return ("running" if run.begun_tasks() else "pending") if run.has_tasks else str(record_of(run)["state"])
 
     def _after_application(self, report: dict[str, Any] | None) -> dict[str, Any] | None:
         """YARN gives up on a node that it cannot reach, where the master and its gang may still be running."""
@@ -86,20 +91,19 @@ class Watch:
         if run.has("outcome"):
             return None
         outcome = endings.of_application(report)
-        number = len(run.attempt_outcomes()) + 1
-        # Taking the claim keeps such a master from beginning an attempt. One that it has begun must be fenced off.
-        is_open = bool(staging.publish(part_of(number, "claim"), {}))
-        if is_open and not self._has_fenced(number, report):
+        number = 1
+        while staging.publish(claim_of(number), {}):
+            number += 1
+        if number > 1 and not self._has_fenced(report):
             return self._as_last_known(f"{outcome['message']}; making sure that it has stopped")
+        self._mirror()
         staging.clear_code()
-        return outcome
+        return (run.outcome_of_tasks() if run.has_tasks else None) or outcome
 
-    def _has_fenced(self, number: int, report: dict[str, Any] | None) -> bool:
-        """A master stops when it sees the fence, or when it has been cut off for as long as `silence`."""
-        attempt = self._run.attempt(number)
-        if not attempt.has("fence"):
-            attempt.publish("fence", self._cluster.staging.publish(part_of(number, "fence"), {"at": files.now()}))
-        since_fence = self._age(f"attempt-{number}/fence.json")
+    def _has_fenced(self, report: dict[str, Any] | None) -> bool:
+        """A master stops when it sees the claim after its own, or when it has been cut off for as long as `silence`."""
+        self._run.publish("fence", {})
+        since_fence = self._age("fence.json")
         since_end = max(since_fence, time.time() - report["finishedTime"] / 1000 if report else 0)
         if since_end < self._timeouts["silence"]:
             return False

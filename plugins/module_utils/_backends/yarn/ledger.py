@@ -1,0 +1,26 @@
+"""A master's account of its attempts: a line of JSON for each write-once part of the store.
+
+It is one file, so that the target learns of any number of points in one request.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..._job.store import Run
+
+
+def entry(part: Run, attempt: int | None, name: str, content: dict[str, Any]) -> bytes:
+    return json.dumps({"task": part.task, "attempt": attempt, "name": name, "content": content}).encode() + b"\n"
+
+
+def replay(run: Run, data: bytes) -> int:
+    """Write the parts into a store, and return how many bytes were used: the last line may still be on its way."""
+    whole_lines = data[: data.rfind(b"\n") + 1]
+    for each in map(json.loads, whole_lines.splitlines()):
+        part = run if each["task"] is None else run.one_task(int(each["task"]))
+        holder = part if each["attempt"] is None else part.attempt(int(each["attempt"]))
+        if each["name"] in ("claim", "start", "outcome") and not holder.has(each["name"]):
+            holder.publish(each["name"], each["content"])
+    return len(whole_lines)

@@ -1,0 +1,180 @@
+"""A sweep on plain hosts. The first host hands out the points, and leads each, so logs and state gather there."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import signal
+import socket
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .._backends.host import listen
+from .._job import files, processes, states
+from .._job.store import Attempt, Run
+from .._supervisor.attempt import take_part
+from .._supervisor.channel import Channel
+from .._supervisor.crew import Crew
+from .._supervisor.door import Door, dismiss
+from .._supervisor.follower import Follower
+from .._supervisor.keeper import Keeper, allow_files_for
+from .._supervisor.leader import some
+from .._supervisor.loop import Loop
+from .._supervisor.seat import Seat
+from .._supervisor.spread import Hosts, Spread
+
+
+def take_part_in_sweep(run: Run, attempt: Attempt, seat: Seat) -> tuple[dict[str, Any], bool | None]:
+    if seat.leads:
+        return _Dispatcher(run, attempt, seat).lead(), False
+    attempt.publish("start", {"started_at": files.now(), "hosts": seat.hosts})
+    return Follower(run, seat, on_start=lambda: None, crew=Crew).follow()[0], False
+
+
+def supervise_point(run_path: str, order_text: str, listener_fd: str | None = None) -> None:
+    """The order holds numbers only. What runs, and the hosts' addresses, come from this host's own intent."""
+    order = json.loads(order_text)
+    point = Run(Path(run_path)).one_task(int(order["task"]))
+    point.path.mkdir(mode=0o700, exist_ok=True)
+    gang, nodes = point.intent["gang"], order["hosts"]
+    seat = Seat(
+        node=nodes.index(gang["node"]) if gang["node"] in nodes else 0,
+        hosts=[gang["hosts"][node] for node in nodes],
+        addresses=[gang["addresses"][node] for node in nodes],
+        listener=socket.socket(fileno=int(listener_fd)) if listener_fd else None,
+        leader_port=int(order["port"]),
+    )
+    if nodes[0]:
+        seat = seat._replace(master=gang["addresses"][0], master_host=gang["hosts"][0])
+    attempt = point.attempt(int(order["attempt"]))
+    outcome, _ = Keeper(point, gang["hosts"][gang["node"]]).guard(partial(take_part, point, attempt, seat))
+    if seat.leads:
+        attempt.end(outcome)
+
+
+class _Dispatcher:
+    def __init__(self, run: Run, attempt: Attempt, seat: Seat) -> None:
+        self._run = run
+        self._attempt = attempt
+        self._seat = seat
+        self._timeouts = run.intent["site"]["timeouts"]
+        self._loop = Loop()
+        self._crew = Crew(self._loop, run)
+        self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
+        self._members: dict[int, Channel] = {}
+        self._spread = Spread(len(seat.hosts), run.intent["nodes"], run.intent["spec"].get("parallel"))
+        self._running: dict[int, tuple[int, Attempt, Hosts]] = {}
+        self._has_begun = False
+        self._ending: dict[str, Any] | None = None
+        allow_files_for(len(seat.hosts))
+
+    def lead(self) -> dict[str, Any]:
+        self._loop.on_signal(signal.SIGTERM, lambda: self._end(self._loss(0, "the supervisor on {} was told to stop")))
+        self._loop.every(0.25, self._check_cancel)
+        self._arrived()
+        self._loop.run_until(self._is_over)
+        outcome = self._run.overruled(self._run.outcome_of_tasks() or self._ending or states.cancelled())
+        dismiss(self._loop, self._members.values(), outcome, again=False)
+        return outcome
+
+    def _is_over(self) -> bool:
+        return not self._running and bool(self._ending or (self._has_begun and not self._spread.has_waiting))
+
+    def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
+        node = hello["node"]
+        if node in self._members or node not in range(1, len(self._seat.hosts)):
+            channel.close()
+            return
+        self._members[node] = channel
+        channel.on_message = partial(self._hear, node)
+        channel.on_loss = lambda _: self._lose(node)
+        channel.keep_alive(self._timeouts["silence"])
+        self._arrived()
+
+    def _arrived(self) -> None:
+        missing = [host for node, host in enumerate(self._seat.hosts) if node and node not in self._members]
+        if missing:
+            self._run.note_waiting(f"waiting for {some(missing)} to join")
+            self._loop.after(self._timeouts["arrive"], self._give_up_on, missing)
+            return
+        if self._door:
+            self._door.close()
+        self._attempt.publish("start", {"started_at": files.now(), "hosts": self._seat.hosts})
+        self._run.note_waiting("starting")
+        homes, places = dict(self._run.intent["homes"]), {host: node for node, host in enumerate(self._seat.hosts)}
+        for index in self._run.intent["tasks"]:
+            self._spread.add(index, tuple(sorted(places.get(host, -1) for host in homes.get(index, ()))))
+        self._has_begun = True
+        self._dispatch()
+
+    def _give_up_on(self, missing: list[str]) -> None:
+        if len(missing) == len(self._seat.hosts) - 1 - len(self._members):  # Nobody has come since.
+            message = f"{some(missing)} did not join within {self._timeouts['arrive']}s"
+            self._end(states.failed("lost", message, failed_host=missing[0]))
+
+    def _dispatch(self) -> None:
+        self._check_cancel()
+        taken = None if self._ending else self._spread.take()
+        if taken:
+            self._start(*taken)
+            self._loop.after(0, self._dispatch)  # Heartbeats go on between the starts.
+
+    def _start(self, index: int, hosts: Hosts) -> None:
+        point = self._run.one_task(index)
+        if point.inherits():
+            self._spread.free(hosts)
+            return
+        attempt = point.attempt(len(point.attempts()) + 1)
+        attempt.publish("claim", {})
+        with contextlib.ExitStack() as stack:
+            listener = stack.enter_context(listen(self._seat.addresses[0])) if hosts != (0,) else None
+            port = listener.getsockname()[1] if listener else 0
+            order = {"type": "point", "task": index, "attempt": attempt.number, "hosts": hosts, "port": port}
+            pid = self._crew.start(order, listener, partial(self._exited, index))
+        self._running[index] = pid, attempt, hosts
+        for node in filter(None, hosts):
+            self._members[node].send(order)
+
+    def _exited(self, index: int) -> None:
+        # If its keeper was killed, the rest of the point is still stopping.
+        fence = 0 if self._running[index][1].has("outcome") else self._timeouts["stop"] + 3
+        self._loop.after(fence, self._conclude, index)
+
+    def _conclude(self, index: int) -> None:
+        point, (_, attempt, hosts) = self._run.one_task(index), self._running.pop(index)
+        attempt.end(self._loss(0, "its supervisor on {} died"))
+        outcomes = point.attempt_outcomes()
+        self._spread.free(hosts)
+        if point.earns_attempt(outcomes) and not self._ending:
+            self._spread.add(index, hosts)
+        else:
+            point.finish(outcomes[-1])
+        self._dispatch()
+
+    def _hear(self, node: int, report: dict[str, Any]) -> None:
+        if report["type"] == "cancelled":
+            self._run.publish("cancel", states.cancelled())
+        elif report["type"] == "terminated":
+            self._lose(node)
+
+    def _lose(self, node: int) -> None:
+        """The sweep goes on without the host. Its running points notice by themselves."""
+        self._spread.drop(node)
+        for pid, attempt, hosts in self._running.values():
+            if node in hosts and not attempt.has("start") and not attempt.has("outcome"):
+                processes.send([pid], signal.SIGTERM)
+        if not self._spread.has_enough_hosts:
+            self._ending = self._ending or self._loss(node, "without {}, too few hosts are left for a point")
+        self._dispatch()
+
+    def _loss(self, node: int, message: str) -> dict[str, Any]:
+        return states.failed("lost", message.format(self._seat.hosts[node]), failed_host=self._seat.hosts[node])
+
+    def _check_cancel(self) -> None:
+        if self._run.is_cancelled():  # The points see the marker too.
+            self._ending = states.cancelled()
+
+    def _end(self, outcome: dict[str, Any]) -> None:
+        self._ending = self._ending or outcome
+        self._crew.stop()

@@ -1,0 +1,68 @@
+"""How a sweep looks on a terminal."""
+
+from collections import defaultdict
+
+from rich.console import RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ._client import Record
+
+_MOST_SHOWN = 10
+
+
+def label(point: Record) -> str:
+    return ",".join(f"{name}={value}" for name, value in point["params"].items())
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+
+
+def progress(name: str, counts: dict[str, int], message: str) -> RenderableType:
+    total = sum(counts.values())
+    ended = total - counts["pending"] - counts["running"]
+    row = Table.grid(padding=(0, 1))
+    words = "; ".join(filter(None, [f"{ended:,}/{total:,}: {tally(counts)}", message]))
+    row.add_row(Text(name), ProgressBar(total, ended, width=30, complete_style="green"), Text(words))
+    return row
+
+
+def failures(record: Record) -> list[Text]:
+    by_reason = defaultdict(list)
+    for point in record["points"]:
+        if point["state"] == "failed":
+            by_reason[point["reason"]].append(point)
+    lines = []
+    for reason, points in by_reason.items():
+        lines.append(Text(f"{len(points):,} failed with {reason}:", "red"))
+        for point in points[:_MOST_SHOWN]:
+            lines.append(Text.assemble("  ", (_printable(label(point)), "bold"), f": {_printable(point['message'])}"))
+            lines += [Text("    ") + Text.from_ansi(point["last_line"])] if point["last_line"] else []
+        if points[_MOST_SHOWN:]:
+            lines.append(Text(f"  and {len(points) - _MOST_SHOWN:,} more, which `jobyard report` lists", "dim"))
+    return lines
+
+
+def share(record: Record) -> str:
+    """How many of the points a run has to run, as the end of a sentence."""
+    if "counts" not in record:
+        return ""
+    total, own = len(record["points"]), sum(point["run_number"] == record["run_number"] for point in record["points"])
+    return f" with {total:,} points" if own == total else f" with the {own:,} of {total:,} points that are left"
+
+
+def details(record: Record) -> list[Text]:
+    """A few points are shown one by one, as after --point. Of many, the failures are."""
+    if record["points"][_MOST_SHOWN:]:
+        return failures(record)
+    lines = []
+    for point in record["points"]:
+        about = [point["state"], point["message"], ", ".join(point["hosts"]), point["job_dir"]]
+        lines.append(Text.assemble((_printable(label(point)), "bold"), ": ", "; ".join(filter(None, about))))
+    return lines
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
