@@ -60,6 +60,19 @@ def test_the_trace_of_a_refusal_is_not_adopted(login, slurm, tmp_path):
     assert slurm.jobs(login.name, "%T/%r") == ["FAILED/BadConstraints"]
 
 
+def test_a_reader_does_not_cancel_a_job_that_is_just_ending(login, slurm, tmp_path):
+    reader = login.backend()
+    slow = f'echo >> "$MARKS/ending"; {until("read")}'
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "scancel", slow)
+    login.submit(run="true", retry={"lost": 1})
+    login.await_marks("ending")
+    (login.stored().path / "outcome.json").unlink()  # As between the attempt's outcome and the run's.
+    assert reader.poll([login.stored()])[0]["state"] == "succeeded"
+    login.mark("read")
+    eventually(lambda: not slurm.live(login.name))
+    assert slurm.jobs(login.name, "%T") == ["COMPLETED", "CANCELLED"]
+
+
 def test_an_old_listing_ends_no_job_that_has_come_by_the_same_id(login, slurm):
     number = login.submit(run="true", slurm={"hold": True})["native_id"]
     listing = login.home() / "listings/slurm-jobyard/own/listing.json"

@@ -80,7 +80,9 @@ class Chain:
         live = self.live_jobs(listing)
         outcome = self.outcome_by_files() or self._hopeless(live)
         if outcome:
-            self._commands.scancel([job.id for job in live], self.cluster)
+            # The job that wrote the outcome is about to exit, and Slurm's record of it would say CANCELLED.
+            author = self.claim.get("job_id"), self.claim.get("restarts")
+            self._commands.scancel([job.id for job in live if (job.id, job.restarts) != author], self.cluster)
             return outcome
         if live:
             return {"state": "pending", "message": endings.waiting_message(live[0])}
