@@ -81,9 +81,8 @@ class Terminal(Observer):
             )
 
     def _plan(self, record: Record, action: str, diff: dict[str, str]) -> None:
-        self.notice(
-            f"Would {'cancel the active run and ' if action == 'replace' else ''}start {_title(record)}{_sweeps.share(record)}."
-        )
+        first = "cancel the active run and " if action == "replace" else ""
+        self.notice(f"Would {first}start {_title(record)}{_sweeps.share(record)}.")
         if self.as_json:
             return
         for line in difflib.ndiff(diff["before"].splitlines(), diff["after"].splitlines()):

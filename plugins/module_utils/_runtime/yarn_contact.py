@@ -40,7 +40,7 @@ class Contact:
         self.ledger = GrowingCopy(self._place.run.path / "ledger", staging.hdfs, staging.ledger(number))
 
     def note(self, part: Run, attempt: int | None, name: str) -> int:
-        """Enter a part of the local store into the ledger. It is in HDFS once that has been copied as far as returned."""
+        """Enter a part of the local store into the ledger, and return how far that must be copied to hold it."""
         content: dict[str, Any] = (part if attempt is None else part.attempt(attempt)).read(name) or {}
         with self.ledger.source.open("ab", buffering=0) as file:
             file.write(ledger.entry(part, attempt, name, content))

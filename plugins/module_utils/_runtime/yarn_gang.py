@@ -66,7 +66,7 @@ class Gang:
         self.outcome = self._completed(self._verdict or self._cause or _lost("its leader died"))
 
     def _lead(self) -> None:
-        """The leader has a thread of its own, since calls to YARN and HDFS can block for longer than it may be silent."""
+        """The leader has its own thread: calls to YARN and HDFS can block for longer than it may be silent."""
         hosts, master = [each.host for each in self.containers], self._place.host
         with listen(master) as listener:
             seats = as_json({"hosts": hosts, "master": master, "port": listener.getsockname()[1]})

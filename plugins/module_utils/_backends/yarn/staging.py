@@ -1,8 +1,8 @@
 """A run's private folder in HDFS, where the target, the application master and the containers meet.
 
 code/       what the run needs in order to start, and its secrets; deleted when it ends
-record/     its write-once parts, as in the store: attempt-1.claim.json, outcome.json, ...
-attempt-N/  the log, the gang's seats, and each node's outputs
+record/     each master's claim and ledger, the cancel marker and the outcome
+attempt-N/  the log, the gang's seats, and each node's outputs; for a sweep's point, under task-I/
 """
 
 from __future__ import annotations

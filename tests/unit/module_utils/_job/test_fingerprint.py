@@ -42,7 +42,7 @@ def test_a_known_job_keeps_its_fingerprint():
 
 
 def test_every_field_is_listed_here():
-    assert {*COMPUTED, *LEFT_OUT} == set(FIELDS) - set(BLOCKS)
+    assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel"} == set(FIELDS) - set(BLOCKS)
 
 
 @pytest.mark.parametrize("key", COMPUTED)
@@ -69,6 +69,8 @@ def test_the_shipped_files_are_in():
         ({"env": {"A": "1.10"}}, {"env": {"A": "1.1"}}, False),
         ({"run": ["a b"]}, {"run": ["a", "b"]}, False),
         ({"run": ["a"]}, {"run": "a"}, False),
+        ({"matrix": {"A": [1, 2], "B": [3]}}, {"matrix": {"B": [3], "A": [2, 1]}, "parallel": 1}, True),
+        ({"matrix": {"A": [1, 2]}}, {"matrix": {"A": [1]}}, False),
     ],
 )
 def test_meaning_counts_and_spelling_does_not(one, other, is_same):

@@ -70,7 +70,9 @@ def test_the_first_submission(job, ahead, arguments):
     ],
 )
 def test_a_later_submission(header, task, arguments):
-    assert beyond_the_usual(batch(header).later_arguments(["7"], task)) == arguments
+    job = batch(header, tasks=range(10) if task else ())
+    part = job._run if task is None else job._run.one_task(task)
+    assert beyond_the_usual(job.later_arguments(["7"], part)) == arguments
 
 
 @pytest.mark.parametrize(

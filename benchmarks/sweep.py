@@ -1,0 +1,110 @@
+"""Time the submit and the status of a sweep beside those of one job, on a real Slurm over ssh.
+
+Run it under tests/clusters/isolated.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parent.parent
+JOBYARD = Path(sys.executable).parent / "jobyard"
+ON_CLUSTER = ("-i", "cluster/inventory.yml")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # Of the largest process on the controller.
+
+
+def jobyard(*arguments: str) -> Cost:
+    began = time.perf_counter()
+    process = subprocess.Popen(
+        [JOBYARD, *arguments, *ON_CLUSTER], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    assert process.stderr
+    said = process.stderr.read().decode()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(said)
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+def job_file(points: int, target: str, **fields: Any) -> str:
+    name = f"sweep-{uuid.uuid4().hex}"
+    matrix = {"matrix": {"A": list(range(points // 100)), "B": list(range(100))}} if points > 1 else {}
+    Path(f"{name}.yml").write_text(json.dumps({"name": name, "target": target, "run": "true", **matrix, **fields}))
+    return f"{name}.yml"
+
+
+def waiting(points: int) -> str:
+    """The points stay pending: the cluster is this machine, and running them would take its cores from the submit."""
+    return job_file(points, "slurm", slurm={"begin": "now+1day"})
+
+
+def show(case: str, pairs: list[tuple[Cost, Cost]]) -> None:
+    own, one = (Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in zip(*pairs, strict=True))
+    ratio = statistics.median(many.seconds / single.seconds for many, single in pairs)
+    print(
+        f"{case:34} {own.seconds:5.2f} s {own.megabytes:4.0f} MiB   "
+        f"one job {one.seconds:5.2f} s {one.megabytes:4.0f} MiB   ratio {ratio:.2f}",
+        flush=True,
+    )
+
+
+def submit(points: int) -> Cost:
+    file = waiting(points)
+    cost = jobyard("run", "-d", file)
+    jobyard("cancel", file)
+    return cost
+
+
+def compare_status(case: str, many: str, one: str, pairs: int) -> None:
+    show(case, [(jobyard("status", many), jobyard("status", one)) for _ in range(pairs)])
+
+
+def compare(pairs: int, finished: int) -> None:
+    submit(1)  # Opens the ssh connection.
+    show("submit of 1,000 points", [(submit(1000), submit(1)) for _ in range(pairs)])
+    one = waiting(1)
+    jobyard("run", "-d", one)
+    for points in (2500, 5000, 10_000):
+        many = waiting(points)
+        jobyard("run", "-d", many)
+        compare_status(f"status of {points:,} pending points", many, one, pairs)
+        jobyard("cancel", many)
+    if finished:
+        # Slurm starts only a few jobs a second here, so these run on its login node as a plain host.
+        Path("cluster/host_vars").mkdir()
+        Path("cluster/host_vars/slurm.yml").write_text("jobyard_backend: host")
+        many, one = job_file(finished, "slurm", parallel=4), job_file(1, "slurm")
+        for file in (many, one):
+            jobyard("run", file)
+        compare_status(f"status of {finished:,} finished points", many, one, pairs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=11)
+    parser.add_argument("--finished", type=int, default=10_000, help="how many points to run to their end, or 0")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        roomy = os.environ | {"EXTRA_CONF": "MaxJobCount=100000"}
+        subprocess.run([ROOT / "tests/clusters/up", "slurm", "cluster"], env=roomy, check=True)
+        try:
+            compare(arguments.pairs, arguments.finished)
+        finally:
+            subprocess.run([ROOT / "tests/clusters/down", "cluster"], check=True)
+
+
+if __name__ == "__main__":
+    main()
