@@ -1,6 +1,6 @@
 PYTHON ?= python3
 UV := .build/uv/bin/uv
-INSTALL := $(UV) pip install --quiet --compile-bytecode
+INSTALL := $(UV) pip install --quiet
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
@@ -35,7 +35,7 @@ $(UV):
 
 .build/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python .venv
-	$(INSTALL) --python .venv --editable .
+	$(INSTALL) --python .venv --compile-bytecode --editable .
 	touch $@
 
 .build/dev: .build/installed

@@ -115,7 +115,7 @@ def _setting_value(key: str, value: str) -> Any:
     if field and subkey:
         field = (field.kind.fields or {}).get(subkey)
     # A command line may begin with a bracket too, but then a space follows it.
-    is_nested = key == "slurm.args" or (field and field.kind.ansible_type != "str")
+    is_nested = key == "slurm.args" or name == "matrix" or (field and field.kind.ansible_type != "str")
     is_yaml = is_nested and value.startswith(("[", "{"))
     is_shell = key == "run" and value.startswith(("[ ", "[[ ", "{"))
     return _Document(value, f"--set {key}").values[0] if is_yaml and not is_shell else value

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+import ssl
+from functools import cached_property, lru_cache, partial
 from http.client import HTTPException
 from typing import IO, Any
 
@@ -37,11 +38,11 @@ class Cluster:
 
 def _open(has_kerberos: bool, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
     # Every job_info loads this file, and few need the import's tenth of a second.
-    from ansible.module_utils.urls import MissingModuleError, open_url
+    from ansible.module_utils.urls import MissingModuleError, Request
 
     options = {"timeout": _TIMEOUT, "follow_redirects": "none", "use_netrc": False, "use_gssapi": has_kerberos}
     try:
-        response: IO[bytes] = open_url(url, body, headers, method, **options)
+        response: IO[bytes] = Request().open(method, url, body, headers, context=_tls(url.partition(":")[0]), **options)
     except MissingModuleError:
         raise Denied("yarn.auth: Kerberos needs the Python package gssapi on the target.") from None
     except (OSError, HTTPException):
@@ -51,3 +52,12 @@ def _open(has_kerberos: bool, method: str, url: str, body: Body, headers: dict[s
             raise
         raise Denied(f"Kerberos says: {str(error).rpartition('): ')[2]}. Run kinit on the target.") from None
     return response
+
+
+@lru_cache(maxsize=None)
+def _tls(scheme: str) -> ssl.SSLContext:
+    """Ansible would load every trusted certificate for each request, even a plain one, at a tenth of a second."""
+    from ansible.module_utils.urls import make_context
+
+    context: ssl.SSLContext = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if scheme == "http" else make_context()
+    return context
