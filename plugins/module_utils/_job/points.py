@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from . import usage
 from .states import FINAL
 from .store import Run, Task
-
-NO_USAGE = dict.fromkeys(("wall_s", "cpu_s", "peak_memory_bytes", "memory_method"))
 
 
 def point(params: dict[str, str], status: dict[str, Any]) -> dict[str, Any]:
     ending = {key: status.get(key) for key in ("state", "reason", "exit_code")}
-    usage = {**NO_USAGE, **(status.get("usage") or {})}
-    return {"params": params, **ending, "usage": usage, "samples": status.get("samples", [])}
+    used = status.get("usage") or {}
+    shown = usage.with_nodes(used) if used.get("nodes", ())[1:] else usage.in_brief(used)
+    return {"params": params, **ending, "usage": shown, "samples": []}
 
 
 def points_of(run: Run, status: dict[str, Any] | None) -> list[dict[str, Any]]:

@@ -28,16 +28,16 @@ def heritable_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_DRIVER_VARIABLES)}
 
 
-def read_proc(pid: int, name: str) -> bytes:
+def read_proc(pid: int, name: str, limit: int = 1 << 22) -> bytes:
     """Read a file of a process, which is empty once it has gone."""
     try:
         with open(f"/proc/{pid}/{name}", "rb") as file:
-            return file.read(1 << 22)
+            return file.read(limit)
     except OSError:
         return b""
 
 
-def _stat(pid: int) -> list[bytes]:
+def stat(pid: int) -> list[bytes]:
     """The fields after the name, which may itself hold spaces and brackets. Empty for a process that has ended."""
     fields = read_proc(pid, "stat").rpartition(b")")[2].split()
     # A process whose main thread has exited shows as a zombie while its other threads run on.
@@ -45,7 +45,7 @@ def _stat(pid: int) -> list[bytes]:
 
 
 def _start_time(pid: int) -> int | None:
-    fields = _stat(pid)
+    fields = stat(pid)
     return int(fields[19]) if fields else None
 
 
@@ -69,14 +69,14 @@ def is_alive(process: dict[str, Any]) -> bool | None:
     return here["start_time"] is not None and here["start_time"] == process["start_time"]
 
 
-def _pids() -> list[int]:
+def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def descendants(roots: Iterable[int]) -> list[int]:
     children: dict[int, list[int]] = {}
-    for pid in _pids():
-        fields = _stat(pid)
+    for pid in pids():
+        fields = stat(pid)
         if fields:
             children.setdefault(int(fields[1]), []).append(pid)
     found: list[int] = []
@@ -90,7 +90,7 @@ def descendants(roots: Iterable[int]) -> list[int]:
 def marked(marker: str) -> list[int]:
     """Find the processes that carry a run's marker, and their descendants."""
     entry = f"{MARKER}={marker}".encode()
-    carriers = [pid for pid in _pids() if entry in read_proc(pid, "environ").split(b"\0")]
+    carriers = [pid for pid in pids() if entry in read_proc(pid, "environ").split(b"\0")]
     return sorted({*carriers, *descendants(carriers)} - {os.getpid()})
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import gang
+from . import gang, usage
 from .files import UnreadableRecord
-from .points import NO_USAGE, counts_of, point, points_of
+from .points import counts_of, point, points_of
 from .store import Attempt, Run
+from .units import mebibytes
 
 _FROM_INTENT = ("name", "target", "backend", "key", "fingerprint", "job_dir", "submitted_at")
 _FROM_OUTCOME = ("reason", "exit_code", "failed_rank", "failed_host", "ended_at")
@@ -19,6 +20,7 @@ def _assemble(
     """Build a record. The status is an outcome, or the state and message of a run that has none."""
     latest = attempts[-1] if attempts else {}
     members = intent.get("gang", {}).get("hosts", [])
+    memory = intent.get("spec", {}).get("resources", {}).get("memory")
     nodes = len(latest.get("hosts") or ()) or intent.get("nodes")
     return {
         **{key: intent.get(key) for key in _FROM_INTENT},
@@ -36,17 +38,20 @@ def _assemble(
         "world_size": gang.world_size(intent, nodes) if nodes else None,
         "started_at": latest.get("started_at"),
         **{key: status.get(key) for key in _FROM_OUTCOME},
-        "attempts": attempts,
+        "attempts": [{key: value for key, value in each.items() if key != "machines"} for each in attempts],
         "log_tail": status.get("log_tail", []),
-        "usage": {**NO_USAGE, **(status.get("usage") or {})},
+        "requested_memory_bytes": mebibytes(memory) << 20 if memory else None,
+        "machines": latest.get("machines") or [],
+        "usage": usage.with_nodes(status.get("usage")),
         "points": [point({}, status)],
     }
 
 
 def _attempt_summary(attempt: Attempt) -> dict[str, Any]:
     known = {**(attempt.read("start") or {}), **(attempt.read("outcome") or {})}
-    keys = ("hosts", "started_at", "ended_at", "reason", "exit_code", "message")
-    return {"attempt": attempt.number, **{key: known.get(key) for key in keys}}
+    keys = ("hosts", "started_at", "ended_at", "reason", "exit_code", "message", "machines")
+    used = usage.with_nodes(known.get("usage"))
+    return {"attempt": attempt.number, **{key: known.get(key) for key in keys}, "usage": used}
 
 
 def _attempts_of(run: Run) -> list[dict[str, Any]]:
@@ -85,7 +90,7 @@ def _record_of_many(run: Run, status: dict[str, Any] | None) -> dict[str, Any]:
     record = _assemble(run.number, run.intent, status, attempts, (run.read("receipt") or {}).get("native_id"))
     hosts = gang.node_hosts(run.intent) or sorted({host for each, _ in own for host in each["hosts"]})
     started_at = min((each["started_at"] for each, _ in own), default=None)
-    record.update(hosts=hosts, started_at=started_at, points=points, counts=counts)
+    record.update(hosts=hosts, started_at=started_at, points=points, counts=counts, machines=[])
     if run.matrix:
         record.update(nodes=run.intent["nodes"], world_size=gang.world_size(run.intent, run.intent["nodes"]))
     return record

@@ -258,7 +258,8 @@ class Task(Run):
         """The outcome also tells of the last attempt, so that a record has only one file to read."""
         self.forget_secrets()
         last = [{"attempt": each.number, **(each.read("start") or {})} for each in self.attempts()[-1:]]
-        self.publish("outcome", {"ended_at": files.now(), **(last[0] if last else {}), **self.overruled(outcome)})
+        begun = {key: value for each in last for key, value in each.items() if key != "machines"}
+        self.publish("outcome", {"ended_at": files.now(), **begun, **self.overruled(outcome)})
         of_all = self.whole.outcome_of_tasks()
         if of_all:
             self.whole.finish(of_all)

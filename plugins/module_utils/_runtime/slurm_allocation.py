@@ -46,6 +46,7 @@ def gathered(run: Run, commands: Commands, batch: Batch, deadline: float | None)
     if "cpus" in spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ:
         os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]
     seat = Seat(0, hosts, [addresses[host] for host in hosts], deadline=deadline, mirrors_log=batch.has_own_log)
+    seat = seat._replace(node_mark=_node_mark())
     if script_of(spec) or len(hosts) == 1:
         script = Script(
             [str(run.whole.path / "script"), *spec.get("slurm", {}).get("args", [])], "error" in batch.options
@@ -94,8 +95,12 @@ def _warn_steps(run: Run, hosts: list[str], name: str) -> None:
         os.posix_spawnp("srun", _srun(run, hosts, "slurm-warn", name), _step_environment())
 
 
+def _node_mark() -> str:
+    return f"SLURMD_NODENAME={os.environ['SLURMD_NODENAME']}"
+
+
 def warn_here(name: str) -> None:
-    here = f"SLURMD_NODENAME={os.environ['SLURMD_NODENAME']}".encode()
+    here = _node_mark().encode()
     marked = sorted(set(processes.marked(os.environ[processes.MARKER])) - set(tree.members()))
     tree.warn(name, [pid for pid in marked if here in processes.read_proc(pid, "environ").split(b"\0")])
 
@@ -106,7 +111,7 @@ def follow(run_path: str, described: str) -> None:
     me = os.environ["SLURMD_NODENAME"]
     for name in _TASK_VARIABLES:
         os.environ.pop(name, None)
-    seat = Seat(hosts.index(me), hosts, addresses, leader_port=port, fills_job_dir=False)
+    seat = Seat(hosts.index(me), hosts, addresses, leader_port=port, fills_job_dir=False, node_mark=_node_mark())
     keeper = Keeper(run, me)
     for number in PASSED_ON[1:]:
         signal.signal(number, lambda *_: None)

@@ -14,8 +14,8 @@ from .seat import Seat
 def take_part(run: Run, attempt: Attempt, seat: Seat) -> tuple[dict[str, Any], bool | None]:
     """Return the outcome, and whether the leader has announced another attempt, if this node has been told."""
 
-    def note_start() -> None:
-        attempt.publish("start", {"started_at": files.now(), "hosts": seat.hosts})
+    def note_start(**more: Any) -> None:
+        attempt.publish("start", {"started_at": files.now(), "hosts": seat.hosts, **more})
 
     if not seat.leads:
         return Follower(run, seat, note_start).follow()

@@ -55,7 +55,7 @@ class Crew:
         return {}
 
     def _reap(self) -> None:
-        for pid, exit_code in tree.reap():
+        for pid, exit_code, _ in tree.reap():
             if pid in self._children:
                 child, on_exit = self._children.pop(pid)
                 child.returncode = exit_code

@@ -8,21 +8,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._job import states
+from .._job import states, usage
 from .._job.store import Attempt, Run
 from .._job.units import seconds
 from .._programs import command, variables
+from . import machines
 from .channel import Channel
 from .door import Door, dismiss
 from .journal import Journal
 from .loop import Loop
 from .node import Node
+from .readings import usage_of
 from .seat import Seat
 from .verdict import Verdict
 
 
 class Leader:
-    def __init__(self, run: Run, attempt: Attempt, seat: Seat, on_start: Callable[[], None]) -> None:
+    def __init__(self, run: Run, attempt: Attempt, seat: Seat, on_start: Callable[..., None]) -> None:
         self._run = run
         self._attempt = attempt
         self._seat = seat
@@ -41,10 +43,10 @@ class Leader:
         # By node, of those that have arrived.
         self._rank_ports = {0: self._node.reserve_rank_ports()} if self._node else {}
         self._master_port = 0
-        self._ready: set[int] = set()
+        self._machines: dict[int, dict[str, Any]] = {}  # Of those that are ready.
         self._pids: dict[int, list[int]] = {}
         self._stopped: set[int] = set()
-        self._cpu_seconds: list[float] = []
+        self._readings: dict[int, dict[str, Any]] = {}
         self._failed_source: str | None = None
         self._is_prepared = False
         self._started_at: float | None = None
@@ -58,7 +60,8 @@ class Leader:
         self._loop.run_until(lambda: self._verdict.is_decided and self._stopped == set(self._rank_ports))
         outcome = self._run.overruled(self._outcome())
         again = self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
-        dismiss(self._loop, self._followers.values(), outcome, again)
+        # Every node's figures to every node would grow with the square of the gang.
+        dismiss(self._loop, self._followers.values(), {**outcome, "usage": usage.in_brief(outcome.get("usage"))}, again)
         self._journal.close()
         return outcome
 
@@ -70,12 +73,17 @@ class Leader:
         if self._journal.problem:
             outcome["message"] = "; ".join(filter(None, [outcome["message"], self._journal.problem]))
         if self._started_at and self._stopping_at:
-            has_all = len(self._cpu_seconds) == len(self._seat.members)
-            outcome["usage"] = {
-                "wall_s": round(self._stopping_at - self._started_at, 3),
-                "cpu_s": round(sum(self._cpu_seconds), 3) if has_all else None,
-            }
+            outcome["usage"] = self._usage(self._stopping_at - self._started_at)
         return outcome
+
+    def _usage(self, elapsed: float) -> dict[str, Any]:
+        used = usage_of(self._seat.hosts, self._readings)
+        if len(self._readings) < len(self._seat.members):  # A lost node may have run the longest.
+            used["wall_s"] = round(elapsed, 4)
+        if self._run.task is None:
+            return used
+        # A sweep's record is read from the outcomes of all its points.
+        return usage.with_nodes(used) if self._seat.hosts[1:] else usage.in_brief(used)
 
     def _order(self, kind: str, **details: Any) -> None:
         order = {"type": kind, **details}
@@ -124,8 +132,8 @@ class Leader:
         if kind == "log":
             self._journal.add(report["source"], report["data"].encode("latin-1"), report["is_stderr"])
         elif kind == "ready":
-            self._ready.add(node)
-            if len(self._ready) == len(self._seat.members) and not self._verdict.is_decided:
+            self._machines[node] = report["machine"]
+            if len(self._machines) == len(self._seat.members) and not self._verdict.is_decided:
                 self._go()
         elif kind == "started":
             self._started(node, report["pids"])
@@ -144,11 +152,11 @@ class Leader:
             self._run.whole.publish("cancel", states.cancelled())
             self._check_cancel()
         elif kind == "stopped":
-            self._cpu_seconds.append(report["cpu_s"])
+            self._readings[node] = report["reading"]
             self._stopped.add(node)
 
     def _go(self) -> None:
-        self._on_start()
+        self._on_start(machines=machines.grouped(self._seat.members, self._machines))
         self._started_at = time.monotonic()
         self._order("go")
         if "time" in self._spec:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -19,6 +18,8 @@ from .._job.store import Run
 from .._programs import command, shell, variables
 from . import tree
 from .loop import Loop
+from .machines import this_machine
+from .meter import Meter
 from .output import Output, Pipe
 from .seat import Seat
 
@@ -38,7 +39,7 @@ class Node:
         self._reserved: list[socket.socket] = []
         self._done_file = ""
         self._attempt_number = 0
-        self._cpu_before = 0.0
+        self._meter: Meter | None = None
         self._oom_kills = tree.oom_kills()
         self._is_stopping = False
         self.has_stopped = False
@@ -153,7 +154,7 @@ class Node:
                 cause = self._cause() or {"message": f"the program's preparation exited with {exit_code}"}
                 self._report({"type": "broken", "problem": cause["message"]})
             else:
-                self._report({"type": "ready"})
+                self._report({"type": "ready", "machine": this_machine()})
 
         argv = command.preparation(self._run)
         if argv and not self._is_stopping:
@@ -164,10 +165,14 @@ class Node:
     def _go(self) -> None:
         for reserved in self._reserved:
             reserved.close()
-        self._cpu_before = _cpu_seconds()
+        self._meter = Meter(self._loop, self._environment, self._seat.node_mark)
         if self._seat.script:
             self._spawn("script", self._seat.script.argv, self._environment, partial(self._rank_ended, 0))
-            return
+        else:
+            self._start_ranks()
+        self._meter.watch()
+
+    def _start_ranks(self) -> None:
         argv = command.of_rank(self._run, self._attempt_number)
         for rank in self._ranks[self._seat.node]:
             own = variables.of_rank(self._layout, self._seat.node, rank, self._spec.get("framework"))
@@ -199,7 +204,7 @@ class Node:
                 stderr=outputs[-1].pipe.write_end,
                 pass_fds=pass_fds,
                 start_new_session=True,
-                preexec_fn=partial(tree.signal_when_parent_dies, signal.SIGKILL),  # noqa: PLW1509 There are no threads.
+                preexec_fn=partial(tree.signal_when_parent_dies, signal.SIGKILL),  # noqa: PLW1509 The meter's thread comes later.
             )
         except OSError as error:
             self._log(source, False, os.fsencode(f"{os.fsdecode(error.filename or argv[0])}: {error.strerror}\n"))
@@ -225,13 +230,17 @@ class Node:
         return cause
 
     def _rank_ended(self, rank: int, exit_code: int) -> None:
+        if self._meter:
+            self._meter.rank_ended()
         cause = self._cause() if exit_code else None
         report = {"type": "exited", "rank": rank, "exit_code": exit_code, "cause": cause}
         report["oom"] = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills
         self._report({**report, "done": os.path.exists(self._done_file)})
 
     def _reap(self) -> None:
-        for pid, exit_code in tree.reap():
+        for pid, exit_code, used in tree.reap():
+            if self._meter:
+                self._meter.reaped(pid, exit_code, used)
             if pid in self._children:
                 child, on_exit = self._children.pop(pid)
                 child.returncode = exit_code
@@ -250,17 +259,15 @@ class Node:
 
     def _kill(self) -> None:
         if not self.has_stopped:
-            processes.send(tree.members(), signal.SIGKILL)
+            members = tree.members()
+            processes.send(members, signal.SIGKILL)
             self._loop.after(0.1, self._kill)
+            if members and self._meter and self._meter.helpers.issuperset(members):
+                self._stopped()  # On a sick GPU, nvidia-smi cannot be killed.
 
     def _stopped(self) -> None:
         self.has_stopped = True
         for output in self._outputs:
             output.close()
-        cpu = _cpu_seconds() - self._cpu_before
-        self._report({"type": "stopped", "cpu_s": cpu, "done": os.path.exists(self._done_file)})
-
-
-def _cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+        reading = self._meter.finish() if self._meter else {}
+        self._report({"type": "stopped", "reading": reading, "done": os.path.exists(self._done_file)})

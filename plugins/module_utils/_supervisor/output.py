@@ -24,13 +24,13 @@ class Pipe:
         self.write_end = fcntl.fcntl(write_end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_WRITE_END)
         os.close(write_end)
         os.set_blocking(self._fd, False)
-        self._is_open = True
+        self.is_open = True
         self.set_paused(False)
 
     def set_paused(self, paused: bool) -> None:
-        if paused:
+        if self.is_open and paused:
             self._loop.readers.pop(self._fd, None)
-        elif self._is_open:
+        elif self.is_open:
             self._loop.readers[self._fd] = self._read
 
     def drain(self) -> None:
@@ -39,6 +39,8 @@ class Pipe:
             self._read()
 
     def _read(self) -> None:
+        if not self.is_open:
+            return
         try:
             data = os.read(self._fd, _CHUNK)
         except BlockingIOError:
@@ -46,8 +48,9 @@ class Pipe:
         if data:
             self._on_data(data)
         else:
-            self._is_open = False
             self.set_paused(True)
+            self.is_open = False
+            os.close(self._fd)
 
 
 class Output:

@@ -30,6 +30,8 @@ class Seat(NamedTuple):
     script: Script | None = None
     passed_signals: int | None = None  # A pipe on which the keeper hands on signals, a byte each.
     on_warning: Callable[[str], None] | None = None  # Reaches processes that are outside the supervisor's tree.
+    # The entry in the environment of such processes by which those on this node are known, to measure them.
+    node_mark: str | None = None
     # For a leader in a thread, which no signal reaches: it is asked whether, and why, the attempt must end.
     interruption: Callable[[], dict[str, Any] | None] | None = None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import resource
 import signal
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from .._job import processes
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None)
 _SCRIPT_FDS = {"bash": "fd/255", "dash": "fd/10"}  # Where each keeps its script file open.
 _QUOTED = rb"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
@@ -32,20 +34,26 @@ def signal_when_parent_dies(number: int) -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, int(number), 0, 0, 0)
 
 
+def share_one_heap() -> None:
+    """glibc would reserve 64 MiB for each thread, and a NodeManager limits virtual memory too."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_ARENA_MAX, 1)
+
+
 def members() -> list[int]:
     return processes.descendants([os.getpid()])
 
 
-def reap() -> Iterator[tuple[int, int]]:
-    """Yield the pid and exit code of each child that has ended, with a signal as 128 plus its number."""
+def reap() -> Iterator[tuple[int, int, resource.struct_rusage]]:
+    """Yield the pid, exit code and usage of each child that has ended, with a signal as 128 plus its number."""
     while True:
         try:
-            pid, status = os.waitpid(-1, os.WNOHANG)
+            pid, status, used = os.wait4(-1, os.WNOHANG)
         except ChildProcessError:
             return
         if not pid:
             return
-        yield pid, 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        yield pid, 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status), used
 
 
 def is_empty() -> bool:

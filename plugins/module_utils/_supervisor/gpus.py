@@ -1,0 +1,60 @@
+"""The GPU memory of the job's own processes, as nvidia-smi tells it."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Container
+
+from .loop import Loop
+from .output import Pipe
+
+_QUERY = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+_FIRST_WAIT = 0.5
+_SHORTEST_INTERVAL = 1.0
+_SHARE_OF_A_CORE = 0.004
+
+
+class GpuWatch:
+    def __init__(
+        self, loop: Loop, environment: dict[bytes, bytes], helpers: set[int], members: Callable[[], Container[int]]
+    ) -> None:
+        """The pid of a query is in `helpers` while it runs."""
+        self.peak: int | None = None
+        self.is_over = False
+        self._loop = loop
+        self._environment = environment
+        self._helpers = helpers
+        self._members = members
+        self._answer = bytearray()
+        loop.after(_FIRST_WAIT, self._ask)
+
+    def _ask(self) -> None:
+        if self.is_over:
+            return
+        self._answer.clear()
+        self._pipe = Pipe(self._loop, self._answer.extend)
+        try:
+            self._query = subprocess.Popen(
+                _QUERY,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=self._pipe.write_end,
+                stderr=subprocess.DEVNULL,
+            )
+            self._helpers.add(self._query.pid)
+        except OSError:
+            self.is_over = True
+        finally:
+            os.close(self._pipe.write_end)
+
+    def answered(self, exit_code: int, cpu_seconds: float) -> None:
+        self._helpers.discard(self._query.pid)
+        self._query.returncode = exit_code
+        self._pipe.drain()
+        # A process has a line for each GPU. Where the driver cannot tell, the line says [N/A].
+        lines, members = re.findall(rb"^ *(\d+), *(\d+)", self._answer, re.MULTILINE), self._members()
+        used = sum(int(mebibytes) << 20 for pid, mebibytes in lines if int(pid) in members)
+        self.peak = max(self.peak or 0, used) or None
+        self._loop.after(max(_SHORTEST_INTERVAL, cpu_seconds / _SHARE_OF_A_CORE), self._ask)

@@ -1,0 +1,21 @@
+import pytest
+from support.usage import BURN, MIB, holding
+
+
+def test_a_scripts_steps_count_on_its_node_and_other_nodes_are_not_measured(login):
+    steps = 'srun --nodes=1 --ntasks=1 -w "$SLURMD_NODENAME" bash step.sh\n'
+    (login.folder / "step.sh").write_text(f"{BURN}; {holding(150, seconds=2)}")
+    (login.folder / "job.sh").write_text(f"#!/bin/bash\n#SBATCH --nodes=2 --mem=500M\ncd {login.folder}\n{steps}")
+    record = login.run(slurm={"script": "job.sh"})
+    first, second = record["usage"]["nodes"]
+    assert first["peak_memory_bytes"] / MIB == pytest.approx(165, abs=20)
+    assert first["cpu_s"] >= 0.25
+    assert record["usage"]["wall_s"] == first["wall_s"] >= 2
+    assert [second["peak_memory_bytes"], record["usage"]["peak_memory_bytes"], record["usage"]["cpu_s"]] == [None] * 3
+
+
+def test_each_node_of_a_point_is_measured(login):
+    run = holding("$((N + 100 * NODE_RANK))")
+    record = login.run(run=run, nodes=2, matrix={"N": [20, 60]}, resources={"cpus": 1, "memory": "300M"})
+    peaks = [node["peak_memory_bytes"] / MIB for point in record["points"] for node in point["usage"]["nodes"]]
+    assert peaks == pytest.approx([30, 130, 70, 170], abs=20)
