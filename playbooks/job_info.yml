@@ -25,6 +25,7 @@
         attempt: "{{ job_attempt | default(none) }}"
         rank: "{{ job_rank | default(none) }}"
         point: "{{ job_point | default(none) }}"
+        timelines: "{{ job_timelines | default(false) }}"
         dest: "{{ job_dest | expanduser | realpath if job_dest is defined else none }}"
         outputs: "{{ __job_survey.outputs }}"
       vars:

@@ -8,10 +8,12 @@ import signal
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
+from . import _report
 from ._ansible import Settings
 from ._client import Answer, Client, Record
 from ._errors import Conflict, InvalidJob, Unreachable
@@ -34,10 +36,13 @@ class Session:
         is_file = "/" in name or (name.endswith((".yml", ".yaml", ".json", ".j2")) and os.path.exists(name))
         return {"file" if is_file else "name": name}
 
-    def show(self, answer: Answer, show_record: Callable[[Record], None] | None = None) -> None:
+    def warn_of_silences(self, answer: Answer) -> None:
         self.terminal.stop_status()
         for silence in answer.silences:
             self.terminal.warning(silence)
+
+    def show(self, answer: Answer, show_record: Callable[[Record], None] | None = None) -> None:
+        self.warn_of_silences(answer)
         if self.terminal.as_json:
             self.terminal.json(answer.records)
         elif show_record:
@@ -228,6 +233,33 @@ def _fetch(session: Session, output: str, **which: Any) -> int:
     return _EXIT_BY_ERROR[Unreachable] if answer.silences else 0
 
 
+@_command("report")
+@_name
+@click.option("--format", type=click.Choice(_report.FORMATS), help="The default is a table, or by FILE's suffix.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
+@_run_number
+@_point
+def _report_on(session: Session, format: str | None, output: Path | None, **which: Any) -> int:
+    """Show each point's time and memory, and how a benchmark's points compare."""
+    terminal = session.terminal
+    if terminal.as_json and (output or format not in (None, "json")):
+        raise InvalidJob("--json prints the report as JSON, so it goes with neither -o nor another --format.")
+    by_suffix = _report.FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
+    format = "json" if terminal.as_json else format or by_suffix
+    answer = session.client.info(session.subject, timelines=format == "html", **which)
+    session.warn_of_silences(answer)
+    text = _report.written(answer.records[-1], format)
+    if not output:
+        _write_out(text)
+        return _query_exit(answer)
+    try:
+        output.expanduser().write_bytes(text.encode())
+    except OSError as error:
+        raise InvalidJob(f"{output} cannot be written: {error.strerror}.") from None
+    terminal.notice(f"Wrote {output}.")
+    return _query_exit(answer)
+
+
 @_command("remove")
 @_name
 @click.option("--purge", is_flag=True, help="Delete the job's JOB_DIRs too, with their checkpoints.")
@@ -240,6 +272,11 @@ def _remove(session: Session, purge: bool) -> int:
 
     session.show(session.client.control(session.subject, "remove", purge=purge), show)
     return 0
+
+
+def _write_out(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
 
 
 def _query_exit(answer: Answer) -> int:

@@ -38,7 +38,7 @@ def failures(record: Record) -> list[Text]:
     for reason, points in by_reason.items():
         lines.append(Text(f"{len(points):,} failed with {reason}:", "red"))
         for point in points[:_MOST_SHOWN]:
-            lines.append(Text.assemble("  ", (_printable(label(point)), "bold"), f": {_printable(point['message'])}"))
+            lines.append(Text.assemble("  ", (printable(label(point)), "bold"), f": {printable(point['message'])}"))
             lines += [Text("    ") + Text.from_ansi(point["last_line"])] if point["last_line"] else []
         if points[_MOST_SHOWN:]:
             lines.append(Text(f"  and {len(points) - _MOST_SHOWN:,} more, which `jobyard report` lists", "dim"))
@@ -60,9 +60,9 @@ def details(record: Record) -> list[Text]:
     lines = []
     for point in record["points"]:
         about = [point["state"], point["message"], ", ".join(point["hosts"]), point["job_dir"]]
-        lines.append(Text.assemble((_printable(label(point)), "bold"), ": ", "; ".join(filter(None, about))))
+        lines.append(Text.assemble((printable(label(point)), "bold"), ": ", "; ".join(filter(None, about))))
     return lines
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)

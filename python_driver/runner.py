@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from . import _report
 from ._ansible import Settings
 from ._client import Answer, Client, Observer
 from ._errors import Conflict, InvalidJob, JobyardError, Unreachable
@@ -69,6 +70,11 @@ class Job:
         answer = self._info(dest=Path(folder).expanduser().absolute(), point=point)
         assert answer.folder is not None
         return answer.folder
+
+    def report(self, format: str = "table", *, point: _Point = None) -> str:
+        """Return what the run has used, as a `table`, or as `markdown`, `csv`, `json` or `html`."""
+        _report.check_format(format)
+        return _report.written(self._info(timelines=format == "html", point=point).records[-1], format)
 
     def cancel(self, *, force: bool = False) -> Self:
         """End every active run of the job, and wait until they are gone."""

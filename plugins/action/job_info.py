@@ -44,7 +44,8 @@ class ActionModule(JobAction):
     def _read(self, options: dict[str, Any], strict: bool) -> list[dict[str, Any]]:
         follows = options["wait"] or options["logs"]
         runtime = {"runtime": packed_runtime()} if follows else {}
-        found = self.remote.call("job_info", {}, "one_job", name=options["name"], run=options.get("run"), **runtime)
+        asked = {key: options.get(key) for key in ("name", "run", "timelines")}
+        found = self.remote.call("job_info", {}, "one_job", **asked, **runtime)
         record = found["record"]
         if not follows:
             return [*found["ahead"], record]

@@ -1,5 +1,6 @@
 """What a job has used, as the supervisor measures it."""
 
+import csv
 import sys
 
 import pytest
@@ -52,3 +53,18 @@ def test_gpu_memory_is_that_of_the_jobs_own_processes(target):
     record = target.run(run=f'sleep 300 & echo $! > "$MARKS/pid"; {wait}', setup=f"PATH={target.folder}:$PATH")
     assert record["usage"]["peak_gpu_memory_bytes"] == 500 * MIB
     assert target.marked("asked")[0] == "--query-compute-apps=pid,used_memory --format=csv,noheader,nounits"
+
+
+def test_a_user_reads_the_report_of_a_sweep_and_of_a_plain_job(local_user):
+    file = local_user.job(run='[ "$A" != x ]', matrix={"A": ["=1+1", "x"]})
+    local_user.jobyard("run", file, exits=1)
+    rows = list(csv.DictReader(local_user.jobyard("report", file, "--format", "csv").stdout.splitlines()))
+    assert [(row["A"], row["state"]) for row in rows] == [("'=1+1", "succeeded"), ("x", "failed")]
+    assert all(float(row["wall_s"]) > 0 and int(row["peak_memory_bytes"]) > MIB for row in rows)
+    assert [point["params"] for point in local_user.json("report", file, "--point", "A=x")["points"]] == [{"A": "x"}]
+    assert "neither -o" in local_user.json("report", file, "--format", "csv", exits=2)["error"]
+
+    local_user.jobyard("run", local_user.job(run=holding(50), resources={"memory": "8G"}))
+    assert "requests 8.0 GiB, far above the" in local_user.jobyard("report", file).stdout
+    local_user.jobyard("report", file, "-o", "page.html")
+    assert (local_user.folder / "page.html").read_text().count("<polyline") == 1

@@ -25,6 +25,7 @@ INFO_OPTIONS: dict[str, Field] = {
         Kind(lambda value: (VARIABLES if isinstance(value, dict) else TEXT).check(value), "raw"),
         "Of a sweep, read, show or fetch only the points with these values, as a mapping or as V(LR=0.1,SEED=2).",
     ),
+    "timelines": Field(FLAG, "Without O(wait) and O(logs), add memory over time to the record's C(points).", False),
     "dest": Field(TEXT, "A folder on the controller. The run's outputs are fetched into C(dest/name/)."),
     "outputs": Field(GLOBS, "Globs to fetch in place of the run's own."),
 }

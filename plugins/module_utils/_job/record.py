@@ -114,6 +114,13 @@ def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
         return _assemble(run.number, {"name": run.job.name}, status, [], None)
 
 
+def add_timelines(run: Run, record: dict[str, Any]) -> None:
+    """They are long, and only charts need them. The points of a sweep have none."""
+    if not run.has_tasks:
+        used = _readable_outcome(run).get("usage") or {}
+        record["points"][0]["usage"]["timeline"] = used.get("timeline")
+
+
 def _readable_outcome(run: Run) -> dict[str, Any]:
     try:
         return run.read("outcome") or {}

@@ -7,7 +7,7 @@ from typing import Any
 from .._backends.base import Backend
 from .._job import job_dir, states
 from .._job.errors import InvalidJob, NoSuchJob
-from .._job.record import counts
+from .._job.record import add_timelines, counts
 from .._job.store import Job, Run, Store
 from . import payload
 from .settle import history, settle
@@ -36,6 +36,8 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     reply = {"record": record, "ahead": ahead, "run_path": str(run.path)}
     if record["key"]:  # Its intent can be read.
         reply.update(launch=run.intent["launch"], listed=run.intent["spec"].get("target"))
+        if request.get("timelines"):
+            add_timelines(run, record)
     if "runtime" in request:
         reply["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
     return reply

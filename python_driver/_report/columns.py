@@ -1,0 +1,93 @@
+"""A report as the lines and cells that people read, in whichever markup."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._sweeps import printable
+from . import words
+from .figures import FASTEST, SLOWER, Point, Report
+
+
+class Column(NamedTuple):
+    title: str
+    cells: list[str]
+    is_figure: bool
+
+
+def title(report: Report) -> str:
+    where = f" on {report['target']}" if report["target"] else ""
+    return f"{report['name']} (run {report['run_number']}{where}): {_state(report)}"
+
+
+def setting(report: Report) -> list[str]:
+    lines = [f"Ran on {words.machine(kind)}." for kind in report["machines"]]
+    if report["benchmark"]:
+        timed, warmup = (words.counted(report["benchmark"][key], noun) for key, noun in _COUNTS.items())
+        lines.insert(0, f"{timed} of each point, after {warmup}.")
+    return lines
+
+
+def parameter_names(report: Report) -> list[str]:
+    return list(dict.fromkeys(name for point in report["points"] for name in point["params"]))
+
+
+def columns(report: Report) -> list[Column]:
+    """Those in which no point has anything to say are left out."""
+    points = report["points"]
+    found = [
+        Column(name, [printable(point["params"].get(name, "")) for point in points], False)
+        for name in parameter_names(report)
+    ]
+    for heading, cell in (_OF_BENCHMARK if report["benchmark"] else _OF_JOB).items():
+        cells = list(map(cell, points))
+        if heading not in _OPTIONAL or set(cells) - {"", words.MISSING}:
+            found.append(Column(heading, cells, heading not in ("state", "hosts", "message", "relative time")))
+    return found
+
+
+def _state(point: Point) -> str:
+    return str(point["state"]) + (f" ({point['reason']})" if point["reason"] else "")
+
+
+def _mean(point: Point) -> str:
+    spread = "" if point["stddev_s"] is None else f" ± {words.duration(point['stddev_s'])}"
+    return words.duration(point["mean_s"]) + spread
+
+
+def _range(point: Point) -> str:
+    return f"{words.duration(point['min_s'])} to {words.duration(point['max_s'])}" if point["runs"] else words.MISSING
+
+
+def _relative(point: Point) -> str:
+    if not point["verdict"]:
+        return words.MISSING
+    interval = (
+        "" if point["relative_low"] is None else f" ({point['relative_low']:.2f} to {point['relative_high']:.2f})"
+    )
+    verdict = "" if point["verdict"] in (SLOWER, FASTEST) or not interval else f", {point['verdict']}"
+    return f"{point['relative']:.2f}{interval}{verdict}"
+
+
+_COUNTS = {"runs": "timed run", "warmup": "warm-up run"}
+_MEMORY: dict[str, Callable[[Point], str]] = {
+    "peak memory": lambda point: words.size(point["peak_memory_bytes"]),
+    "GPU memory": lambda point: words.size(point["peak_gpu_memory_bytes"]),
+}
+_OF_JOB: dict[str, Callable[[Point], str]] = {
+    "state": _state,
+    "time": lambda point: words.duration(point["wall_s"]),
+    "CPU time": lambda point: words.duration(point["cpu_s"]),
+    **_MEMORY,
+    "hosts": lambda point: ", ".join(point["hosts"][:3]) + ", …" * bool(point["hosts"][3:]),
+    "message": lambda point: printable(point["message"]) if point["message"] != point["state"] else "",
+}
+_OF_BENCHMARK: dict[str, Callable[[Point], str]] = {
+    "runs": lambda point: f"{point['runs']}" + f" + {point['failed_runs']} failed" * bool(point["failed_runs"]),
+    "median": lambda point: words.duration(point["median_s"]),
+    "mean ± sd": _mean,
+    "range": _range,
+    "total": lambda point: words.duration(point["total_s"]),
+    **_MEMORY,
+    "relative time": _relative,
+}
+_OPTIONAL = ("GPU memory", "hosts", "message", "relative time")

@@ -1,0 +1,51 @@
+"""Summing up the times of a point, and comparing those of two."""
+
+import math
+import statistics
+from typing import NamedTuple
+
+CONFIDENCE = "99%"
+# Student's t for a two-sided 99% interval, by degrees of freedom. Rounding those down only widens the interval.
+_T = {1: 63.66, 2: 9.93, 3: 5.84, 4: 4.61, 5: 4.04, 6: 3.71, 7: 3.5, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.71}
+_OUTLIER_DEVIATIONS = 10
+_OUTLIER_SHARE = 0.1
+
+
+class Ratio(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def summary(times: list[float]) -> dict[str, float | None]:
+    ways = {"median_s": statistics.median, "mean_s": statistics.fmean, "min_s": min, "max_s": max, "total_s": sum}
+    figures = {name: round(way(times), 6) if times else None for name, way in ways.items()}  # type: ignore[operator]
+    return {**figures, "stddev_s": round(statistics.stdev(times), 6) if times[1:] else None}
+
+
+def ratio(times: list[float], base: list[float]) -> Ratio:
+    """The ratio of the means, with Welch's interval for its logarithm. A single run has no spread to give one."""
+    value = statistics.fmean(times) / statistics.fmean(base)
+    if not times[1:] or not base[1:]:
+        return Ratio(value)
+    errors = [
+        (statistics.variance(each) / statistics.fmean(each) ** 2 / len(each), len(each)) for each in (times, base)
+    ]
+    variance = sum(error for error, _ in errors)
+    if not variance:
+        return Ratio(value, value, value)
+    freedom = variance**2 / sum(error**2 / (count - 1) for error, count in errors)
+    t = min(value for degrees, value in _T.items() if degrees <= freedom + 1e-9)
+    factor = math.exp(t * math.sqrt(variance))
+    return Ratio(value, value / factor, value * factor)
+
+
+def outliers(times: list[float]) -> list[float]:
+    """The times that lie far from the median, both for the spread of the others and for the median itself."""
+    if len(times) < 5:
+        return []
+    median = statistics.median(times)
+    deviation = statistics.median(abs(each - median) for each in times)
+    return [
+        each for each in times if abs(each - median) > max(_OUTLIER_DEVIATIONS * deviation, _OUTLIER_SHARE * median)
+    ]

@@ -1,0 +1,65 @@
+"""A report as a table, Markdown or CSV."""
+
+import csv
+import io
+import re
+from typing import Any
+
+from rich.cells import cell_len
+
+from .columns import Column, columns, parameter_names, setting, title
+from .figures import Report
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+
+
+def as_table(report: Report) -> str:
+    """Rich would take many seconds to lay out a large sweep."""
+    lines = ["  ".join(row).rstrip() for row in zip(*map(_padded, columns(report)), strict=True)]
+    return _paragraphs([title(report), *setting(report)], lines, report["notes"])
+
+
+def as_markdown(report: Report) -> str:
+    padded = []
+    for column in columns(report):
+        heading, *cells = _padded(Column(_plain(column.title), list(map(_plain, column.cells)), column.is_figure), 3)
+        padded.append([heading, "-" * (cell_len(heading) - 1) + "-:"[column.is_figure], *cells])
+    return _paragraphs(
+        [f"### {_plain(title(report))}"],
+        list(map(_plain, setting(report))),
+        [f"| {' | '.join(row)} |" for row in zip(*padded, strict=True)],
+        [f"- {_plain(note)}" for note in report["notes"]],
+    )
+
+
+def as_csv(report: Report) -> str:
+    names = parameter_names(report)
+    keys = [key for key in report["points"][0] if key not in ("params", "samples", "timeline")]
+    output = io.StringIO()
+    writer = csv.writer(output)
+    writer.writerow([*(f"params.{name}" if name in keys else name for name in names), *keys])
+    for point in report["points"]:
+        writer.writerow(map(_inert, [*map(point["params"].get, names), *map(point.get, keys)]))
+    return output.getvalue()
+
+
+def _padded(column: Column, least: int = 0) -> list[str]:
+    cells = [column.title, *column.cells]
+    width = max(least, *map(cell_len, cells))
+    gaps = [" " * (width - cell_len(cell)) for cell in cells]
+    return [gap + cell if column.is_figure else cell + gap for gap, cell in zip(gaps, cells, strict=True)]
+
+
+def _paragraphs(*groups: list[str]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in groups if lines) + "\n"
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet runs what begins like a formula, and takes a leading apostrophe to mean text."""
+    value = " ".join(value) if isinstance(value, list) else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -1,0 +1,42 @@
+"""Figures as people read them. What was not measured is a dash."""
+
+import math
+from typing import Any
+
+from .._sweeps import label, printable
+
+MISSING = "-"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{1 if seconds < 0.1 else 0}f} ms"
+    if seconds < 120:
+        return f"{seconds:.2f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.2f} h"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return MISSING
+    return f"{count / 2**20:.0f} MiB" if count < 2**30 else f"{count / 2**30:.1f} GiB"
+
+
+def as_request(count: float) -> str:
+    """A value for resources.memory that is no smaller."""
+    return f"{math.ceil(count / 2**26) * 64}M" if count < 2**32 else f"{math.ceil(count / 2**30)}G"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def name_of(point: dict[str, Any], report: dict[str, Any]) -> str:
+    return printable(label(point) or report["name"])
+
+
+def machine(kind: dict[str, Any]) -> str:
+    hosts = ", ".join(kind["hosts"][:4]) + (f" and {len(kind['hosts']) - 4} more" if kind["hosts"][4:] else "")
+    return f"{hosts}: {kind['cpu']}, {counted(kind['cpus'], 'CPU')}, {size(kind['memory_bytes'])}, {kind['system']}"
