@@ -26,3 +26,14 @@
         wait: "{{ job_wait | default(true) }}"
       vars:
         __job_survey_notes: "{{ __job_survey.notes }}"
+      register: __job_control
+
+    - name: Stop unless the jobs of a file of several are to be retried
+      ansible.builtin.meta: end_host
+      when: not __job_control.is_to_launch | default(false)
+
+    - name: Retry them
+      ansible.builtin.include_role:
+        name: jobyard.core.job
+        tasks_from: rounds.yml
+        rolespec_validate: false

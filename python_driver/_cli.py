@@ -19,7 +19,7 @@ from ._client import Answer, Client, Record
 from ._errors import Conflict, InvalidJob, Unreachable
 from ._terminal import Terminal
 
-_EXIT_BY_STATE = {"failed": 1, "unknown": 4, "cancelled": 5}
+_EXIT_BY_STATE = {"unknown": 4, "failed": 1, "cancelled": 5}  # Of several jobs, the first state here counts.
 _EXIT_BY_ERROR = {InvalidJob: 2, Conflict: 3, Unreachable: 4, TimeoutError: 124}
 _INTERRUPTED = 130
 
@@ -49,12 +49,24 @@ class Session:
             for record in answer.records:
                 show_record(record)
 
+    def tell_of_missing(self, answer: Answer) -> None:
+        if answer.missing:
+            self.terminal.warning(f"Not submitted: {', '.join(answer.missing)}.")
+
     def conclude(self, answer: Answer) -> int:
-        self.show(answer, self.terminal.ending)
-        return _EXIT_BY_STATE.get(answer.records[-1]["state"], 0)
+        if not answer.names:
+            self.show(answer, self.terminal.ending)
+            return _EXIT_BY_STATE.get(answer.records[-1]["state"], 0)
+        self.show(answer, lambda record: self.terminal.ended(record) if record["state"] != "succeeded" else None)
+        if not self.terminal.as_json:
+            self.terminal.table(answer.records, is_aside=True)
+        # A job that failed for its predecessor says nothing of its own.
+        causes = {record["state"] for record in answer.records if record["reason"] != "dependency"} - {"succeeded"}
+        worst = [state for state in _EXIT_BY_STATE if state in (causes or {each["state"] for each in answer.records})]
+        return _EXIT_BY_STATE[worst[0]] if worst else 0
 
     def conclude_submit(self, answer: Answer, detach: bool, check: bool) -> int:
-        if check or (detach and answer.records[-1]["state"] in ("pending", "running")):
+        if check or (detach and any(record["state"] in ("pending", "running") for record in answer.records)):
             self.show(answer)
             if not check:
                 self.point_to_job()
@@ -62,7 +74,7 @@ class Session:
         return self.conclude(answer)
 
     def point_to_job(self) -> None:
-        record, settings = self.terminal.submitted, self.client.settings
+        record, settings = None if self.terminal.names else self.terminal.submitted, self.client.settings
         name, target = (record["name"], record["target"]) if record else (self.name, self.client.target)
         words = [name or "", *(word for source in settings.inventory for word in ("-i", source))]
         for extra in settings.extra_vars:  # Only what may be needed to find the job: the rest could hold a secret.
@@ -158,7 +170,10 @@ def _retry(session: Session, detach: bool, check: bool, changes: tuple[str, ...]
 def _status(session: Session, run: int | None, point: str | None) -> int:
     """Show a job's record."""
     answer = session.client.info(session.subject, run=run, point=point)
-    session.show(answer, session.terminal.details)
+    session.show(answer, None if answer.names else session.terminal.details)
+    if answer.names and not session.terminal.as_json:
+        session.terminal.table(answer.records)
+    session.tell_of_missing(answer)
     return _query_exit(answer)
 
 
@@ -169,7 +184,10 @@ def _status(session: Session, run: int | None, point: str | None) -> int:
 def _wait(session: Session, timeout: str | None, run: int | None) -> int:
     """Wait for a job to end, and exit as it did."""
     limit = float(timeout) if timeout and re.fullmatch(r"[0-9]+(\.[0-9]+)?", timeout) else timeout
-    return session.conclude(session.client.info(session.subject, limit, wait=True, run=run))
+    answer = session.client.info(session.subject, limit, wait=True, run=run)
+    if answer.missing:
+        raise InvalidJob(f"Not submitted: {', '.join(answer.missing)}. Run the file again to go on.")
+    return session.conclude(answer)
 
 
 @_command("logs", follows=True)
@@ -184,7 +202,9 @@ def _logs(session: Session, follow: bool, **which: Any) -> int:
     terminal = session.terminal
     terminal.kept_log = [] if terminal.as_json else None
     answer = session.client.info(session.subject, logs=True, wait=follow, **which)
-    answer.records[-1]["log"] = "".join(terminal.kept_log or [])
+    log = "".join(terminal.kept_log or [])
+    for record in answer.records:
+        record["log"] = _own_lines(log, record["name"]) if answer.names else log
     session.show(answer, terminal.ending if follow else None)
     return _query_exit(answer)
 
@@ -225,9 +245,8 @@ def _fetch(session: Session, output: str, **which: Any) -> int:
     answer = session.client.info(session.subject, dest=os.path.abspath(os.path.expanduser(output)), **which)
     session.show(answer)
     if answer.files:
-        session.terminal.notice(
-            f"Fetched {len(answer.files)} file{'s' * (len(answer.files) > 1)} into {answer.folder}."
-        )
+        folder = answer.folder.parent if answer.names and answer.folder else answer.folder
+        session.terminal.notice(f"Fetched {len(answer.files)} file{'s' * (len(answer.files) > 1)} into {folder}.")
     else:
         session.terminal.warning("No file matches the job's outputs.")
     return _EXIT_BY_ERROR[Unreachable] if answer.silences else 0
@@ -247,6 +266,8 @@ def _report_on(session: Session, format: str | None, output: Path | None, **whic
     by_suffix = _report.FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     format = "json" if terminal.as_json else format or by_suffix
     answer = session.client.info(session.subject, timelines=format == "html", **which)
+    if answer.names:
+        raise InvalidJob(f"A report is about one job, and the file holds {len(answer.names)}. Give a job's name.")
     session.warn_of_silences(answer)
     text = _report.written(answer.records[-1], format)
     if not output:
@@ -279,8 +300,14 @@ def _write_out(text: str) -> None:
     sys.stdout.flush()
 
 
+def _own_lines(log: str, name: str) -> str:
+    """Pick one job's lines from the log of several. A sweep's keep their point."""
+    lines = re.findall(rf"^\[{re.escape(name)}(?:\] | ([^\n]*?\] ))([^\n]*\n)", log, re.MULTILINE)
+    return "".join(f"[{point}{line}" if point else line for point, line in lines)
+
+
 def _query_exit(answer: Answer) -> int:
-    return _EXIT_BY_STATE["unknown"] if answer.records[-1]["state"] == "unknown" else 0
+    return _EXIT_BY_STATE["unknown"] if any(record["state"] == "unknown" for record in answer.records) else 0
 
 
 def main() -> NoReturn:

@@ -15,6 +15,7 @@ from . import _ansible
 from ._errors import Conflict, InvalidJob, Unreachable
 
 Record = dict[str, Any]
+Given = str | os.PathLike[str] | Mapping[str, Any]
 # Of several hosts' errors, the first kind here explains the most.
 _ERRORS: dict[str, type[Exception]] = {
     "invalid": InvalidJob,
@@ -35,6 +36,8 @@ class Observer:
     def warning(self, text: str) -> None: ...
     def log(self, text: str) -> None: ...
     def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None: ...
+    def several(self, names: list[str]) -> None: ...
+    def ended(self, record: Record) -> None: ...
 
 
 @dataclass
@@ -42,7 +45,14 @@ class Answer:
     records: list[Record] = field(default_factory=list)
     silences: list[str] = field(default_factory=list)  # Hosts that did not answer, where others did.
     folder: Path | None = None
-    files: set[str] = field(default_factory=set)
+    files: set[Path] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)  # The jobs of a file of several.
+
+    @property
+    def missing(self) -> list[str]:
+        """Those of several jobs that have not been submitted."""
+        found = {record["name"] for record in self.records}
+        return [name for name in self.names if name not in found]
 
 
 @dataclass(frozen=True)
@@ -52,13 +62,20 @@ class Client:
     observer: Observer = field(default_factory=Observer)
 
     def run(
-        self, job: str | Mapping[str, Any], *, wait: bool, again: bool, check: bool, changes: Sequence[str] = ()
+        self,
+        jobs: str | Sequence[Given],
+        *,
+        check: bool,
+        is_one: bool = False,
+        changes: Sequence[str] = (),
+        **how: bool,
     ) -> Answer:
-        variables = {"job_wait": wait, "job_again": again, "job_set": changes}
-        if isinstance(job, str):
-            return self._play("run_job", {**variables, "job_file": job}, check)
+        """Run a job file, or a list of files and dicts. `how` holds `wait` and `again`."""
+        variables = _prefixed({**how, "set": changes})
+        if isinstance(jobs, str):
+            return self._play("run_job", {**variables, "job_file": jobs}, check)
         with tempfile.NamedTemporaryFile("w", encoding="ascii", suffix=".json") as file:
-            json.dump(job, file, default=_as_json)
+            json.dump({"items": jobs, "is_one": is_one}, file, default=_as_json)
             file.flush()
             return self._play(
                 "run_job", {**variables, "job_file": file.name, "__job_folder": self.settings.folder}, check
@@ -82,7 +99,10 @@ class Client:
                     by_host[event["host"]] = event["records"]
                 elif kind == "fetched":
                     answer.folder = Path(event["folder"])
-                    answer.files.update(event["names"])
+                    answer.files.update(answer.folder / name for name in event["names"])
+                elif kind == "several":
+                    answer.names = event["names"]
+                    self.observer.several(answer.names)
                 elif kind == "error":
                     errors.append(event)
                 elif kind != "exit":
@@ -93,7 +113,10 @@ class Client:
             raise _ERRORS[first["kind"]](first["message"])
         if not by_host or (event["code"] and not errors and not _any_failed(by_host)):
             raise _ansible_error(event["output"])
-        answer.records = _merged(by_host)
+        places = {name: place for place, name in enumerate(answer.names)}
+        answer.records = sorted(_merged(by_host), key=lambda record: places.get(record["name"], 0))
+        if answer.names and not answer.records:
+            raise InvalidJob("None of the file's jobs has been submitted.")
         answer.silences = list(dict.fromkeys(error["message"] for error in errors))
         return answer
 

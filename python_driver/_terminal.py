@@ -23,6 +23,8 @@ class Terminal(Observer):
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.submitted: Record | None = None
+        self.names: list[str] = []  # The jobs of a file of several.
+        self._shown: set[str] = set()
         self.kept_log: list[str] | None = None  # A list collects the log in place of showing it.
         self._aside = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = None
@@ -79,6 +81,15 @@ class Terminal(Observer):
                 f"{'Attached to' if action == 'attach' else 'Submitted'} {_title(record)}{_sweeps.share(record)}.",
                 "dim",
             )
+
+    def several(self, names: list[str]) -> None:
+        self.names = names
+
+    def ended(self, record: Record) -> None:
+        """Show the ending of one of several jobs, unless it has been shown."""
+        if record["key"] not in self._shown:
+            self._shown.add(record["key"])
+            self.ending(record)
 
     def _plan(self, record: Record, action: str, diff: dict[str, str]) -> None:
         first = "cancel the active run and " if action == "replace" else ""
@@ -146,7 +157,7 @@ class Terminal(Observer):
         if "counts" in record:
             _console().print(*_sweeps.details(record), sep="\n")
 
-    def table(self, records: list[Record]) -> None:
+    def table(self, records: list[Record], is_aside: bool = False) -> None:
         if not records:
             self.notice("There are no jobs.")
             return
@@ -158,12 +169,13 @@ class Terminal(Observer):
             message = message or _sweeps.tally(record.get("counts", {}))
             cells = record["name"], record["target"], str(record["run_number"]), _state(record)
             table.add_row(*cells, _local_time(record["submitted_at"])[5:16], _duration(record), message)
-        _console().print(table)
+        _console(is_aside).print(table)
 
 
-def _console() -> Console:
+def _console(is_aside: bool = False) -> Console:
     # A pipe has no width, and a line that is folded there is lost to grep.
-    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+    width = None if (sys.stderr if is_aside else sys.stdout).isatty() else 10_000
+    return Console(stderr=is_aside, highlight=False, markup=False, emoji=False, width=width)
 
 
 def _title(record: Record) -> str:

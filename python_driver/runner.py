@@ -10,16 +10,16 @@ if job.ok:
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from . import _report
 from ._ansible import Settings
-from ._client import Answer, Client, Observer
+from ._client import Answer, Client, Given, Observer
 from ._errors import Conflict, InvalidJob, JobyardError, Unreachable
 
-__all__ = ["Conflict", "InvalidJob", "Job", "JobyardError", "Unreachable", "get", "jobs", "run"]
+__all__ = ["Conflict", "InvalidJob", "Job", "JobyardError", "Unreachable", "get", "jobs", "run", "run_all"]
 
 _Path = str | os.PathLike[str]
 _Inventory = _Path | Sequence[_Path] | None
@@ -120,12 +120,39 @@ def run(
 
     `on_log` is called with each line of the log. A job that fails is a result, not an exception.
     """
-    if not isinstance(job, str | os.PathLike | Mapping):
-        raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
-    given = job if isinstance(job, Mapping) else os.fspath(job)
+    return _run(
+        [job], _client(inventory, target, extra_vars), on_log, wait=wait, again=again, check=check, is_one=True
+    )[0]
+
+
+def run_all(
+    jobs: _Path | Iterable[_Path | Mapping[str, Any]],
+    inventory: _Inventory = None,
+    *,
+    target: str | None = None,
+    wait: bool = True,
+    again: bool = False,
+    check: bool = False,
+    on_log: _OnLog = None,
+    extra_vars: Mapping[str, Any] | None = None,
+) -> list[Job]:
+    """Submit a file of several jobs, or a list of files and dicts, as one pipeline. Returns the jobs in that order.
+
+    Without `wait`, a job that has to wait for one on another target is not submitted. It is left out, with a warning.
+    """
+    if isinstance(jobs, Mapping) or not isinstance(jobs, os.PathLike | Iterable):
+        raise InvalidJob(f"run_all takes a path or a list of jobs, not {type(jobs).__name__}.")
+    listed = [jobs] if isinstance(jobs, str | os.PathLike) else list(jobs)
     client = _client(inventory, target, extra_vars)
-    answer = _call(client, on_log, lambda client: client.run(given, wait=wait, again=again, check=check))
-    return _known(Job(answer.records[-1], client))
+    return _run(listed, client, on_log, wait=wait, again=again, check=check, is_one=False) if listed else []
+
+
+def _run(jobs: Sequence[Given], client: Client, on_log: _OnLog, *, check: bool, is_one: bool, **how: bool) -> list[Job]:
+    for job in jobs:
+        if not isinstance(job, str | os.PathLike | Mapping):
+            raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
+    answer = _call(client, on_log, lambda client: client.run(jobs, check=check, is_one=is_one, changes=(), **how))
+    return [_known(Job(record, client)) for record in answer.records]
 
 
 def get(

@@ -4,12 +4,15 @@ from typing import Any
 
 from ..module_utils._job import fields
 from ..module_utils._job.blocks import BLOCKS
-from ..module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
+from ..module_utils._job.errors import InvalidJob, JobError, NoSuchJob, Unreachable
 from ..module_utils._job.options import CONTROL_OPTIONS
 from ..plugin_utils._action import JobAction
 from ..plugin_utils._job_file import Job, with_settings
-from ..plugin_utils._launch import Leg, Relaunch
+from ..plugin_utils._launch import Launch
+from ..plugin_utils._pipeline.board import Board
+from ..plugin_utils._pipeline.queries import Queries
 from ..plugin_utils._play import BYSTANDER
+from ..plugin_utils._submission import Leg
 from ..plugin_utils._survey import Survey
 
 _FIXED_BY_THE_STORED_RUN = (
@@ -26,7 +29,9 @@ _FIXED_BY_THE_STORED_RUN = (
 class ActionModule(JobAction):
     def act(self, given: dict[str, Any]) -> dict[str, Any]:
         options, me = self.checked(given, CONTROL_OPTIONS), self.play.me
-        survey = self.survey()
+        survey, board = self.survey(), self.board()
+        if board:
+            return self._act_on_several(board, options)
         reader, holders = survey.holders() if survey else (None, self.play.hosts)
         if me not in holders:
             return dict(BYSTANDER)
@@ -62,15 +67,32 @@ class ActionModule(JobAction):
             stored = notes.once("stored", lambda: self._call(options, "stored", run=options.get("run")))
         else:
             stored = notes.wait("stored", holders[0])
-        changed, paths = with_settings(stored["spec"], options.get("set", []))
-        read_at_submit = {key: changed.pop(key) for key in stored["spec"] if key.startswith("_")}
-        for key in {".".join(map(str, path)) for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):
-            raise InvalidJob(f"--set {key}: a retry cannot change this. Run the job file instead.")
-        job: Job = {"spec": {**fields.parse(changed), **read_at_submit}, "folder": "", "file": None}
+        job = _to_retry(stored, options, holders[0])
         members = stored["members"]
         for host in set(members) - set(holders):
             raise Unreachable(f"The job also ran on {host}, which did not answer or is not in this target.")
         pool = [host for host in holders if host in members] or holders
-        launch = Relaunch(self.remote, self.play, self.report, job, Leg(stored["record"]["target"], pool))
-        launch.stored_digest = stored["snapshot"]
+        launch = Launch(self.remote, self.play, self.report, job, Leg(stored["record"]["target"], pool))
         return launch.run(again=False, wait=options["wait"])
+
+    def _act_on_several(self, board: Board, options: dict[str, Any]) -> dict[str, Any]:
+        queries, me = Queries(self.remote, self.play, self.report, board, options), self.play.me
+        if options["operation"] != "retry":
+            records = queries.control()
+            self.report.records(records, me)
+            return {"changed": any(record["changed"] for record in records), "jobs": records}
+        try:
+            stored = {name: _to_retry(reply, options, me) for name, reply in queries.stored().items()}
+            board.notes.put(f"stored {me}", stored)
+        except JobError as error:  # Or the other hosts would take its jobs for new ones.
+            board.put_error(error)
+        return {"changed": False, "is_to_launch": True}
+
+
+def _to_retry(stored: dict[str, Any], options: dict[str, Any], host: str) -> Job:
+    changed, paths = with_settings(stored["spec"], options.get("set", []))
+    read_at_submit = {key: changed.pop(key) for key in stored["spec"] if key.startswith("_")}
+    for key in {".".join(map(str, path)) for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):
+        raise InvalidJob(f"--set {key}: a retry cannot change this. Run the job file instead.")
+    spec = {**fields.parse(changed), **read_at_submit}
+    return {"spec": spec, "folder": "", "file": None, "stored": {"snapshot": stored["snapshot"], "host": host}}

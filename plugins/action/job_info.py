@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from ..module_utils._job.options import INFO_OPTIONS
 from ..module_utils._job.units import seconds
 from ..plugin_utils import _fetch
 from ..plugin_utils._action import JobAction
-from ..plugin_utils._following import Following
+from ..plugin_utils._following import Feed, Following
+from ..plugin_utils._pipeline.board import Board
+from ..plugin_utils._pipeline.queries import Queries
 from ..plugin_utils._play import BYSTANDER
 from ..plugin_utils._points import chosen
 from ..plugin_utils._runtime import packed_runtime
@@ -23,7 +26,9 @@ class ActionModule(JobAction):
             records = self.remote.call("job_info", {}, "all_jobs")["records"]
             self.report.records(records, me)
             return {"changed": False, "jobs": records}
-        survey = self.survey()
+        survey, board = self.survey(), self.board()
+        if board:
+            return self._read_several(board, options)
         reader, holders = survey.holders() if survey else (me, self.play.hosts)
         if survey and "run" not in options:
             holders = survey.members_of_latest()  # The others have the outputs of earlier runs.
@@ -41,6 +46,17 @@ class ActionModule(JobAction):
         self.report.records(records, me)
         return {"changed": changed, "job": records[-1] if records else None, "jobs": records}
 
+    def _read_several(self, board: Board, options: dict[str, Any]) -> dict[str, Any]:
+        queries, changed = Queries(self.remote, self.play, self.report, board, options), False
+        records = queries.read()
+        for name, holders in queries.to_fetch().items() if "dest" in options else ():
+            with contextlib.suppress(NoSuchJob):
+                changed |= self._fetch(
+                    {**options, "name": name, "outputs": board.jobs[name]["spec"]["outputs"]}, holders
+                )
+        self.report.records(records, self.play.me)
+        return {"changed": changed, "jobs": records}
+
     def _read(self, options: dict[str, Any], strict: bool) -> list[dict[str, Any]]:
         follows = options["wait"] or options["logs"]
         runtime = {"runtime": packed_runtime()} if follows else {}
@@ -49,14 +65,15 @@ class ActionModule(JobAction):
         record = found["record"]
         if not follows:
             return [*found["ahead"], record]
-        following = Following(self.remote, self.report, found)
+        feed = Feed(self.report, found)
+        following = Following(self.remote, self.report, [feed])
         if options["logs"] and self._has_log(record, options, strict):
             points = chosen(record, options["point"]) if "point" in options else None
             attempt = options.get("attempt", record["attempt"])
-            following.show_log(attempt, options.get("rank"), "attempt" in options, points)
+            feed.show_log(attempt, options.get("rank"), "attempt" in options, points)
         if not options["wait"]:
-            return [following.catch_up()]
-        return [following.until_end(seconds(options["timeout"]) if "timeout" in options else None)]
+            return following.catch_up()
+        return following.until_end(seconds(options["timeout"]) if "timeout" in options else None)
 
     def _has_log(self, record: dict[str, Any], options: dict[str, Any], strict: bool) -> bool:
         if record["nodes"] is None:
@@ -75,13 +92,13 @@ class ActionModule(JobAction):
     def _fetch(self, options: dict[str, Any], holders: list[str]) -> bool:
         """Each member gives what it has. Where names clash, as on a shared file system, the first host's file wins."""
         folder = _fetch.destination(Path(self.remote.base_folder, Path(options["dest"]).expanduser()), options["name"])
-        notes, me = self.play.notes, self.play.me
+        notes, me, job = self.play.notes, self.play.me, options["name"]
 
         def list_outputs(**more: Any) -> dict[str, Any]:
             request = {"name": options["name"], "run": options.get("run"), "outputs": options.get("outputs"), **more}
             return self.remote.call("job_info", {}, "outputs", **request, runtime=packed_runtime())
 
-        listing = notes.once(f"outputs {me}", list_outputs)
+        listing = notes.once(f"outputs {job} {me}", list_outputs)
         record = listing["record"]
         if "files" in listing:
             chosen(record, options.get("point"))
@@ -91,12 +108,12 @@ class ActionModule(JobAction):
         else:
             points = self._points_here(record, options.get("point"), holders)
             asked = [[each["folder"], each["run_number"], each["params"]] for each in points]
-            listing = notes.once(f"points {me}", lambda: list_outputs(points=asked, run=record["run_number"]))
+            listing = notes.once(f"points {job} {me}", lambda: list_outputs(points=asked, run=record["run_number"]))
             firsts = {
                 each["hosts"][0]: "points" for each in points if record["log_host"] and each["hosts"][0] in holders
             }
         others = [
-            notes.wait(f"{note} {host}", host)
+            notes.wait(f"{note} {job} {host}", host)
             for host, note in firsts.items()
             if holders.index(host) < holders.index(me)
         ]
@@ -116,7 +133,7 @@ class ActionModule(JobAction):
                 raise Unreachable(
                     f"The sweep's records are on {leader}, which did not answer or is not in this target."
                 )
-            record = self.play.notes.wait(f"outputs {leader}", leader)["record"]
+            record = self.play.notes.wait(f"outputs {record['name']} {leader}", leader)["record"]
         folders = folder_names([each["params"] for each in record["points"]])
         points = [{**record["points"][place], "folder": folders[place]} for place in chosen(record, wanted)]
         missing = {host for each in points for host in each["hosts"]} - set(holders)

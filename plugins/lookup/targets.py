@@ -8,6 +8,7 @@ short_description: The hosts that a job file names as its target
 description:
   - Lets a job file choose the hosts of a play. A target that is mistyped, or that C(--limit) leaves out, is an error,
     where Ansible by itself would match no hosts and succeed.
+  - A file of several jobs gives the hosts of all their targets.
   - A SINGA job that has a host file and no target gives the hosts of that file.
   - With neither a file nor a target, it gives localhost and the hosts that set C(jobyard_backend). Ansible shows it
     host variables only from a playbook's second play on; in the first it gives every host.
@@ -68,18 +69,27 @@ class LookupModule(LookupBase):
         target, groups = self.get_option("target"), variables["groups"]
         if file:
             folder = self._templar.template(variables.get("__job_folder"))
-            job = _job_file.load(str(file), partial(rendered, self._templar), self.get_option("set"), target, folder)
-            listed = list(dict.fromkeys(_singa.listed_hosts(job["spec"], groups["all"])))
-            if listed and "target" not in job["spec"]:
-                self._check_limit(variables, listed, "singa.hostfile", "its hosts")
-                return listed
-            target = job["spec"].get("target", "localhost")
+            jobs = _job_file.load(str(file), partial(rendered, self._templar), self.get_option("set"), target, folder)
+            pools = dict.fromkeys(tuple(self._hosts_of_job(job["spec"], variables)) for job in jobs)
+            # The largest first, so that a group keeps its order although another job names one of its hosts.
+            return list(dict.fromkeys(host for pool in sorted(pools, key=len, reverse=True) for host in pool))
         if not target:
             hostvars = variables.get("hostvars")
             return [
                 "localhost",
                 *(host for host in groups["all"] if hostvars is None or "jobyard_backend" in hostvars[host]),
             ]
+        return self._hosts_of_target(target, variables)
+
+    def _hosts_of_job(self, spec: dict[str, Any], variables: dict[str, Any]) -> list[str]:
+        listed = list(dict.fromkeys(_singa.listed_hosts(spec, variables["groups"]["all"])))
+        if listed and "target" not in spec:
+            self._check_limit(variables, listed, "singa.hostfile", "its hosts")
+            return listed
+        return self._hosts_of_target(spec.get("target", "localhost"), variables)
+
+    def _hosts_of_target(self, target: str | list[str], variables: dict[str, Any]) -> list[str]:
+        groups = variables["groups"]
         for each in target if isinstance(target, list) else [target]:
             self._check_limit(variables, hosts_of(each, groups), "target", f'"{each}"')
         return hosts_of(target, groups)

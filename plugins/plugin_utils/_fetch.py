@@ -64,7 +64,7 @@ def _batches(wanted: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
 
 def _fetch_batch(remote: Remote, listing: dict[str, Any], batch: list[dict[str, Any]], folder: Path) -> None:
     def read(pieces: list[tuple[str, int, int]]) -> list[bytes]:
-        reply = remote.ask_runtime(listing["runtime_path"], "pieces", pieces=pieces)
+        reply = remote.ask_runtime(listing, "pieces", pieces=pieces)
         return [base64.b64decode(piece) for piece in reply["pieces"]]
 
     is_large = batch[0]["size"] > _BATCH_BYTES

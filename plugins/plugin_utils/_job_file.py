@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import yaml
 
@@ -16,6 +17,7 @@ from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
 from . import _singa
 from ._paddlecloud import backend_yaml
+from ._pipeline.order import Cycle, predecessors_first
 from ._yaml_advice import NO_BREAK_SPACE, advice_on, no_break_advice
 
 _MOST_BYTES = 1 << 20
@@ -28,23 +30,82 @@ class Job(TypedDict):
     folder: str  # What the job's paths on the controller are relative to.
     file: str | None
     recipe: NotRequired[dict[str, Any]]  # How to package a backend.yaml.
+    stored: NotRequired[dict[str, Any]]  # For a retry: the digest of its `snapshot`, and the `host` that has it.
 
 
-def load(file: str, render: Callable[[str], str], settings: list[str], target: str | None, folder: str | None) -> Job:
-    """Read a job file, and apply KEY=VALUE settings over it. With a `folder`, it is a dict from the driver."""
+class _Entry(NamedTuple):
+    """A job as it was written."""
+
+    given: Any
+    folder: str
+    file: str | None
+    place: Callable[[_KeyPath], str]  # Where a field of it stands, as the start of a message.
+
+
+def load(
+    file: str, render: Callable[[str], str], settings: list[str], target: str | None, folder: str | None
+) -> list[Job]:
+    """Read a job file, and apply KEY=VALUE settings over each job. With a `folder`, it is a list from the driver."""
+    entries = _entries_of_driver(file, render, folder) if folder else _entries(file, render)
+    jobs = [_parsed(entry, settings) for entry in entries]
+    for job in jobs if target else []:
+        job["spec"]["target"] = str(target)
+    if jobs[1:]:
+        _check_together(jobs, entries)
+        # The play has the hosts of all targets, so a job without one cannot have the play's.
+        for job in jobs if any("target" in job["spec"] for job in jobs) else []:
+            job["spec"].setdefault("target", "localhost")
+    return jobs
+
+
+def _entries(file: str, render: Callable[[str], str]) -> list[_Entry]:
     path = Path(file).expanduser()
-    document = None if folder else _Document(_read(path, file, render), file)
-    given, prefix = document.only_job() if document else (json.loads(path.read_bytes()), ())
-    changed, set_paths = with_settings(given, settings)
+    document = _Document(_read(path, file, render), file)
+    folder, resolved = str(path.absolute().parent), str(path.resolve())
+    return [_Entry(given, folder, resolved, partial(document.place, prefix)) for given, prefix in document.jobs()]
+
+
+def _entries_of_driver(file: str, render: Callable[[str], str], folder: str) -> list[_Entry]:
+    """Its items are job files and dicts."""
+    listed, entries = json.loads(Path(file).read_bytes()), []
+
+    def place(number: int, _path: _KeyPath) -> str:
+        return f"jobs[{number}]: " if listed["items"][1:] else ""
+
+    for number, item in enumerate(listed["items"]):
+        is_file = isinstance(item, str)
+        entries += _entries(item, render) if is_file else [_Entry(item, folder, None, partial(place, number))]
+    if listed["is_one"] and entries[1:]:
+        raise InvalidJob(f"{listed['items'][0]}: it holds {len(entries)} jobs. Give it to run_all.")
+    return entries
+
+
+def _parsed(entry: _Entry, settings: list[str]) -> Job:
+    changed, set_paths = with_settings(entry.given, settings)
     try:
-        job = from_mapping(changed, folder or str(path.absolute().parent))
+        return {**from_mapping(changed, entry.folder), "file": entry.file}
     except FieldError as error:
         was_set = any(error.path[: len(each)] == each[: len(error.path)] for each in set_paths if error.path)
-        place = f"{document.place(prefix + error.path)}: " if document else ""
-        raise InvalidJob(f"--set {error}" if was_set else f"{place}{error}") from None
-    if target:
-        job["spec"]["target"] = str(target)
-    return {**job, "file": str(path.resolve())}
+        raise InvalidJob(f"--set {error}" if was_set else f"{entry.place(error.path)}{error}") from None
+
+
+def _check_together(jobs: list[Job], entries: list[_Entry]) -> None:
+    named: dict[str, _Entry] = {}
+    for job, entry in zip(jobs, entries, strict=True):
+        spec = job["spec"]
+        if spec["name"] in named:
+            raise InvalidJob(
+                f'{entry.place(("name",))}name: an earlier job is called "{spec["name"]}" too. Rename one.'
+            )
+        if spec.get("_singa", {}).get("hosts") and "target" not in spec:
+            raise InvalidJob(
+                f"{entry.place(('singa', 'hostfile'))}singa.hostfile: among several jobs, it needs target."
+            )
+        named[spec["name"]] = entry
+    try:
+        predecessors_first({job["spec"]["name"]: job["spec"] for job in jobs})
+    except Cycle as cycle:
+        raise InvalidJob(f"{named[cycle.first].place(('after',))}{cycle}") from None
 
 
 def from_mapping(given: Any, folder: str) -> Job:
@@ -158,19 +219,20 @@ class _Document:
         except RecursionError:
             raise InvalidJob(f"{label}: it is nested too deeply, or an alias refers to itself.") from None
 
-    def only_job(self) -> tuple[Any, _KeyPath]:
+    def jobs(self) -> list[tuple[Any, _KeyPath]]:
         jobs: list[tuple[Any, _KeyPath]] = []
         for number, value in enumerate(self.values):
             is_list = isinstance(value, list)
             jobs += [(each, (number, index)) for index, each in enumerate(value)] if is_list else [(value, (number,))]
-        if len(jobs) != 1:
-            raise InvalidJob(f'{self._label}: it holds {len(jobs)} jobs. Write one, with at least "name" and "run".')
-        return jobs[0]
+        if not jobs:
+            raise InvalidJob(f'{self._label}: it holds 0 jobs. Write one, with at least "name" and "run".')
+        return jobs
 
-    def place(self, path: _KeyPath) -> str:
+    def place(self, prefix: _KeyPath, field: _KeyPath) -> str:
+        path = prefix + field
         while path and path not in self._lines:
             path = path[:-1]
-        return f"{self._label}:{self._lines[path]}" if path else self._label
+        return f"{self._label}:{self._lines[path]}: " if path else f"{self._label}: "
 
     def _error(self, mark: Any, problem: str) -> InvalidJob:
         return InvalidJob(f"{self._label}:{mark.line + 1}: {problem}")

@@ -74,6 +74,13 @@ class Notes:
             raise error_of_kind(**note["error"])
         return note["result"]
 
+    def get(self, name: str) -> Any:
+        return self.read(name) if self.has(name) else None
+
+    def put(self, name: str, value: Any) -> None:
+        """Write a note, or replace it. Only one fork at a time may do so."""
+        self._write(name, lambda: value)
+
     def _is_being_written(self, name: str) -> bool:
         with self._path(f"{name}.lock").open("a") as lock:
             try:

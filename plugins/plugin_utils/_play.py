@@ -53,6 +53,12 @@ class Play:
             raise InvalidJob("serial would split the job's hosts into batches. Run jobs in a play without it.")
         return pool
 
+    def check_lockstep(self) -> None:
+        """The hosts of a file of several jobs go through its rounds together."""
+        strategy = str(self._play.strategy)
+        if self.hosts[1:] and (self._play.serial or strategy.endswith(("free", "host_pinned"))):
+            raise InvalidJob("A file of several jobs needs a play with the strategy linear, and without serial.")
+
     def label(self, fallback: str) -> str:
         """A name by which a job without a target can be found again."""
         patterns = self._play.hosts if isinstance(self._play.hosts, list) else [self._play.hosts]

@@ -42,7 +42,6 @@ class Remote:
         self._action = action
         self._connection = action._connection
         self._variables = task_vars["ansible_delegated_vars"][self.host] if self.task.delegate_to else task_vars
-        self._python = ""
         self._prefer_pipelining()
 
     def _prefer_pipelining(self) -> None:
@@ -95,12 +94,18 @@ class Remote:
         reply: dict[str, Any] = json.loads(result["reply"])
         if "error" in reply:
             raise error_of_kind(**reply["error"])
-        self._python = reply["python"]
         return reply
 
-    def ask_runtime(self, runtime_path: str, command: str, **request: Any) -> dict[str, Any]:
-        """Ask the zipapp that an earlier call has installed. That costs a tenth of a module call."""
-        argv = [self._python, "-IS", runtime_path, command, json.dumps(request)]
+    def call_each(
+        self, module: str, public: Mapping[str, Any], operation: str, each: dict[str, dict[str, Any]], **common: Any
+    ) -> dict[str, dict[str, Any]]:
+        """Run an operation for many jobs in one call. A job's error is in its reply."""
+        reply = self.call(module, public, operation, each=each, **common)
+        return {name: {**own, "python": reply["python"]} for name, own in reply["replies"].items()}
+
+    def ask_runtime(self, found: dict[str, Any], command: str, **request: Any) -> dict[str, Any]:
+        """Ask the zipapp that a call has installed, given its reply. That costs a tenth of a module call."""
+        argv = [found["python"], "-IS", found["runtime_path"], command, json.dumps(request)]
         reply: dict[str, Any] = json.loads(self.shell(shlex.join(argv)).rpartition(REPLY_PREFIX)[2].partition("\n")[0])
         return reply
 

@@ -53,6 +53,13 @@ class Report:
         if action == "done":
             self.notice(f"{record['name']} has already succeeded. To force a new run, use again.")
 
+    def several(self, names: list[str]) -> None:
+        """The job file holds these jobs."""
+
+    def ended(self, record: dict[str, Any]) -> None:
+        """One of several jobs has ended, while others may go on."""
+        self.notice(f"{record['name']} has ended: {record['state']}")
+
     def records(self, records: list[dict[str, Any]], host: str) -> None:
         for record in records:
             state = ": ".join(filter(None, [record["state"], record["message"]]))
@@ -96,6 +103,12 @@ class DriverReport(Report):
 
     def accepted(self, record: dict[str, Any], action: str, diff: dict[str, str]) -> None:
         self._send("accepted", record=record, action=action, diff=diff)
+
+    def several(self, names: list[str]) -> None:
+        self._send("several", names=names)
+
+    def ended(self, record: dict[str, Any]) -> None:
+        self._send("ended", record=record)
 
     def records(self, records: list[dict[str, Any]], host: str) -> None:
         self._send("records", records=records, host=host)

@@ -62,6 +62,13 @@ def snapshot_of(job: Job, scratch: Path, show: Callable[[str], None]) -> Snapsho
     return {**_frozen(root, globs.matching(root, ["**"])), "spec": {"_packaged": choice}, "secrets": secrets}
 
 
+def source_of(job: Job) -> object:
+    """What two jobs have in common if they ship the same files."""
+    if "workdir" not in job["spec"]:
+        return None
+    return workdir_of(job), tuple(job["spec"].get("include", ())), frozenset(_never_shipped(job))
+
+
 def _never_shipped(job: Job) -> set[Path]:
     """The job file, and the files that a block with credentials names, which may hold some."""
     named = [(name, key) for name, block in BLOCKS.items() if block.hide for key in block.files]

@@ -8,7 +8,8 @@ from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.options import JOB_OPTIONS, SUBMIT_OPTIONS
 from . import _job_file
 from ._action import JobAction
-from ._launch import Launch, Leg
+from ._launch import Launch
+from ._submission import Leg
 
 
 class SubmitAction(JobAction):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..module_utils._backends.host import Host
-from ..module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable
+from ..module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable, error_of_kind
 from ..module_utils._job.states import FINAL
 from ._job_file import Job
 from ._notes import Notes
@@ -17,15 +19,20 @@ from ._play import Play
 from ._remote import Remote
 
 _PROBE = """\
-cd && cd -- {home}/{job} 2>/dev/null || exit 0
-for run in $(command ls | sort -rn); do
-    echo "jobyard-number ${{run%%.*}}"
-    [ -f "$run/intent.json" ] && ! grep -qs '"withdrawn": true' "$run/outcome.json" || continue
-    printf 'jobyard-intent '; cat "$run/intent.json"; echo
-    printf 'jobyard-outcome '; cat "$run/outcome.json" 2>/dev/null; echo
-    break
-done
+cd && cd -- {home}/{place} 2>/dev/null || exit 0
+for job in {names}; do (
+    cd "./$job" 2>/dev/null || exit 0
+    for run in $(command ls | sort -rn); do
+        echo "jobyard-number $job ${{run%%.*}}"
+        [ -f "$run/intent.json" ] && ! grep -qs '"withdrawn": true' "$run/outcome.json" || continue
+        printf 'jobyard-intent %s ' "$job"; cat "$run/intent.json"; echo
+        printf 'jobyard-outcome %s ' "$job"; cat "$run/outcome.json" 2>/dev/null; echo
+        break
+    done
+) done
 """
+# The script travels in one argument.
+_MOST_NAMES = 1000
 
 
 class Sighting(NamedTuple):
@@ -41,45 +48,51 @@ class Sighting(NamedTuple):
     backend: str = "host"
     launch: str | None = None  # Shared by the runs that one submit has tried on a list of targets.
     listed: str | list[str] | None = None  # The job's own `target`.
+    after: dict[str, Any] | None = None  # The runs that it came after.
 
 
-def probe(remote: Remote, name: str) -> dict[str, Any]:
-    if remote.site["backend"] != "host":
-        return _ask_login_node(remote, name)
+def probe(remote: Remote, names: list[str]) -> dict[str, dict[str, Any]]:
+    if names and remote.site["backend"] != "host":
+        # Only the back end knows where a cluster's records are, and login nodes are few.
+        replies = remote.call_each("job_info", {}, "one_job", {name: {"name": name} for name in names})
+        return {name: _on_login_node(remote, reply) for name, reply in replies.items()}
     home = remote.site.get("home")
     if home is None:
         word = '"${JOBYARD_HOME:-.jobyard}"'
     else:
         word = "./" + shlex.quote(home[2:]) if home == "~" or home.startswith("~/") else shlex.quote(home)
-    output = remote.shell(
-        _PROBE.format(home=word, job=shlex.quote(f"jobs/{Host(remote.site).place(remote.host)}/{name}"))
-    )
-    lines = [
-        line.removeprefix("jobyard-").partition(" ") for line in output.splitlines() if line.startswith("jobyard-")
-    ]
-    numbers = [int(value) for kind, _, value in lines if kind == "number" and value.isdigit()]
-    parts = {kind: _parsed(value) for kind, _, value in lines if kind != "number"}
+    place = shlex.quote(f"jobs/{Host(remote.site).place(remote.host)}")
+    lines: dict[str, list[tuple[str, str]]] = {name: [] for name in names}
+    for first in range(0, len(names), _MOST_NAMES):
+        output = remote.shell(_PROBE.format(home=word, place=place, names=shlex.join(names[first:][:_MOST_NAMES])))
+        for kind, name, value in re.findall(r"^jobyard-(number|intent|outcome) (\S+) (.*?)\r?$", output, re.MULTILINE):
+            lines[name].append((kind, value))
+    return {name: _on_host(remote, lines[name]) for name in names}
+
+
+def _on_host(remote: Remote, lines: list[tuple[str, str]]) -> dict[str, Any]:
+    numbers = [int(value) for kind, value in lines if kind == "number" and value.isdigit()]
+    parts = {kind: _parsed(value) for kind, value in lines if kind != "number"}
     if "intent" not in parts:
         return {"floor": max(numbers, default=0), "sighting": None}
     intent = parts["intent"]
     identity: dict[str, Any] = {key: intent.get(key) for key in ("key", "target", "fingerprint", "launch")}
-    identity["listed"] = intent.get("spec", {}).get("target")
+    identity |= {"listed": intent.get("spec", {}).get("target"), "after": intent.get("spec", {}).get("_after")}
     hosts = intent.get("gang", {}).get("hosts") or [remote.host]
     sighting = Sighting(remote.host, numbers[-1], hosts, state=parts["outcome"].get("state"), **identity)
     return {"floor": max(numbers), "sighting": sighting}
 
 
-def _ask_login_node(remote: Remote, name: str) -> dict[str, Any]:
-    """Only the back end knows where a cluster's records are, and login nodes are few."""
+def _on_login_node(remote: Remote, reply: dict[str, Any]) -> dict[str, Any]:
     # Slurm's login nodes share their records.
     found = {"floor": 0, "sighting": None, "speaks_for_all": remote.site["backend"] == "slurm"}
-    try:
-        reply = remote.call("job_info", {}, "one_job", name=name)
-    except NoSuchJob:
+    if "error" in reply:
+        if reply["error"]["kind"] != NoSuchJob.kind:
+            raise error_of_kind(**reply["error"])
         return found
     record = reply["record"]
     identity = {key: record[key] for key in ("key", "target", "fingerprint")}
-    identity |= {"launch": reply.get("launch"), "listed": reply.get("listed"), "backend": remote.site["backend"]}
+    identity |= {key: reply.get(key) for key in ("launch", "listed", "after")} | {"backend": remote.site["backend"]}
     identity["state"] = record["state"] if record["state"] in FINAL and not reply["ahead"] else None
     sighting = Sighting(remote.host, record["run_number"], [], **identity)
     return {**found, "floor": sighting.number, "sighting": sighting}
@@ -92,12 +105,44 @@ def _parsed(text: str) -> dict[str, Any]:
         return {}
 
 
-class Survey:
+class Findings:
     """What an earlier task of the play has found."""
 
     def __init__(self, folder: str, play: Play) -> None:
         self.notes = Notes(Path(folder))
-        subject = self.notes.read("subject")
+        self._play = play
+        self._probes: dict[str, dict[str, Any] | JobError] = {}
+        subjects = self.notes.read("subjects")
+        self.surveys = [Survey(subject, play, self._probe_of) for subject in subjects["jobs"]]
+        # Jobs that those of a file of several come after, and that are not in it.
+        self.outside = [Survey(subject, play, self._probe_of) for subject in subjects["outside"]]
+
+    def backend_of(self, host: str) -> str:
+        return str(self._probe_of(host)["backend"])
+
+    def _probe_of(self, host: str) -> dict[str, Any]:
+        if host not in self._probes:
+            try:
+                if self._play.has_dropped_out(host) and not self.notes.has(f"probe {host}"):
+                    raise Unreachable(f"{host} has dropped out of the play.")
+                self._probes[host] = self.notes.wait(f"probe {host}", host)
+            except JobError as error:
+                self._probes[host] = error
+        found = self._probes[host]
+        if isinstance(found, JobError):
+            raise found
+        return found
+
+
+def is_sought(subject: dict[str, Any], pool: list[str]) -> bool:
+    """With one host, the call that acts on the job finds it."""
+    return subject["name"] is not None and (len(pool) > 1 or subject.get("must_exist", False))
+
+
+class Survey:
+    """What has been found of one job."""
+
+    def __init__(self, subject: dict[str, Any], play: Play, probe_of: Callable[[str], dict[str, Any]]) -> None:
         self.job: Job | None = subject["job"]
         self.name: str | None = subject["name"]
         self.target: str | list[str] | None = subject["target"]
@@ -106,10 +151,10 @@ class Survey:
         self.silences: dict[str, JobError] = {}
         self._spokesmen: list[str] = []
         self.sightings: list[Sighting] = []
-        self.was_needed = len(self.pool) > 1 and self.name is not None
+        self.was_needed = is_sought(subject, self.pool)
         for host in self.pool if self.was_needed else []:
             try:
-                self._take(host, play)
+                self._take(host, probe_of(host)["found"][self.name])
             except JobError as error:
                 self.silences[host] = error
 
@@ -128,10 +173,7 @@ class Survey:
             raise next(iter(self.silences.values()))
         return hosts
 
-    def _take(self, host: str, play: Play) -> None:
-        if play.has_dropped_out(host) and not self.notes.has(f"probe {host}"):
-            raise Unreachable(f"{host} has dropped out of the play.")
-        found = self.notes.wait(f"probe {host}", host)
+    def _take(self, host: str, found: dict[str, Any]) -> None:
         self.floor = max(self.floor, found["floor"])
         if found.get("speaks_for_all"):
             self._spokesmen.append(host)

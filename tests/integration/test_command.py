@@ -74,7 +74,7 @@ def test_a_large_workdir_is_uploaded_once(user):
     job = user.job(target="node01", workdir=".", run="wc -c < weights.bin")
     runs = [user.jobyard("run", job, "-vvv", "--set", f"env.LR={rate}") for rate in (1, 2)]
     assert [run.stdout for run in runs] == ["3000000\n"] * 2
-    assert [len(re.findall(r"PUT \S+/snapshot\.tar\.gz", run.stderr)) for run in runs] == [1, 0]
+    assert [len(re.findall(r"PUT \S+/\w{32}\.tar\.gz", run.stderr)) for run in runs] == [1, 0]
 
 
 def test_ctrl_c_detaches_and_the_command_it_prints_cancels(user):

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import uuid
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pexpect
 import yaml
+from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 
 from .waiting import lines_of
 
@@ -46,6 +48,17 @@ class User:
         fields = {"name": self.name, **fields, "env": {"MARKS": str(self.marks), **fields.get("env", {})}}
         (self.folder / file).write_text(yaml.safe_dump(fields))
         return file
+
+    def jobs(self, *jobs):
+        """Write a file of several jobs."""
+        listed = [{**job, "env": {"MARKS": str(self.marks), **job.get("env", {})}} for job in jobs]
+        (self.folder / "jobs.yml").write_text(yaml.safe_dump(listed))
+        return "jobs.yml"
+
+    def kill(self, process):
+        """Kill a command and all that it has started, as a power cut would."""
+        processes.send([process.pid, *processes.descendants([process.pid])], signal.SIGKILL)
+        process.wait()
 
     def close_connections(self):
         for control in (self.home / ".ansible/cp").glob("*"):

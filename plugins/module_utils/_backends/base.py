@@ -27,6 +27,9 @@ def place_of_host(backend: str, host: str) -> str:
 
 
 class Backend(ABC):
+    # Whether it takes a run that has to wait for others. If not, the run is held on the target until its turn.
+    can_wait = False
+
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         """One who follows a run polls it twice a second, and must be answered without a wait for the scheduler."""
         self.site = site

@@ -26,6 +26,8 @@ def _marker(run: Run) -> str:
 
 
 class Host(Backend):
+    can_wait = True
+
     def place(self, host: str) -> str:
         return place_of_host("host", host)
 

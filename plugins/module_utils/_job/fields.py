@@ -76,6 +76,10 @@ def _signal(value: Any) -> str:
     return str(_SIGNALS.check(name[3:] if name.startswith("SIG") else name))
 
 
+def _names(value: Any) -> list[str]:
+    return list(dict.fromkeys(list_of(NAME).check(value)))
+
+
 def _budget(cause: str) -> Field:
     return Field(whole_number(0), f"Further attempts after {cause}.", default=0)
 
@@ -159,6 +163,11 @@ FIELDS: dict[str, Field] = {
         "attach",
         housing=True,
     ),
+    "after": Field(
+        Kind(_names, "list"),
+        "Jobs that must succeed first. Each name is a job of the same job file, else the latest run of a job on the "
+        "same target. If one of them fails, this job fails with the reason V(dependency).",
+    ),
     "matrix": Field(
         kind_of_matrix(_VARIABLE),
         "Makes the job a sweep. A mapping of lists gives a point for each combination, and a list of mappings a point "
@@ -197,6 +206,8 @@ def parse(given: Any) -> dict[str, Any]:
     for program in programs.values():
         if program.check_program:
             program.check_program(spec)
+    if spec["name"] in spec.get("after", ()):
+        raise FieldError(f"{spec['name']} cannot come after itself. For that, use if_active: queue.", ("after",))
     if spec.get("include") and "workdir" not in spec:
         raise FieldError("needs workdir, the folder that it is relative to.", ("include",))
     if "checkpoint" in spec:

@@ -24,6 +24,9 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     }
     if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
         del computed["nodes"]
+    if "after" in computed:
+        bound = spec.get("_after", {})
+        computed["after"] = {name: bound.get(name, {}).get("key") for name in spec["after"]}
     if "matrix" in computed:
         computed["matrix"] = Matrix(spec["matrix"]).in_any_order()
     for name, block in BLOCKS.items():

@@ -11,13 +11,14 @@ from .._job import files, states
 from .._job.errors import Unreachable
 from .._job.store import Run
 from .settle import forestall, settle
+from .turn import end_successors
 
 _FORCED_PATIENCE = 15
 
 
 def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], force: bool = False) -> None:
     """End those of the runs that are active, and wait until they are gone."""
-    active = _active(backend, runs)
+    active = told = _active(backend, runs)
     # Newest first, or the end of one would start the one queued behind it.
     for run in reversed(active):
         run.publish("cancel", outcome)
@@ -46,6 +47,8 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], forc
             run.path / "outcome.json",
             {**states.cancelled("cancelled by force"), "ended_at": files.now(), "forced": True},
         )
+    for run in told:  # Or each would wait for an allocation, only to fail.
+        end_successors(backend, run)
 
 
 def _active(backend: Backend, runs: list[Run]) -> list[Run]:

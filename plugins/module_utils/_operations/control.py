@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import files, states
+from .._job import after, files, states
 from .._job.errors import Conflict, InvalidJob
 from .._job.store import Run, Store
 from .cancel import cancel_runs
@@ -22,8 +22,8 @@ def cancel(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
     active = [record["run_number"] for record in before if record["state"] not in states.FINAL]
     if not request["check"]:
         cancel_runs(backend, list(map(job.run, active)), states.cancelled(), request["force"])
-    after = {record["run_number"]: record for record in history(backend, job)}
-    records = [{**after[number], "changed": True} for number in active if number in after]
+    ended = {record["run_number"]: record for record in history(backend, job)}
+    records = [{**ended[number], "changed": True} for number in active if number in ended]
     return {"records": records or before[-1:]}
 
 
@@ -49,6 +49,7 @@ def remove(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         intents = _readable_intents(runs)
         for run in runs:
             with contextlib.suppress(files.UnreadableRecord):
+                after.bequeath(run)
                 backend.discard(run)
         if request["purge"]:
             for folder in {_folder_of_job_dirs(intent) for intent in intents}:

@@ -35,7 +35,8 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     run = job.run(record["run_number"])
     reply = {"record": record, "ahead": ahead, "run_path": str(run.path)}
     if record["key"]:  # Its intent can be read.
-        reply.update(launch=run.intent["launch"], listed=run.intent["spec"].get("target"))
+        spec = run.intent["spec"]
+        reply.update(launch=run.intent["launch"], listed=spec.get("target"), after=spec.get("_after"))
         if request.get("timelines"):
             add_timelines(run, record)
     if "runtime" in request:

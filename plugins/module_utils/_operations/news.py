@@ -20,37 +20,50 @@ _MOST_LOG_BYTES = 1 << 20
 
 
 def news(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    """Answer as soon as the run differs from what the controller has seen, or its patience is up."""
-    run = Run(Path(request["run_path"]))
-    deadline = time.monotonic() + request["patience"]
-    cursor = request["cursor"]
+    """Answer as soon as a run differs from what the controller has seen, or its patience is up.
+
+    The answer holds those that differ, each with its place in the request's `runs`. Without patience, it holds all.
+    """
+    questions, patience = request["runs"], request["patience"]
+    runs = [Run(Path(question["run_path"])) for question in questions]
+    deadline = time.monotonic() + patience
     while True:
         # The record is read first: if it is final, the log that is read after it is whole.
         began = time.monotonic()
-        record = _record(backend, run)
-        # The record of a large sweep takes long to read, and a login node has other users.
-        rest = 4 * (time.monotonic() - began) if "counts" in record else 0
-        is_over = record["state"] in (*states.FINAL, "unknown")
-        reader = LogReader(backend, run, cursor, is_over) if cursor and record["nodes"] else None
-        chunks = reader.read_on() if reader else []
-        seen = [record["state"], record["attempt"], record["message"], record.get("counts")]
-        if chunks or seen != request["seen"] or is_over or time.monotonic() >= deadline:
-            has_more = bool(reader and reader.has_more)
-            if "counts" in record and (has_more or (request["patience"] and not is_over)):
+        records = _records(backend, runs)
+        # A large sweep or many runs take long to read, and a login node has other users.
+        rest = 4 * (time.monotonic() - began) if records[1:] or "counts" in records[0] else 0
+        answers, readers = [], []
+        for place, (run, record, question) in enumerate(zip(runs, records, questions)):
+            cursor, is_over = question["cursor"], record["state"] in (*states.FINAL, "unknown")
+            reader = LogReader(backend, run, cursor, is_over) if cursor and record["nodes"] else None
+            chunks, has_more = (reader.read_on(), reader.has_more) if reader else ([], False)
+            readers += [reader] if reader else []
+            seen = [record["state"], record["attempt"], record["message"], record.get("counts")]
+            if "counts" in record and (has_more or (patience and not is_over)):
                 record["points"] = []  # Only the last answer needs them.
-            return {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "more": has_more, "rest": rest}
-        pause_until = min(deadline, time.monotonic() + max(0.5, rest))
-        while time.monotonic() < pause_until:
-            time.sleep(0.05)
-            if run.has("outcome") or (reader and reader.has_grown()):
+            if chunks or seen != question["seen"] or is_over or not patience:
+                answer = {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "more": has_more}
+                answers.append((place, answer))
+            if has_more:
                 break
+        if answers or time.monotonic() >= deadline:
+            return {"news": answers, "rest": rest}
+        _pause(runs, readers, min(deadline, time.monotonic() + max(0.5, rest)))
 
 
-def _record(backend: Backend, run: Run) -> dict[str, Any]:
+def _pause(runs: list[Run], readers: list[LogReader], until: float) -> None:
+    while time.monotonic() < until:
+        time.sleep(0.05 + len(runs) / 1000)
+        if any(run.has("outcome") for run in runs) or any(reader.has_grown() for reader in readers):
+            return
+
+
+def _records(backend: Backend, runs: list[Run]) -> list[dict[str, Any]]:
     try:
-        return settle(type(backend)(run.intent["site"], is_following=True), [run])[0]
+        return settle(type(backend)(runs[0].intent["site"], is_following=True), runs)
     except UnreadableRecord:
-        return record_of(run)
+        return list(map(record_of, runs))
 
 
 class LogReader:

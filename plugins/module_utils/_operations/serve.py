@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
 from .._backends.base import Backend
-from .._job.errors import JobError
 from .._job.kinds import Field
 from .._job.store import Store
-from .payload import SnapshotNeeded
+from . import batch
 
 Operation = Callable[[Backend, Store, "dict[str, Any]"], "dict[str, Any]"]
 
@@ -47,11 +47,8 @@ def serve(
     try:
         backend = backends[request["backend"]](request["site"])
         request["place"] = backend.place(request["host"])
-        reply = operations[request["operation"]](backend, Store(request["site"].get("home")), request)
-    except SnapshotNeeded:
-        reply = {"needs_snapshot": True}
-    except JobError as error:
-        reply = {"error": {"kind": error.kind, "message": str(error)}}
-    except OSError as error:
-        reply = {"error": {"kind": JobError.kind, "message": f"On {request['host']}: {error}"}}
+        operation = partial(operations[request["operation"]], backend, Store(request["site"].get("home")))
+        reply = batch.answer_each(operation, request) if "each" in request else operation(request)
+    except batch.EXPECTED as error:
+        reply = batch.as_reply(error, request["host"])
     module.exit_json(reply=json.dumps({**reply, "python": sys.executable}))

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import processes, states
+from .._job import after, processes, states
 from .._job.errors import Unreachable
 from .._job.record import counts, record_of
 from .._job.store import Job, Run
@@ -16,8 +16,33 @@ from .._job.store import Job, Run
 _SUBMIT_PATIENCE = 300
 
 
-def settle(backend: Backend, runs: list[Run]) -> list[dict[str, Any]]:
-    """Return the runs' records, with one question to the back end for all of them."""
+def settle(backend: Backend, runs: list[Run], with_predecessors: bool = True) -> list[dict[str, Any]]:
+    """Return the runs' records, with one question to the back end for all of them and those that they wait for."""
+    concerned = after.closure(runs, after.awaited) if with_predecessors else runs
+    statuses = _statuses(backend, concerned)
+    end_hopeless(backend, concerned)
+    return [record_of(run, _with_cause(run, statuses.get(run))) for run in runs]
+
+
+def end_hopeless(backend: Backend, runs: list[Run]) -> None:
+    """Fail those of the runs, given predecessors first, that come after one that did not succeed."""
+    ended = []
+    for run in runs:
+        failure = after.failure(run)
+        if failure:
+            run.finish(failure)
+            ended.append(run)
+    for run in reversed(ended):  # Or the end of one would release the next.
+        if run.has("receipt"):
+            backend.cancel(run, force=False)
+
+
+def _with_cause(run: Run, status: dict[str, Any] | None) -> dict[str, Any] | None:
+    awaited = after.awaited(run) if not status or status["state"] == "pending" else []
+    return {"state": "pending", "message": after.waiting_message(awaited)} if awaited else status
+
+
+def _statuses(backend: Backend, runs: list[Run]) -> dict[Run, dict[str, Any] | None]:
     statuses: dict[Run, dict[str, Any] | None] = {}
     submitted = []
     for run in runs:
@@ -32,7 +57,7 @@ def settle(backend: Backend, runs: list[Run]) -> list[dict[str, Any]]:
             # If the disk is full, the status still shows, and is written the next time.
             with contextlib.suppress(OSError):
                 run.finish(_best_known(run, status))
-    return [record_of(run, statuses.get(run)) for run in runs]
+    return statuses
 
 
 def history(backend: Backend, job: Job) -> list[dict[str, Any]]:
@@ -41,10 +66,19 @@ def history(backend: Backend, job: Job) -> list[dict[str, Any]]:
 
 
 def is_being_submitted(run: Run) -> bool:
-    if run.has("receipt") or run.has("outcome"):
+    if run.has("receipt") or run.has("outcome") or run.has("holder"):
         return False
     alive = processes.is_alive(run.intent["submitter"])
     return time.time() - (run.path / "intent.json").stat().st_mtime < _SUBMIT_PATIENCE if alive is None else alive
+
+
+def _is_held(run: Run) -> bool:
+    """Say whether a process on the target waits to send the run, or is sending it."""
+    holder = None if run.has("receipt") else run.read("holder")
+    alive = processes.is_alive(holder["process"]) if holder else False
+    if holder and alive is None:
+        raise Unreachable(f"it waits on {holder['process']['machine']}, whose processes are not seen here")
+    return bool(alive)
 
 
 def forestall(backend: Backend, run: Run, outcome: dict[str, Any]) -> dict[str, Any] | None:
@@ -60,11 +94,12 @@ def forestall(backend: Backend, run: Run, outcome: dict[str, Any]) -> dict[str, 
 
 def _has_receipt(backend: Backend, run: Run) -> bool:
     """Make up for a receipt that a killed submitter did not write. Raises if the run's files cannot be read."""
-    if is_being_submitted(run):
+    if is_being_submitted(run) or _is_held(run):
         return False
     claim = run.attempt(1).read("claim") or {}
     if run.intent and not run.read("receipt"):
-        interrupted = states.failed("lost", "the submit was interrupted, and nothing ran")
+        what = f"the process that held it died{run.last_words()}" if run.has("holder") else "the submit was interrupted"
+        interrupted = states.failed("lost", f"{what}, and nothing ran")
         receipt = claim.get("receipt") or backend.find(run) or forestall(backend, run, interrupted)
         if not receipt:
             return False

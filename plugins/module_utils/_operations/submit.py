@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._job import job_dir, states
+from .._job.after import announce, awaited, failure
 from .._job.errors import Conflict, JobError, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
 from .._job.repeat import decide
 from .._job.store import Job, Run, Store
-from . import dealing, intent, payload
+from . import dealing, intent, payload, turn
+from .binding import bound_spec
 from .cancel import cancel_runs
 from .hooks import run_hook
 from .settle import forestall, history, is_being_submitted
@@ -24,6 +27,7 @@ _PASSING_PATIENCE = 120
 
 
 def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    request["spec"] = bound_spec(backend, store, request)
     spec, is_check = request["spec"], request["check"]
     job = store.job(request["place"], spec["name"])
     locate = payload.runtime_path if is_check else payload.install_runtime
@@ -93,7 +97,7 @@ def withdraw(backend: Backend, store: Store, request: dict[str, Any]) -> dict[st
     run = Run(Path(request["run_path"]))
     if not run.attempt(1).read("start"):
         cancel_runs(backend, [run], states.withdrawn(request["message"]))
-    return {}
+    return {"record": record_of(run)}
 
 
 def _last_number(job: Job) -> int:
@@ -135,6 +139,11 @@ def _wins(backend: Backend, run: Run) -> bool:
 
 def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str:
     """Take a published run through its hooks to the back end. Returns the warnings, which may be none."""
+    announce(run)
+    hopeless = failure(run)
+    if hopeless:
+        run.finish(hopeless)
+        return ""
     has_work = not run.has_tasks or run.intent["tasks"]
     try:
         job_dir.create(run.intent)
@@ -146,12 +155,22 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         if replace:
             earlier = [other for other in run.job.runs() if other.number < run.number]
             cancel_runs(backend, earlier, states.cancelled(f"replaced by run {run.number}"))
+        held_by = [] if backend.can_wait else [*awaited(run), *run.ahead()]
+        if held_by:
+            backend.request(run)  # What the scheduler would refuse is better refused now.
     except (JobError, OSError) as error:
-        forestall(backend, run, states.withdrawn(str(error)))
+        forestall(backend, run, _unsent(run, error, request))
         raise
     if not has_work:
         run.finish(states.succeeded())
         return ""
+    if held_by:
+        turn.hold(backend, run, held_by, partial(_deliver, backend, run, request))
+        return "\n".join(backend.warnings(run))
+    return _deliver(backend, run, request)
+
+
+def _deliver(backend: Backend, run: Run, request: dict[str, Any]) -> str:
     receipt = _send(backend, run, request)
     problem = run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
     return "\n".join(filter(None, [*backend.warnings(run), problem]))
@@ -164,9 +183,10 @@ def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]
         _add_gang_key(run, request)
         receipt = backend.submit(run)
     except JobError as error:
+        if isinstance(error, Unavailable) and run.has("holder"):  # The holder tries again.
+            raise
         # Taking the claim settles even an unclear submit: whatever the scheduler still starts will exit at once.
-        passed_on = {"passed_on": True} if isinstance(error, Unavailable) and request.get("may_pass_on") else {}
-        late = forestall(backend, run, {**states.withdrawn(str(error)), **passed_on})
+        late = forestall(backend, run, _unsent(run, error, request))
         if not late:
             raise
         if not late["native_id"]:  # Without a supervisor, nothing stops it. It stays unknown until it is found.
@@ -175,6 +195,13 @@ def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]
         receipt = late
     run.publish("receipt", receipt)
     return receipt
+
+
+def _unsent(run: Run, error: Exception, request: dict[str, Any]) -> dict[str, Any]:
+    if run.has("holder"):  # Nobody is there to be told, so it has to show in the record.
+        return states.failed("lost" if isinstance(error, Unreachable) else "error", f"it could not be sent: {error}")
+    passed_on = {"passed_on": True} if isinstance(error, Unavailable) and request.get("may_pass_on") else {}
+    return {**states.withdrawn(str(error)), **passed_on}
 
 
 def _add_gang_key(run: Run, request: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from .._backends.host import Host, receipt_of
 from .._job import states
 from .._job.record import counts, record_of
 from .._job.store import Attempt, Run
-from .._operations.settle import settle
+from .._operations.turn import await_turn
 from .._supervisor.attempt import take_part
 from .._supervisor.keeper import Keeper
 from .._supervisor.seat import Seat
@@ -31,7 +31,9 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
     if not attempt.publish("claim", claim):
         return
     try:
-        _await_turn(run, keeper)
+        await_turn(Host(run.intent["site"]), run, lambda: keeper.was_terminated)
+        if run.has("outcome") or not run.has("intent"):
+            return
         if "dealt" in gang and seat.leads:
             _outwait_lost_run(run, keeper)
         while not keeper.was_terminated and not run.is_cancelled():
@@ -68,18 +70,6 @@ def _seat(gang: dict[str, Any], listener: socket.socket | None) -> Seat:
         master=addresses[0],
         master_host=hosts[0],
     )
-
-
-def _await_turn(run: Run, keeper: Keeper) -> None:
-    ahead = run.ahead()
-    noted = None
-    while ahead and not keeper.was_terminated and not run.is_cancelled():
-        if noted != ahead[-1].number:
-            noted = ahead[-1].number
-            run.note_waiting(f"queued behind run {noted}")
-        time.sleep(0.2)
-        records = settle(Host(run.intent["site"]), ahead)
-        ahead = [other for other, record in zip(ahead, records) if record["state"] not in states.FINAL]
 
 
 def _outwait_lost_run(run: Run, keeper: Keeper) -> None:

@@ -18,11 +18,11 @@ from .._backends.slurm.chain import Chain, budgeted, with_forgotten
 from .._backends.slurm.commands import Commands, Silence
 from .._backends.slurm.options import minutes
 from .._backends.slurm.queue import SlurmJob, squeue
-from .._job import processes, states
+from .._job import after, processes, states
 from .._job.errors import JobError
 from .._job.store import Attempt, Run, Task
 from .._job.units import seconds
-from .._operations.settle import settle
+from .._operations.turn import end_successors, in_the_way
 from .._supervisor import tree
 from .._supervisor.attempt import take_part
 from .._supervisor.keeper import Keeper
@@ -75,6 +75,7 @@ class _BatchJob:
             self._run.finish(outcome)
             # A job that Slurm has requeued would come back only to find the outcome.
             spare = [each for each in self._run.native_ids() if each != self._id or outcome.get("was_requeued")]
+            end_successors(self._slurm, self._run.whole)
             self._commands.scancel(spare[-2:], None)
         elif outcome.get("was_requeued"):
             if self._has_successor() and not outcome.get("is_free"):  # A requeued job sits out two minutes.
@@ -124,14 +125,12 @@ class _BatchJob:
         return None
 
     def _steps_aside(self) -> bool:
-        """Go back into the queue if an earlier run is still active, as when it has gone on to a further attempt."""
-        ahead = self._run.ahead()
-        records = settle(self._slurm, ahead)
-        active = [run for run, record in zip(ahead, records) if record["state"] not in states.FINAL]
+        """Go back into the queue if a run in the way is still active, as when it has gone on to a further attempt."""
+        active = in_the_way(self._slurm, self._run.whole)
         if not active:
-            return False
-        ids = [job_id for run in active for job_id in self._slurm.live_ids(run)]
-        if not ids or not self._submit(after=ids):
+            return self._run.whole.has("outcome")
+        ids = self._slurm.live_ids(active)
+        if not ids or not self._submit(behind=ids):
             raise Silence("there is nothing to queue behind, so wait here")
         return True
 
@@ -146,14 +145,14 @@ class _BatchJob:
         )
         if self._has_successor() or not (is_needed or may_be_needed):
             return self._has_successor()
-        successor = self._submit(after=[self._id])
+        successor = self._submit(behind=[self._id])
         if successor:
             self._hold_back_later_runs(successor)
         return bool(successor)
 
-    def _submit(self, after: list[str]) -> str | None:
+    def _submit(self, behind: list[str]) -> str | None:
         array = self._run.array if isinstance(self._run, Task) else 0
-        arguments = [*self._batch.later_arguments(after, self._run), *self._batch.script_arguments(array)]
+        arguments = [*self._batch.later_arguments(behind, self._run), *self._batch.script_arguments(array)]
         try:
             number: str = self._commands.sbatch(arguments, self._batch.submit_folder())["native_id"]
         except JobError as error:
@@ -164,8 +163,9 @@ class _BatchJob:
 
     def _hold_back_later_runs(self, successor: str) -> None:
         """They would step aside by themselves, but only after waiting for an allocation."""
-        for later in self._run.job.runs():
-            if later.number > self._run.number and not later.has("outcome") and not self._run.intent["tasks"][1:]:
+        queued = [later for later in self._run.job.runs() if later.number > self._run.number]
+        for later in [*queued, *after.successors(self._run)]:
+            if not later.has("outcome") and not self._run.intent["tasks"][1:]:
                 with contextlib.suppress(JobError):
                     for job_id in later.native_ids()[-1:]:
                         shown = self._commands.ask("squeue", "--noheader", f"--jobs={job_id}", "--format=%E").split()

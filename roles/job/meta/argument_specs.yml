@@ -4,6 +4,7 @@ argument_specs:
     short_description: Run a job file on the play's hosts
     description:
       - Submits the job once, and by default follows it to its end. The record is left in C(job_result.job).
+      - For a file of several jobs, the records are left in C(job_result.jobs).
       - Every host of the target is asked for the job first, so a reordered group does not run it twice.
     author: The jobyard maintainers
     options:

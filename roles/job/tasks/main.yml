@@ -8,10 +8,5 @@
     launching: true
   register: __job_survey
 
-- name: Run the job
-  jobyard.core._launch:
-    again: "{{ job_again }}"
-    wait: "{{ job_wait }}"
-  vars:
-    __job_survey_notes: "{{ __job_survey.notes }}"
-  register: job_result
+- name: Run it
+  ansible.builtin.import_tasks: rounds.yml

@@ -230,7 +230,8 @@ def test_one_who_follows_asks_seldom_and_rides_out_a_silence(cloud, monkeypatch)
     cloud.service.await_states("running")
 
     def follow():
-        return cloud.call(news.news, run_path=ticket["run_path"], cursor=None, seen=None, patience=0)["record"]
+        question = {"run_path": ticket["run_path"], "cursor": None, "seen": None}
+        return cloud.call(news.news, runs=[question], patience=0)["news"][0][1]["record"]
 
     monkeypatch.setattr(backend, "_FOLLOWING_INTERVALS", (600, 600))
     assert [follow()["state"] for _ in range(3)] == ["running"] * 3

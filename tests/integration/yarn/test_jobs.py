@@ -131,7 +131,7 @@ def test_a_cancel_before_the_master_starts_runs_nothing(edge, yarn):
         ({"yarn": {"staging": "/not-mine"}}, "HDFS says: Permission denied"),
         ({"time": "1h", "checkpoint": {"before": "1m"}}, "checkpoint: on YARN, JOB_DIR is scratch"),
         ({"resume": True}, "resume: on YARN, JOB_DIR is scratch"),
-        ({"if_active": "queue"}, "if_active: YARN cannot"),
+        ({"if_active": "queue", "matrix": {"A": [1]}}, "if_active: on YARN, a queued sweep"),
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_nothing(edge, yarn, fields, cause):

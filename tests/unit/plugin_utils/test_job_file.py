@@ -13,7 +13,7 @@ def read(tmp_path, monkeypatch):
     def read(content, *settings, file="job.yml"):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load(file, lambda text: text.replace("{{ x }}", "rendered"), list(settings), None, None)["spec"]
+        return load(file, lambda text: text.replace("{{ x }}", "rendered"), list(settings), None, None)[0]["spec"]
 
     return read
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..._job import job_dir
+from ..._job import after, job_dir
 from ..._job.slurm_block import script_of
 from ..._job.store import Run
 from ..base import Backend, Refused, Unclear
@@ -25,6 +25,8 @@ _FIRST_TO_MAKE_LOG_FOLDERS = 23
 
 
 class Slurm(Backend):
+    can_wait = True
+
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         super().__init__(site, is_following)
         self._commands = Commands(site)
@@ -40,6 +42,9 @@ class Slurm(Backend):
         # Slurm would run the job in /tmp, and call it a success.
         if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
             raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
+        for other in after.awaited(run):
+            if Batch(other).options.get("clusters") != options.get("clusters"):
+                raise Refused(f"after: {other.job.name} has other --clusters, and Slurm cannot wait across them.")
         log_folder = batch.log_folder_with_id()
         if log_folder and self._commands.release() < _FIRST_TO_MAKE_LOG_FOLDERS:
             raise Refused(
@@ -116,16 +121,19 @@ class Slurm(Backend):
 
     def _ids_ahead(self, run: Run) -> list[str]:
         is_queued = run.intent["spec"]["if_active"] == "queue"
-        return [job_id for other in run.ahead() for job_id in self.live_ids(other)] if is_queued else []
+        return self.live_ids([*(run.ahead() if is_queued else []), *after.awaited(run)])
 
-    def live_ids(self, run: Run) -> list[str]:
+    def live_ids(self, runs: list[Run]) -> list[str]:
         """Newer releases refuse a dependency on an id that they have forgotten."""
-        known = _all_ids(run)
-        live = [
-            job for job in squeue(self._commands, (run.read("receipt") or {}).get("cluster")).values() if job.is_live
+        known = {number for run in runs for number in _all_ids(run)}
+        tags = [tag_of(run) for run in runs]
+        clusters = {(run.read("receipt") or {}).get("cluster") for run in runs}
+        live = [job for cluster in clusters for job in squeue(self._commands, cluster).values() if job.is_live]
+        comments = {job.id.partition("_")[0]: job.comment for job in live}
+        ours = [
+            number for number, comment in comments.items() if number in known or any(tag in comment for tag in tags)
         ]
-        ids = {job.id.partition("_")[0]: job for job in live}
-        return sorted((number for number, job in ids.items() if number in known or tag_of(run) in job.comment), key=int)
+        return sorted(ours, key=int)
 
     def _search(self, run: Run, array: int, unclear: Unclear) -> dict[str, Any]:
         # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.

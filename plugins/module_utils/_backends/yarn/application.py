@@ -21,8 +21,10 @@ _RM = "yarn.resourcemanager"
 
 
 def check_job(spec: dict[str, Any], is_scratch: bool) -> None:
-    if spec["if_active"] == "queue":
-        raise Refused("if_active: YARN cannot hold one application behind another. Use attach or replace.")
+    if spec["if_active"] == "queue" and "matrix" in spec:
+        raise Refused(
+            "if_active: on YARN, a queued sweep would repeat the points of the run ahead. Use attach or replace."
+        )
     for field in ("checkpoint", "resume"):
         if is_scratch and spec.get(field):
             raise Refused(

@@ -42,7 +42,7 @@ def test_a_known_job_keeps_its_fingerprint():
 
 
 def test_every_field_is_listed_here():
-    assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel"} == set(FIELDS) - set(BLOCKS)
+    assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel", "after"} == set(FIELDS) - set(BLOCKS)
 
 
 @pytest.mark.parametrize("key", COMPUTED)
@@ -53,6 +53,13 @@ def test_what_a_job_computes_is_in(key):
 @pytest.mark.parametrize("key", LEFT_OUT)
 def test_how_it_is_housed_is_out(key):
     assert of(**{key: LEFT_OUT[key]}) == of()
+
+
+def test_of_its_predecessors_the_runs_are_in_and_not_their_states():
+    def after(key, state):
+        return fingerprint(parse(JOB | {"after": ["prep"]}) | {"_after": {"prep": {"key": key, "state": state}}}, None)
+
+    assert after("one", "running") == after("one", "succeeded") != after("two", "succeeded")
 
 
 def test_the_shipped_files_are_in():

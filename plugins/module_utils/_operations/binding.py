@@ -1,0 +1,47 @@
+"""Binding the names in a job's `after` to runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._backends.base import Backend
+from .._job import after, states
+from .._job.errors import InvalidJob, Unreachable
+from .._job.kinds import suggestion
+from .._job.store import Store
+from .settle import history
+
+
+def bound_spec(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """The request may bring bindings. Any other name means the latest run of that job on this target."""
+    spec = dict(request["spec"])
+    stored, brought = spec.pop("_after", {}), request.get("after", {})
+    bound = {}
+    for name in spec.get("after", ()):
+        if name in brought:
+            bound[name] = brought[name]
+        elif name in stored and not stored[name]["is_here"]:
+            bound[name] = stored[name]
+        else:
+            bound[name] = _latest(backend, store, request, name)
+        if request.get("is_retry") and name not in brought:
+            _check_worth_retrying(spec["name"], name, bound[name])
+    return {**spec, "_after": bound} if bound else spec
+
+
+def _latest(backend: Backend, store: Store, request: dict[str, Any], name: str) -> dict[str, Any]:
+    records = history(backend, store.job(request["place"], name))
+    if not records:
+        others = [job.name for job in store.jobs(request["place"]) if job.runs() and job.name != name]
+        advice = suggestion(name, others, "jobs") if others else "Run it first."
+        raise InvalidJob(f'after: there is no job "{name}" on {request["host"]}. {advice}')
+    if not records[-1]["key"]:
+        raise Unreachable(f"after: the record of {name} cannot be read: {records[-1]['message']}")
+    return after.binding(records[-1], is_here=True)
+
+
+def _check_worth_retrying(own_name: str, name: str, bound: dict[str, Any]) -> None:
+    if bound["state"] in states.FINAL and bound["state"] != "succeeded":
+        mend = f"Retry {name} first, or give" if bound["is_here"] else "That is another target, so give"
+        why = after.why_not_after(name, bound, bound["state"])
+        raise InvalidJob(f"{own_name} cannot be retried alone: {why}. {mend} retry the file that holds both.")
