@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+import string
 from collections import defaultdict
 from typing import Any
 
@@ -54,6 +55,6 @@ class LogText:
             return ""
         if source.isdigit():
             return f"[{source}] " if self._only is None and (record["nodes"], record["procs"]) != (1, 1) else ""
-        node = source.removeprefix("setup")
-        hosts = record["hosts"]
-        return f"[setup {hosts[int(node)]}] " if node.isdigit() and len(hosts) > max(1, int(node)) else "[setup] "
+        step = source.rstrip(string.digits)
+        node, hosts = source.removeprefix(step), record["hosts"]
+        return f"[{step} {hosts[int(node)]}] " if node and len(hosts) > max(1, int(node)) else f"[{step}] "

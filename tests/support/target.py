@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.registry import BACKENDS
 from ansible_collections.jobyard.core.plugins.module_utils._job import logs, processes
+from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import is_sweep
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, submit
@@ -64,7 +65,7 @@ class Target:
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
         job = from_mapping({"name": self.name, **fields}, str(self.folder))
         spec, is_gang = housed(job["spec"], self.site()), self.site()["backend"] == "host"
-        hosts = list(ADDRESSES)[: (self.pool if "matrix" in spec else spec.get("nodes", 1)) if is_gang else 1]
+        hosts = list(ADDRESSES)[: (self.pool if is_sweep(spec) else spec.get("nodes", 1)) if is_gang else 1]
         snapshot = snapshot_of(job, self.path, print)
         spec |= (snapshot or {}).get("spec", {})
         credentials = credentials_of(job["spec"], self.site()["backend"], "n1", self.variables.get)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .benchmark import BENCHMARK, check_benchmark
 from .blocks import BLOCKS, programs_of
 from .kinds import (
     DURATION,
@@ -188,6 +189,11 @@ FIELDS: dict[str, Field] = {
         "Bash that runs around a submit.",
         housing=True,
     ),
+    "benchmark": Field(
+        BENCHMARK,
+        "Time the program many times in one allocation, one run at a time. The points of a O(matrix) take turns, and "
+        "share O(setup) and E(JOB_DIR).",
+    ),
     **{name: Field(each.kind, each.doc, housing=True) for name, each in BLOCKS.items()},
 }
 
@@ -218,6 +224,8 @@ def parse(given: Any) -> dict[str, Any]:
     for later, earlier in (("secrets", "env"), ("pin", "env"), ("pin", "secrets")):
         for name in set(spec.get(later, ())) & set(spec.get(earlier, ())):
             raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
+    if "benchmark" in spec:
+        check_benchmark(spec, named)
     _check_sweep(spec)
     return spec
 

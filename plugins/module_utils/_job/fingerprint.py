@@ -9,7 +9,7 @@ from typing import Any
 
 from .blocks import BLOCKS
 from .fields import FIELDS
-from .matrix import Matrix
+from .matrix import Matrix, is_sweep
 
 # The snapshot's digest stands for these, so that a project can move to another folder or controller.
 _SHIPPING = ("workdir", "include")
@@ -46,7 +46,7 @@ def fingerprint(spec: dict[str, Any], snapshot: str | None) -> str:
 
 def kin_of(spec: dict[str, Any], snapshot: str | None) -> str:
     """What the runs of a sweep have in common whichever points they have. For any other job, its fingerprint."""
-    return fingerprint({**spec, "matrix": [{}]} if "matrix" in spec else spec, snapshot)
+    return fingerprint({**spec, "matrix": [{}]} if is_sweep(spec) else spec, snapshot)
 
 
 def describe(spec: dict[str, Any], snapshot: str | None) -> str:

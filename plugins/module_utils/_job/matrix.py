@@ -52,6 +52,11 @@ class Matrix:
         return {name: sorted(values) for name, values in self._typed.items()}
 
 
+def is_sweep(spec: dict[str, Any]) -> bool:
+    """The points of a benchmark are not parts of their own: they take turns within one attempt."""
+    return "matrix" in spec and "benchmark" not in spec
+
+
 def _canonical(params: Params) -> str:
     return json.dumps(params, sort_keys=True)
 

@@ -12,9 +12,7 @@ from .store import Run, Task
 
 def point(params: dict[str, str], status: dict[str, Any]) -> dict[str, Any]:
     ending = {key: status.get(key) for key in ("state", "reason", "exit_code")}
-    used = status.get("usage") or {}
-    shown = usage.with_nodes(used) if used.get("nodes", ())[1:] else usage.in_brief(used)
-    return {"params": params, **ending, "usage": shown, "samples": []}
+    return {"params": params, **ending, "usage": usage.of_point(status.get("usage")), "samples": []}
 
 
 def points_of(run: Run, status: dict[str, Any] | None) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 from . import gang, usage
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
+from .samples import points_of_benchmark
 from .store import Attempt, Run
 from .units import mebibytes
 
@@ -107,6 +108,9 @@ def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
         record = _assemble(run.number, run.intent, status, attempts, _native_id(run, attempts))
         if "singa" in run.intent["spec"]:
             record["singa"] = run.attempt(record["attempt"]).read("singa")
+        if "benchmark" in run.intent["spec"]:
+            record["benchmark"] = {key: run.intent["spec"]["benchmark"][key] for key in ("runs", "warmup")}
+            record["points"] = points_of_benchmark(run.intent["spec"], run.attempt(record["attempt"]), record)
         return record
     except UnreadableRecord as error:
         outcome = _readable_outcome(run)
@@ -116,7 +120,10 @@ def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
 
 def add_timelines(run: Run, record: dict[str, Any]) -> None:
     """They are long, and only charts need them. The points of a sweep have none."""
-    if not run.has_tasks:
+    if "benchmark" in record:
+        attempt = run.attempt(record["attempt"])
+        record["points"] = points_of_benchmark(run.intent["spec"], attempt, record, with_timelines=True)
+    elif not run.has_tasks:
         used = _readable_outcome(run).get("usage") or {}
         record["points"][0]["usage"]["timeline"] = used.get("timeline")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import files, states
-from .matrix import Matrix, Params, key_of, label_of
+from .matrix import Matrix, Params, is_sweep, key_of, label_of
 
 
 class Attempt:
@@ -81,7 +81,8 @@ class Run:
 
     @cached_property
     def matrix(self) -> Matrix | None:
-        return Matrix(self.intent["spec"]["matrix"]) if "matrix" in self.intent["spec"] else None
+        """That of a sweep."""
+        return Matrix(self.intent["spec"]["matrix"]) if is_sweep(self.intent["spec"]) else None
 
     @property
     def has_tasks(self) -> bool:

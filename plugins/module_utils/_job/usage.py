@@ -18,6 +18,11 @@ def with_nodes(usage: dict[str, Any] | None) -> dict[str, Any]:
     return {**in_brief(usage), "nodes": (usage or {}).get("nodes", [])}
 
 
+def of_point(usage: dict[str, Any] | None) -> dict[str, Any]:
+    """There can be very many points and samples, so only a gang's have their nodes."""
+    return with_nodes(usage) if usage and usage.get("nodes", ())[1:] else in_brief(usage)
+
+
 def side_by_side(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Of parts that ran at the same time. Their peaks may not have, so the sum is an upper bound."""
     return _combined(parts, wall=max, memory=sum)

@@ -11,6 +11,7 @@ from .._job import files, job_dir, processes
 from .._job.blocks import settings_of
 from .._job.errors import InvalidJob
 from .._job.fingerprint import fingerprint, kin_of
+from .._job.matrix import is_sweep
 from .._job.store import Job, Run, target_path
 from . import sweep
 
@@ -33,7 +34,7 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
         if sharing
         else f"{request['place']}/{job.name}/{kin[:12]}",
     }
-    if "matrix" in spec:
+    if is_sweep(spec):
         intent.update(sweep.plan(job, request, readable, kin), kin=kin)
         if spec.get("nodes") != "all":  # The gang is all the hosts that the points spread over.
             intent["nodes"] = spec.get("nodes", 1)

@@ -30,8 +30,6 @@ from . import slurm_allocation
 
 # Stopping just before Slurm does leaves no doubt about the cause.
 _LIMIT_MARGIN = 2
-# Slurm signals a job's processes one after another, so a rank can be gone before our turn.
-_SIGNAL_LAG = 0.1
 
 
 def supervise(run_path: str, array: str = "0") -> None:
@@ -199,7 +197,7 @@ class _BatchJob:
     def _is_suspect(self, outcome: dict[str, Any]) -> bool:
         if not self._is_point:
             return True
-        time.sleep(_SIGNAL_LAG)
+        time.sleep(slurm_allocation.SIGNAL_LAG)
         return self._was_signalled or outcome.get("reason") == "lost" or (outcome.get("exit_code") or 0) > 128
 
     def _on_signal(self, keeper: int, attempt: Attempt, number: int, _frame: object) -> None:

@@ -33,6 +33,8 @@ PASSED_ON = (
     signal.SIGQUIT,
     signal.SIGURG,
 )
+# Slurm signals a job's processes one after another, so a rank can be gone before our turn.
+SIGNAL_LAG = 0.1
 # These would describe the supervisors, and frameworks that find them take them for their own ranks.
 _TASK_VARIABLES = ("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_PROCID", "SLURM_LOCALID")
 
@@ -46,7 +48,7 @@ def gathered(run: Run, commands: Commands, batch: Batch, deadline: float | None)
     if "cpus" in spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ:
         os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]
     seat = Seat(0, hosts, [addresses[host] for host in hosts], deadline=deadline, mirrors_log=batch.has_own_log)
-    seat = seat._replace(node_mark=_node_mark())
+    seat = seat._replace(node_mark=_node_mark(), signal_lag=SIGNAL_LAG)
     if script_of(spec) or len(hosts) == 1:
         script = Script(
             [str(run.whole.path / "script"), *spec.get("slurm", {}).get("args", [])], "error" in batch.options

@@ -15,7 +15,7 @@ from .._backends.yarn.staging import as_json, fence_seconds
 from .._backends.yarn.wire.protocol import Container, Resource
 from .._backends.yarn.wire.rpc import RpcError
 from .._backends.yarn.wire.tokens import credentials
-from .._job import states
+from .._job import samples, states
 from .._job.errors import Unreachable
 from .._job.store import Attempt, Run
 from .._supervisor.attempt import take_part
@@ -51,6 +51,7 @@ class Gang:
         self._verdict: dict[str, Any] | None = None
         self._cause: dict[str, Any] | None = None  # What has made the master stop the leader.
         self._has_noted_start = False
+        self._noted_samples = 0
 
     def start(self) -> None:
         threading.Thread(target=self._run, daemon=True).start()
@@ -77,7 +78,7 @@ class Gang:
             self._start_containers()
             while leader.is_alive():
                 leader.join(_LOG_INTERVAL)
-                self._note_start()
+                self._note_progress()
                 with contextlib.suppress(Unreachable):
                     self._log.catch_up()
 
@@ -102,13 +103,16 @@ class Gang:
         self._cause = self._cause or next(iter(causes), None)
         return self._cause
 
-    def _note_start(self) -> None:
+    def _note_progress(self) -> None:
         if not self._has_noted_start and self.attempt.has("start"):
             self._has_noted_start = True
             self._contact.note(self.part, self.attempt.number, "start")
+        while self.attempt.has(samples.part_name(self._noted_samples + 1)):
+            self._noted_samples += 1
+            self._contact.note(self.part, self.attempt.number, samples.part_name(self._noted_samples))
 
     def _completed(self, outcome: dict[str, Any]) -> dict[str, Any]:
-        self._note_start()
+        self._note_progress()
         try:
             if outcome.get("reason") == "lost":
                 outcome = {**outcome, **self._cause_of_loss()}

@@ -11,10 +11,10 @@ from typing import Any
 
 from .._job import states
 from .._job.store import Run
+from .bench_node import node_class
 from .channel import Channel, key_behind, proof
 from .crew import Crew
 from .loop import Loop
-from .node import Node
 from .seat import Seat
 
 _MOST_BACKLOG = 1 << 22
@@ -28,7 +28,7 @@ class Follower:
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
         self._loop.on_signal(signal.SIGTERM, self._terminated)
-        self._node = crew(self._loop, run) if crew else Node(self._loop, run, seat, self._report)
+        self._node = crew(self._loop, run) if crew else node_class(run)(self._loop, run, seat, self._report)
         self._keys = run.gang_keys()
         self._nonce = os.urandom(16).hex()
         self._channel: Channel | None = None
@@ -81,7 +81,7 @@ class Follower:
             self._conclude(order["outcome"], order["again"])
             return
         self._node.obey(order)
-        if order["type"] == "go":
+        if order["type"] == "go":  # A benchmark has many, and the first counts.
             self._on_start()
 
     def _report(self, report: dict[str, Any]) -> None:

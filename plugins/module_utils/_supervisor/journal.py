@@ -26,6 +26,9 @@ class Journal:
         if self._mirrors:
             self._write(3 if is_stderr else 1, output)
 
+    def forget_tails(self) -> None:
+        self._tails.clear()
+
     def close(self) -> None:
         os.close(self._fd)
 

@@ -13,11 +13,12 @@ from .._job.store import Attempt, Run
 from .._job.units import seconds
 from .._programs import command, variables
 from . import machines
+from .bench import Bench, Lead
+from .bench_node import node_class
 from .channel import Channel
 from .door import Door, dismiss
 from .journal import Journal
 from .loop import Loop
-from .node import Node
 from .readings import usage_of
 from .seat import Seat
 from .verdict import Verdict
@@ -35,9 +36,11 @@ class Leader:
         if not seat.interruption:
             self._loop.on_signal(signal.SIGTERM, self._terminated)
         self._journal = Journal(attempt.log, seat.mirrors_log)
-        rank_hosts = [host for host, ranks in zip(seat.members, seat.ranks(self._spec["procs"])) for _ in ranks]
-        self._verdict = Verdict(rank_hosts, is_script=bool(seat.script))
-        self._node = None if seat.master else Node(self._loop, run, seat, partial(self._loop.after, 0, self._hear, 0))
+        self._verdict = Verdict(seat.rank_hosts(self._spec["procs"]), is_script=bool(seat.script))
+        report = partial(self._loop.after, 0, self._hear, 0)
+        self._node = None if seat.master else node_class(run)(self._loop, run, seat, report)
+        lead = Lead(self._loop, self._journal, self._order, self._end, lambda: self._verdict.is_decided)
+        self._bench = Bench(run, attempt, seat, lead) if "benchmark" in self._spec else None
         self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
         self._followers: dict[int, Channel] = {}
         # By node, of those that have arrived.
@@ -67,7 +70,7 @@ class Leader:
 
     def _outcome(self) -> dict[str, Any]:
         outcome = self._verdict.outcome()
-        if outcome["state"] == "failed":
+        if outcome["state"] == "failed" and "log_tail" not in outcome:
             rank = outcome.get("failed_rank")
             outcome["log_tail"] = self._journal.tail(self._failed_source if rank is None else str(rank))
         if self._journal.problem:
@@ -77,13 +80,12 @@ class Leader:
         return outcome
 
     def _usage(self, elapsed: float) -> dict[str, Any]:
+        if self._bench:
+            return self._bench.usage()
         used = usage_of(self._seat.hosts, self._readings)
         if len(self._readings) < len(self._seat.members):  # A lost node may have run the longest.
             used["wall_s"] = round(elapsed, 4)
-        if self._run.task is None:
-            return used
-        # A sweep's record is read from the outcomes of all its points.
-        return usage.with_nodes(used) if self._seat.hosts[1:] else usage.in_brief(used)
+        return used if self._run.task is None else usage.of_point(used)
 
     def _order(self, kind: str, **details: Any) -> None:
         order = {"type": kind, **details}
@@ -131,6 +133,8 @@ class Leader:
         self._verdict.is_done |= report.get("done", False)
         if kind == "log":
             self._journal.add(report["source"], report["data"].encode("latin-1"), report["is_stderr"])
+        elif self._bench and kind in Bench.REPORTS:
+            self._bench.hear(node, report)
         elif kind == "ready":
             self._machines[node] = report["machine"]
             if len(self._machines) == len(self._seat.members) and not self._verdict.is_decided:
@@ -158,7 +162,10 @@ class Leader:
     def _go(self) -> None:
         self._on_start(machines=machines.grouped(self._seat.members, self._machines))
         self._started_at = time.monotonic()
-        self._order("go")
+        if self._bench:
+            self._bench.begin_run()
+        else:
+            self._order("go")
         if "time" in self._spec:
             limit = min(seconds(self._spec["time"]), (self._seat.deadline or float("inf")) - self._started_at)
             self._loop.after(limit, self._reach_limit)

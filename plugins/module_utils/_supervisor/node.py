@@ -74,16 +74,19 @@ class Node:
         if self._is_stopping:
             return
         try:
-            if order["type"] == "prepare":
-                self._prepare(int(order["attempt"]), int(order["master_port"]), list(map(int, order["rank_ports"])))
-            elif order["type"] == "go":
-                self._go()
-            elif order["type"] == "warn" and "signal" in self._spec["checkpoint"]:
-                self._warn(self._spec["checkpoint"]["signal"])
-            elif order["type"] == "stop":
-                self.stop()
+            self._carry_out(order)
         except OSError as error:
             self._report({"type": "broken", "problem": str(error)})
+
+    def _carry_out(self, order: dict[str, Any]) -> None:
+        if order["type"] == "prepare":
+            self._prepare(int(order["attempt"]), int(order["master_port"]), list(map(int, order["rank_ports"])))
+        elif order["type"] == "go":
+            self._go()
+        elif order["type"] == "warn" and "signal" in self._spec["checkpoint"]:
+            self._warn(self._spec["checkpoint"]["signal"])
+        elif order["type"] == "stop":
+            self.stop()
 
     def _warn(self, signal_name: str) -> None:
         tree.warn(signal_name, tree.members())

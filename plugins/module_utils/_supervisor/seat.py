@@ -32,6 +32,7 @@ class Seat(NamedTuple):
     on_warning: Callable[[str], None] | None = None  # Reaches processes that are outside the supervisor's tree.
     # The entry in the environment of such processes by which those on this node are known, to measure them.
     node_mark: str | None = None
+    signal_lag: float = 0  # How long after the ranks the scheduler's signal to end may reach the supervisor.
     # For a leader in a thread, which no signal reaches: it is asked whether, and why, the attempt must end.
     interruption: Callable[[], dict[str, Any] | None] | None = None
 
@@ -48,6 +49,9 @@ class Seat(NamedTuple):
         """Each member's ranks, given the job's `procs`."""
         counts = self.procs or [procs] * len(self.members)
         return [range(end - count, end) for count, end in zip(counts, itertools.accumulate(counts))]
+
+    def rank_hosts(self, procs: int) -> list[str]:
+        return [host for host, ranks in zip(self.members, self.ranks(procs)) for _ in ranks]
 
     @property
     def leader_address(self) -> str:

@@ -19,3 +19,14 @@ def test_each_node_of_a_point_is_measured(login):
     record = login.run(run=run, nodes=2, matrix={"N": [20, 60]}, resources={"cpus": 1, "memory": "300M"})
     peaks = [node["peak_memory_bytes"] / MIB for point in record["points"] for node in point["usage"]["nodes"]]
     assert peaks == pytest.approx([30, 130, 70, 170], abs=20)
+
+
+def test_a_benchmark_is_one_slurm_job_whose_samples_outlive_scancel(login, slurm):
+    run = """[ $RANK = 0 ] || exit 0; trap 'exit 0' TERM; echo $SLURM_JOB_ID >> "$MARKS/ran"; """
+    run += '[ $(wc -l < "$MARKS/ran") -lt 4 ] || { sleep 300 & wait; }'
+    fields = {"nodes": 2, "resources": {"cpus": 1, "memory": "100M"}}
+    native_id = login.submit(run=run, matrix={"P": [1, 2]}, benchmark={"runs": 5}, **fields)["native_id"]
+    assert login.await_marks("ran", 4) == [native_id] * 4
+    slurm.run("scancel", native_id)
+    record = login.wait()
+    assert (record["state"], [len(point["samples"]) for point in record["points"]]) == ("cancelled", [2, 1])

@@ -6,9 +6,12 @@ It is one file, so that the target learns of any number of points in one request
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from ..._job.store import Run
+
+_PARTS = re.compile(r"claim|start|outcome|sample-[0-9]+")
 
 
 def entry(part: Run, attempt: int | None, name: str, content: dict[str, Any]) -> bytes:
@@ -21,6 +24,6 @@ def replay(run: Run, data: bytes) -> int:
     for each in map(json.loads, whole_lines.splitlines()):
         part = run if each["task"] is None else run.one_task(int(each["task"]))
         holder = part if each["attempt"] is None else part.attempt(int(each["attempt"]))
-        if each["name"] in ("claim", "start", "outcome") and not holder.has(each["name"]):
+        if _PARTS.fullmatch(each["name"]) and not holder.has(each["name"]):
             holder.publish(each["name"], each["content"])
     return len(whole_lines)

@@ -1,0 +1,137 @@
+"""A benchmark as its leader steps through it: clean, run, settle and check, for each point in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._job import samples, states, usage
+from .._job.benchmark import points_to_time
+from .._job.matrix import label_of
+from .._job.store import Attempt, Run
+from .._programs.variables import as_bytes
+from .journal import Journal
+from .loop import Loop
+from .readings import usage_of
+from .seat import Seat
+from .verdict import Verdict
+
+
+class Lead(NamedTuple):
+    """What a leader lends to its benchmark."""
+
+    loop: Loop
+    journal: Journal
+    order: Callable[..., None]
+    end: Callable[[dict[str, Any]], None]
+    is_ending: Callable[[], bool]
+
+
+class Bench:
+    REPORTS = ("cleaned", "exited", "settled", "checked")
+
+    def __init__(self, run: Run, attempt: Attempt, seat: Seat, lead: Lead) -> None:
+        spec = run.intent["spec"]
+        self._attempt = attempt
+        self._seat = seat
+        self._lead = lead
+        self._settings = spec["benchmark"]
+        self._points = points_to_time(spec)
+        self._rank_hosts = seat.rank_hosts(spec["procs"])
+        self._total = (self._settings["warmup"] + self._settings["runs"]) * len(self._points)
+        self._done = 0
+        self._stored = 0
+        self._usages: list[dict[str, Any]] = []
+        self._failures: list[dict[str, Any]] = []
+
+    def begin_run(self) -> None:
+        # The points take turns, so that a machine that drifts does so for all of them.
+        lap, self._point = divmod(self._done, len(self._points))
+        self._is_warmup = lap < self._settings["warmup"]
+        count = self._settings["warmup" if self._is_warmup else "runs"]
+        number = lap + 1 if self._is_warmup else lap + 1 - self._settings["warmup"]
+        which = f"{'warm-up' if self._is_warmup else 'run'} {number} of {count}"
+        self._title = ", ".join(filter(None, [which, label_of(self._points[self._point])]))
+        self._verdict = Verdict(self._rank_hosts)
+        self._cleaned: set[int] = set()
+        self._readings: dict[int, dict[str, Any]] = {}
+        self._lead.order("clean", point=self._point)
+
+    def hear(self, node: int, report: dict[str, Any]) -> None:
+        if self._lead.is_ending():
+            return
+        if report["type"] == "cleaned":
+            self._node_cleaned(node, report["exit_code"])
+        elif report["type"] == "exited" and not self._verdict.is_decided:
+            self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
+            if self._verdict.is_decided:
+                self._lead.order("settle")
+        elif report["type"] == "settled":
+            self._node_settled(node, report["reading"])
+        elif report["type"] == "checked":
+            failure = report["exit_code"] and self._chore_failure("check", node, report["exit_code"])
+            self._conclude(failure or states.succeeded())
+
+    def usage(self) -> dict[str, Any]:
+        """Of all the timed runs so far."""
+        hosts = enumerate(self._seat.hosts)
+        nodes = [
+            {"host": host, **usage.one_after_another([each["nodes"][node] for each in self._usages])}
+            for node, host in hosts
+        ]
+        return {**usage.one_after_another(self._usages), "nodes": nodes}
+
+    def _node_cleaned(self, node: int, exit_code: int) -> None:
+        self._cleaned.add(node)
+        if exit_code:
+            self._verdict.rule(self._chore_failure("clean", node, exit_code))
+        if len(self._cleaned) < len(self._seat.members):
+            return
+        if self._verdict.is_decided:
+            self._conclude(self._verdict.outcome())
+        else:
+            self._lead.order("go")
+
+    def _node_settled(self, node: int, reading: dict[str, Any]) -> None:
+        self._readings[node] = reading
+        if len(self._readings) < len(self._seat.members):
+            return
+        outcome = self._verdict.outcome()
+        if outcome["state"] == "succeeded":
+            self._lead.order("check")
+        else:
+            self._conclude({**outcome, "log_tail": self._lead.journal.tail(str(outcome["failed_rank"]))})
+
+    def _chore_failure(self, chore: str, node: int, exit_code: int) -> dict[str, Any]:
+        host, said = self._seat.members[node], self._lead.journal.tail(f"{chore}{node}")
+        message = f"{chore} on {host} exited with {exit_code}"
+        return states.failed("error", message, exit_code=exit_code, failed_host=host, log_tail=said)
+
+    def _conclude(self, outcome: dict[str, Any]) -> None:
+        self._lead.loop.after(self._seat.signal_lag, self._take_sample, outcome)
+
+    def _take_sample(self, outcome: dict[str, Any]) -> None:
+        if self._lead.is_ending():  # The run may have been cut short.
+            return
+        used, has_failed = usage_of(self._seat.hosts, self._readings), outcome["state"] != "succeeded"
+        if has_failed or not self._is_warmup:
+            self._stored += 1
+            sample = {**outcome, "point": self._point, "is_warmup": self._is_warmup, "usage": used}
+            self._attempt.publish(samples.part_name(self._stored), sample)
+        if not self._is_warmup and used["peak_memory_bytes"]:
+            self._usages.append({**used, "timeline": None})
+        if has_failed:
+            self._failures.append({**outcome, "message": f"{self._title}: {outcome['message']}"})
+        result = outcome["message"] if has_failed else f"{used['wall_s']:.3f} s, {used['peak_memory_bytes'] >> 20} MiB"
+        self._lead.journal.add("benchmark", as_bytes(f"{self._title}: {result}\n"))
+        self._lead.journal.forget_tails()
+        self._done += 1
+        if self._done < self._total:
+            self.begin_run()
+        else:
+            self._lead.end(self._outcome())
+
+    def _outcome(self) -> dict[str, Any]:
+        for first in self._failures[:1]:
+            return {**first, "message": f"{len(self._failures)} of {self._total} runs failed; {first['message']}"}
+        return states.succeeded()

@@ -1,0 +1,88 @@
+"""A node's share of a benchmark. Between two runs, nothing of the first is left."""
+
+from __future__ import annotations
+
+import signal
+import time
+from functools import cached_property
+from typing import Any
+
+from .._job import processes
+from .._job.benchmark import points_to_time
+from .._job.matrix import Params
+from .._job.store import Run
+from .._programs import shell, variables
+from . import tree
+from .node import Node
+
+
+class BenchNode(Node):
+    @cached_property
+    def _points(self) -> list[Params]:
+        return points_to_time(self._spec)
+
+    @cached_property
+    def _after_setup(self) -> dict[bytes, bytes]:
+        return self._environment
+
+    def _carry_out(self, order: dict[str, Any]) -> None:
+        if order["type"] == "clean":
+            self._environment = variables.environment(self._points[int(order["point"])], self._after_setup)
+            self._run.cause_file(self._attempt_number).unlink(missing_ok=True)
+            self._do_chore("clean", "cleaned")
+        elif order["type"] == "settle":
+            processes.terminate(self._leftovers())
+            self._settle(kill_at=time.monotonic() + self._run.intent["site"]["timeouts"]["stop"])
+        elif order["type"] == "check" and not self._seat.node:
+            self._do_chore("check", "checked")
+        else:
+            super()._carry_out(order)
+
+    def _go(self) -> None:
+        # Such as a server that setup has started for all the runs.
+        self._residents = [] if tree.is_empty() else tree.members()
+        self._oom_kills = tree.oom_kills()
+        super()._go()
+
+    def _do_chore(self, chore: str, report: str) -> None:
+        def on_exit(exit_code: int) -> None:
+            self._pass_on_output()
+            self._report({"type": report, "exit_code": exit_code})
+
+        script = self._spec["benchmark"].get(chore)
+        if script:
+            self._spawn(f"{chore}{self._seat.node}", shell.bash(script), self._environment, on_exit)
+        else:
+            on_exit(0)
+
+    def _leftovers(self) -> list[int]:
+        if tree.is_empty():
+            return []
+        return list(set(tree.members()).difference(self._residents, processes.descendants(self._residents)))
+
+    def _settle(self, kill_at: float) -> None:
+        if self._is_stopping or not self._meter:
+            return
+        leftovers = set(self._leftovers())
+        self._reap()
+        if time.monotonic() >= kill_at:
+            processes.send(leftovers, signal.SIGKILL)
+            leftovers -= self._meter.helpers
+        if leftovers or self._children:
+            self._loop.after(0.02, self._settle, kill_at)
+            return
+        reading, self._meter = self._meter.finish(), None
+        self._pass_on_output()
+        self._report({"type": "settled", "reading": reading})
+
+    def _pass_on_output(self) -> None:
+        """So that the log has each step's lines before the next step's."""
+        for output in list(self._outputs):
+            output.pipe.drain()
+            if not output.pipe.is_open:
+                output.close()
+                self._outputs.remove(output)
+
+
+def node_class(run: Run) -> type[Node]:
+    return BenchNode if "benchmark" in run.intent["spec"] else Node

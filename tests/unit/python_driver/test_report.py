@@ -1,0 +1,141 @@
+import csv
+import io
+import json
+import math
+import random
+import re
+
+import pytest
+from jobyard._report import FORMATS, charts, statistics, written
+
+MIB = 1 << 20
+NO_USAGE = dict.fromkeys(("wall_s", "cpu_s", "peak_memory_bytes", "memory_method", "peak_gpu_memory_bytes"))
+
+
+def point(params, wall_s=1.0, peak=100 * MIB, state="succeeded", samples=()):
+    usage = NO_USAGE | {"wall_s": wall_s, "peak_memory_bytes": peak}
+    ending = {"state": state, "reason": None, "exit_code": 0, "message": ""}
+    return {"params": params, **ending, "usage": usage, "samples": list(samples)}
+
+
+def record(*points, **fields):
+    run = {"name": "job", "target": "here", "backend": "host", "run_number": 1, "state": "succeeded", "reason": None}
+    known = {"started_at": None, "machines": [], "message": "", "hosts": ["n1"], "requested_memory_bytes": None}
+    return {**run, **known, "points": list(points), **fields}
+
+
+def benchmark(**times):
+    """A negative time is that of a run that failed."""
+
+    def sample(time):
+        return NO_USAGE | {"wall_s": abs(time), "state": "succeeded" if time > 0 else "failed"}
+
+    points = [point({"P": name}, samples=map(sample, each)) for name, each in times.items()]
+    return record(*points, benchmark={"runs": 3, "warmup": 0})
+
+
+def report(of):
+    return json.loads(written(of, "json"))
+
+
+def test_statistics_leave_out_failed_runs():
+    result = report(benchmark(a=[1, 2, -50, 6], b=[-1]))
+    figures = {"runs": 3, "failed_runs": 1, "median_s": 2, "mean_s": 3, "min_s": 1, "max_s": 6, "total_s": 9}
+    first, second = result["points"]
+    assert first.items() >= figures.items()
+    assert first["stddev_s"] == pytest.approx(math.sqrt(7))
+    assert (second["runs"], second["mean_s"], second["total_s"], first["relative"]) == (0, None, None, None)
+    assert result["notes"][0].startswith("P=a: 1 failed run left out")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdicts", "note"),
+    [
+        (
+            [2.0, 2.02, 1.98],
+            [1.0, 1.01, 0.99],
+            ["slower", "fastest"],
+            "P=b is 2.00 times as fast as P=a (99% interval: 1.93 to 2.08).",
+        ),
+        (
+            [1.0, 1.2, 1.4],
+            [1.1, 1.3, 1.5],
+            ["no clear difference"] * 2,
+            "There is no clear difference between P=a and P=b.",
+        ),
+        ([1.0, 1.0], [1.0, 1.0], ["no clear difference"] * 2, "There is no clear difference between P=a and P=b."),
+        ([1.0], [9.0], ["too few runs to tell"] * 2, "It takes two runs each to tell P=a from P=b."),
+    ],
+)
+def test_comparisons(a, b, verdicts, note):
+    result = report(benchmark(a=a, b=b))
+    assert ([each["verdict"] for each in result["points"]], result["notes"]) == (verdicts, [note])
+
+
+@pytest.mark.parametrize("runs", [3, 10, 50])
+def test_the_interval_holds_the_true_ratio_99_times_in_100(runs):
+    chance = random.Random(runs)
+    pairs = [[[chance.gauss(mean, mean / 20) for _ in range(runs)] for mean in (3, 2)] for _ in range(1000)]
+    held = sum(low <= 1.5 <= high for _, low, high in (statistics.ratio(*pair) for pair in pairs))
+    assert 980 <= held < 1000
+
+
+def test_an_outlier_is_pointed_out():
+    assert report(benchmark(a=[3, 1, 1.01, 1.02, 0.99]))["notes"] == [
+        "P=a: 1 run far from the median. Raise benchmark.warmup."
+    ]
+    assert report(benchmark(a=[1, 1, 1, 1, 1.01]))["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("request_mib", "peaks", "state", "advice"),
+    [
+        (8192, [100, 1000], "succeeded", "1280M"),
+        (65536, [10000], "succeeded", "13G"),
+        (2048, [100, 1000], "succeeded", None),
+        (128, [10], "succeeded", None),
+        (8192, [100], "failed", None),
+        (8192, [100, None], "succeeded", None),
+    ],
+)
+def test_a_request_far_above_the_peak(request_mib, peaks, state, advice):
+    points = [point({"N": str(peak)}, peak=peak and peak * MIB) for peak in peaks]
+    notes = report(record(*points, state=state, requested_memory_bytes=request_mib * MIB))["notes"]
+    assert re.findall(r"(\w+) would leave", " ".join(notes)) == [advice] * bool(advice)
+
+
+def test_a_request_is_compared_with_one_node_and_not_the_gang():
+    gang = point({}, peak=4000 * MIB)
+    gang["usage"]["nodes"] = [{"peak_memory_bytes": 1000 * MIB}] * 4
+    assert "far above the 1000 MiB" in written(record(gang, requested_memory_bytes=4096 * MIB), "table")
+
+
+def test_csv_keeps_formulas_text_and_the_unmeasured_empty():
+    values = ["=1+1", "+1", "-1", "@A1", "\t=1", " =1", 'a,"b"\nc', "1e-4"]
+    text = written(record(*(point({"state": value}, peak=None) for value in values)), "csv")
+    rows = list(csv.DictReader(io.StringIO(text, newline="")))
+    assert [row["params.state"] for row in rows] == [f"'{value}" for value in values[:6]] + values[6:]
+    assert {(row["state"], row["wall_s"], row["peak_memory_bytes"]) for row in rows} == {("succeeded", "1.0", "")}
+
+
+def test_text_stays_text_in_every_markup():
+    hostile = benchmark(**{"<script>|*x*\x1b[2J\n\udcff": [1, 1.1], "a_b": [9, 9.1]})
+    assert "\x1b" not in written(hostile, "table")
+    rows = [line for line in written(hostile, "markdown").splitlines() if line.startswith("|")]
+    assert rows[2].startswith(r"| \<script\>\|\*x\* \[2J ") and rows[3].startswith("| a_b ")
+    assert len({len(re.findall(r"(?<!\\)\|", row)) for row in rows}) == 1
+    page = written(hostile, "html")
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<script|<link|src=|href=|url\(", page)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("fields", [{}, {"benchmark": {"runs": 1, "warmup": 0}}])
+def test_a_run_without_figures_has_a_report(format, fields):
+    assert "pending" in written(record(point({}, None, None, "pending"), state="pending", **fields), format)
+
+
+def test_the_charts_of_a_large_sweep_show_its_highest_points():
+    chart = charts.times(report(record(*(point({"N": str(number)}, wall_s=number) for number in range(1, 96)))))
+    assert ([row["name"] for row in chart["rows"][:2]], chart["left_out"]) == (["N=95", "N=94"], 65)
+    assert (chart["rows"][0]["length"], chart["axis"].ticks[-1]) == (95, (100, "100 s"))
