@@ -101,6 +101,7 @@ def test_a_shared_job_dir_carries_a_checkpoint_to_the_next_attempt(edge):
 def test_a_cancel_gives_the_ranks_their_time_to_stop(edge, yarn):
     edge.submit(run="""trap 'sleep 0.5; echo saved; exit' TERM; echo >> "$MARKS/up"; sleep 300 & wait""", nodes=2)
     edge.await_marks("up", 2)
+    eventually(lambda: edge.record()["state"] == "running")
     (record,) = edge.cancel()
     assert record["state"] == "cancelled"
     assert edge.processes() == []

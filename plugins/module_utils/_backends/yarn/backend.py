@@ -102,7 +102,8 @@ class Yarn(Backend):
         if not claim and application_id:
             with contextlib.suppress(Unreachable):
                 cluster.manager.kill(application_id)
-        return claim
+        # A claim that came with a master's ledger names no application, and is a supervisor's all the same.
+        return claim and {"receipt": {"native_id": application_id}, **claim}
 
     def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
         if not attempt.read("claim"):
