@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import resource
 import threading
 import time
@@ -29,7 +30,7 @@ class Meter:
     """Memory is watched by a thread, since reading it can take long, and the loop must see an exit at once."""
 
     def __init__(self, loop: Loop, environment: dict[bytes, bytes], node_mark: str | None) -> None:
-        """Make it just before the ranks start, which starts the clock, and call `watch` just after."""
+        """Make it just before the ranks start, and call `watch` just after."""
         # The program's processes have the first mark wherever they are, and the scheduler's own do not.
         marks = {b"JOB_DONE_FILE=" + environment.get(b"JOB_DONE_FILE", b""), node_mark.encode()} if node_mark else set()
         self._census = Census(marks)
@@ -44,9 +45,14 @@ class Meter:
         self._cpu_seconds = 0.0
         self._outside_ticks: Counter[int] = Counter()
         self._ended_at: float | None = None
-        self._began = time.monotonic()
+        self._start = memoryview(mmap.mmap(-1, 8)).cast("d")  # Shared with the ranks until they exec.
+
+    def start_clock(self) -> None:
+        """A rank calls this between fork and exec, since the fork is the supervisor's time and not the program's."""
+        self._start[0] = self._start[0] or time.monotonic()
 
     def watch(self) -> None:
+        self.start_clock()  # In case no rank has got that far.
         tree.share_one_heap()
         threading.stack_size(_STACK_BYTES)
         with contextlib.suppress(RuntimeError):  # At the user's limit of processes, the job matters more.
@@ -72,7 +78,7 @@ class Meter:
         if not peak:  # No rank could be started.
             return {}
         return {
-            "wall_s": round((self._ended_at or time.monotonic()) - self._began, 4),
+            "wall_s": round((self._ended_at or time.monotonic()) - self._start[0], 4),
             "cpu_s": round(self._cpu_seconds + sum(self._outside_ticks.values()) / TICKS_PER_SECOND, 4),
             "peak_memory_bytes": peak,
             "memory_method": method,
@@ -91,7 +97,7 @@ class Meter:
                 shares_due, spent = time.monotonic() + cost / _PSS_SHARE, spent + cost
             held = footprint.carry_forward(self._members)
             self._sampled_peak = max(self._sampled_peak, held)
-            self._timeline.add(time.monotonic() - self._began, held)
+            self._timeline.add(time.monotonic() - self._start[0], held)
             self._count_outside_cpu()
             pause, spent = max(_SHORTEST_INTERVAL, (time.thread_time() - spent) / _COUNTERS_SHARE), time.thread_time()
 

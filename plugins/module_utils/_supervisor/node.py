@@ -207,7 +207,7 @@ class Node:
                 stderr=outputs[-1].pipe.write_end,
                 pass_fds=pass_fds,
                 start_new_session=True,
-                preexec_fn=partial(tree.signal_when_parent_dies, signal.SIGKILL),  # noqa: PLW1509 The meter's thread comes later.
+                preexec_fn=self._before_exec,  # noqa: PLW1509 The meter's thread comes later.
             )
         except OSError as error:
             self._log(source, False, os.fsencode(f"{os.fsdecode(error.filename or argv[0])}: {error.strerror}\n"))
@@ -217,6 +217,11 @@ class Node:
         finally:
             for output in outputs:
                 os.close(output.pipe.write_end)
+
+    def _before_exec(self) -> None:
+        tree.signal_when_parent_dies(signal.SIGKILL)
+        if self._meter:
+            self._meter.start_clock()
 
     def _output(self, source: str, is_stderr: bool) -> Output:
         self._outputs.append(Output(self._loop, list(self._secrets.values()), partial(self._log, source, is_stderr)))
