@@ -271,7 +271,7 @@ def _report_on(session: Session, format: str | None, output: Path | None, **whic
     session.warn_of_silences(answer)
     text = _report.written(answer.records[-1], format)
     if not output:
-        _write_out(text)
+        terminal.document(text)
         return _query_exit(answer)
     try:
         output.expanduser().write_bytes(text.encode())
@@ -293,11 +293,6 @@ def _remove(session: Session, purge: bool) -> int:
 
     session.show(session.client.control(session.subject, "remove", purge=purge), show)
     return 0
-
-
-def _write_out(text: str) -> None:
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.flush()
 
 
 def _own_lines(log: str, name: str) -> str:

@@ -12,8 +12,9 @@ from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
-from . import _sweeps
+from . import _report, _sweeps
 from ._client import Observer, Record
+from ._report.words import size
 
 _STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "running": "cyan", "unknown": "magenta"}
 _RANK_PREFIX = re.compile(r"^\[(\d+)\] ", re.MULTILINE)
@@ -113,8 +114,14 @@ class Terminal(Observer):
     def json(self, value: Any) -> None:
         print(json.dumps(value, indent=2))
 
+    def document(self, text: str) -> None:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
+
     def ending(self, record: Record) -> None:
         self.stop_status()
+        if any(point["samples"] for point in record["points"]):
+            self.document(f"\n{_report.written(record, 'table')}\n")
         if "counts" in record:
             for failure in _sweeps.failures(record):
                 self._aside.print(failure)
@@ -146,6 +153,7 @@ class Terminal(Observer):
             "JOB_DIR": record["job_dir"],
             **{name: _local_time(record[f"{name}_at"]) for name in ("submitted", "started", "ended")},
             "time": _duration(record),
+            "peak memory": record["usage"]["peak_memory_bytes"] and size(record["usage"]["peak_memory_bytes"]),
             "last lines": "" if "counts" in record else Text.from_ansi("\n".join(record["log_tail"])),
         }
         table = Table("", "", box=None, show_header=False)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..module_utils._job.errors import GaveUp
+from ..module_utils._job.matrix import is_sweep
 from ..module_utils._job.states import FINAL
 from ..module_utils._runtime.main import FOLLOWED_HERE
 from ._log_text import LogText
@@ -49,7 +50,7 @@ class Feed:
 
     def show_log_of_launch(self, host: str, spec: dict[str, Any]) -> None:
         record = self.record
-        if "matrix" in spec:
+        if is_sweep(spec):
             return  # Its progress is shown instead.
         if record["log_host"] in (None, host):
             self.show_log(1 if record["changed"] else record["attempt"])

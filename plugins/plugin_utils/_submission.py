@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..module_utils._job.blocks import for_backend
 from ..module_utils._job.errors import Unreachable
 from ..module_utils._job.fingerprint import fingerprint
+from ..module_utils._job.matrix import is_sweep
 from . import _singa
 from ._job_file import Job
 from ._log_text import harmless
@@ -64,7 +65,7 @@ class Submission:
         is_done = partial(self._is_done, again)
         if "singa" in spec:
             return place_to_deal(pool, self._ring, matches, is_done)
-        if "matrix" in spec:
+        if is_sweep(spec):
             return place_sweep(pool, spec, matches, is_done)
         return place(pool, node_count(spec, pool), matches, is_done)
 

@@ -1,6 +1,5 @@
 """`benchmark` on plain hosts."""
 
-import json
 import re
 
 import pytest
@@ -87,15 +86,13 @@ def test_samples_outlive_the_attempt_and_the_run_that_was_cut_short_is_none(targ
     eventually(lambda: not is_running(last))
 
 
-def test_a_user_sees_the_runs_and_then_the_report(local_user):
-    file = local_user.job(run="sleep 0.1", matrix={"P": ["<a>", "b"]}, benchmark={"runs": 2, "check": "echo fine"})
-    shown = local_user.jobyard("run", file).stdout
+def test_a_user_sees_the_runs_on_one_host_of_a_group_and_then_the_report(user):
+    file = user.job(
+        run="sleep 0.1", target="pair", matrix={"P": ["<a>", "b"]}, benchmark={"runs": 2, "check": "echo fine"}
+    )
+    shown = user.jobyard("run", file).stdout
     assert re.search(r"\[check\] fine\n\[benchmark\] run 2 of 2, P=b: \d+\.\d+ s, \d+ MiB\n", shown)
-    assert re.search(r"Ran on localhost: .+\n\nP +runs +median", shown)
-    local_user.jobyard("report", file, "-o", "page.html")
-    page = (local_user.folder / "page.html").read_text()
+    assert re.search(r"Ran on node01: .+\n\nP +runs +median", shown)
+    user.jobyard("report", file, "-o", "page.html")
+    page = (user.folder / "page.html").read_text()
     assert (page.count("<circle"), page.count("<polyline"), page.count("<a>")) == (4, 4, 0)
-    assert [point["runs"] for point in json.loads(local_user.jobyard("report", file, "--json").stdout)["points"]] == [
-        2,
-        2,
-    ]

@@ -53,3 +53,13 @@ def test_the_demo_fits_its_line(local_user):
     slope, intercept = re.search(r"\[0\] 4 ranks agree on y = (\S+)x \+ (\S+)", result.stdout).groups()
     assert (float(slope), float(intercept)) == pytest.approx((3, 2), abs=0.05)
     assert "demo (run 1 on localhost) succeeded" in result.stderr
+
+
+@pytest.mark.timeout(900)
+def test_spark_and_polars_write_the_same_click_log_records(trainer):
+    small = ["env.DISPLAYS=500", "env.FILES=2", "benchmark.runs=1", "benchmark.warmup=0"]
+    quick_start = "env.JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    result = trainer.jobyard("run", "click-log/job.yml", "--json", *(f"--set={each}" for each in (*small, quick_start)))
+    assert "[check] 500 records in 2 files, the same as spark's" in result.stderr
+    spark, polars = (point["usage"]["peak_memory_bytes"] for point in json.loads(result.stdout)[0]["points"])
+    assert spark > 2 * polars  # The JVM is no child that PySpark waits for, and it counts.

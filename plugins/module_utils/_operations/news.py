@@ -32,7 +32,7 @@ def news(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
         began = time.monotonic()
         records = _records(backend, runs)
         # A large sweep or many runs take long to read, and a login node has other users.
-        rest = 4 * (time.monotonic() - began) if records[1:] or "counts" in records[0] else 0
+        rest = 4 * (time.monotonic() - began) if records[1:] or {"counts", "benchmark"} & records[0].keys() else 0
         answers, readers = [], []
         for place, (run, record, question) in enumerate(zip(runs, records, questions)):
             cursor, is_over = question["cursor"], record["state"] in (*states.FINAL, "unknown")

@@ -125,6 +125,7 @@ def test_fields_become_flags_that_the_client_takes(cloud, fields, block, flags):
         ({"after": ["prep"]}, "after: this needs"),
         ({"matrix": {"A": [1]}}, "matrix: this needs"),
         ({"parallel": 2}, "parallel: "),
+        ({"benchmark": {}}, "benchmark: this needs jobyard's supervisor"),
         ({"secrets": ["TOKEN"]}, "secrets: "),
         ({"pin": {"A": "/"}}, "pin: "),
         ({"chdir": "/"}, "chdir: "),

@@ -21,7 +21,7 @@ _RM = "yarn.resourcemanager"
 
 
 def check_job(spec: dict[str, Any], is_scratch: bool) -> None:
-    if spec["if_active"] == "queue" and "matrix" in spec:
+    if spec["if_active"] == "queue" and is_sweep(spec):
         raise Refused(
             "if_active: on YARN, a queued sweep would repeat the points of the run ahead. Use attach or replace."
         )
@@ -84,7 +84,7 @@ def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_toke
         "application-type": "jobyard",
         "application-tags": {"tag": [f"jobyard-{intent['key']}"]},
         "am-container-spec": container,
-        "resource": {"memory": _MASTER_MEMORY_MB * (3 if "matrix" in intent["spec"] else 1), "vCores": 1},
+        "resource": {"memory": _MASTER_MEMORY_MB * (3 if is_sweep(intent["spec"]) else 1), "vCores": 1},
         "max-app-attempts": 1 + intent["spec"].get("retry", {}).get("lost", 0),
         **{key: value for key, value in optional.items() if value is not None},
     }

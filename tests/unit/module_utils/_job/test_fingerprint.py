@@ -42,7 +42,7 @@ def test_a_known_job_keeps_its_fingerprint():
 
 
 def test_every_field_is_listed_here():
-    assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel", "after"} == set(FIELDS) - set(BLOCKS)
+    assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel", "benchmark", "after"} == set(FIELDS) - set(BLOCKS)
 
 
 @pytest.mark.parametrize("key", COMPUTED)
@@ -92,3 +92,7 @@ def test_a_difference_shows_only_what_differs_and_counts():
         '  - env.B: "2"',
         '  - files in workdir: "aaaa"',
     ]
+
+
+def test_more_runs_make_another_benchmark():
+    assert len({of(), of(benchmark={}), of(benchmark={"runs": 11})}) == 3
