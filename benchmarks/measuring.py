@@ -25,11 +25,10 @@ WATCHED = {"1 process, 10 MiB": (0, 0), "4 processes, 8 GiB": (2, 2048), "128 pr
 SETTLING_SECONDS = 2
 
 
-def by_jobyard(name: str, commands: list[str], runs: int) -> list[list[dict[str, Any]]]:
-    job = {"name": name, "run": 'eval "exec $COMMAND"', "matrix": {"COMMAND": commands}, "benchmark": {"runs": runs}}
-    result = runner.run(job)
-    assert result.ok, result.message
-    return [point["samples"] for point in result.points]
+def by_jobyard(command: str, field: str, runs: int) -> list[float]:
+    job = runner.run({"name": "measured", "run": shlex.split(command), "benchmark": {"runs": runs}})
+    assert job.ok, job.message
+    return [sample[field] for sample in job.points[0]["samples"]]
 
 
 def by_gnu_time(command: str, field: str, runs: int) -> list[float]:
@@ -53,10 +52,9 @@ def row(*cells: object) -> None:
 
 def memory(runs: int) -> Iterator[bool]:
     row("peak memory, MiB", "truth", "jobyard", "GNU time", "hyperfine")
-    commands = [f"{PYTHON} {WORKLOADS} {workload.__name__}" for workload in TRUE_MEBIBYTES]
-    measured = by_jobyard("memory", commands, runs)
-    for (workload, truth), command, samples in zip(TRUE_MEBIBYTES.items(), commands, measured, strict=True):
-        own = [sample["peak_memory_bytes"] / MIB for sample in samples]
+    for workload, truth in TRUE_MEBIBYTES.items():
+        command = f"{PYTHON} {WORKLOADS} {workload.__name__}"
+        own = [each / MIB for each in by_jobyard(command, "peak_memory_bytes", runs)]
         gnu = [kibibytes / 1024 for kibibytes in by_gnu_time(command, "%M", runs)]
         hyperfine = [each / MIB for each in by_hyperfine(command, runs).get("memory_usage_byte", [])]
         row(workload.__name__, truth, span(own), span(gnu), span(hyperfine))
@@ -65,9 +63,9 @@ def memory(runs: int) -> Iterator[bool]:
 
 def wall_time(runs: int) -> Iterator[bool]:
     row("excess time, ms", "jobyard's worst", "jobyard", "GNU time", "hyperfine")
-    sleeps = {seconds: f"sleep {seconds}" for seconds in (0.01, 0.25, 2)}
-    for (truth, command), samples in zip(sleeps.items(), by_jobyard("time", [*sleeps.values()], runs), strict=True):
-        own = [sample["wall_s"] for sample in samples]
+    for truth in (0.01, 0.25, 2):
+        command = f"sleep {truth}"
+        own = by_jobyard(command, "wall_s", runs)
         worst = max(abs(each - truth) for each in own)
         medians = map(statistics.median, (own, by_gnu_time(command, "%e", runs), by_hyperfine(command, runs)["times"]))
         row(command, f"{1000 * worst:.1f}", *(f"{1000 * (median - truth):.1f}" for median in medians))

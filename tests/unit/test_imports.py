@@ -78,12 +78,24 @@ def test_one_file_imports_ansible_runner():
     assert users == ["python_driver._ansible"]
 
 
-def foreign_underscores(module):
-    """Underscore attributes that a file uses and does not itself define, and underscore imports from Ansible."""
+def defined_in(module):
+    """The methods and attributes of a file's classes, and of their bases in the project."""
     nodes = list(ast.walk(TREES[module]))
-    attributes = [node for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "os"]
-    own = {node.attr for node in attributes if isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self"}
+    stored = [node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)]
+    own = {node.attr for node in stored if ast.unparse(node.value) == "self"}
     own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    bases = {ast.unparse(base) for node in nodes if isinstance(node, ast.ClassDef) for base in node.bases}
+    for other in TREES.keys() & imports(module):
+        if any(isinstance(node, ast.ClassDef) and node.name in bases for node in TREES[other].body):
+            own |= defined_in(other)
+    return own
+
+
+def foreign_underscores(module):
+    """Underscore attributes that a file uses and does not define, and underscore imports from Ansible."""
+    nodes = ast.walk(TREES[module])
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "os"]
+    own = defined_in(module)
     used = {node.attr for node in attributes if node.attr.startswith("_") and not node.attr.endswith("__")}
     private_imports = {name for name in imports(module) if name.startswith("ansible.") and "._" in name}
     return used - own - {"_replace", "_asdict"} | private_imports
