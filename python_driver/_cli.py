@@ -57,7 +57,12 @@ class Session:
         if not answer.names:
             self.show(answer, self.terminal.ending)
             return _EXIT_BY_STATE.get(answer.records[-1]["state"], 0)
-        self.show(answer, lambda record: self.terminal.ended(record) if record["state"] != "succeeded" else None)
+
+        def show_if_it_has_more_to_say(record: Record) -> None:
+            if record["state"] != "succeeded" or "benchmark" in record:
+                self.terminal.ended(record)
+
+        self.show(answer, show_if_it_has_more_to_say)
         if not self.terminal.as_json:
             self.terminal.table(answer.records, is_aside=True)
         # A job that failed for its predecessor says nothing of its own.

@@ -7,6 +7,7 @@ import socket
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from ..._job.matrix import is_sweep
 from ..._job.units import mebibytes
 from ..base import Refused
 from .resource_manager import Offer
