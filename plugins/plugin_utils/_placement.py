@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..module_utils._job.errors import InvalidJob
+from ..module_utils._job.errors import Conflict, InvalidJob
 from ..module_utils._job.matrix import Matrix
 from ._survey import Sighting
 
@@ -35,16 +35,31 @@ def place(pool: list[str], count: int, matches: list[Sighting], is_done: Callabl
 
 
 def place_sweep(
-    pool: list[str], spec: dict[str, Any], matches: list[Sighting], is_done: Callable[[Sighting], bool]
+    pool: list[str],
+    spec: dict[str, Any],
+    matches: list[Sighting],
+    is_continued: Callable[[Sighting], bool],
+    is_crowded: bool,
 ) -> Placement:
     """As many hosts as the points can use, and those that hold earlier points. Only the last leader knows of those."""
     nodes = node_count(spec, pool)
     count = nodes * min(len(Matrix(spec["matrix"])), spec.get("parallel", len(pool)))
-    last = _last(matches) if matches else None
-    if last and last.host in pool and len(pool) - pool.index(last.host) >= nodes:
-        usable = pool[pool.index(last.host) :]
+    if not matches:
+        return Placement(pool[:count])
+    last = _last(matches)
+    # With fewer forks than hosts, those ahead of the leader could take them all, and wait for it for ever.
+    behind = pool[pool.index(last.host) + 1 :] if is_crowded else [host for host in pool if host != last.host]
+    if last.host == last.hosts[0] and len(behind) + 1 >= nodes:
+        usable = [last.host, *behind]
         return Placement([host for place, host in enumerate(usable) if place < count or host in last.hosts])
-    return (_holder(pool, last, is_done) if last else None) or Placement(pool[:count])
+    if last.state is None:
+        return Placement([last.host], may_start=False)
+    if is_continued(last):
+        raise Conflict(
+            f"Only {last.hosts[0]} knows which points of {spec['name']} have succeeded. "
+            "Make it the target's first host, or add --again to run all points."
+        )
+    return Placement(pool[:count])
 
 
 def place_to_deal(

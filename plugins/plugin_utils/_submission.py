@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..module_utils._job.blocks import for_backend
 from ..module_utils._job.errors import Unreachable
-from ..module_utils._job.fingerprint import fingerprint
+from ..module_utils._job.fingerprint import kin_of
 from ..module_utils._job.matrix import is_sweep
 from . import _singa
 from ._job_file import Job
@@ -66,14 +66,14 @@ class Submission:
         if "singa" in spec:
             return place_to_deal(pool, self._ring, matches, is_done)
         if is_sweep(spec):
-            return place_sweep(pool, spec, matches, is_done)
+            return place_sweep(pool, spec, matches, partial(self._is_continued, again), self._play.is_crowded)
         return place(pool, node_count(spec, pool), matches, is_done)
 
     def is_same_job(self, sighting: Sighting) -> bool:
-        """A predecessor whose run is not known here is taken to have stayed as it was."""
+        """A sweep may have other points. A predecessor whose run is not known here is taken to be as it was."""
         spec = self._as_packaged(for_backend(self._job["spec"], sighting.backend))
         spec = {**spec, "_after": {**(sighting.after or {}), **self._after}}
-        return sighting.fingerprint == fingerprint(spec, self._digest)
+        return sighting.kin == kin_of(spec, self._digest)
 
     def to_lead(self, placement: Placement, again: bool, launch: str) -> Parcel:
         remote, leg, hosts = self._remote, self._leg, placement.hosts
@@ -116,7 +116,10 @@ class Submission:
         return _singa.ring_of(self._job["spec"], self._remote.task_vars["groups"], self._leg.pool)
 
     def _is_done(self, again: bool, last: Sighting) -> bool:
-        return not again and last.state == "succeeded" and self.is_same_job(last)
+        return last.state == "succeeded" and self._is_continued(again, last)
+
+    def _is_continued(self, again: bool, last: Sighting) -> bool:
+        return not again and self.is_same_job(last)
 
     def _as_packaged(self, spec: dict[str, Any]) -> dict[str, Any]:
         return {**spec, **self._snapshot.get("spec", {})} if self._snapshot else spec

@@ -43,7 +43,7 @@ class Sighting(NamedTuple):
     hosts: list[str]  # Empty under a scheduler, where every login node sees the same record.
     key: str | None = None
     target: str | None = None
-    fingerprint: str | None = None
+    kin: str | None = None  # The fingerprint, less a sweep's points.
     state: str | None = None  # None until it has ended.
     backend: str = "host"
     launch: str | None = None  # Shared by the runs that one submit has tried on a list of targets.
@@ -76,7 +76,8 @@ def _on_host(remote: Remote, lines: list[tuple[str, str]]) -> dict[str, Any]:
     if "intent" not in parts:
         return {"floor": max(numbers, default=0), "sighting": None}
     intent = parts["intent"]
-    identity: dict[str, Any] = {key: intent.get(key) for key in ("key", "target", "fingerprint", "launch")}
+    identity: dict[str, Any] = {key: intent.get(key) for key in ("key", "target", "launch")}
+    identity["kin"] = intent.get("kin") or intent.get("fingerprint")
     identity |= {"listed": intent.get("spec", {}).get("target"), "after": intent.get("spec", {}).get("_after")}
     hosts = intent.get("gang", {}).get("hosts") or [remote.host]
     sighting = Sighting(remote.host, numbers[-1], hosts, state=parts["outcome"].get("state"), **identity)
@@ -91,8 +92,10 @@ def _on_login_node(remote: Remote, reply: dict[str, Any]) -> dict[str, Any]:
             raise error_of_kind(**reply["error"])
         return found
     record = reply["record"]
-    identity = {key: record[key] for key in ("key", "target", "fingerprint")}
-    identity |= {key: reply.get(key) for key in ("launch", "listed", "after")} | {"backend": remote.site["backend"]}
+    identity = {key: record[key] for key in ("key", "target")}
+    identity |= {key: reply.get(key) for key in ("kin", "launch", "listed", "after")} | {
+        "backend": remote.site["backend"]
+    }
     identity["state"] = record["state"] if record["state"] in FINAL and not reply["ahead"] else None
     sighting = Sighting(remote.host, record["run_number"], [], **identity)
     return {**found, "floor": sighting.number, "sighting": sighting}

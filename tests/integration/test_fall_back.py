@@ -50,3 +50,10 @@ def test_a_refusal_is_not_passed_on(user):
     file = user.job(run=MARK, target=["down", "localhost"], resume=True)
     assert "JOB_DIR is scratch" in user.json("run", file, exits=2)["error"]
     assert user.marked("ran") == []
+
+
+def test_a_sweep_that_grows_stays_with_its_finished_points(user):
+    file = user.job(run=MARK, target=["spare", "localhost"], matrix={"N": [1]})
+    user.jobyard("run", file)
+    record = user.record("run", file, "--set", "matrix.N=[1, 2]", "--set", "target=[localhost, spare]")
+    assert (record["target"], len(user.marked("ran"))) == ("spare", 2)

@@ -100,7 +100,11 @@ def test_a_queued_longer_sweep_does_not_repeat_what_the_first_finishes(target):
     target.submit(matrix={"N": [0, 1]}, **fields)
     assert target.submit(matrix={"N": [2, 1, 0]}, **fields)["run_number"] == 2
     target.mark("go")
-    assert target.wait(2)["counts"]["succeeded"] == 3
+    record = target.wait(2)
+    assert [(point["state"], point["run_number"]) for point in record["points"]] == [
+        ("succeeded", n) for n in (2, 1, 1)
+    ]
+    assert target.stored(2).one_task(2).origin().path == target.stored(1).one_task(0).path
     assert sorted(target.marked("ran")) == ["0", "1", "2"]
 
 

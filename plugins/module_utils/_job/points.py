@@ -45,7 +45,7 @@ def _detailed(task: Task, status: dict[str, Any]) -> dict[str, Any]:
         **point(task.params, status),
         "message": status.get("message") or "",
         "last_line": said[-1] if said else None,
-        "run_number": task.number,
+        "run_number": status["ran_as"][0] if "ran_as" in status else task.number,
         "attempt": status.get("attempt", 1),
         "hosts": status.get("hosts") or [],
         "started_at": status.get("started_at"),

@@ -251,9 +251,14 @@ class Task(Run):
             index = earlier.matrix.index_of(self.params) if earlier.matrix else None
             outcome = None if index is None else earlier.one_task(index).read("outcome")
             if outcome and outcome["state"] == "succeeded":
-                self.finish({**outcome, "message": f"it succeeded in run {earlier.number}"})
+                self.finish({"ran_as": [earlier.number, index], **outcome})
                 return True
         return False
+
+    def origin(self) -> Task:
+        """The task that really ran, and has the log."""
+        ran_as = (self.read("outcome") or {}).get("ran_as")
+        return self.job.run(ran_as[0]).one_task(ran_as[1]) if ran_as else self
 
     def finish(self, outcome: dict[str, Any]) -> None:
         """The outcome also tells of the last attempt, so that a record has only one file to read."""

@@ -36,7 +36,7 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     reply = {"record": record, "ahead": ahead, "run_path": str(run.path)}
     if record["key"]:  # Its intent can be read.
         spec = run.intent["spec"]
-        reply.update(launch=run.intent["launch"], listed=spec.get("target"), after=spec.get("_after"))
+        reply.update(kin=run.kin, launch=run.intent["launch"], listed=spec.get("target"), after=spec.get("_after"))
         if request.get("timelines"):
             add_timelines(run, record)
     if "runtime" in request:

@@ -79,7 +79,12 @@ class LogReader:
 
     @property
     def _attempt(self) -> Attempt:
-        return self._parts[int(self._cursor["part"])].attempt(self._cursor["attempt"])
+        return self._part.attempt(self._cursor["attempt"])
+
+    @property
+    def _part(self) -> Run:
+        part = self._parts[int(self._cursor["part"])]
+        return part.origin() if isinstance(part, Task) else part
 
     def has_grown(self) -> bool:
         return self._attempt.log.exists() and self._attempt.log.stat().st_size > self._cursor["offset"]
@@ -88,7 +93,8 @@ class LogReader:
         cursor, room = self._cursor, _MOST_LOG_BYTES
         chunks: list[dict[str, Any]] = []
         while True:
-            part, attempt = self._parts[cursor["part"]], self._attempt
+            part = self._part
+            attempt = part.attempt(cursor["attempt"])
             # Look before reading: a log is whole only if its attempt had ended by then.
             has_ended = self._is_over or part.has("outcome") or not cursor["waits"]
             has_next = not cursor["keeps_to_attempt"] and part.attempt(attempt.number + 1).has("claim")

@@ -16,6 +16,7 @@ from .._backends.host import listen
 from .._backends.slurm.batch import Batch
 from .._backends.slurm.commands import Commands
 from .._job import processes
+from .._job.job_dir import starting_folder
 from .._job.slurm_block import script_of
 from .._job.store import Run
 from .._supervisor import tree
@@ -49,6 +50,8 @@ def gathered(run: Run, commands: Commands, batch: Batch, deadline: float | None)
         os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]
     seat = Seat(0, hosts, [addresses[host] for host in hosts], deadline=deadline, mirrors_log=batch.has_own_log)
     seat = seat._replace(node_mark=_node_mark(), signal_lag=SIGNAL_LAG)
+    if run.whole.matrix and starting_folder(run.intent) == Path(run.intent["job_dir"]):
+        os.environ["SLURM_SUBMIT_DIR"] = run.intent["job_dir"]  # Scripts go there, and it is all the points' parent.
     if script_of(spec) or len(hosts) == 1:
         script = Script(
             [str(run.whole.path / "script"), *spec.get("slurm", {}).get("args", [])], "error" in batch.options

@@ -13,14 +13,15 @@ def requests(slurm, kind):
     return sum(map(int, re.findall(rf"^\s*{kind}\w* +\(.*?count:(\d+)", slurm.run("sdiag"), re.MULTILINE)[:9]))
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(400)
 def test_of_200_points_exactly_the_7_that_failed_run_again(login, slurm):
     run = 'echo $N >> "$MARKS/ran"; [ $((N % 30)) != 0 ] || [ -e "$MARKS/mended" ]'
     job = {"run": run, "matrix": {"N": list(range(200))}, "resources": SMALL, "retry": {"lost": 1}, "time": "1h"}
+    job["parallel"] = 8  # The nodes claim 192 CPUs, and that many at once would stall slurmd.
     kinds = "REQUEST_SUBMIT_BATCH_JOB", "REQUEST_JOB_INFO_SINGLE"
     before = [requests(slurm, kind) for kind in kinds]
     login.submit(**job)
-    eventually(lambda: login.stored().has("outcome"), timeout=500)
+    eventually(lambda: login.stored().has("outcome"), timeout=280)
     assert login.record()["counts"] == {"pending": 0, "running": 0, "succeeded": 193, "failed": 7, "cancelled": 0}
     assert [requests(slurm, kind) - count for kind, count in zip(kinds, before, strict=True)] == [1, 1]
     login.mark("mended")

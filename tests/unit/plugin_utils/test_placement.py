@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._placement import node_count, place
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
+from ansible_collections.jobyard.core.plugins.plugin_utils._placement import node_count, place, place_sweep
 from ansible_collections.jobyard.core.plugins.plugin_utils._survey import Sighting
 
 
@@ -36,3 +36,22 @@ def test_more_nodes_than_hosts(pool, there):
 )
 def test_placement(pool, count, matches, hosts, may_start):
     assert place(list(pool), count, matches, lambda last: last.state == "succeeded") == (list(hosts), may_start)
+
+
+def of_sweep(pool, matches, nodes=1, is_continued=True, is_crowded=False):
+    spec = {"name": "tune", "nodes": nodes, "matrix": {"N": list("123")}}
+    return "".join(place_sweep(list(pool), spec, matches, lambda _: is_continued, is_crowded).hosts)
+
+
+def test_a_sweep_keeps_its_leader():
+    assert of_sweep("abcde", []) == "abc"
+    assert of_sweep("cba", [seen("abc", "failed")], nodes=2) == "acb"
+    assert of_sweep("cab", [seen("abc", "failed")], is_crowded=True) == "ab"
+
+
+@pytest.mark.parametrize(("pool", "holder"), [("cba", "a"), ("bc", "b")])
+def test_a_sweep_whose_leader_cannot_lead_runs_again_only_on_request(pool, holder):
+    matches = [seen("abc", "failed")._replace(host=holder)]
+    with pytest.raises(Conflict, match="Only a knows which points of tune"):
+        of_sweep(pool, matches, nodes=2, is_crowded=True)
+    assert of_sweep(pool, matches, nodes=2, is_crowded=True, is_continued=False) == pool
