@@ -6,6 +6,7 @@ Run it under tests/clusters/isolated.
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -71,37 +72,43 @@ def compare_status(case: str, many: str, one: str, pairs: int) -> None:
     show(case, [(jobyard("status", many), jobyard("status", one)) for _ in range(pairs)])
 
 
-def compare(pairs: int, finished: int) -> None:
-    submit(1)  # Opens the ssh connection.
+def folder_of(file: str) -> Path:
+    (folder,) = Path("cluster/homes").glob(f"*/.jobyard/jobs/*/{Path(file).stem}/1")
+    return folder
+
+
+def compare(pairs: int, sizes: list[int]) -> None:
+    finished, model = job_file(1, "slurm"), job_file(1, "slurm", matrix={"A": [0]})
+    for file in (finished, model):
+        jobyard("run", file)
     show("submit of 1,000 points", [(submit(1000), submit(1)) for _ in range(pairs)])
-    one = waiting(1)
-    jobyard("run", "-d", one)
-    for points in (2500, 5000, 10_000):
+    pending = waiting(1)
+    jobyard("run", "-d", pending)
+    for points in sizes:
         many = waiting(points)
         jobyard("run", "-d", many)
-        compare_status(f"status of {points:,} pending points", many, one, pairs)
-        jobyard("cancel", many)
-    if finished:
-        # Slurm starts only a few jobs a second here, so these run on its login node as a plain host.
-        Path("cluster/host_vars").mkdir()
-        Path("cluster/host_vars/slurm.yml").write_text("jobyard_backend: host")
-        many, one = job_file(finished, "slurm", parallel=4), job_file(1, "slurm")
-        for file in (many, one):
-            jobyard("run", file)
-        compare_status(f"status of {finished:,} finished points", many, one, pairs)
+        compare_status(f"status of {points:,} pending points", many, pending, pairs)
+        # Running them would take this machine an hour, so each gets a copy of the files of one that has run.
+        source, destination = folder_of(model) / "task-0", folder_of(many)
+        for index in range(points):
+            shutil.copytree(source, destination / f"task-{index}")
+        subprocess.run(["scancel", f"--name={Path(many).stem}"], check=True)
+        jobyard("wait", many)
+        compare_status(f"status of {points:,} finished points", many, finished, pairs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=11)
-    parser.add_argument("--finished", type=int, default=10_000, help="how many points to run to their end, or 0")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[2500, 5000, 10_000], help="multiples of 100")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        os.environ["SLURM_CONF"] = f"{folder}/cluster/etc/slurm.conf"
         roomy = os.environ | {"EXTRA_CONF": "MaxJobCount=100000"}
         subprocess.run([ROOT / "tests/clusters/up", "slurm", "cluster"], env=roomy, check=True)
         try:
-            compare(arguments.pairs, arguments.finished)
+            compare(arguments.pairs, arguments.sizes)
         finally:
             subprocess.run([ROOT / "tests/clusters/down", "cluster"], check=True)
 

@@ -15,7 +15,7 @@ from ..module_utils._job.kinds import Field, block
 from ._pipeline.board import Board
 from ._play import Play
 from ._remote import NoConnection, Remote
-from ._report import current_report
+from ._report import DriverReport, current_report
 from ._survey import Findings, Survey
 
 
@@ -39,6 +39,8 @@ class JobAction(ActionBase):
             is_silence = isinstance(error, NoConnection)
             self.report.error(error, is_minor=is_silence and self.tolerates_silence)
             result = {"unreachable" if is_silence else "failed": True, "msg": str(error)}
+        if isinstance(self.report, DriverReport):  # It has the records, and Ansible takes seconds over a large sweep's.
+            result = {key: value for key, value in result.items() if key not in ("job", "jobs")}
         return {**result, "ansible_facts": self.remote.facts} if self.remote.facts else result
 
     def checked(self, given: dict[str, Any], options: Mapping[str, Field]) -> dict[str, Any]:
