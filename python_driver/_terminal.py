@@ -82,6 +82,7 @@ class Terminal(Observer):
                 f"{'Attached to' if action == 'attach' else 'Submitted'} {_title(record)}{_sweeps.share(record)}.",
                 "dim",
             )
+            self._memory(record)
 
     def several(self, names: list[str]) -> None:
         self.names = names
@@ -95,6 +96,7 @@ class Terminal(Observer):
     def _plan(self, record: Record, action: str, diff: dict[str, str]) -> None:
         first = "cancel the active run and " if action == "replace" else ""
         self.notice(f"Would {first}start {_title(record)}{_sweeps.share(record)}.")
+        self._memory(record)
         if self.as_json:
             return
         for line in difflib.ndiff(diff["before"].splitlines(), diff["after"].splitlines()):
@@ -103,6 +105,10 @@ class Terminal(Observer):
         for name, value in record["request"].items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             print(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}")
+
+    def _memory(self, record: Record) -> None:
+        if record["memory_reason"]:
+            self.notice(f"Memory: {record['requested_memory_bytes'] >> 20}M, since {record['memory_reason']}.", "dim")
 
     def error(self, message: str) -> None:
         self.stop_status()

@@ -93,7 +93,7 @@ def _waste(record: Record) -> list[str]:
     request = record["requested_memory_bytes"]
     usages = [usage for point in record["points"] for usage in point["samples"] or [point["usage"]]]
     peaks = [node["peak_memory_bytes"] for usage in usages for node in usage.get("nodes") or [usage]]
-    if not request or record["state"] != "succeeded" or None in peaks:
+    if not request or record["memory_reason"] or record["state"] != "succeeded" or None in peaks:
         return []
     peak = max(peaks)
     if request < max(_FAR_ABOVE * peak, peak + _LEAST_WASTE):

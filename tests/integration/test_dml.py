@@ -46,3 +46,8 @@ def test_a_missing_systemds_is_named(run_dml):
     record = run_dml("print(1)", {"home": "/nowhere"})
     assert ending(record) == ("failed", "error", 127)
     assert "/nowhere has no SystemDS.jar" in record["message"]
+
+
+def test_a_points_values_are_named_arguments(run_dml):
+    record = run_dml('stop($a + " " + $b)', {"args": {"a": "own", "b": "kept"}}, matrix={"a": ["swept"]})
+    assert record["points"][0]["message"] == "swept kept"

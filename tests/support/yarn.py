@@ -64,6 +64,10 @@ class Yarn(Cluster):
                 raise
             return {}
 
+    def forbid_writes(self, path):
+        url = f"{self.settings['webhdfs']}/webhdfs/v1{path}?op=SETQUOTA&storagespacequota=1&user.name=hdfs"
+        urllib.request.urlopen(urllib.request.Request(url, method="PUT")).close()
+
     def folders(self, name):
         root = f"/user/{self.settings['user']}/.jobyard"
         return [f"{root}/{each}" for each in self.hdfs(root) if each.startswith(f"{name}-")]

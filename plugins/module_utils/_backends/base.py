@@ -10,6 +10,7 @@ from typing import Any
 from .._job import job_dir, logs
 from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
+from .._job.ladder import Limits
 from .._job.store import Attempt, Run
 
 
@@ -42,6 +43,10 @@ class Backend(ABC):
     def plan(self, run: Run) -> dict[str, Any]:
         """Check a run that is not yet published, and return what is to be added to its intent."""
         return {}
+
+    def memory_limits(self, run: Run) -> Limits:
+        """What `memory: auto` may choose for a run that has been planned."""
+        raise Refused("resources.memory: auto needs jobyard's supervisor, which does not run here. Give a size.")
 
     def warnings(self, run: Run) -> list[str]:
         """What the user should know about a run that has just been submitted, or in a check would be."""

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from .._job import files, processes, states
+from .._job.ladder import Limits
 from .._job.store import Run
 from .._programs import singa
 from .base import Backend, Refused, Unavailable, place_of_host
@@ -30,6 +31,9 @@ class Host(Backend):
 
     def place(self, host: str) -> str:
         return place_of_host("host", host)
+
+    def memory_limits(self, run: Run) -> Limits:
+        return Limits(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20)
 
     def request(self, run: Run) -> dict[str, Any]:
         gang, spec = run.intent["gang"], run.intent["spec"]

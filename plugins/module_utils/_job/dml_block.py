@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .kinds import TARGET_PATH, TEXT, Field, FieldError, Kind, block, mapping_of, matching, text
+from .memory import is_auto
 from .units import mebibytes
 
 _LEAST_MEBIBYTES = 256
@@ -20,17 +21,14 @@ def _argument(value: Any) -> str:
     return argument
 
 
+_ARGUMENTS = mapping_of(
+    matching(r"[A-Za-z][A-Za-z0-9_]*", "a DML name: use a letter, then letters, digits and _"), Kind(_argument, "str")
+)
 _HOME = Field(TARGET_PATH, "The folder on the target that holds C(SystemDS.jar). The default is E(SYSTEMDS_ROOT).")
 DML_DEFAULTS = block(home=_HOME)
 DML_BLOCK = block(
     script=Field(TEXT, "The script, a file on the controller.", required=True),
-    args=Field(
-        mapping_of(
-            matching(r"[A-Za-z][A-Za-z0-9_]*", "a DML name: use a letter, then letters, digits and _"),
-            Kind(_argument, "str"),
-        ),
-        "The script's named arguments.",
-    ),
+    args=Field(_ARGUMENTS, "The script's named arguments. A sweep's point adds its own."),
     config=Field(TEXT, "A SystemDS configuration in XML, a file on the controller."),
     home=_HOME,
 )
@@ -40,5 +38,16 @@ def check_dml(spec: dict[str, Any]) -> None:
     for key in ("nodes", "procs", "framework"):
         if spec.get(key, 1) != 1:
             raise FieldError("does not go with dml, which is one process on one node.", (key,))
-    if mebibytes(spec.get("resources", {}).get("memory", "1G")) < _LEAST_MEBIBYTES:
+    if "matrix" in spec:
+        _check_points(spec["matrix"])
+    if not is_auto(spec) and mebibytes(spec.get("resources", {}).get("memory", "1G")) < _LEAST_MEBIBYTES:
         raise FieldError(f"SystemDS needs {_LEAST_MEBIBYTES}M at least.", ("resources", "memory"))
+
+
+def _check_points(matrix: dict[str, list[str]] | list[dict[str, str]]) -> None:
+    points = matrix if isinstance(matrix, list) else [{name: each} for name in matrix for each in matrix[name]]
+    try:
+        for point in points:
+            _ARGUMENTS.check(point)
+    except FieldError as error:
+        raise FieldError(str(error), ("matrix",)) from None

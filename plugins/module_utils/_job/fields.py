@@ -25,11 +25,13 @@ from .kinds import (
     whole_number,
 )
 from .matrix import Matrix, kind_of_matrix
+from .memory import AUTO
 from .units import seconds
 
 _GIVEN_VARIABLES = frozenset(
     {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "NNODES", "MASTER_ADDR", "MASTER_PORT"}
-    | {"JOB_NAME", "JOB_ATTEMPT", "JOB_HOSTFILE", "JOB_DONE_FILE", "JOB_DIR", "JOB_TIME_SEC", "JOBYARD_RUN"}
+    | {"JOB_NAME", "JOB_ATTEMPT", "JOB_HOSTFILE", "JOB_DONE_FILE", "JOB_DIR", "JOB_TIME_SEC", "JOB_MEMORY_MB"}
+    | {"JOBYARD_RUN"}
 )
 _IDENTIFIER = matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: use letters, digits and _")
 _SIGNALS = one_of("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "ALRM", "XCPU", "URG")
@@ -132,7 +134,11 @@ FIELDS: dict[str, Field] = {
         block(
             cpus=Field(whole_number(1), "CPUs per node."),
             gpus=Field(whole_number(0), "GPUs per node."),
-            memory=Field(SIZE, "Memory per node, with a binary unit, such as V(16G)."),
+            memory=Field(
+                Kind(lambda value: AUTO if value == AUTO else SIZE.check(value), "str"),
+                "Memory per node, with a binary unit, such as V(16G). V(auto) has jobyard choose it, and raise it "
+                "after the job has run out.",
+            ),
         ),
         "What each node needs. A scheduler enforces it; on plain hosts it is a statement of need.",
         housing=True,

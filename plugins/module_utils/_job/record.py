@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import gang, usage
+from . import gang, memory, usage
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
 from .samples import points_of_benchmark
 from .store import Attempt, Run
-from .units import mebibytes
 
 _FROM_INTENT = ("name", "target", "backend", "key", "fingerprint", "job_dir", "submitted_at")
 _FROM_OUTCOME = ("reason", "exit_code", "failed_rank", "failed_host", "ended_at")
@@ -21,7 +20,8 @@ def _assemble(
     """Build a record. The status is an outcome, or the state and message of a run that has none."""
     latest = attempts[-1] if attempts else {}
     members = intent.get("gang", {}).get("hosts", [])
-    memory = intent.get("spec", {}).get("resources", {}).get("memory")
+    sizes = [memory.size_after(intent, attempts[:index]) for index in range(len(attempts) or 1)]
+    requests = [{"requested_memory_bytes": size and size << 20} for size in sizes]
     nodes = len(latest.get("hosts") or ()) or intent.get("nodes")
     return {
         **{key: intent.get(key) for key in _FROM_INTENT},
@@ -39,9 +39,13 @@ def _assemble(
         "world_size": gang.world_size(intent, nodes) if nodes else None,
         "started_at": latest.get("started_at"),
         **{key: status.get(key) for key in _FROM_OUTCOME},
-        "attempts": [{key: value for key, value in each.items() if key != "machines"} for each in attempts],
+        "attempts": [
+            {**{key: value for key, value in each.items() if key != "machines"}, **request}
+            for each, request in zip(attempts, requests)
+        ],
         "log_tail": status.get("log_tail", []),
-        "requested_memory_bytes": mebibytes(memory) << 20 if memory else None,
+        **requests[-1],
+        "memory_reason": memory.reason_after(intent, attempts[:-1]),
         "machines": latest.get("machines") or [],
         "usage": usage.with_nodes(status.get("usage")),
         "points": [point({}, status)],

@@ -55,11 +55,23 @@ def _bytecode(name: str, source: bytes) -> bytes:
 def install_snapshot(store: Store, digest: str | None, archive: dict[str, Any] | None) -> None:
     if digest is None or store.snapshot(digest).exists():
         return
+    with files.draft_beside(store.snapshot(digest)) as draft:
+        _write_archive(archive, draft)
+        draft.replace(store.snapshot(digest))
+
+
+def snapshot_at_hand(store: Store, digest: str, archive: dict[str, Any] | None, scratch: Path) -> Path:
+    """The snapshot's archive, without a change to the store."""
+    if store.snapshot(digest).exists():
+        return store.snapshot(digest)
+    _write_archive(archive, scratch / "snapshot.tar.gz")
+    return scratch / "snapshot.tar.gz"
+
+
+def _write_archive(archive: dict[str, Any] | None, path: Path) -> None:
     if archive is None:
         raise SnapshotNeeded
-    with files.draft_beside(store.snapshot(digest)) as draft:
-        if "path" in archive:
-            shutil.copyfile(archive["path"], draft)
-        else:
-            draft.write_bytes(base64.b64decode(archive["data"]))
-        draft.replace(store.snapshot(digest))
+    if "path" in archive:
+        shutil.copyfile(archive["path"], path)
+    else:
+        path.write_bytes(base64.b64decode(archive["data"]))

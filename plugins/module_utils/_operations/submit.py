@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend, Refused
-from .._job import job_dir, states
+from .._job import job_dir, memory, states
 from .._job.after import announce, awaited, failure
 from .._job.errors import Conflict, JobError, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
 from .._job.repeat import decide
 from .._job.store import Job, Run, Store
-from . import dealing, intent, payload, turn
+from . import dealing, intent, payload, sizing, turn
 from .binding import bound_spec
 from .cancel import cancel_runs
 from .hooks import run_hook
@@ -53,7 +53,7 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         if request.get("may_pass_on"):
             _follow_rival(job, request["seen_launches"])
         run = intent.draft(job, request, records)
-        run.intent.update(backend.plan(run))
+        _plan(backend, run, records, request)
         if not is_check:
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
         if request.get("deal"):  # Only now, since a call that lacks its snapshot is made again.
@@ -98,6 +98,23 @@ def withdraw(backend: Backend, store: Store, request: dict[str, Any]) -> dict[st
     if not run.attempt(1).read("start"):
         cancel_runs(backend, [run], states.withdrawn(request["message"]))
     return {"record": record_of(run)}
+
+
+def _plan(backend: Backend, run: Run, records: list[dict[str, Any]], request: dict[str, Any]) -> None:
+    run.intent.update(backend.plan(run))
+    if memory.is_auto(run.intent["spec"]):
+        try:
+            run.intent["memory"] = sizing.plan(backend, run, records, request.get("archive"))
+        except Unavailable as error:
+            run.intent["unavailable"] = str(error)
+    if request["check"]:
+        _check_available(run)
+
+
+def _check_available(run: Run) -> None:
+    """A scheduler that was away for the plan is reported once the run is published, where a rival submit can see it."""
+    if "unavailable" in run.intent:
+        raise Unavailable(run.intent["unavailable"])
 
 
 def _last_number(job: Job) -> int:
@@ -146,6 +163,7 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         return ""
     has_work = not run.has_tasks or run.intent["tasks"]
     try:
+        _check_available(run)
         job_dir.create(run.intent)
         if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
             job_dir.fill_unless_in_use(run)

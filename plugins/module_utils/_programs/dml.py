@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 # Makes a heap of 2 GiB.
 DEFAULT_MEMORY = "3G"
-_MOST_OVERHEAD = 2048
 _ERROR = re.compile(r"\x1b\[31m\nAn Error Occurred : \n(.*?)\n?(?:\x1b\[0m\n|\Z)", re.DOTALL)
 _STOP = re.compile(r"^ *DMLScriptException -- (.*)", re.DOTALL | re.MULTILINE)
 _BAD_OPTIONS = re.compile(r"ERROR api\.DMLScript: (Parsing Exception .*)")
 _OUT_OF_MEMORY = 3  # What -XX:+ExitOnOutOfMemoryError exits with.
+# The loop ends the block, so that the compiler moves none of the script ahead of the stop. Lines keep their numbers.
+PLAN_ONLY = 'stop("plan only"); while(FALSE){} '
+_OPERATOR = re.compile(
+    r"^-+\((?P<id>\d+)\) .*?(?: \((?P<inputs>[\d,]+)\))? \[(?P<rows>-?\d+),(?P<columns>-?\d+),[-\d,]+\]"
+    r" \[\S+,(?P<result>\S+) -> (?P<total>\S+?)(?:MB)?\]",
+    re.MULTILINE,
+)
 
 
-def heap_within(container: int) -> int:
-    """In MiB. The JVM needs half as much again as its heap, but never more than 2 GiB."""
-    return max(container * 2 // 3, container - _MOST_OVERHEAD)
+class NotInstalled(Exception):
+    pass
+
+
+def installation(settings: dict[str, Any], environment: Mapping[str, str]) -> tuple[str, str]:
+    """The program java, and the folder of SystemDS."""
+    home = os.path.expanduser(settings.get("home") or environment.get("SYSTEMDS_ROOT", ""))
+    if not os.path.isfile(f"{home}/SystemDS.jar"):
+        raise NotInstalled(f"{home} has no SystemDS.jar" if home else "SystemDS was not found")
+    return os.path.join(environment["JAVA_HOME"], "bin/java") if environment.get("JAVA_HOME") else "java", home
 
 
 def command(java: str, home: str, heap: int, script: str, config: str | None, args: dict[str, str]) -> list[str]:
@@ -39,3 +53,14 @@ def failure(exit_code: int, output: str, heap: int) -> dict[str, Any] | None:
     stop = _STOP.search(errors[-1])
     lines = [line.strip() for line in errors[-1].splitlines() if line.strip("- ")]
     return {"reason": "error", "message": (stop[1] if stop else " ".join(lines))[:2000]}
+
+
+def operator_estimates(explanation: str) -> tuple[list[int], int]:
+    """From `-explain hops`: the estimates in MiB, and how many operators give a matrix of unknown size.
+
+    The compiler assumes the worst for those, and so for the operators that read them.
+    """
+    operators = list(_OPERATOR.finditer(explanation))
+    unsized = {each["id"] for each in operators if "-1" in each.group("rows", "columns") and each["result"] not in "0-"}
+    known = [each for each in operators if unsized.isdisjoint([each["id"], *(each["inputs"] or "").split(",")])]
+    return sorted({int(each["total"]) for each in known if each["total"].isdigit()}), len(unsized)

@@ -9,8 +9,9 @@ from typing import NoReturn
 
 from .._job import files
 from .._job.blocks import settings_of
+from .._job.ladder import heap_within
+from .._job.matrix import Matrix
 from .._job.store import Run, run_at
-from .._job.units import mebibytes
 from .._programs import dml, variables
 
 _KEPT_BYTES = 1 << 20
@@ -19,14 +20,14 @@ _KEPT_BYTES = 1 << 20
 def run(run_path: str) -> NoReturn:
     run = run_at(run_path)
     settings = settings_of(run.intent, "dml")
-    home = os.path.expanduser(settings.get("home") or os.environ.get("SYSTEMDS_ROOT", ""))
-    if not os.path.isfile(f"{home}/SystemDS.jar"):
-        where = f"{home} has no SystemDS.jar" if home else "SystemDS was not found"
-        _fail(run, 127, message=f"{where}. Give its folder as dml.home, or as home in jobyard_dml.")
-    java = os.path.join(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
-    heap = dml.heap_within(mebibytes(run.intent["spec"]["resources"]["memory"]))
+    try:
+        java, home = dml.installation(settings, os.environ)
+    except dml.NotInstalled as missing:
+        _fail(run, 127, message=f"{missing}. Give its folder as dml.home, or as home in jobyard_dml.")
+    heap = heap_within(int(os.environ["JOB_MEMORY_MB"]))
     config = _staged(run, "config") if "config" in settings else None
-    argv = dml.command(java, home, heap, _staged(run, "script"), config, settings.get("args", {}))
+    arguments = {**settings.get("args", {}), **_point(run)}
+    argv = dml.command(java, home, heap, _staged(run, "script"), config, arguments)
     try:
         exit_code, output = _relay(argv)
     except OSError as error:
@@ -35,6 +36,13 @@ def run(run_path: str) -> NoReturn:
     if failure:
         _fail(run, exit_code or 1, **failure)
     sys.exit(exit_code)
+
+
+def _point(run: Run) -> dict[str, str]:
+    """A benchmark alternates its points within one attempt, so only the variables say which this is."""
+    spec = run.intent["spec"]
+    names = Matrix(spec["matrix"]).names() if "matrix" in spec else ()
+    return {name: value for name, value in os.environ.items() if name in names}
 
 
 def _staged(run: Run, key: str) -> str:

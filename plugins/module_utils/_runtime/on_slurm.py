@@ -18,7 +18,7 @@ from .._backends.slurm.chain import Chain, budgeted, with_forgotten
 from .._backends.slurm.commands import Commands, Silence
 from .._backends.slurm.options import minutes
 from .._backends.slurm.queue import SlurmJob, squeue
-from .._job import after, processes, states
+from .._job import after, memory, processes, states
 from .._job.errors import JobError
 from .._job.store import Attempt, Run, Task
 from .._job.units import seconds
@@ -30,6 +30,7 @@ from . import slurm_allocation
 
 # Stopping just before Slurm does leaves no doubt about the cause.
 _LIMIT_MARGIN = 2
+_SLURMS_STDERR = 3  # The batch script keeps it there.
 
 
 def supervise(run_path: str, array: str = "0") -> None:
@@ -113,12 +114,14 @@ class _BatchJob:
             except Silence:
                 time.sleep(10)
                 continue
+            if self._is_too_small():
+                return None
             if run.task is not None:
                 run.whole.attempt(1).publish("claim", {"receipt": receipt})
             if run.whole.attempt(1).read("claim") == {}:  # The submit was given up.
                 return None
             attempt = run.attempt(chain.last.number + bool(chain.claim) if chain.last else 1)
-            claim = {"receipt": receipt, "job_id": self._id, "restarts": self._restarts}
+            claim = {"receipt": receipt, "job_id": self._id, "restarts": self._restarts, **self._outputs()}
             return attempt if attempt.publish("claim", claim) else None
         return None
 
@@ -131,6 +134,26 @@ class _BatchJob:
         if not ids or not self._submit(behind=ids):
             raise Silence("there is nothing to queue behind, so wait here")
         return True
+
+    def _is_too_small(self) -> bool:
+        """Make way for a larger job if this one was queued before the run had to climb."""
+        outcomes, wanted = self._run.attempt_outcomes(), memory.next_size(self._run) or 0
+        has_climbed = wanted > (memory.size_after(self._run.intent, []) or 0)
+        if not has_climbed or int(os.environ.get("SLURM_MEM_PER_NODE", "0")) >= wanted:
+            return False
+        # A site may cap what is asked for, so each size is asked for once.
+        if not self._run.publish(f"resized-{wanted}", {}) or not self._submit(behind=[self._id]):
+            message = f"{outcomes[-1]['message']}; Slurm would not give it {wanted}M{self._run.last_words()}"
+            self._run.finish({**outcomes[-1], "message": message})
+        return True
+
+    def _outputs(self) -> dict[str, Any]:
+        """Where Slurm may say why it has killed the job, and from which byte on."""
+        paths = [os.path.realpath(f"/proc/self/fd/{_SLURMS_STDERR}"), str(self._run.supervisor_log)]
+        return {
+            "raw_id": os.environ["SLURM_JOB_ID"],
+            "outputs": [[path, os.path.getsize(path)] for path in paths if os.path.isfile(path)],
+        }
 
     def _has_successor(self) -> bool:
         return any(receipt["by"] == self._id for receipt in self._run.later_submissions())
@@ -190,6 +213,8 @@ class _BatchJob:
         interruption = attempt.read("interruption") or (
             self._is_suspect(outcome) and self._interruption(self._myself())
         )
+        if outcome["state"] == "failed":
+            interruption = endings.over_memory(attempt.read("claim") or {}) or interruption
         if interruption and not (interruption.get("reason") == outcome.get("reason") == "timeout"):
             outcome = {"usage": outcome.get("usage"), "log_tail": outcome.get("log_tail", []), **interruption}
         return budgeted(self._run, outcome)

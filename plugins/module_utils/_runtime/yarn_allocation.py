@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from itertools import islice, takewhile
 from typing import Any
 
 from .._backends.yarn import application
-from .._backends.yarn.wire.protocol import Container
+from .._backends.yarn.wire.protocol import Container, Demand
 from .._backends.yarn.wire.rpc import RpcError
 from .._job import states
 from .._job.store import Attempt, Run
@@ -27,10 +28,10 @@ class Allocation:
         self._contact = contact
         self._run = run = place.run
         self._nodes: int = run.intent["nodes"]
-        self._demand = application.demand_of(run.intent)
+        self._demand = application.demand_of(run)
         self._parallel = application.gangs_at_once(run.intent)
         self._is_one_a_host = run.intent["spec"].get("nodes") == "all"
-        self._waiting: deque[Run] = deque()
+        self._waiting: deque[tuple[Run, Demand]] = deque()
         self._held: list[Container] = []
         self._unstarted: dict[Gang, int] = {}  # Each waits until its claim, at this place in the ledger, is in HDFS.
         self._gangs: list[Gang] = []
@@ -60,14 +61,18 @@ class Allocation:
         for attempt in part.attempts()[-1:]:
             self._conclude(part, attempt, states.failed("lost", "its application master was lost"))
             return
-        self._waiting.append(part)
+        self._waiting.append((part, application.demand_of(part)))
 
     def _form_gangs(self) -> None:
-        wanted = 0 if self._run.is_cancelled() else min(len(self._waiting), self._parallel - len(self._gangs))
+        room = 0 if self._run.is_cancelled() else self._parallel - len(self._gangs)
         self._take_granted()
+        if self._waiting and self._waiting[0][1] != self._demand:  # A point that has climbed needs other containers.
+            self._ask_for(0)
+            self._demand = self._waiting[0][1]
+        wanted = len(list(takewhile(lambda waiting: waiting[1] == self._demand, islice(self._waiting, room))))
         while wanted and len(self._held) >= self._nodes:
             containers, self._held = self._held[: self._nodes], self._held[self._nodes :]
-            part = self._waiting.popleft()
+            part, _ = self._waiting.popleft()
             attempt, place_in_ledger = self._claim(part)
             self._gangs.append(Gang(self._place, self._contact, part, attempt, containers, self._resources))
             self._unstarted[self._gangs[-1]] = place_in_ledger
@@ -115,7 +120,7 @@ class Allocation:
         self._idle_since = time.monotonic()
         outcomes = part.attempt_outcomes()
         if part.earns_attempt(outcomes):
-            self._waiting.appendleft(part)
+            self._waiting.appendleft((part, application.demand_of(part)))
             return
         part.finish(outcomes[-1])
         if part is not self._run:
@@ -124,7 +129,10 @@ class Allocation:
     def _check_progress(self) -> None:
         """While a gang runs, its containers will come free. Otherwise nothing says that the wait will ever end."""
         trouble, patience = self._contact.trouble, self._place.timeouts["allocate"]
-        if self._gangs or not self._waiting:
+        overdue = [gang for gang in self._unstarted if time.monotonic() - gang.formed_at > patience]
+        if overdue and len(self._unstarted) == len(self._gangs):
+            self._give_up_unstarted()
+        if self._gangs or not self._waiting or self._run.has("outcome"):
             return
         if isinstance(trouble, RpcError):
             outcome = states.failed("error", f"YARN refused the containers: {trouble}")
@@ -137,7 +145,13 @@ class Allocation:
         if self._run.has_tasks:  # Each point would wait as long again.
             self._run.finish(outcome)
         else:
-            self._conclude(self._run, self._claim(self._waiting.pop())[0], outcome)
+            self._conclude(self._run, self._claim(self._waiting.pop()[0])[0], outcome)
+
+    def _give_up_unstarted(self) -> None:
+        for gang in self._gangs:
+            self._release(gang.containers)
+        self._gangs, self._unstarted = [], {}
+        self._run.finish(states.failed("lost", f"an attempt could not be claimed: {self._contact.hdfs_trouble}"))
 
     def _pause(self) -> None:
         is_settled = self._gangs and not self._unstarted and not self._waiting

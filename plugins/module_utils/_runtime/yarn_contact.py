@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from typing import Any, Callable, TypeVar
 
@@ -31,6 +30,7 @@ class Contact:
         self.granted: list[Container] = []
         self.exits: dict[str, Exit] = {}
         self.trouble: Exception | None = None  # Why the last heartbeat failed.
+        self.hdfs_trouble: Exception | None = None  # The latest, which may have passed.
         self._heard_at = self._looked_at = time.monotonic()
 
     def take_office(self, number: int) -> None:
@@ -52,10 +52,12 @@ class Contact:
         began = time.monotonic()
         if began - self._looked_at >= _LOOK_INTERVAL or self.ledger.is_behind():
             self._looked_at = began
-            with contextlib.suppress(Unreachable):
+            try:
                 self.look()
                 self._heard_at = began
                 self.ledger.catch_up()
+            except Unreachable as error:
+                self.hdfs_trouble = error
 
     def beat(self) -> None:
         began = time.monotonic()

@@ -43,6 +43,7 @@ class Gang:
         self.attempt = attempt
         self.containers = containers
         self.outcome: dict[str, Any] | None = None  # Once it is set, no process of the attempt is left.
+        self.formed_at = time.monotonic()
         self._place = place
         self._contact = contact
         self._resources = resources

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from .._backends.yarn import ledger, staging
+from .._backends.yarn.web import Denied
 from .._backends.yarn.wire.protocol import Superseded
 from .._backends.yarn.wire.rpc import RpcError
 from .._job import states
@@ -64,8 +65,11 @@ class _Master:
             self._succeed_earlier_masters(number)
         self._patiently(self._contact.look)
         Allocation(self._place, self._contact).see_through()
-        patiently(self._contact.ledger.catch_up, PATIENCE, self._contact.beat, also_denied_for=LEASE_SECONDS)
-        return self._patiently(partial(self._staging.publish, "outcome", self._place.run.read("outcome") or {}))
+        try:
+            patiently(self._contact.ledger.catch_up, PATIENCE, self._contact.beat, also_denied_for=LEASE_SECONDS)
+            return self._patiently(partial(self._staging.publish, "outcome", self._place.run.read("outcome") or {}))
+        except Denied as denial:  # Then only YARN can tell the target that all has stopped.
+            return states.failed("lost", str(denial))
 
     def _claim(self) -> int | None:
         """Take the next master's number, unless it has been claimed for nobody."""

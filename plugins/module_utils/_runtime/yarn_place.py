@@ -71,7 +71,8 @@ def patiently(
         try:
             return call()
         except (Silence, Denied) as error:
-            if time.monotonic() - began >= (patience if isinstance(error, Silence) else also_denied_for):
+            limit = patience if isinstance(error, Silence) else 0 if error.is_over_quota else also_denied_for
+            if time.monotonic() - began >= limit:
                 raise
         meanwhile()
         time.sleep(1)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._job import states, usage
+from .._job import memory, states, usage
 from .._job.store import Attempt, Run
 from .._job.units import seconds
 from .._programs import command, variables
@@ -121,7 +121,8 @@ class Leader:
         self._run.note_waiting("setting up")
         rank_ports = [port for node in sorted(self._rank_ports) for port in self._rank_ports[node]]
         master_port = self._node.reserve_port() if self._node else self._master_port
-        self._order("prepare", attempt=self._attempt.number, master_port=master_port, rank_ports=rank_ports)
+        numbers = {"attempt": self._attempt.number, "memory": memory.next_size(self._run) or 0}
+        self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports)
 
     def _give_up_on(self, missing: list[str]) -> None:
         if len(missing) == len(self._seat.members) - len(self._rank_ports):  # Nobody has come since.

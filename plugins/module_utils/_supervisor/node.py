@@ -80,7 +80,8 @@ class Node:
 
     def _carry_out(self, order: dict[str, Any]) -> None:
         if order["type"] == "prepare":
-            self._prepare(int(order["attempt"]), int(order["master_port"]), list(map(int, order["rank_ports"])))
+            numbers = (int(order[key]) for key in ("attempt", "memory", "master_port"))
+            self._prepare(list(map(int, order["rank_ports"])), *numbers)
         elif order["type"] == "go":
             self._go()
         elif order["type"] == "warn" and "signal" in self._spec["checkpoint"]:
@@ -105,7 +106,7 @@ class Node:
         for output in self._outputs:
             output.pipe.set_paused(paused)
 
-    def _prepare(self, attempt_number: int, master_port: int, rank_ports: list[int]) -> None:
+    def _prepare(self, rank_ports: list[int], attempt_number: int, memory_mb: int, master_port: int) -> None:
         if self._problem:
             self._report({"type": "broken", "problem": self._problem})
             return
@@ -122,6 +123,7 @@ class Node:
                 **variables.of_job(self._run.intent, self._secrets),
                 **({} if self._seat.script else variables.of_node(self._layout, self._seat.node)),
                 "JOB_ATTEMPT": str(attempt_number),
+                **({"JOB_MEMORY_MB": str(memory_mb)} if memory_mb else {}),
                 "JOB_HOSTFILE": str(hostfile),
                 "JOB_DONE_FILE": self._done_file,
             }

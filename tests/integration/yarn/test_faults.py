@@ -162,3 +162,14 @@ def test_an_application_accepted_after_its_submit_was_given_up_runs_nothing(edge
     manager.submit(application)
     assert yarn.final_status({"native_id": application["application-id"]}) != "SUCCEEDED"
     assert edge.marked("ran") == []
+
+
+def test_a_run_over_its_hdfs_quota_ends_and_says_why(edge, yarn):
+    edge.variables["jobyard_timeouts"]["allocate"] = "10s"
+    edge.submit(run=f"{ALONE}{until('full')}; exit 1", retry={"error": 1})
+    edge.await_marks("ran")
+    yarn.forbid_writes(*yarn.folders(edge.name))
+    edge.mark("full")
+    record = edge.wait()
+    assert (record["reason"], "quota" in record["message"].lower()) == ("lost", True)
+    assert (yarn.final_status(record), len(edge.marked("ran"))) == ("FAILED", 1)

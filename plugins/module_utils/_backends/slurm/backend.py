@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..._job import after, job_dir
+from ..._job.ladder import Limits
+from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
 from ..._job.store import Run
-from ..base import Backend, Refused, Unclear
+from ..base import Backend, Refused, Unavailable, Unclear
 from . import arrays, endings, limits
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
@@ -39,6 +41,8 @@ class Slurm(Backend):
     def plan(self, run: Run) -> dict[str, Any]:
         batch = Batch(run)
         options, folder = batch.options, batch.working_folder()
+        if "test-only" in options:
+            raise Refused("slurm: with --test-only, sbatch would submit nothing. Remove it, and use --check.")
         # Slurm would run the job in /tmp, and call it a success.
         if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
             raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
@@ -58,6 +62,15 @@ class Slurm(Backend):
         if "array" in options:
             raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
         return {**planned, "array_size": arrays.largest_array(self._commands, str(options.get("clusters", "")))}
+
+    def memory_limits(self, run: Run) -> Limits:
+        options = Batch(run).options
+        if options.get("mem") != AUTO:
+            raise Refused("resources.memory: auto does not go with mem, mem_per_cpu or mem_per_gpu in the slurm block.")
+        try:
+            return Limits(limits.most_memory(self._commands, options))
+        except Silence as silence:
+            raise Unavailable(str(silence)) from None
 
     def _partition_size(self, options: dict[str, Any]) -> int:
         cluster, wanted = options.get("clusters"), str(options.get("partition", "")).split(",")[0]

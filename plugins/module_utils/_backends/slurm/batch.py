@@ -8,6 +8,7 @@ import re
 import shlex
 from pathlib import Path
 
+from ..._job import memory
 from ..._job.job_dir import starting_folder
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, Task
@@ -78,7 +79,7 @@ class Batch:
         if self._run.intent["spec"]["if_active"] == "queue" and len(self._run.intent.get("tasks", ())) < 2:
             conditions += ["singleton"] * ("singleton" not in "".join(conditions))
         options = {**self.options, **({"dependency": ",".join(conditions)} if conditions else {})}
-        return self._arguments({**options, **self._sweep_options(array)}, tag_of(self._run, array))
+        return self._arguments({**options, **self._sweep_options(array)}, tag_of(self._run, array), self._run)
 
     def _sweep_options(self, array: int) -> Options:
         intent = self._run.intent
@@ -93,10 +94,14 @@ class Batch:
         options["dependency"] = "afterany:" + ":".join(after)
         if self.has_own_log:  # Slurm would wipe what the attempts before have written to a file of the same name.
             options.setdefault("open-mode", "append")
-        return self._arguments(options if part.slot is None else {**options, "array": str(part.slot)}, tag_of(part))
+        return self._arguments(
+            options if part.slot is None else {**options, "array": str(part.slot)}, tag_of(part), part
+        )
 
-    def _arguments(self, options: Options, tag: str) -> list[str]:
+    def _arguments(self, options: Options, tag: str, part: Run) -> list[str]:
         options = {**options, "comment": f"{options.get('comment', '')} {tag}".strip(), "parsable": True}
+        if memory.is_auto(self._run.intent["spec"]):
+            options["mem"] = f"{memory.next_size(part)}M"
         if not self.has_own_log:  # Slurm would leave an empty file in the starting folder.
             options["output"] = str(self._run.path).replace("%", "%%") + "/slurm-%j.out"
         return [

@@ -68,7 +68,8 @@ class Chain:
         gone = (
             f"its supervisor died{self.run.last_words()}" if job else "Slurm has forgotten it, and it left no outcome"
         )
-        outcome = self.last.read("interruption") or (job and endings.interruption(job, restarts))
+        outcome = endings.over_memory(self.claim) or self.last.read("interruption")
+        outcome = outcome or (job and endings.interruption(job, restarts))
         self.last.end(budgeted(self.run, outcome or states.failed("lost", gone)))
         self.is_in_attempt = False
         return True

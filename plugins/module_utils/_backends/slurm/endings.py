@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 from typing import Any
 
 from ..._job import states
 from .queue import SlurmJob
 
+_LAST_BYTES = 1 << 16
 _FAILURES = {
     "TIMEOUT": ("timeout", "reached Slurm's time limit"),
     "DEADLINE": ("timeout", "missed its deadline in Slurm"),
@@ -62,3 +65,14 @@ def interruption(job: SlurmJob, restarts: int) -> dict[str, Any] | None:
 def open_dependencies(shown: str) -> list[str]:
     """Turn squeue's account of a dependency, such as afterany:12_*(unfulfilled), back into conditions."""
     return [re.sub(r"(_\*)?\(\w+\)", "", each) for each in shown.split(",") if each not in ("", "(null)")]
+
+
+def over_memory(claim: dict[str, Any]) -> dict[str, Any] | None:
+    """Where Slurm polls for memory in place of cgroups, it says only in the job's output why it has killed it."""
+    complaint = re.compile(rf"\b(?:StepId=|Job ){claim.get('raw_id')}\b\S* exceeded memory limit".encode())
+    for path, offset in claim.get("outputs", ()):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            file.seek(max(offset, file.seek(0, os.SEEK_END) - _LAST_BYTES))
+            if complaint.search(file.read()):
+                return states.failed(*_FAILURES["OUT_OF_MEMORY"])
+    return None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from ..._job.store import Run
+from ..base import Refused
 from . import endings
 from .batch import Batch
 from .commands import Commands, on_cluster
-from .options import minutes
+from .options import Options, minutes
 from .queue import SlurmJob
 
 # By the reason that Slurm gives such a job, the flag with which a QOS lifts the limit.
@@ -53,3 +55,24 @@ def _flags_of(commands: Commands, qos: str) -> str:
     return commands.ask(
         "sacctmgr", "--noheader", "--parsable2", "show", "qos", f"name={qos}", "format=Flags", patience=5
     )
+
+
+def most_memory(commands: Commands, options: Options) -> int:
+    """In MiB: the most that a job can have on the largest node of its partitions."""
+    cluster, partitions = str(options.get("clusters", "")), str(options.get("partition", ""))
+    shown = commands.ask("scontrol", *on_cluster(cluster), "--all", "--oneliner", "show", "partition")
+    described = [dict(re.findall(r"(\w+)=(\S+)", line)) for line in shown.splitlines()]
+    caps = {
+        each["PartitionName"]: int(each["MaxMemPerNode"]) if each.get("MaxMemPerNode", "").isdigit() else math.inf
+        for each in described
+        if (each.get("PartitionName") in partitions.split(",") if partitions else each.get("Default") == "YES")
+    }
+    nodes = commands.ask("scontrol", *on_cluster(cluster), "--all", "--oneliner", "show", "node")
+    sizes = [
+        min(int(node["RealMemory"]) - int(node.get("MemSpecLimit", 0)), caps[partition])
+        for node in (dict(re.findall(r"(\w+)=(\S+)", line)) for line in nodes.splitlines())
+        for partition in caps.keys() & node.get("Partitions", "").split(",")
+    ]
+    if not sizes:
+        raise Refused(f"resources.memory: auto finds no node in partition {partitions or '(default)'}.")
+    return int(max(sizes))

@@ -7,6 +7,7 @@ import re
 from typing import Any, Dict, Union
 
 from ..._job.errors import InvalidJob
+from ..._job.memory import AUTO, is_auto
 from ..._job.units import mebibytes, seconds
 
 Options = Dict[str, Union[str, bool]]
@@ -23,6 +24,7 @@ _RIVALS = (
 
 
 def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> Options:
+    """With `memory: auto`, that word stands in for the size."""
     block = {name: value for name, value in spec.get("slurm", {}).items() if name not in ("script", "args")}
     layout = _merged(defaults, directives, _of_fields(spec, 1), block)
     tasks_per_node = count(layout, "ntasks-per-node", math.ceil(count(layout, "ntasks") / count(layout, "nodes")))
@@ -45,7 +47,7 @@ def _of_fields(spec: dict[str, Any], tasks_per_node: int) -> Options:
     if "gpus" in resources:
         options["gres:gpu"] = f"gpu:{resources['gpus']}" if resources["gpus"] else False
     if "memory" in resources:
-        options["mem"] = f"{mebibytes(resources['memory'])}M"
+        options["mem"] = AUTO if is_auto(spec) else f"{mebibytes(resources['memory'])}M"
     if "time" in spec:
         minutes = math.ceil(seconds(spec["time"]) / 60)  # Slurm counts in minutes, and the supervisor in seconds.
         options["time"] = f"{minutes // 60}:{minutes % 60:02}:00"

@@ -7,14 +7,15 @@ import socket
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from ..._job import memory
 from ..._job.matrix import is_sweep
-from ..._job.units import mebibytes
+from ..._job.store import Run
 from ..base import Refused
 from .resource_manager import Offer
 from .staging import RUNTIME, STARTER
 from .wire.protocol import Demand, Resource
 
-_DEFAULT_MEMORY = "2G"
+_DEFAULT_MEMORY_MB = 2048
 _MASTER_MEMORY_MB = 256
 # Each running point costs the master two threads and a few files.
 _MOST_GANGS = 500
@@ -34,9 +35,10 @@ def check_job(spec: dict[str, Any], is_scratch: bool) -> None:
             )
 
 
-def demand_of(intent: dict[str, Any]) -> Demand:
+def demand_of(run: Run) -> Demand:
+    """For its next attempt."""
+    intent, memory_mb = run.intent, memory.next_size(run) or _DEFAULT_MEMORY_MB
     resources = intent["spec"].get("resources", {})
-    memory_mb = mebibytes(resources.get("memory", _DEFAULT_MEMORY))
     return Demand(memory_mb, resources.get("cpus", 1), resources.get("gpus", 0), intent["yarn"].get("node_label"))
 
 

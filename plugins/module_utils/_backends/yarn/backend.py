@@ -13,6 +13,7 @@ from typing import Any
 from ..._job import files, job_dir
 from ..._job.blocks import settings_of
 from ..._job.errors import Unreachable
+from ..._job.ladder import Limits
 from ..._job.store import Attempt, Run
 from ..base import Backend, Refused, Unavailable, Unclear, place_of_host
 from . import application, staging
@@ -48,8 +49,14 @@ class Yarn(Backend):
             planned.update(_all_nodes(run, settings))
         return {**planned, "python": self.site.get("python") or "python3"}
 
+    def memory_limits(self, run: Run) -> Limits:
+        with _before_sending():
+            manager = Cluster(run).manager
+            unit = manager.configuration().get("yarn.scheduler.minimum-allocation-mb", "1")
+            return Limits(manager.offer().memory_mb, max(1, int(unit)))
+
     def request(self, run: Run) -> dict[str, Any]:
-        cluster, demand = Cluster(run), application.demand_of(run.intent)
+        cluster, demand = Cluster(run), application.demand_of(run)
         with _before_sending():
             _fitting_offer(run, cluster)
             folder = cluster.staging.folder
@@ -148,7 +155,7 @@ def _all_nodes(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
     try:
         with _before_sending():
             count = Cluster(run, settings).manager.node_count(settings.get("node_label"))
-    except Unavailable as error:  # It is raised once the run is published, where a rival submit can see it.
+    except Unavailable as error:
         return {"nodes": 1, "unavailable": str(error)}
     if not count:
         raise Refused("nodes: no NodeManager that the job may use is running, so all of them are none.")
@@ -156,10 +163,8 @@ def _all_nodes(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fitting_offer(run: Run, cluster: Cluster) -> Offer:
-    if "unavailable" in run.intent:
-        raise Unavailable(run.intent["unavailable"])
     offer = cluster.manager.offer()
-    application.check_fit(application.demand_of(run.intent), offer)
+    application.check_fit(application.demand_of(run), offer)
     return offer
 
 

@@ -91,6 +91,9 @@ class Watch:
         if run.has("outcome"):
             return None
         outcome = endings.of_application(report)
+        if report and report["state"] == "FINISHED":  # A master signs off only when its gangs have stopped.
+            staging.clear_code()
+            return outcome
         number = 1
         while staging.publish(claim_of(number), {}):
             number += 1

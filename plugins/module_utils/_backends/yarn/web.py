@@ -35,6 +35,7 @@ class Denied(Unreachable):
     def __init__(self, message: str, java_class: str = "") -> None:
         super().__init__(message)
         self.java_class = java_class
+        self.is_over_quota = "quota" in f"{java_class} {message}".lower()
 
 
 class Service:

@@ -4,11 +4,6 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.fields import pa
 from ansible_collections.jobyard.core.plugins.module_utils._programs import dml
 
 
-@pytest.mark.parametrize(("container", "heap"), [(768, 512), (3072, 2048), (6144, 4096), (10240, 8192)])
-def test_the_container_is_half_again_the_heap_or_2_gib_more(container, heap):
-    assert dml.heap_within(container) == heap
-
-
 def test_the_heap_is_fixed_and_a_tenth_is_young():
     assert dml.command("java", "/s", 2048, "a.dml", None, {})[1:4] == ["-Xmx2048m", "-Xms2048m", "-Xmn204m"]
 
@@ -29,3 +24,15 @@ def test_a_script_that_only_prints_of_errors_has_not_failed():
 def test_refusals(fields, cause):
     with pytest.raises(InvalidJob, match=cause):
         parse({"name": "a", "dml": {"script": "a"}, **fields})
+
+
+def test_estimates_leave_out_what_the_compiler_only_guesses():
+    explanation = """
+------(549) u(stop) [-1,-1,-1,-1] [0,0,0 -> 0MB]
+------(563) PRead X [1000000,100,1000,-1] [0,0,763 -> 763MB] [rblk]
+------(568) fcall ./lib.dml sq (563) [-1,-1,1000,-1] [763,0,- -> 0MB], CP
+--------(571) b(>) (563,2) [1000000,100,1000,-1] [763,0,763 -> 1526MB], CP
+------(580) dg(rand) (572) [-1,5,1000,-1] [0,0,9999 -> 9999MB], CP
+------(602) ua(+RC) (580) [0,0,-1,-1] [9999,0,0 -> 9999MB], CP
+"""
+    assert dml.operator_estimates(explanation) == ([0, 763, 1526], 1)

@@ -1,0 +1,90 @@
+"""Choosing the sizes of a run with `memory: auto`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._backends.base import Backend
+from .._job import ladder, memory
+from .._job.ladder import MIB
+from .._job.store import Run
+from . import dml_plan
+
+_DEFAULT_MIB = 2048
+_HEADROOM = 1.25
+# Rungs can lie close together, and each costs an attempt.
+_LEAST_CLIMB = 1.5
+_RUNS_RECALLED = 5
+
+
+class _Need(NamedTuple):
+    heaps: list[int]  # In bytes. The largest has to fit.
+    why: str
+
+
+def plan(backend: Backend, run: Run, history: list[dict[str, Any]], archive: dict[str, Any] | None) -> dict[str, Any]:
+    """The first size, those that follow it after each `oom`, and the reason in words."""
+    recent = [record for record in history if record["fingerprint"]][-_RUNS_RECALLED:]
+    try:
+        need = _of_compiler(run, archive) if "dml" in run.intent["spec"] else _of_earlier_runs(recent)
+    except dml_plan.NoPlan as trouble:
+        need = _of_earlier_runs(recent)
+        need = need._replace(why=f"{need.why}, and SystemDS gave no estimate ({trouble})")
+    rungs = ladder.rungs(backend.memory_limits(run), need.heaps)
+    first = next((rung for rung in rungs if ladder.heap_within(rung) * MIB >= max(need.heaps)), None)
+    why = need.why if first else f"{need.why}, but the target has no more"
+    first = first or rungs[-1]
+    too_small, number = max(_sizes_outgrown(run, recent), default=(0, 0))
+    if too_small >= first:
+        first, why = _above(too_small, rungs), f"run {number} ran out of memory in {too_small}M"
+    sizes = [first]
+    while sizes[-1] < rungs[-1]:
+        sizes.append(_above(sizes[-1], rungs))
+    return {"sizes": sizes, "why": why}
+
+
+def _above(size: int, rungs: list[int]) -> int:
+    return next((rung for rung in rungs if rung >= size * _LEAST_CLIMB), rungs[-1])
+
+
+def _of_compiler(run: Run, archive: dict[str, Any] | None) -> _Need:
+    estimates, unsized = dml_plan.estimates(run, archive)
+    why = f"SystemDS estimates {max(estimates)}M for the largest operator"
+    heaps = [ladder.heap_for_operator(estimate * MIB) for estimate in estimates]
+    return _Need(heaps, f"{why}, and cannot tell the size of {unsized}" if unsized else why)
+
+
+def _of_earlier_runs(records: list[dict[str, Any]]) -> _Need:
+    peaks = [(peak, record["run_number"]) for record in records for peak in _node_peaks(record)]
+    if not peaks:
+        return _Need([ladder.heap_within(_DEFAULT_MIB) * MIB], "no earlier run was measured, so 2G is assumed")
+    peak, number = max(peaks)
+    why = f"run {number} peaked at {peak // MIB}M, and a quarter is added"
+    return _Need([ladder.heap_within(int(peak * _HEADROOM / MIB) + 1) * MIB], why)
+
+
+def _node_peaks(record: dict[str, Any]) -> Iterator[int]:
+    of_points = [usage for point in record["points"] for usage in point["samples"] or [point["usage"]]]
+    for usage in (*(attempt["usage"] for attempt in record["attempts"]), *of_points):
+        yield from filter(None, (node["peak_memory_bytes"] for node in usage.get("nodes") or [usage]))
+
+
+def _sizes_outgrown(run: Run, records: list[dict[str, Any]]) -> Iterator[tuple[int, int]]:
+    """With their runs' numbers. Changed code gets the benefit of the doubt, once a run of it has come between."""
+    for record in records:
+        earlier = run.job.run(record["run_number"])
+        if earlier.kin != run.kin and record is not records[-1]:
+            continue
+        for part in _troubled(earlier, record):
+            outcomes = part.attempt_outcomes()
+            for index, outcome in enumerate(outcomes):
+                if outcome.get("reason") == "oom":
+                    yield memory.size_after(earlier.intent, outcomes[:index]) or 0, earlier.number
+
+
+def _troubled(run: Run, record: dict[str, Any]) -> list[Run]:
+    if not run.has_tasks:
+        return [run]
+    points = zip(record["points"], run.all_points())
+    return [task for point, task in points if task.whole is run and (point["attempt"] > 1 or point["reason"] == "oom")]
