@@ -80,6 +80,9 @@ def test_what_would_be_refused_later_is_refused_before_anything_starts(local_use
     ):
         file = user.jobs(first, {"name": "train", "target": "other", "run": NOTE, **fields})
         assert message in user.json("run", file, exits=2)["error"]
+    role = {"role": "jobyard.core.job", "job_file": user.jobs(first, {"name": "train", "run": NOTE})}
+    play = {"hosts": "localhost,other", "gather_facts": False, "strategy": "free", "roles": [role]}
+    assert "needs a play with the strategy linear" in user.play([play], exits=2).stdout
     assert not (user.home / ".jobyard").exists()
 
 
@@ -89,6 +92,7 @@ def test_cancelling_the_file_cancels_every_step(local_user):
     attached = user.start("jobyard", "run", file)
     eventually(lambda: user.marked("ran"), timeout=200)
     assert summary(user.json("cancel", file)) == dict.fromkeys("ab", ("cancelled", None, 1))
+    assert [line.split()[0] for line in user.jobyard("status", file).stdout.splitlines()] == ["NAME", "a", "b"]
     attached.communicate()
     assert (attached.returncode, user.marked("ran")) == (5, ["a"])
 

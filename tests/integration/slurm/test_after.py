@@ -34,6 +34,14 @@ def test_a_failure_takes_all_successors_out_of_the_queue(login, slurm):
         assert slurm.jobs(step.name, "%N") == []
 
 
+def test_a_cancel_takes_successors_that_could_not_start_out_of_the_queue(login, slurm):
+    prep, train = steps(login, "prep", "train")
+    prep.submit(run="true", slurm={"hold": True})
+    train.submit(run=NOTE, after=[prep.name], slurm={"hold": True})
+    prep.cancel()
+    assert (slurm.live(train.name), train.stored().read("outcome")["reason"]) == ([], "dependency")
+
+
 @pytest.mark.cluster(MIN_JOB_AGE="2")
 def test_the_records_decide_once_slurm_has_forgotten(login, slurm):
     good, bad, gone, late = steps(login, "good", "bad", "gone", "late")
