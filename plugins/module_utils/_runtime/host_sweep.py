@@ -13,13 +13,13 @@ from typing import Any
 from .._backends.host import listen
 from .._job import files, processes, states
 from .._job.store import Attempt, Run
+from .._job.words import some
 from .._supervisor.attempt import take_part
 from .._supervisor.channel import Channel
 from .._supervisor.crew import Crew
 from .._supervisor.door import Door, dismiss
 from .._supervisor.follower import Follower
 from .._supervisor.keeper import Keeper, allow_files_for
-from .._supervisor.leader import some
 from .._supervisor.loop import Loop
 from .._supervisor.seat import Seat
 from .._supervisor.spread import Hosts, Spread

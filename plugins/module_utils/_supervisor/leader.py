@@ -11,6 +11,7 @@ from typing import Any
 from .._job import memory, states, usage
 from .._job.store import Attempt, Run
 from .._job.units import seconds
+from .._job.words import some
 from .._programs import command, variables
 from . import machines
 from .bench import Bench, Lead
@@ -221,7 +222,3 @@ class Leader:
             if self._door:
                 self._door.close()
             self._order("stop")
-
-
-def some(hosts: list[str]) -> str:
-    return ", ".join(hosts[:4]) + (f" and {len(hosts) - 4} more" if len(hosts) > 4 else "")
