@@ -23,7 +23,7 @@ def setting(report: Report) -> list[str]:
     lines = [f"Ran on {words.machine(kind)}." for kind in report["machines"]]
     if report["benchmark"]:
         timed, warmup = (words.counted(report["benchmark"][key], noun) for key, noun in _COUNTS.items())
-        lines.insert(0, f"{timed} of each point, after {warmup}.")
+        lines.insert(0, f"Each point gets {timed}{f', after {warmup}' * bool(report['benchmark']['warmup'])}.")
     return lines
 
 

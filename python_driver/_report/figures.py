@@ -11,6 +11,7 @@ Point = dict[str, Any]
 FASTEST, SLOWER, UNCLEAR, TOO_FEW = "fastest", "slower", "no clear difference", "too few runs to tell"
 _FROM_RECORD = ("name", "target", "backend", "run_number", "state", "reason", "started_at", "machines")
 _FROM_POINT = ("params", "state", "reason", "exit_code")
+_LARGE_RATIO = 1.5
 _FAR_ABOVE = 3
 _LEAST_WASTE = 256 << 20
 _HEADROOM = 1.25
@@ -68,7 +69,8 @@ def _comparisons(report: Report) -> list[str]:
             interval = f"{statistics.CONFIDENCE} interval: {point['relative_low']:.2f} to {point['relative_high']:.2f}"
             notes.append(f"{first} is {point['relative']:.2f} times as fast as {other} ({interval}).")
         elif point["verdict"] == UNCLEAR:
-            notes.append(f"There is no clear difference between {first} and {other}.")
+            doubt = " These runs could hide a large one; take more." * (point["relative_high"] > _LARGE_RATIO)
+            notes.append(f"There is no clear difference between {first} and {other}.{doubt}")
         else:
             notes.append(f"It takes two runs each to tell {first} from {other}.")
     return notes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 CONFIDENCE = "99%"
 # Student's t for a two-sided 99% interval, by degrees of freedom. Rounding those down only widens the interval.
-_T = {1: 63.66, 2: 9.93, 3: 5.84, 4: 4.61, 5: 4.04, 6: 3.71, 7: 3.5, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.71}
+_T = {2: 9.93, 4: 4.61, 6: 3.71, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.71}
 _OUTLIER_DEVIATIONS = 10
 _OUTLIER_SHARE = 0.1
 
@@ -24,18 +24,13 @@ def summary(times: list[float]) -> dict[str, float | None]:
 
 
 def ratio(times: list[float], base: list[float]) -> Ratio:
-    """The ratio of the means, with Welch's interval for its logarithm. A single run has no spread to give one."""
+    """The ratio of the means, with a t interval for its logarithm. A single run has no spread to give one."""
     value = statistics.fmean(times) / statistics.fmean(base)
     if not times[1:] or not base[1:]:
         return Ratio(value)
-    errors = [
-        (statistics.variance(each) / statistics.fmean(each) ** 2 / len(each), len(each)) for each in (times, base)
-    ]
-    variance = sum(error for error, _ in errors)
-    if not variance:
-        return Ratio(value, value, value)
-    freedom = variance**2 / sum(error**2 / (count - 1) for error, count in errors)
-    t = min(value for degrees, value in _T.items() if degrees <= freedom + 1e-9)
+    variance = sum(statistics.variance(each) / statistics.fmean(each) ** 2 / len(each) for each in (times, base))
+    freedom = 2 * (min(len(times), len(base)) - 1)
+    t = min(value for degrees, value in _T.items() if degrees <= freedom)
     factor = math.exp(t * math.sqrt(variance))
     return Ratio(value, value / factor, value * factor)
 

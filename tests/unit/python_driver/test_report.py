@@ -21,7 +21,7 @@ def point(params, wall_s=1.0, peak=100 * MIB, state="succeeded", samples=()):
 def record(*points, **fields):
     run = {"name": "job", "target": "here", "backend": "host", "run_number": 1, "state": "succeeded", "reason": None}
     known = {"started_at": None, "machines": [], "message": "", "hosts": ["n1"], "requested_memory_bytes": None}
-    return {**run, **known, "points": list(points), **fields}
+    return {**run, **known, "memory_reason": None, "points": list(points), **fields}
 
 
 def benchmark(**times):
@@ -61,7 +61,7 @@ def test_statistics_leave_out_failed_runs():
             [1.0, 1.2, 1.4],
             [1.1, 1.3, 1.5],
             ["no clear difference"] * 2,
-            "There is no clear difference between P=a and P=b.",
+            "There is no clear difference between P=a and P=b. These runs could hide a large one; take more.",
         ),
         ([1.0, 1.0], [1.0, 1.0], ["no clear difference"] * 2, "There is no clear difference between P=a and P=b."),
         ([1.0], [9.0], ["too few runs to tell"] * 2, "It takes two runs each to tell P=a from P=b."),
@@ -139,3 +139,7 @@ def test_the_charts_of_a_large_sweep_show_its_highest_points():
     chart = charts.times(report(record(*(point({"N": str(number)}, wall_s=number) for number in range(1, 96)))))
     assert ([row["name"] for row in chart["rows"][:2]], chart["left_out"]) == (["N=95", "N=94"], 65)
     assert (chart["rows"][0]["length"], chart["axis"].ticks[-1]) == (95, (100, "100 s"))
+
+
+def test_a_size_that_jobyard_chose_gets_no_advice():
+    assert report(record(point({}), requested_memory_bytes=8192 * MIB, memory_reason="the default"))["notes"] == []
