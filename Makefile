@@ -15,7 +15,7 @@ packages:
 	tests/clusters/install
 
 test: setup lint
-	tests/clusters/isolated pytest --numprocesses 4
+	tests/clusters/isolated pytest --numprocesses 4 --dist loadgroup --durations 30
 	molecule test --all
 
 quick: .build/dev

@@ -12,3 +12,11 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"In CI a skip is a failure: {report.longrepr[-1]}"
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Hadoop is costly to start and to keep, so one worker takes all the tests that share a cluster."""
+    for item in items:
+        if "shared_yarn" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("yarn"))
