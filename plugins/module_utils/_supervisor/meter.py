@@ -22,6 +22,8 @@ _SHORTEST_INTERVAL = 0.05
 # Each pause is as long as it takes for the work before it to be this share of a core.
 _COUNTERS_SHARE = 0.007
 _PSS_SHARE = 0.004
+# The first reading is slow, with nothing cached. A long pause after it would miss all of a short program.
+_FIRST_READING_SECONDS = 0.003
 # A NodeManager limits virtual memory too, and a thread would reserve 8 MiB.
 _STACK_BYTES = 256 << 10
 
@@ -87,7 +89,8 @@ class Meter:
         }
 
     def _sample(self) -> None:
-        footprint, shares_due, pause, spent = Footprint(), 0.0, _SHORTEST_INTERVAL / 2, time.thread_time()
+        footprint, shares_due, pause = Footprint(), 0.0, _SHORTEST_INTERVAL / 2
+        spent = time.thread_time() + _FIRST_READING_SECONDS
         while not self._is_over.wait(pause):
             self._members = self._census.take()
             if time.monotonic() >= shares_due:
