@@ -1,6 +1,8 @@
 PYTHON ?= python3
 UV := .build/uv/bin/uv
 INSTALL := $(UV) pip install --quiet
+# Without cached bytecode, each import of PyTorch would take a quarter of a minute.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 

@@ -68,6 +68,8 @@ class Session:
         # A job that failed for its predecessor says nothing of its own.
         causes = {record["state"] for record in answer.records if record["reason"] != "dependency"} - {"succeeded"}
         worst = [state for state in _EXIT_BY_STATE if state in (causes or {each["state"] for each in answer.records})]
+        if not worst and (causes or answer.missing):
+            return _EXIT_BY_STATE["unknown"]
         return _EXIT_BY_STATE[worst[0]] if worst else 0
 
     def conclude_submit(self, answer: Answer, detach: bool, check: bool) -> int:

@@ -50,9 +50,18 @@ class Answer:
 
     @property
     def missing(self) -> list[str]:
-        """Those of several jobs that have not been submitted."""
-        found = {record["name"] for record in self.records}
-        return [name for name in self.names if name not in found]
+        """Those of several jobs that have not been submitted, or not since a predecessor has run again."""
+        latest = {record["name"]: record for record in self.records}
+        current = {name: record["run_number"] for name, record in latest.items()}
+        outdated: set[str] = set()
+        while found := {
+            name
+            for name, record in latest.items()
+            if name not in outdated
+            and any(each in outdated or current.get(each, run) != run for each, run in record["after"].items())
+        }:
+            outdated |= found
+        return [name for name in self.names if name not in latest or name in outdated]
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def destination(parent: Path, name: str) -> Path:
         and not (folder / files.IGNORE_MARKER).exists()
         and (not folder.is_dir() or any(folder.iterdir()))
     ):
-        raise InvalidJob(f"{folder} exists and was not made by a fetch. Choose another folder to fetch into.")
+        raise InvalidJob(f"{folder} exists and was not made by a fetch. Fetch into another folder, as with -o results.")
     return folder
 
 

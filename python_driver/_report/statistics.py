@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 CONFIDENCE = "99%"
 # Student's t for a two-sided 99% interval, by degrees of freedom. Rounding those down only widens the interval.
-_T = {2: 9.93, 4: 4.61, 6: 3.71, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.71}
+_T = {2: 9.93, 3: 5.85, 4: 4.61, 5: 4.04, 6: 3.71, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.71}
 _OUTLIER_DEVIATIONS = 10
 _OUTLIER_SHARE = 0.1
 
@@ -28,8 +28,12 @@ def ratio(times: list[float], base: list[float]) -> Ratio:
     value = statistics.fmean(times) / statistics.fmean(base)
     if not times[1:] or not base[1:]:
         return Ratio(value)
-    variance = sum(statistics.variance(each) / statistics.fmean(each) ** 2 / len(each) for each in (times, base))
-    freedom = 2 * (min(len(times), len(base)) - 1)
+    shares = [
+        (statistics.variance(each) / statistics.fmean(each) ** 2 / len(each), len(each)) for each in (times, base)
+    ]
+    variance = sum(share for share, _ in shares)
+    # Welch's degrees of freedom, since one implementation may be far steadier than the other.
+    freedom = max(2, round(variance**2 / (sum(share**2 / (count - 1) for share, count in shares) or 1), 6))
     t = min(value for degrees, value in _T.items() if degrees <= freedom)
     factor = math.exp(t * math.sqrt(variance))
     return Ratio(value, value / factor, value * factor)

@@ -11,12 +11,13 @@ pytest_plugins = ["support.target"]
 
 def test_the_default_then_the_measured_peak(target):
     run = f"echo $JOB_MEMORY_MB; {hog(700, 0)}"
+    target.run(run="misspelt", resources=AUTO)
     first = target.run(run=run, resources=AUTO)
-    assert "2G is assumed" in first["memory_reason"]
-    assert int(target.output()) == first["requested_memory_bytes"] >> 20 >= 2048
+    assert "this rung holds 2G" in first["memory_reason"]
+    assert int(target.output(number=2)) == first["requested_memory_bytes"] >> 20 >= 2048
 
     second = target.submit(run=f"{run} # changed", resources=AUTO, check=True)
-    assert "run 1 peaked at 7" in second["memory_reason"]
+    assert "run 2 peaked at 7" in second["memory_reason"]
     assert 700 * 1.25 < second["requested_memory_bytes"] >> 20 <= 1536
 
 

@@ -132,3 +132,22 @@ def test_run_all_sends_many_jobs_in_one_call_and_falls_back(tmp_path, monkeypatc
         jobs = runner.run_all(chain, "inventory.yml", on_log=lines.append)
     assert [(job.target, job.ok) for job in jobs] == [("box", True)] * 3
     assert lines == ["[a] 0", "[b] 500000", "[c] 600000"]
+
+
+def test_a_step_that_has_not_caught_up_is_no_success(local_user):
+    user, local = local_user, {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    user.inventories.append(user.home / "inventory.yml")
+    user.inventories[0].write_text(json.dumps({"all": {"hosts": {"h1": local, "h2": local}}}))
+
+    def pipeline(run, last_target):
+        steps = [{"name": name, "target": name, "run": run} for name in ("h1", "h2")]
+        return user.jobs(*steps, {"name": "last", "target": last_target, "after": ["h1", "h2"], "run": NOTE})
+
+    user.jobyard("run", pipeline("true", "h2"))
+    user.jobyard("run", "-d", pipeline(HOLD, "h2"))
+    user.finish()
+    assert "Not submitted: last" in user.jobyard("wait", "jobs.yml", exits=2).stderr
+
+    # It moves from h2 to h1 only in the second round, and then has to wait for the slower step on h2.
+    records = user.json("run", pipeline("[ $JOB_NAME = h1 ] || sleep 10", ["h1", "h2"]))
+    assert [(each["state"], each["after"]) for each in records][2:] == [("succeeded", {"h1": 3, "h2": 3})]

@@ -68,3 +68,9 @@ def test_a_user_reads_the_report_of_a_sweep_and_of_a_plain_job(local_user):
     assert "requests 8.0 GiB, far above the" in local_user.jobyard("report", file).stdout
     local_user.jobyard("report", file, "-o", "page.html")
     assert (local_user.folder / "page.html").read_text().count("<polyline") == 1
+
+
+def test_what_setup_has_spent_is_not_the_programs(target):
+    spend = "import os, time; len(b'x' * (300 << 20)); open(os.environ['MARKS'] + '/spent', 'w'); time.sleep(300)"
+    setup = f'python3 -c "{spend}" & until [ -e "$MARKS/spent" ]; do sleep 0.1; done'
+    assert target.run(setup=setup, run="true")["usage"]["peak_memory_bytes"] < 100 << 20

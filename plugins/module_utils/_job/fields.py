@@ -135,7 +135,7 @@ FIELDS: dict[str, Field] = {
             cpus=Field(whole_number(1), "CPUs per node."),
             gpus=Field(whole_number(0), "GPUs per node."),
             memory=Field(
-                Kind(lambda value: AUTO if value == AUTO else SIZE.check(value), "str"),
+                Kind(lambda value: AUTO if str(value).lower() == AUTO else SIZE.check(value), "str"),
                 "Memory per node, with a binary unit, such as V(16G). V(auto) has jobyard choose it, and raise it "
                 "after the job has run out.",
             ),

@@ -28,6 +28,7 @@ def _assemble(
         **({"job_dir": None} if intent.get("is_scratch") else {}),
         "run_number": number,
         "attempt": latest.get("attempt", 1),
+        "after": {name: bound["run_number"] for name, bound in intent.get("spec", {}).get("_after", {}).items()},
         "changed": False,
         "state": status["state"],
         "message": status.get("message", ""),

@@ -25,7 +25,7 @@ class _Need(NamedTuple):
 
 def plan(backend: Backend, run: Run, history: list[dict[str, Any]], archive: dict[str, Any] | None) -> dict[str, Any]:
     """The first size, those that follow it after each `oom`, and the reason in words."""
-    recent = [record for record in history if record["fingerprint"]][-_RUNS_RECALLED:]
+    recent = [record for record in history if record["fingerprint"] and record["started_at"]][-_RUNS_RECALLED:]
     try:
         need = _of_compiler(run, archive) if "dml" in run.intent["spec"] else _of_earlier_runs(recent)
     except dml_plan.NoPlan as trouble:
@@ -56,12 +56,14 @@ def _of_compiler(run: Run, archive: dict[str, Any] | None) -> _Need:
 
 
 def _of_earlier_runs(records: list[dict[str, Any]]) -> _Need:
-    peaks = [(peak, record["run_number"]) for record in records for peak in _node_peaks(record)]
-    if not peaks:
-        return _Need([ladder.heap_within(_DEFAULT_MIB) * MIB], "no earlier run was measured, so 2G is assumed")
-    peak, number = max(peaks)
-    why = f"run {number} peaked at {peak // MIB}M, and a quarter is added"
-    return _Need([ladder.heap_within(int(peak * _HEADROOM / MIB) + 1) * MIB], why)
+    """What has not succeeded may have stopped short of its peak, and so can only raise the estimate."""
+    peak, number = max(((peak, each["run_number"]) for each in records for peak in _node_peaks(each)), default=(0, 0))
+    measured = int(peak * _HEADROOM / MIB) + 1
+    has_success = any(point["state"] == "succeeded" for record in records for point in record["points"])
+    if peak and (has_success or measured > _DEFAULT_MIB):
+        why = f"run {number} peaked at {peak // MIB}M, and a quarter is added"
+        return _Need([ladder.heap_within(measured) * MIB], why)
+    return _Need([ladder.heap_within(_DEFAULT_MIB) * MIB], "no recent run has succeeded, and this rung holds 2G")
 
 
 def _node_peaks(record: dict[str, Any]) -> Iterator[int]:

@@ -64,6 +64,9 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
         if _wins(backend, run):
             warning = _carry_out(backend, run, request, replace=action == "replace")
+            if "pin" in spec and awaited(run):
+                warning += "\npin: its links were resolved now, before the jobs that it comes after have ended."
+            warning = warning.strip()
             return {**reply, **_ticket(run, {**record_of(run), "changed": True}, records, request), "warning": warning}
 
 

@@ -37,6 +37,7 @@ class Meter:
         marks = {b"JOB_DONE_FILE=" + environment.get(b"JOB_DONE_FILE", b""), node_mark.encode()} if node_mark else set()
         self._census = Census(marks)
         self._members = self._census.take()
+        self._left_by_setup = set(self._members)
         self.helpers = self._census.helpers
         self._gpus = GpuWatch(loop, environment, self.helpers, lambda: self._members)
         self._timeline = Timeline()
@@ -67,7 +68,7 @@ class Meter:
         """The kernel's account of a child covers all that it has waited for, however short their lives."""
         if pid in self.helpers:
             self._gpus.answered(exit_code, used.ru_utime + used.ru_stime)
-        else:
+        elif pid not in self._left_by_setup:
             self._cpu_seconds += used.ru_utime + used.ru_stime
             self._largest_process = max(self._largest_process, used.ru_maxrss << 10)
 

@@ -35,13 +35,17 @@ class Advancing:
         play = self._play
         play.check_lockstep()
         plan = play.notes.once("plan", Planner(self._remote, play, self._board, self._sender, again).plan)
-        if not plan["orders"]:
+        if not plan["orders"] and not (wait and any(map(self._will_end, plan["waiting"].values()))):
             return self._conclude(wait)
         own = {name: order for name, order in plan["orders"].items() if order["hosts"][0] == play.me}
         # A leader comes before its members in the play, so it never waits for a fork that they hold.
         play.notes.once(f"led {play.me}", lambda: self._lead(own, again))
         self._join({name: order for name, order in plan["orders"].items() if play.me in order["hosts"][1:]})
         return {"changed": False, "rounds": self._most_rounds(plan)}
+
+    def _will_end(self, names: list[str]) -> bool:
+        """A job that has moved to another target may have to wait for predecessors that were beside it."""
+        return bool(names) and all(self._board.step(name)["ticket"]["record"]["state"] != "unknown" for name in names)
 
     def _submission(self, name: str, order: Order) -> Submission:
         board = self._board
@@ -93,10 +97,10 @@ class Advancing:
         board.notes.put(f"unjoined {me}", {name: error for name, error in failures.items() if error})
 
     def _most_rounds(self, plan: Plan) -> int:
-        """Each round but the last submits a job, or moves one on in its list of targets. Every fork gets the same."""
+        """Each round but the last submits a job, moves one on in its list of targets, or sees one end."""
         is_sure = not any(order["next_target"] for order in plan["orders"].values())
         surveys = [each for name, each in self._board.surveys.items() if not (is_sure and name in plan["orders"])]
-        return 1 + sum(len(each.target) if isinstance(each.target, list) else 1 for each in surveys)
+        return 1 + sum(2 * len(each.target) if isinstance(each.target, list) else 2 for each in surveys)
 
     def _conclude(self, wait: bool) -> dict[str, Any]:
         board, is_check = self._board, self._remote.task.check_mode

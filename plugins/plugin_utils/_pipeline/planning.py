@@ -38,7 +38,7 @@ class Planner:
         self._again = again
 
     def plan(self) -> Plan:
-        """A plan without orders ends the pipeline."""
+        """A plan with nothing to submit or to wait for ends the pipeline."""
         board, plan = self._board, Plan(orders={}, waiting={})
         if board.errors():
             return plan

@@ -56,8 +56,9 @@ class Watching:
         leaders = {step["leader"] for step in steps.values()}
         if waiting and len(leaders) > self._play.forks:  # Any other job would keep a fork from one that matters.
             steps = {name: steps[name] for names in waiting.values() for name in names}
-        feeds = {}
-        for name, step in steps.items():
+        feeds, awaited = {}, {name for names in waiting.values() for name in names}
+        # Only so many runs are asked about at a time.
+        for name, step in sorted(steps.items(), key=lambda pair: pair[0] not in awaited):
             record = step["ticket"]["record"]
             if step["leader"] == self._play.me and (record["changed"] or record["state"] not in FINAL or step["feed"]):
                 feeds[name] = Feed(self._report, step["ticket"], label=name)
