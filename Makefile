@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo setup packages test quick lint
+.PHONY: demo setup packages test test-all quick lint
 
 demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
@@ -16,8 +16,9 @@ setup: .build/dev .build/examples/installed .build/python3.8/installed .build/ha
 packages:
 	tests/clusters/install
 
-test: setup lint
-	tests/clusters/isolated pytest --numprocesses 4 --dist loadgroup --durations 30
+test: SELECTION := -m "not slow"
+test test-all: setup lint
+	tests/clusters/isolated pytest --numprocesses 4 --dist loadgroup $(SELECTION)
 	molecule test --all
 
 quick: .build/dev

@@ -86,6 +86,7 @@ def test_samples_outlive_the_attempt_and_the_run_that_was_cut_short_is_none(targ
     eventually(lambda: not is_running(last))
 
 
+@pytest.mark.slow
 def test_a_user_sees_the_runs_on_one_host_of_a_group_and_then_the_report(user):
     file = user.job(
         run="sleep 0.1", target="pair", matrix={"P": ["<a>", "b"]}, benchmark={"runs": 2, "check": "echo fine"}

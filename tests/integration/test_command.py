@@ -28,6 +28,7 @@ def test_a_repeat_executes_nothing_until_the_job_changes_or_is_forced(user):
     assert user.marked("ran") == ["first", "first", "second"]
 
 
+@pytest.mark.slow
 def test_an_active_job_refuses_a_change_and_a_removal_and_outlasts_a_wait(user):
     job = user.job(target="node01", env={"LR": "0.1"}, run=f"{MARK}; {HOLD}")
     started = user.jobyard("run", job, "-d")
@@ -69,6 +70,7 @@ def test_another_controller_follows_cancels_and_retries(user, tmp_path):
     assert not (other.home / ".jobyard").exists()
 
 
+@pytest.mark.slow
 def test_a_large_workdir_is_uploaded_once(user):
     (user.folder / "weights.bin").write_bytes(os.urandom(3_000_000))
     job = user.job(target="node01", workdir=".", run="wc -c < weights.bin")
@@ -77,6 +79,7 @@ def test_a_large_workdir_is_uploaded_once(user):
     assert [len(re.findall(r"PUT \S+/\w{32}\.tar\.gz", run.stderr)) for run in runs] == [1, 0]
 
 
+@pytest.mark.slow
 def test_ctrl_c_detaches_and_the_command_it_prints_cancels(user):
     job = user.job(target="node01", run=f"echo begun; {HOLD}")
     with user.on_terminal("run", job, "-e", f"jobyard_home={user.name}", "-e", "TOKEN=swordfish") as terminal:
@@ -95,6 +98,7 @@ def test_ctrl_c_detaches_and_the_command_it_prints_cancels(user):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
+@pytest.mark.slow
 def test_a_killed_command_leaves_the_job_and_no_ansible(user, number):
     job = user.job(target="node01", run=f"echo begun; {HOLD}; {MARK}")
     command = user.start("jobyard", "run", job, TMPDIR=user.home)
@@ -136,6 +140,7 @@ def test_the_status_line_leaves_a_terminal_before_a_plan_is_shown(local_user):
     assert "Connecting" not in terminal.before
 
 
+@pytest.mark.slow
 def test_a_failed_job_is_shown_listed_and_removed(local_user):
     user = local_user
     job = user.job(run="echo out; echo err >&2; touch model; exit 7", outputs=["model"])
@@ -162,6 +167,7 @@ def test_a_failed_job_is_shown_listed_and_removed(local_user):
     assert not job_dir.exists()
 
 
+@pytest.mark.slow
 def test_a_gang_is_listed_once(user):
     user.jobyard("run", user.job(target="pair", nodes=2, run="true"))
     listed = [record for record in user.json("list", "-t", "pair") if record["name"] == user.name]

@@ -24,6 +24,7 @@ def trainer(user, ssh):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(("target", "hosts"), [("trainers", ["node01", "node02"]), ("localhost", ["localhost"])])
+@pytest.mark.slow
 def test_digits_trains_and_its_model_is_fetched(trainer, target, hosts):
     file = trainer.folder / "digits/job.yml"
     file.write_text(file.read_text().replace("target: trainers", f"target: {target}"))
@@ -39,6 +40,7 @@ def test_digits_trains_and_its_model_is_fetched(trainer, target, hosts):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_paddle_ranks_learn_the_same_weights(trainer):
     log = trainer.jobyard("run", "paddle/job.yml").stdout
     weights = dict(re.findall(r"^\[(\d)\] weights: (.+)$", log, re.MULTILINE))
@@ -56,6 +58,7 @@ def test_the_demo_fits_its_line(local_user):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_spark_and_polars_write_the_same_click_log_records(trainer):
     small = ["env.DISPLAYS=500", "env.FILES=2", "benchmark.runs=1", "benchmark.warmup=0"]
     quick_start = "env.JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

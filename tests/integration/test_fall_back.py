@@ -28,6 +28,7 @@ def user(local_user):
         yield local_user
 
 
+@pytest.mark.slow
 def test_racing_submits_fall_back_once_and_the_job_is_found_there(user):
     file = user.job(run=f"{MARK}; {HOLD}", target=["down", "spare", "localhost"])
     racers = [user.start("jobyard", "run", file, "-d") for _ in range(3)]
@@ -46,12 +47,14 @@ def test_a_target_whose_records_cannot_be_read_stops_the_submit(user):
     assert user.marked("ran") == []
 
 
+@pytest.mark.slow
 def test_a_refusal_is_not_passed_on(user):
     file = user.job(run=MARK, target=["down", "localhost"], resume=True)
     assert "JOB_DIR is scratch" in user.json("run", file, exits=2)["error"]
     assert user.marked("ran") == []
 
 
+@pytest.mark.slow
 def test_a_sweep_that_grows_stays_with_its_finished_points(user):
     file = user.job(run=MARK, target=["spare", "localhost"], matrix={"N": [1]})
     user.jobyard("run", file)

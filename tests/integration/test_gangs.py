@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support.waiting import eventually, is_running
 
 # Leaves behind what real jobs leave: a child that has daemonised, and one that ignores TERM.
@@ -34,6 +35,7 @@ def test_eight_hosts_under_five_forks_start_together_and_one_failure_stops_all(u
     assert (record["failed_rank"], record["failed_host"]) == (5, "node06")
 
 
+@pytest.mark.slow
 def test_ranks_get_their_variables_and_their_logs_gather(user):
     run = "echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $NODE_RANK/$NNODES $MASTER_ADDR $FROM $(<$JOB_HOSTFILE)"
     result = user.jobyard("run", user.job(target="pair", nodes="all", procs=2, setup="export FROM=$TEST_HOST", run=run))
@@ -46,6 +48,7 @@ def test_ranks_get_their_variables_and_their_logs_gather(user):
     assert user.jobyard("logs", "job.yml", "--rank", 2).stdout.startswith("2/4 0/2 1/2")
 
 
+@pytest.mark.slow
 def test_two_jobs_share_hosts_and_cancelling_one_leaves_the_other(user):
     program = """
 import os, socket, time
@@ -68,6 +71,7 @@ while not os.path.exists(f"{marks}/finish"):
     assert user.record("wait", second, "-t", "pair")["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_reordered_or_limited_group_starts_no_second_run(user, ssh):
     groups = user.inventories[1]
     ssh.groups(groups, some=["node01", "node02", "node03", "node04"])
@@ -102,6 +106,7 @@ def test_a_gang_is_retried_whole(user):
     assert sorted(user.marked("ran")) == ["1:0", "1:1", "2:0", "2:1"]
 
 
+@pytest.mark.slow
 def test_hosts_may_share_a_home(user, tmp_path):
     (user.folder / "data.txt").write_text("shipped\n")
     shared = ("-e", f"jobyard_home={tmp_path / 'shared'}")
@@ -119,6 +124,7 @@ def test_hosts_may_share_a_home(user, tmp_path):
     assert "node01, node02" in user.json("status", user.name + "-b", *shared, exits=3)["error"]
 
 
+@pytest.mark.slow
 def test_a_member_that_cannot_take_part_stops_the_submit_and_leaves_the_name_free(user):
     job = user.job(target="pair", nodes=2, run='echo >> "$MARKS/ran"')
     error = user.json(
@@ -136,6 +142,7 @@ def test_a_member_that_cannot_take_part_stops_the_submit_and_leaves_the_name_fre
     assert user.record("run", job)["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_fetch_merges_what_every_member_wrote(user):
     run = """
         mkdir out

@@ -43,12 +43,14 @@ def test_the_compiler_sizes_a_script_from_its_inputs_without_running_it(target, 
     assert (list(target.marks.iterdir()), target.home().exists()) == ([], False)
 
 
+@pytest.mark.slow
 def test_without_a_compiler_on_the_target_the_reason_says_so(target, dml):
     fields = dml("print(1)")
     del target.variables["jobyard_setup"]
     assert "(on the target, SystemDS was not found)" in target.submit(**fields, check=True)["memory_reason"]
 
 
+@pytest.mark.slow
 def test_a_size_that_was_outgrown_is_not_tried_again(target, dml):
     first = target.run(**dml(UNFORESEEABLE_DML))
     assert (climb(first), "cannot tell the size" in first["memory_reason"]) == ([(768, "oom")], True)

@@ -18,6 +18,7 @@ def summary(records):
     return {each["name"]: (each["state"], each["reason"], each["run_number"]) for each in records}
 
 
+@pytest.mark.slow
 def test_a_pipeline_across_targets_is_detached_fails_is_retried_and_removed(user):
     prep, gang, last = (f"{user.name}.{step}" for step in ("prep", "gang", "last"))
     file = user.jobs(
@@ -86,6 +87,7 @@ def test_what_would_be_refused_later_is_refused_before_anything_starts(local_use
     assert not (user.home / ".jobyard").exists()
 
 
+@pytest.mark.slow
 def test_cancelling_the_file_cancels_every_step(local_user):
     user = local_user
     file = user.jobs({"name": "a", "run": f"{NOTE}; {HOLD}"}, {"name": "b", "after": ["a"], "run": NOTE})
@@ -134,6 +136,7 @@ def test_run_all_sends_many_jobs_in_one_call_and_falls_back(tmp_path, monkeypatc
     assert lines == ["[a] 0", "[b] 500000", "[c] 600000"]
 
 
+@pytest.mark.slow
 def test_a_step_that_has_not_caught_up_is_no_success(local_user):
     user, local = local_user, {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
     user.inventories.append(user.home / "inventory.yml")

@@ -60,6 +60,7 @@ def test_run_job_fails_where_ansible_would_match_no_host_or_has_no_file(user):
     assert user.marked("ran") == []
 
 
+@pytest.mark.slow
 def test_the_modules_take_a_job_through_its_life(user):
     run = f'[ -n "$QUICK" ] || {{ {HOLD}; }}; echo $RANK > "out-$RANK"'
     launch = host_job(user, nodes="all", run=run, outputs=["out-*"], wait=False)
@@ -125,6 +126,7 @@ def test_serial_is_refused(user):
     assert user.marked("ran") == []
 
 
+@pytest.mark.slow
 def test_a_job_runs_as_the_user_that_the_play_becomes(user):
     if os.getuid() or not shutil.which("su"):
         pytest.skip("no other user: becoming one takes root and su")

@@ -35,6 +35,7 @@ def test_a_failure_is_a_result_and_its_handle_does_the_rest(user, capfd):
     assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
 
 
+@pytest.mark.slow
 def test_a_detached_job_is_found_waited_for_and_cancelled(user):
     spec = {"name": user.name, "target": "pair", "nodes": 2, "run": HOLD, "env": {"MARKS": user.marks}}
     job = runner.run(spec, user.inventories, wait=False)

@@ -45,6 +45,7 @@ def test_a_bad_job_gets_one_message_and_starts_nothing(user, ssh, lines, message
     ],
     ids=["job file", "job", "inventory", "variables", "option", "timeout"],
 )
+@pytest.mark.slow
 def test_bad_arguments_are_an_error_in_json_too(local_user, arguments, message):
     result = local_user.jobyard(*arguments, "--json", exits=2)
     assert json.loads(result.stdout)["error"].startswith(message)

@@ -108,6 +108,7 @@ def test_a_queued_longer_sweep_does_not_repeat_what_the_first_finishes(target):
     assert sorted(target.marked("ran")) == ["0", "1", "2"]
 
 
+@pytest.mark.slow
 def test_a_user_runs_mends_reads_and_fetches_a_sweep(user):
     run = 'echo "got $LR"; echo "$LR $TEST_HOST" > out; [ "$LR" != "a/b, c" ] || [ -e "$MARKS/finish" ] || exit 3'
     file = user.job(run=run, target="pair", matrix={"LR": ["1e-4", "a/b, c", "1.10"]}, outputs=["out"])

@@ -34,6 +34,7 @@ def test_a_job_file_arrives_byte_for_byte(user, target):
 
 
 @pytest.mark.parametrize("target", ["localhost", "node01"])
+@pytest.mark.slow
 def test_a_dict_arrives_byte_for_byte(user, target, monkeypatch):
     monkeypatch.setenv("HOME", str(user.home))
     words, lines = AWKWARD + UNQUOTED, []
@@ -43,6 +44,7 @@ def test_a_dict_arrives_byte_for_byte(user, target, monkeypatch):
     assert received("".join(lines)) == [words] * 2
 
 
+@pytest.mark.slow
 def test_settings_and_names_of_files_are_not_templated(local_user):
     job = local_user.job("{{ odd }}, name=x.yml", run='printf "%s\\n" "$V"')
     value = "{{ 6*7 }} ${#a} a=b 1.10"
@@ -59,6 +61,7 @@ def test_a_file_from_windows_in_a_folder_with_spaces_is_the_same_job(user):
     assert user.record("run", "clean/job.yml")["changed"] is False
 
 
+@pytest.mark.slow
 def test_a_j2_file_is_rendered_once(user):
     (user.folder / "job.yml.j2").write_text(
         "name: {{ name_of_job }}\ntarget: {{ groups['pair'] | last }}\n"
@@ -69,6 +72,7 @@ def test_a_j2_file_is_rendered_once(user):
 
 
 @pytest.mark.parametrize("locale", ["C", "xx_XX.UTF-8"])
+@pytest.mark.slow
 def test_the_command_needs_no_locale_no_activation_and_no_short_tmpdir(local_user, locale):
     temporary = local_user.home / ("long" * 30)
     temporary.mkdir()

@@ -55,6 +55,7 @@ def test_gpu_memory_is_that_of_the_jobs_own_processes(target):
     assert target.marked("asked")[0] == "--query-compute-apps=pid,used_memory --format=csv,noheader,nounits"
 
 
+@pytest.mark.slow
 def test_a_user_reads_the_report_of_a_sweep_and_of_a_plain_job(local_user):
     file = local_user.job(run='[ "$A" != x ]', matrix={"A": ["=1+1", "x"]})
     local_user.jobyard("run", file, exits=1)

@@ -24,6 +24,7 @@ def client_user(tmp_path):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_two_paddle_processes_learn_the_same_weights(client_user):
     needs_isolation()
     python = built("examples/installed").parent / "bin"
@@ -61,6 +62,7 @@ def test_the_example_sends_the_request_of_paddlerecs_script(client_user):
     assert client_user.service.log(record["native_id"], "trainer-1") == "Trainer 1 of 2 would train for 3 epochs.\n"
 
 
+@pytest.mark.slow
 def test_a_play_shows_no_credential_and_a_retry_asks_for_them(client_user):
     job = {"name": "secretive", "run": "false", "paddlecloud": {**KEYS, "config": {"fs_ugi": "me,hunter2"}}}
     play = [{"hosts": "paddlecloud", "gather_facts": False, "tasks": [{"jobyard.core.paddlecloud_job": job}]}]

@@ -63,6 +63,7 @@ def test_the_example_starts_seven_together_and_one_death_ends_them_all(trainer, 
     assert Counter(process["TEST_HOST"] for process in training(trainer.marks)[7:])["node01"] == 3
 
 
+@pytest.mark.slow
 def test_consecutive_jobs_rotate_over_the_hosts(trainer):
     dealt = []
     for name, processes in [("a", 1), ("b", 1), ("a", 2), ("c", 4)]:
@@ -75,6 +76,7 @@ def test_consecutive_jobs_rotate_over_the_hosts(trainer):
     assert listed == [("a", 2), ("b", 1), ("c", 1)]
 
 
+@pytest.mark.slow
 def test_a_host_file_alone_chooses_the_hosts_and_only_the_last_run_is_fetched(trainer, tmp_path):
     (trainer.folder / "hostfile").write_bytes(b"\xef\xbb\xbfnode02 slots=8\r\n  # node01\r\n\r\n\tnode03\r\n")
     singa = {"conf": write_conf(trainer.folder, 1), "hostfile": "hostfile"}
@@ -85,6 +87,7 @@ def test_a_host_file_alone_chooses_the_hosts_and_only_the_last_run_is_fetched(tr
     assert [path.name for path in (trainer.folder / trainer.name).glob("ran-*")] == ["ran-on-node03"]
 
 
+@pytest.mark.slow
 def test_the_module_attaches_wherever_the_cursor_is_and_a_cancel_ends_one_job(trainer):
     job = {"singa": {"conf": write_conf(trainer.folder, 2)}, "env": {"HOLD": "1"}, "wait": False}
     tasks = [{"jobyard.core.singa_job": {"name": name, **job}} for name in ("a", "b", "a")]
@@ -107,6 +110,7 @@ def test_a_bad_conf_exits_with_2_and_names_the_key(local_user):
     assert 'job.conf:2: cluster.nworker_group: unknown key. Did you mean "nworker_groups"?' in error
 
 
+@pytest.mark.slow
 def test_the_mpi_example_starts_mpiexec_once_over_its_hosts(user, ssh):
     needs_isolation()
     if not shutil.which("mpicc.mpich"):

@@ -20,6 +20,7 @@ def as_hpc(user, slurm, **variables):
     user.inventories[0].write_text(yaml.safe_dump({"all": {"hosts": {"hpc": example | real | variables}}}))
 
 
+@pytest.mark.slow
 def test_the_pretrain_example_launched_three_times_never_overlaps(user, slurm):
     as_hpc(user, slurm)
     conda = slurm.home("slurm") / "conda"
@@ -44,6 +45,7 @@ def test_the_pretrain_example_launched_three_times_never_overlaps(user, slurm):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_digits_trains_across_both_nodes(user, slurm):
     as_hpc(user, slurm, jobyard_setup=f"export PATH={built('examples/installed').parent}/bin:$PATH")
     assert user.record("run", "digits/job.yml", "-t", "hpc")["hosts"] == ["n1", "n2"]
@@ -52,6 +54,7 @@ def test_digits_trains_across_both_nodes(user, slurm):
     assert (metrics["accuracy"] > 0.9, metrics["world_size"]) == (True, 4)
 
 
+@pytest.mark.slow
 def test_the_long_run_example_goes_through_two_limits(user, slurm):
     as_hpc(user, slurm)
     result = user.jobyard("run", "long-run/job.yml")
@@ -62,6 +65,7 @@ def test_the_long_run_example_goes_through_two_limits(user, slurm):
     assert "Attempt 2 ended: unfinished" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_refusal_exits_2_and_a_retry_may_mend_a_failure(user):
     job = user.job(target="slurm", run='echo "$SLURM_JOB_PARTITION"; [ $SLURM_JOB_PARTITION = short ]')
     refused = user.jobyard("run", job, "--set", "slurm.partition=nope", exits=2)
@@ -77,6 +81,7 @@ def test_a_refusal_exits_2_and_a_retry_may_mend_a_failure(user):
 
 
 @pytest.mark.parametrize("options", [{"hold": True}, {}], ids=["pending", "running"])
+@pytest.mark.slow
 def test_scancel_ends_a_wait_as_cancelled(user, slurm, options):
     follower = user.start("jobyard", "run", user.job(target="slurm", run="echo up; sleep 600", slurm=options))
     assert "Submitted" in follower.stderr.readline()
@@ -86,6 +91,7 @@ def test_scancel_ends_a_wait_as_cancelled(user, slurm, options):
     assert follower.returncode == 5
 
 
+@pytest.mark.slow
 def test_a_wait_rides_out_a_stopped_slurmctld(user, slurm):
     run = f"echo up; {until('stopped')}; echo still here; {until('go')}"
     follower = user.start("jobyard", "run", user.job(target="slurm", run=run))
@@ -105,6 +111,7 @@ def test_a_wait_rides_out_a_stopped_slurmctld(user, slurm):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_waiting_for_several_jobs_asks_slurmctld_six_times_a_minute_at_most(user, slurm):
     run = f'echo >> "$MARKS/up"; {until("go")}'
     jobs = [user.job(f"{n}.yml", name=f"wait-{n}", target="slurm", run=run, slurm={"hold": n == 0}) for n in range(4)]
@@ -145,6 +152,7 @@ def test_slurm_submit_is_one_task_of_a_play(user):
     assert re.findall(r"^\[task .*", shown, re.MULTILINE) == ["[task 1] part 1", "[task 2] part 2"]
 
 
+@pytest.mark.slow
 def test_any_login_node_that_answers_will_do(user, slurm):
     real = yaml.safe_load(slurm.inventory.read_text())["all"]["hosts"]["slurm"]
     hosts = {"down": real | {"ansible_host": "127.0.0.250"}, "login1": real, "login2": real}

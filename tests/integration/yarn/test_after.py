@@ -33,6 +33,7 @@ def test_a_held_run_can_be_cancelled_or_lost_and_a_queued_one_follows(edge, yarn
     assert yarn.applications(cancelled.name) == yarn.applications(lost.name) == []
 
 
+@pytest.mark.slow
 def test_a_held_run_waits_out_a_resource_manager_that_is_away(edge, yarn):
     prep, train = steps(edge, "prep", "train")
     prep.submit(run=f"{NOTE}; {until('go')}")

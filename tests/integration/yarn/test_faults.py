@@ -44,6 +44,7 @@ def test_a_killed_node_manager_is_a_loss(edge, yarn):
     assert edge.processes() == []
 
 
+@pytest.mark.slow
 def test_the_loss_of_the_masters_node_is_retried_without_overlap(edge, yarn):
     """The old master and its gang outlive their NodeManager."""
     edge.submit(run=f"{ALONE}[ $JOB_ATTEMPT = 2 ] || {{ {STUBBORN}; }}", retry={"lost": 1})
@@ -103,6 +104,7 @@ def test_a_container_that_dies_at_its_start_ends_the_attempt(edge):
     assert "unshared is not shared with this node" in record["message"]
 
 
+@pytest.mark.slow
 def test_a_job_ends_truly_while_the_resource_manager_is_away(edge, yarn):
     edge.submit(run=ALONE + until("finish"), outputs=["*"])
     edge.await_marks("ran")
@@ -118,6 +120,7 @@ def test_a_job_ends_truly_while_the_resource_manager_is_away(edge, yarn):
     assert len(edge.marked("ran")) == 1
 
 
+@pytest.mark.slow
 def test_nothing_of_the_log_is_lost_while_hdfs_is_away(edge, yarn):
     edge.submit(run=f'echo before; {until("away")}; echo during; echo > "$MARKS/said"; {until("back")}; echo after')
     eventually(lambda: edge.output() == b"before\n" and edge.record()["state"] == "running")
@@ -164,6 +167,7 @@ def test_an_application_accepted_after_its_submit_was_given_up_runs_nothing(edge
     assert edge.marked("ran") == []
 
 
+@pytest.mark.slow
 def test_a_run_over_its_hdfs_quota_ends_and_says_why(edge, yarn):
     edge.variables["jobyard_timeouts"]["allocate"] = "10s"
     edge.submit(run=f"{ALONE}{until('full')}; exit 1", retry={"error": 1})

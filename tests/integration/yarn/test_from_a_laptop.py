@@ -26,6 +26,7 @@ def coefficients(user):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_the_host_example_trains_in_two_containers(analyst, yarn):
     record = analyst.record("run", "digits/job.yml", "-t", "yarn")
     assert sorted(record["hosts"]) == ["127.0.0.3", "127.0.0.4"]
@@ -36,6 +37,7 @@ def test_the_host_example_trains_in_two_containers(analyst, yarn):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_regression_runs_on_yarn_and_without_yarn_once_locally(analyst, yarn):
     file = "regression/job.yml"
     result = analyst.jobyard("run", file)
@@ -55,6 +57,7 @@ def test_a_regression_runs_on_yarn_and_without_yarn_once_locally(analyst, yarn):
     assert (len(analyst.marked("ran")), len(yarn.applications("regression"))) == (2, 1)
 
 
+@pytest.mark.slow
 def test_a_job_that_failed_on_yarn_runs_nowhere_else(user, yarn):
     file = user.job(run=f"{MARK}; exit 7", target=["yarn", "localhost"])
     record = user.record("run", file, exits=1)
@@ -66,6 +69,7 @@ def test_a_job_that_failed_on_yarn_runs_nowhere_else(user, yarn):
     assert len(user.marked("ran")) == 1
 
 
+@pytest.mark.slow
 def test_a_play_launches_and_the_command_follows_and_cancels(user, yarn):
     task = {"name": user.name, "run": f"echo live; {HOLD}", "env": {"MARKS": str(user.marks)}, "wait": False}
     play = [{"hosts": "yarn", "gather_facts": False, "tasks": [{"jobyard.core.yarn_launch": task}] * 2}]

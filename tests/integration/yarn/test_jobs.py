@@ -54,7 +54,7 @@ def test_staging_is_private_and_loses_its_code_and_secrets(edge, yarn):
     run = f'cat data; echo "$TOKEN"; echo "$TOKEN" > "$MARKS/token"; {until("finish")}'
     edge.submit(run=run, workdir=".", secrets=["TOKEN"], secret_values={"TOKEN": "hunter2-hunter2"})
     eventually(lambda: edge.output() == b"shipped\n********\n")
-    assert edge.record()["state"] == "running"
+    eventually(lambda: edge.record()["state"] == "running")  # The start reaches HDFS apart from the log.
     assert edge.await_marks("token") == ["hunter2-hunter2"]
     (folder,) = yarn.folders(edge.name)
     assert yarn.hdfs(f"{folder}/code")["secrets.json"] == "600"

@@ -15,6 +15,7 @@ def yarn(tmp_path):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_job_runs_through_a_failover_and_needs_a_ticket(user, yarn):
     (user.folder / "data").write_text("shipped")
     file = user.job(run=f"{MARK}; {HOLD}; cp data out; echo done", target="yarn", workdir=".", outputs=["out"])

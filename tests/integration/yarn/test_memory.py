@@ -1,9 +1,11 @@
 import re
 
+import pytest
 from support.cluster import systemds
 from support.memory import AUTO, climb, hog
 
 
+@pytest.mark.slow
 def test_dml_over_a_small_and_a_large_matrix_gets_different_heaps(edge):
     edge.variables["jobyard_dml"] = {"home": str(systemds())}
     edge.variables["jobyard_env"]["JAVA_TOOL_OPTIONS"] = "-XX:+PrintCommandLineFlags"
@@ -26,6 +28,7 @@ def test_a_job_that_yarn_kills_climbs_and_its_next_run_fits(edge):
     assert (850 * 1.25 < size < 1536, reason) == (True, None)
 
 
+@pytest.mark.slow
 def test_points_climb_by_themselves(edge):
     edge.run(run="true", resources=AUTO)
     run = f'echo $N $JOB_MEMORY_MB >> "$MARKS/ran"; [ $N != 1 ] || {hog(850, 1000)}'
