@@ -33,7 +33,7 @@ class Host(Backend):
         return place_of_host("host", host)
 
     def memory_limits(self, run: Run) -> Limits:
-        return Limits(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20)
+        return Limits(processes.physical_memory() >> 20)
 
     def request(self, run: Run) -> dict[str, Any]:
         gang, spec = run.intent["gang"], run.intent["spec"]

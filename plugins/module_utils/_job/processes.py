@@ -28,6 +28,11 @@ def heritable_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_DRIVER_VARIABLES)}
 
 
+def physical_memory() -> int:
+    """In bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def read_proc(pid: int, name: str, limit: int = 1 << 22) -> bytes:
     """Read a file of a process, which is empty once it has gone."""
     try:

@@ -6,6 +6,8 @@ import os
 import re
 from typing import Any
 
+from .._job import processes
+
 
 def this_machine() -> dict[str, Any]:
     with open("/proc/cpuinfo", errors="replace", encoding="ascii") as file:
@@ -14,7 +16,7 @@ def this_machine() -> dict[str, Any]:
     return {
         "cpu": model[1].strip() if model else system.machine,
         "cpus": len(os.sched_getaffinity(0)),
-        "memory_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        "memory_bytes": processes.physical_memory(),
         "system": f"{system.sysname} {system.release} {system.machine}",
     }
 
