@@ -123,7 +123,7 @@ class Launch:
             for host in hosts:
                 self._await(f"joined {host}", host)
         except JobError as error:
-            if ticket["record"]["changed"]:
+            if ticket["action"] != "attach":
                 with contextlib.suppress(JobError):  # Failing that, the gang's deadline frees the name.
                     withdraw(self._remote, ticket, str(error))
             raise

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..module_utils._job.blocks import BLOCKS, for_backend, without_credentials
 from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.fields import VARIABLES
+from ..module_utils._job.fields import VARIABLES, check_checkpoint
 from ..module_utils._job.kinds import (
     DURATION,
     TEXT,
@@ -29,7 +29,7 @@ _TIMEOUTS = block(
     allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
     silence=Field(DURATION, "How long a node may be silent before it counts as lost.", "30s"),
-    stop=Field(DURATION, "The time between TERM and KILL.", "5s"),
+    stop=Field(DURATION, "The time between TERM and KILL.", "30s"),
 )
 _LIMITS = block(
     gpus_per_node=Field(whole_number(0), "Refuse a job that asks for more."),
@@ -91,6 +91,8 @@ def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     spec = for_backend(spec, site["backend"])
     if site["backend"] == "paddlecloud":
         spec = housing.housed(spec, site)
+    if site["backend"] != "slurm":
+        check_checkpoint(spec)
     resources, limits = dict(spec.get("resources", {})), site["limits"]
     if "dml" in spec:
         resources.setdefault("memory", dml.DEFAULT_MEMORY)
@@ -102,7 +104,9 @@ def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
             raise InvalidJob(
                 f"resources.{name}: {resources[name]} is more than the {most} per node that jobyard_limits allows."
             )
-    return {**spec, "resources": resources} if resources else spec
+    # A repeated submit compares only what the user wrote.
+    supplied = {f"resources.{key}": each for key, each in resources.items() if key not in spec.get("resources", {})}
+    return {**spec, "resources": resources, "_supplied": spec.get("_supplied", {}) | supplied} if supplied else spec
 
 
 def secrets_of(names: list[str], variable: Callable[[str], Any]) -> dict[str, str]:

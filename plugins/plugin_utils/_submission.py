@@ -138,6 +138,8 @@ def accept(report: Report, parcel: Parcel, reply: dict[str, Any]) -> dict[str, A
     if reply.get("warning"):
         report.warning(reply["warning"])
     report.accepted(reply["record"], reply["action"], reply["diff"])
+    if reply.get("notice"):
+        report.notice(reply["notice"])
     return {**reply, "gang_key": parcel.request["gang_key"]}
 
 

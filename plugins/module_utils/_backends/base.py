@@ -30,6 +30,8 @@ def place_of_host(backend: str, host: str) -> str:
 class Backend(ABC):
     # Whether it takes a run that has to wait for others. If not, the run is held on the target until its turn.
     can_wait = False
+    # Whether its supervisors read the store, and so see a change of `time`, `checkpoint` or `retry`.
+    can_amend = False
 
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         """One who follows a run polls it twice a second, and must be answered without a wait for the scheduler."""
@@ -74,6 +76,10 @@ class Backend(ABC):
     @abstractmethod
     def cancel(self, run: Run, force: bool) -> None:
         """Hasten the end of a run that has its cancel marker. Raises Refused if the scheduler will not end it."""
+
+    def amend(self, run: Run, spec: dict[str, Any]) -> str:
+        """Tell the scheduler of an active run's new limits, or raise Refused. Returns what the user should know."""
+        return ""
 
     # The rest is for a back end whose nodes do not see the store.
 

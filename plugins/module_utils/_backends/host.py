@@ -37,6 +37,7 @@ def _marker_of_supervisor(run: Run) -> str | None:
 
 class Host(Backend):
     can_wait = True
+    can_amend = True
 
     def place(self, host: str) -> str:
         return place_of_host("host", host)

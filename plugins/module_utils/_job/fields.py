@@ -93,7 +93,7 @@ def _names(value: Any) -> list[str]:
 
 
 def _budget(cause: str) -> Field:
-    return Field(whole_number(0), f"Further attempts after {cause}.", default=0)
+    return Field(whole_number(0), f"Further attempts after {cause}.")
 
 
 NAME = matching(
@@ -151,7 +151,7 @@ FIELDS: dict[str, Field] = {
         _NODES,
         "How many nodes to use, or V(all) for every host of a group or partition. The default is one.",
     ),
-    "procs": Field(whole_number(1, 4096), "Processes per node.", 1),
+    "procs": Field(whole_number(1, 4096), "Processes per node. The default is one."),
     "framework": Field(one_of("paddle", "tensorflow"), "Add this framework's rank variables."),
     "resources": Field(
         block(
@@ -183,7 +183,8 @@ FIELDS: dict[str, Field] = {
             oom=_budget("running out of memory"),
             error=_budget("an ordinary failure"),
         ),
-        "How many further attempts a run gets, by reason.",
+        "How many further attempts a run gets, by reason. The default is none, except that a job without O(retry.lost) "
+        "restarts whenever Slurm requeues it.",
         housing=True,
     ),
     "if_active": Field(
@@ -247,11 +248,8 @@ def parse(given: Any) -> dict[str, Any]:
         raise FieldError(f"{spec['name']} cannot come after itself. For that, use if_active: queue.", ("after",))
     if spec.get("include") and "workdir" not in spec:
         raise FieldError("needs workdir, the folder that it is relative to.", ("include",))
-    if "checkpoint" in spec:
-        if "time" not in spec:
-            raise FieldError("needs time, the limit that it comes before.", ("checkpoint",))
-        if seconds(spec["checkpoint"]["before"]) >= seconds(spec["time"]):
-            raise FieldError(f"must be shorter than time ({spec['time']}).", ("checkpoint", "before"))
+    if "time" in spec or "slurm" not in spec:  # Otherwise the limit may be among the options of sbatch.
+        check_checkpoint(spec)
     for later, earlier in (("secrets", "env"), ("pin", "env"), ("pin", "secrets")):
         for name in set(spec.get(later, ())) & set(spec.get(earlier, ())):
             raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
@@ -259,6 +257,15 @@ def parse(given: Any) -> dict[str, Any]:
         check_benchmark(spec, named)
     _check_sweep(spec)
     return spec
+
+
+def check_checkpoint(spec: dict[str, Any]) -> None:
+    if "checkpoint" not in spec:
+        return
+    if "time" not in spec:
+        raise FieldError("needs time, the limit that it comes before.", ("checkpoint",))
+    if seconds(spec["checkpoint"]["before"]) >= seconds(spec["time"]):
+        raise FieldError(f"must be shorter than time ({spec['time']}).", ("checkpoint", "before"))
 
 
 def _check_sweep(spec: dict[str, Any]) -> None:

@@ -74,8 +74,19 @@ def replace(path: Path, content: dict[str, Any]) -> None:
         draft.replace(path)
 
 
+def exists(path: Path) -> bool:
+    """NFS remembers for up to a minute that a file was absent. Opening its folder makes it ask the server again."""
+    if path.exists():
+        return True
+    with contextlib.suppress(OSError):
+        os.close(os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY))
+    return path.exists()
+
+
 def read(path: Path) -> dict[str, Any] | None:
     try:
+        if not exists(path):
+            return None
         content: dict[str, Any] = json.loads(path.read_bytes())
         version = int(content.pop("format"))
     except FileNotFoundError:

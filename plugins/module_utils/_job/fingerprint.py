@@ -24,6 +24,8 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     }
     if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
         del computed["nodes"]
+    if computed.get("procs") == 1:
+        del computed["procs"]
     if "after" in computed:
         bound = spec.get("_after", {})
         computed["after"] = {name: bound.get(name, {}).get("key") for name in spec["after"]}

@@ -16,9 +16,14 @@ def node_hosts(intent: dict[str, Any]) -> list[str]:
     return hosts[1:] if gang.get("procs", [1])[0] == 0 else hosts
 
 
+def procs_of(spec: dict[str, Any]) -> int:
+    """The field has no default, since a job that writes `procs: 1` gets other variables than one that does not."""
+    return int(spec.get("procs", 1))
+
+
 def most_procs(intent: dict[str, Any]) -> int:
-    return int(max(intent["gang"].get("procs") or [intent["spec"]["procs"]]))
+    return int(max(intent["gang"].get("procs") or [procs_of(intent["spec"])]))
 
 
 def world_size(intent: dict[str, Any], nodes: int) -> int:
-    return int(sum(intent["gang"].get("procs", ())) or nodes * intent["spec"]["procs"])
+    return int(sum(intent["gang"].get("procs", ())) or nodes * procs_of(intent["spec"]))

@@ -12,6 +12,9 @@ from typing import Any
 from . import files, room, states
 from .matrix import Matrix, Params, is_sweep, key_of, label_of
 
+# The fields that can be changed while a run is active.
+AMENDABLE = ("time", "checkpoint", "retry")
+
 
 def _numbers_in(folder: Path, prefix: str = "", suffix: str = "") -> list[int]:
     """Other names are passed over, such as a copy that a user has left there."""
@@ -26,7 +29,7 @@ class _Parts:
     path: Path
 
     def has(self, part: str) -> bool:
-        return (self.path / f"{part}.json").exists()
+        return files.exists(self.path / f"{part}.json")
 
     def read(self, part: str) -> dict[str, Any] | None:
         return files.read(self.path / f"{part}.json")
@@ -74,6 +77,13 @@ class Run(_Parts):
         if intent is None:
             raise files.UnreadableRecord(f"{self.path} has been removed")
         return intent
+
+    def current_spec(self) -> dict[str, Any]:
+        """The job, with the limits that a later submit has given to this run."""
+        spec, amended = self.intent["spec"], self.whole.read("amendment")
+        if amended is None:
+            return dict(spec)
+        return {**{key: value for key, value in spec.items() if key not in AMENDABLE}, **amended}
 
     def ahead(self) -> list[Run]:
         """The job's earlier runs that have no outcome yet."""
@@ -216,7 +226,7 @@ class Run(_Parts):
         self.publish("outcome", {"ended_at": files.now(), **self.overruled(outcome)})
 
     def earns_attempt(self, outcomes: list[dict[str, Any]]) -> bool:
-        return not self.is_cancelled() and not self.has_tasks and states.has_budget(self.intent["spec"], outcomes)
+        return not self.is_cancelled() and not self.has_tasks and states.has_budget(self.current_spec(), outcomes)
 
 
 class Task(Run):

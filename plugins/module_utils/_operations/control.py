@@ -25,10 +25,10 @@ def cancel(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
 def stored(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     job, records = known_job(backend, store, request)
     record = chosen_record(records, request.get("run"))
-    intent = job.run(record["run_number"]).intent
+    run = job.run(record["run_number"])
     return {
         "record": record,
-        "spec": intent["spec"],
-        "snapshot": intent["snapshot"],
-        "members": intent["gang"].get("hosts", []),
+        "spec": run.current_spec(),
+        "snapshot": run.intent["snapshot"],
+        "members": run.intent["gang"].get("hosts", []),
     }

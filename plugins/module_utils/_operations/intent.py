@@ -28,6 +28,7 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
         "key": os.urandom(16).hex(),
         "launch": request.get("launch"),
         "is_retry": request.get("is_retry", False),
+        "is_amendable": True,
         "fingerprint": fingerprint(spec, request["snapshot"]),
         "submitted_at": files.now(),
         "dir": job.run(sharing[-1]["run_number"]).intent["dir"]

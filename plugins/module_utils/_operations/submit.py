@@ -16,6 +16,7 @@ from .._job.record import record_of
 from .._job.repeat import decide
 from .._job.store import Job, Run, Store
 from . import dealing, intent, payload, sizing, turn
+from .amending import amend
 from .binding import bound_spec
 from .cancel import cancel_runs
 from .hooks import run_hook
@@ -49,7 +50,10 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             )
         if action in ("attach", "done"):
             record = next(record for record in records if record["run_number"] == number)
-            return {**reply, **_ticket(job.run(record["run_number"]), record, records, request)}
+            run = job.run(record["run_number"])
+            notice = amend(backend, run, spec, is_check) if action == "attach" else ""
+            reply.update(_ticket(run, record, records, request))
+            return {**reply, "record": {**record, "changed": bool(notice)}, "notice": notice}
         if not request["may_start"]:
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
         if request.get("may_pass_on"):

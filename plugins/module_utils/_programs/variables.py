@@ -59,11 +59,14 @@ def of_node(layout: Layout, node: int) -> dict[str, str]:
     }
 
 
-def of_rank(layout: Layout, node: int, rank: int, framework: str | None) -> dict[str, str]:
+def of_rank(
+    base: Mapping[bytes, bytes], spec: dict[str, Any], layout: Layout, node: int, rank: int
+) -> dict[bytes, bytes]:
+    """A rank's whole environment. `base` is what setup has left, with the scheduler's variables for this rank."""
     variables = {"RANK": str(rank), "LOCAL_RANK": str(rank - layout.ranks[node].start)}
-    if framework:
-        variables.update(_FRAMEWORKS[framework](layout.endpoints(), rank))
-    return variables
+    if "framework" in spec:
+        variables.update(_FRAMEWORKS[spec["framework"]](layout.endpoints(), rank))
+    return environment(variables, base)
 
 
 def _paddle(endpoints: list[str], rank: int) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._job import samples, states, usage
 from .._job.benchmark import points_to_time
+from .._job.gang import procs_of
 from .._job.matrix import label_of
 from .._job.store import Attempt, Run
 from .._programs.variables import as_bytes
@@ -37,7 +38,7 @@ class Bench:
         self._lead = lead
         self._settings = spec["benchmark"]
         self._points = points_to_time(spec)
-        self._rank_hosts = seat.rank_hosts(spec["procs"])
+        self._rank_hosts = seat.rank_hosts(procs_of(spec))
         self._total = (self._settings["warmup"] + self._settings["runs"]) * len(self._points)
         self._done = 0
         self._stored = 0

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._job import memory, states, usage
+from .._job.gang import procs_of
 from .._job.store import Attempt, Run
 from .._job.units import seconds
 from .._programs import command, variables
@@ -36,7 +37,7 @@ class Leader:
         if not seat.interruption:
             self._loop.on_signal(signal.SIGTERM, self._terminated)
         self._journal = Journal(attempt.log, seat.mirrors_log)
-        self._verdict = Verdict(seat.rank_hosts(self._spec["procs"]), is_script=bool(seat.script))
+        self._verdict = Verdict(seat.rank_hosts(procs_of(self._spec)), is_script=bool(seat.script))
         report = partial(self._loop.after, 0, self._hear, 0)
         self._node = None if seat.master else node_class(run)(self._loop, run, seat, report)
         lead = Lead(self._loop, self._journal, self._order, self._end, lambda: self._verdict.is_decided)

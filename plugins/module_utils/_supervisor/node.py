@@ -12,6 +12,7 @@ from typing import Any
 
 from .._job import files, processes
 from .._job.errors import JobError
+from .._job.gang import procs_of
 from .._job.job_dir import fill, starting_folder
 from .._job.logs import Masker
 from .._job.store import Run
@@ -30,7 +31,7 @@ class Node:
         self._run = run
         self._spec = run.intent["spec"]
         self._seat = seat
-        self._ranks = seat.ranks(self._spec["procs"])
+        self._ranks = seat.ranks(procs_of(self._spec))
         self._report = report
         self._secrets = run.secrets()
         self._outputs: list[Output] = []
@@ -180,8 +181,7 @@ class Node:
     def _start_ranks(self) -> None:
         argv = command.of_rank(self._run, self._attempt_number)
         for rank in self._ranks[self._seat.node]:
-            own = variables.of_rank(self._layout, self._seat.node, rank, self._spec.get("framework"))
-            environment = variables.environment(own, self._environment)
+            environment = variables.of_rank(self._environment, self._spec, self._layout, self._seat.node, rank)
             self._spawn(str(rank), argv, environment, partial(self._rank_ended, rank))
         self._report({"type": "started", "pids": list(self._children)})
 

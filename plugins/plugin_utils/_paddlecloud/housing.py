@@ -52,7 +52,8 @@ def _refuse_what_needs_the_supervisor(spec: dict[str, Any]) -> None:
         value = spec.get(name)
         is_refused_value = name in _REFUSED_VALUES and value == _REFUSED_VALUES[name]
         is_set = any(value.values()) if isinstance(value, dict) else value and value != field.default
-        if name in programs or is_refused_value or (is_set and name not in _HONOURED):
+        is_one_process = (name, value) == ("procs", 1)
+        if name in programs or is_refused_value or (is_set and name not in _HONOURED and not is_one_process):
             what = f'"{value}"' if is_refused_value else "this"
             problem = f"{name}: {what} needs jobyard's supervisor, which does not run on PaddleCloud."
             raise InvalidJob(f"{problem} {_ADVICE.get(name, 'Remove it.')}")

@@ -39,7 +39,7 @@ class Watching:
             step = board.step(name)
             if step["leader"] != self._play.me:
                 continue
-            is_new = step["ticket"]["record"]["changed"]
+            is_new = step["ticket"]["action"] != "attach"
             # A predecessor that fails at once ends the run before its members have come.
             if not is_new or withdraw(self._remote, step["ticket"], failure["message"])["reason"] != "dependency":
                 board.put_error(error_of_kind(**failure), name)

@@ -102,7 +102,7 @@ def _written(field: str, value: Any) -> str:
 def _distribution(spec: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | None]:
     kind = settings["cluster_type"]
     if kind == "slurm":
-        return {"--slurm-task-pnode": str(spec["procs"])}
+        return {"--slurm-task-pnode": str(spec.get("procs", 1))}
     # PaddleRec trains on MPI with parameter servers, even on one node.
     has_servers = "ps_nodes" in settings or (kind == "mpi" and "backend_yaml" in settings)
     is_distributed = has_servers or spec.get("nodes", 1) > 1

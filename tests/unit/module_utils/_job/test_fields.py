@@ -6,7 +6,7 @@ JOB = {"name": "train", "run": "true"}
 
 
 def test_defaults():
-    assert parse(JOB) == {**JOB, "resume": False, "procs": 1, "if_active": "attach"}
+    assert parse(JOB) == {**JOB, "resume": False, "if_active": "attach"}
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_defaults():
         ("resume", "Yes", True),
         ("resume", "off", False),
         ("env", {"EMPTY": "", "N": 3}, {"EMPTY": "", "N": "3"}),
-        ("retry", {"lost": "3"}, {"timeout": 0, "lost": 3, "oom": 0, "error": 0}),
+        ("retry", {"lost": "3"}, {"lost": 3}),
         ("resources", {"gpus": "0", "memory": "4G"}, {"gpus": 0, "memory": "4G"}),
         ("checkpoint", {"before": "5m", "signal": "sigusr2"}, {"before": "5m", "signal": "USR2"}),
     ],

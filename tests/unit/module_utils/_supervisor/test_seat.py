@@ -14,6 +14,7 @@ def test_ranks_are_numbered_node_by_node(procs, ranks):
 
 def test_the_variables_of_uneven_nodes():
     layout = variables.Layout(HOSTS, Seat(0, HOSTS, HOSTS, procs=[3, 1, 2]).ranks(1), 9, [10, 11, 12, 13, 14, 15])
-    given = variables.of_node(layout, 2) | variables.of_rank(layout, 2, 5, "tensorflow")
+    own = variables.of_rank({}, {"framework": "tensorflow"}, layout, 2, 5)
+    given = variables.of_node(layout, 2) | {name.decode(): value.decode() for name, value in own.items()}
     assert [given[name] for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")] == ["5", "6", "1", "2"]
     assert json.loads(given["TF_CONFIG"])["cluster"]["worker"] == ["a:10", "a:11", "a:12", "b:13", "c:14", "c:15"]

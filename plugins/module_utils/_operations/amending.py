@@ -1,0 +1,43 @@
+"""Attaching to an active run with other settings than it has: apply them, or refuse. The run is never stopped."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from .._backends.base import Backend, Refused
+from .._job import amendment, files
+from .._job.errors import Conflict
+from .._job.store import AMENDABLE, Run
+from .._job.units import seconds
+
+
+def amend(backend: Backend, run: Run, spec: dict[str, Any], is_check: bool) -> str:
+    """Return what has been changed, in words. Empty if nothing differs."""
+    changed = amendment.changes(run, spec)
+    if not changed:
+        return ""
+    name, difference = run.job.name, amendment.shown(changed)
+    try:
+        if not (all(map(amendment.is_amendable, changed)) and backend.can_amend and run.intent.get("is_amendable")):
+            raise Refused("This cannot be changed on an active run.")
+        if "time" in changed and "time" in spec:
+            _check_time_is_left(run, spec["time"])
+        if is_check:
+            return f"This would change the active run of {name}:\n{difference}"
+        remark = backend.amend(run, spec)
+    except Refused as refusal:
+        raise Conflict(
+            f"{name} is active (run {run.number}), and this job asks for something else:\n{difference}\n{refusal} "
+            "To use the new values, cancel it and run it again; it keeps its JOB_DIR. To follow it, use jobyard wait."
+        ) from None
+    files.replace(run.path / "amendment.json", {key: spec[key] for key in AMENDABLE if key in spec})
+    return f"Changed the active run of {name}:\n{difference}\n{remark}".strip()
+
+
+def _check_time_is_left(run: Run, limit: str) -> None:
+    parts = [run.one_task(index) for index in run.begun_tasks()] if run.has_tasks else [run]
+    running = [last for part in parts for last in part.attempts()[-1:] if last.has("start") and not last.has("outcome")]
+    for attempt in running:
+        if time.time() - (attempt.path / "start.json").stat().st_mtime >= seconds(limit):
+            raise Refused(f"It has run for more than {limit} already, and would be stopped.")
