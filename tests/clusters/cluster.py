@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import mounts
 import processes
 
 USER = pwd.getpwuid(os.getuid()).pw_name
@@ -59,6 +60,11 @@ class Cluster:
     def scratch(self) -> Path:
         """A folder that goes with the cluster. Its path is short enough for unix sockets."""
         return (self.dir / "scratch").readlink()
+
+    @property
+    def namespace(self) -> Path:
+        """A link to the cluster's mount namespace, if it has one of its own."""
+        return self.dir / "run" / "mounts"
 
     def create(self) -> None:
         for name in ("etc", "log", "run"):
@@ -131,7 +137,14 @@ class Cluster:
         recipe = self._recipe(name)
         if self._pid(name) is None:
             self._pid_file(name).unlink(missing_ok=True)
+            if self.namespace.is_symlink():
+                mounts.enter(self.namespace)
             self.start(name, **json.loads(recipe.read_text()))
+
+    def publish_namespace(self) -> None:
+        """Let others join this process's mount namespace, through a process that lasts as long as the cluster."""
+        self.start("mounts", ["sleep", "infinity"], ready="")
+        self.namespace.symlink_to(f"/proc/{self._pid('mounts')}/ns/mnt")
 
     def stop(self, name: str) -> None:
         """Stop one daemon, and leave what it started running."""
@@ -164,6 +177,7 @@ class Cluster:
         self.wait_until("the cluster's processes to end", lambda: not processes.kill_from_below(self.pids()))
         for pid_file in self.dir.glob("run/*.pid"):
             pid_file.unlink()
+        self.namespace.unlink(missing_ok=True)
         if (self.dir / "scratch").is_symlink():
             # Most ssh masters have left with their connections by now.
             for control in self.scratch.glob("control/*"):

@@ -1,6 +1,9 @@
 """A Slurm cluster of two nodes, behind a login node that is reached over ssh.
 
-Settings: ACCOUNTING=1 adds slurmdbd; MIN_JOB_AGE and MESSAGE_TIMEOUT are seconds; EXTRA_CONF is more slurm.conf.
+The daemons run as root, and logins are those of an ordinary user, who exists only in the cluster's mount namespace.
+
+Settings: ACCOUNTING=1 adds slurmdbd; HIDDEN=1 adds two nodes in a hidden partition; MIN_JOB_AGE and MESSAGE_TIMEOUT are
+seconds; EXTRA_CONF is more slurm.conf; SHARED is a folder that the user can reach even if those above it are closed.
 """
 
 from __future__ import annotations
@@ -10,10 +13,12 @@ import secrets
 import socket
 from pathlib import Path
 
+import mounts
 import ssh
 from cluster import USER, Cluster, Unsupported, program, setting
 
 NODES = ("n1", "n2")
+HIDDEN_NODES = ("h1", "h2")
 CPUS = 96
 GPUS = 8
 
@@ -23,13 +28,15 @@ def up(cluster: Cluster) -> None:
     for name in ("munged", "slurmctld", "slurmd", "sinfo", *(("mariadbd", "slurmdbd") if accounting else ())):
         program(name)
     address = _own_address()
+    hidden = HIDDEN_NODES if setting("HIDDEN", 0, range(2)) else ()
+    _make_site(cluster)
     conf = cluster.dir / "etc" / "slurm.conf"
     env = {"SLURM_CONF": str(conf)}
-    text = _slurm_conf(cluster, address)
+    text = _slurm_conf(cluster, address, hidden)
 
     # Users get the same release of the commands as the daemons, wherever PATH found it.
     path = dict.fromkeys([os.path.dirname(program("sbatch")), *ssh.SESSION_PATH.split(":")])
-    login = ssh.serve(cluster, {"slurm": "127.0.0.2"}, ":".join(path))["slurm"]
+    login = ssh.serve(cluster, {"slurm": "127.0.0.2"}, ":".join(path), mounts.USER)["slurm"]
     _start_munge(cluster)
     if accounting:
         text += _start_accounting(cluster, address, env)
@@ -37,13 +44,32 @@ def up(cluster: Cluster) -> None:
     _write_node_files(cluster, env)
 
     cluster.start("slurmctld", [program("slurmctld"), "-D"], ready="Running as primary controller", env=env)
-    for node in NODES:
+    for node in NODES + hidden:
         cluster.start(f"slurmd-{node}", [program("slurmd"), "-D", "-N", node], ready="slurmd started on", env=env)
-    states = (program("sinfo"), "--noheader", "--Node", "--partition=main", "--format=%t")
-    cluster.wait_until("idle nodes", lambda: cluster.run(*states, env=env).split() == ["idle"] * len(NODES))
+    states = (program("sinfo"), "--noheader", "--Node", "--partition=main,hidden", "--format=%t")
+    cluster.wait_until("idle nodes", lambda: cluster.run(*states, env=env).split() == ["idle"] * len(NODES + hidden))
 
     cluster.write("env", f"export SLURM_CONF={conf}\n")
-    cluster.write_inventory({"all": {"hosts": {"slurm": {**login, "jobyard_backend": "slurm", "jobyard_env": env}}}})
+    cluster.write_inventory({"all": {"hosts": {"slurm": {**login, "jobyard_backend": "slurm"}}}})
+
+
+def _make_site(cluster: Cluster) -> None:
+    """Give the cluster a user, and put slurm.conf where Slurm's commands find it without a variable."""
+    try:
+        mounts.unshare()
+    except PermissionError:
+        raise Unsupported("cannot make a mount namespace; run as root under tests/clusters/isolated") from None
+    os.umask(0o022)
+    home = ssh.home(cluster, "slurm")
+    home.mkdir(parents=True, exist_ok=True)
+    os.chown(home, mounts.UID, mounts.UID)
+    for folder in (cluster.dir, cluster.dir / "etc", cluster.scratch):
+        folder.chmod(0o755)
+    shared = Path(os.environ.get("SHARED") or cluster.dir).resolve()
+    mounts.make_reachable([shared, cluster.dir, *mounts.software()])
+    mounts.add_user(home, cluster.scratch)
+    mounts.bind(cluster.dir / "etc", "/etc/slurm")
+    cluster.publish_namespace()
 
 
 def _own_address() -> str:
@@ -69,7 +95,6 @@ def _start_munge(cluster: Cluster) -> None:
     argv = [
         program("munged"),
         "--foreground",
-        "--force",  # It would refuse a socket that other users cannot reach.
         "--origin=127.0.0.1",
         f"--socket={_munge_socket(cluster)}",
         f"--key-file={key}",
@@ -79,11 +104,13 @@ def _start_munge(cluster: Cluster) -> None:
     cluster.start("munged", argv, ready="work thread")
 
 
-def _slurm_conf(cluster: Cluster, address: str) -> str:
+def _slurm_conf(cluster: Cluster, address: str, hidden: tuple[str, ...]) -> str:
     host = socket.gethostname().partition(".")[0]
     nodes = "\n".join(
-        f"NodeName={node} NodeHostname={host} NodeAddr={address} Port={cluster.reserve_port()}" for node in NODES
+        f"NodeName={node} NodeHostname={host} NodeAddr={address} Port={cluster.reserve_port()}"
+        for node in NODES + hidden
     )
+    hidden_partition = f"PartitionName=hidden Nodes={','.join(hidden)} Hidden=YES" if hidden else ""
     return f"""\
 ClusterName=jobyard
 SlurmctldHost={host}({address})
@@ -98,15 +125,16 @@ SlurmctldPidFile={cluster.scratch}/slurmctld.pid
 SlurmdPidFile={cluster.scratch}/slurmd-%n.pid
 MailProg=/bin/true
 MpiDefault=none
+# Tests leave this machine's cgroups alone.
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
+# Sites that schedule memory set a default, or each job would take all of a node's.
 DefMemPerCPU=100
+# Jobs start sooner, which only makes tests quicker. KillWait, JobRequeue and ReturnToService are stock.
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
-KillWait=2
-ReturnToService=2
 MinJobAge={setting("MIN_JOB_AGE", 300, range(86401))}
 MessageTimeout={setting("MESSAGE_TIMEOUT", 10, range(1, 101))}
 
@@ -115,8 +143,9 @@ SlurmdParameters=config_overrides
 GresTypes=gpu
 NodeName=DEFAULT Sockets=1 CoresPerSocket={CPUS} ThreadsPerCore=1 RealMemory=512000 Gres=gpu:{GPUS}
 {nodes}
-PartitionName=main Nodes=ALL Default=YES
-PartitionName=short Nodes=ALL MaxTime=10 MaxNodes=1
+PartitionName=main Nodes={",".join(NODES)} Default=YES
+PartitionName=short Nodes={",".join(NODES)} MaxTime=10 MaxNodes=1
+{hidden_partition}
 """
 
 

@@ -19,7 +19,9 @@ def up(cluster: Cluster) -> None:
     cluster.write_inventory({"ssh": {"hosts": hosts, "vars": {"jobyard_backend": "host"}}})
 
 
-def serve(cluster: Cluster, addresses: Mapping[str, str], path: str = SESSION_PATH) -> dict[str, dict[str, object]]:
+def serve(
+    cluster: Cluster, addresses: Mapping[str, str], path: str = SESSION_PATH, user: str = USER
+) -> dict[str, dict[str, object]]:
     """Accept logins for each name at its address, and return each name's inventory variables."""
     sshd = program("sshd")
     program("ssh")
@@ -28,12 +30,12 @@ def serve(cluster: Cluster, addresses: Mapping[str, str], path: str = SESSION_PA
         Path("/run/sshd").mkdir(exist_ok=True)  # Only the system's service would create it.
 
     port = cluster.reserve_port()
-    _write_credentials(cluster, port)
+    _write_credentials(cluster, port, user)
     cluster.write("etc/banner", "*** jobyard test cluster: authorised use only ***\n")
     hosts = list(addresses.items())
     for number, first in enumerate(range(0, len(hosts), ADDRESSES_PER_SSHD), start=1):
         share = dict(hosts[first : first + ADDRESSES_PER_SSHD])
-        config = cluster.write(f"etc/sshd-{number}.conf", _server_config(cluster, share, port, path))
+        config = cluster.write(f"etc/sshd-{number}.conf", _server_config(cluster, share, port, path, user))
         cluster.start(f"sshd-{number}", [sshd, "-D", "-e", "-f", config], ready="Server listening on")
     log = cluster.dir / "log"
     cluster.wait_until(
@@ -42,31 +44,31 @@ def serve(cluster: Cluster, addresses: Mapping[str, str], path: str = SESSION_PA
     )
 
     for name in addresses:
-        _home(cluster, name).mkdir(parents=True, exist_ok=True)
+        home(cluster, name).mkdir(parents=True, exist_ok=True)
     try:
         cluster.run(program("ssh"), "-F", cluster.dir / "ssh_config", hosts[0][1], "true")
     except ClusterError:
-        raise Unsupported(f"{USER} cannot log in, as when the account is locked or has no shell; see {log}") from None
+        raise Unsupported(f"{user} cannot log in, as when the account is locked or has no shell; see {log}") from None
     return {
         name: {
             "ansible_host": address,
             "ansible_port": port,
-            "ansible_user": USER,
+            "ansible_user": user,
             "ansible_ssh_common_args": f"-F {cluster.dir}/ssh_config",
             # Clusters in different network namespaces may share an address and a port, but not a master.
             "ansible_control_path_dir": f"{cluster.scratch}/control",
             "ansible_python_interpreter": PYTHON,
-            "ansible_remote_tmp": f"{_home(cluster, name)}/.ansible/tmp",
+            "ansible_remote_tmp": f"{home(cluster, name)}/.ansible/tmp",
         }
         for name, address in hosts
     }
 
 
-def _home(cluster: Cluster, name: str) -> Path:
+def home(cluster: Cluster, name: str) -> Path:
     return cluster.dir / "homes" / name
 
 
-def _write_credentials(cluster: Cluster, port: int) -> None:
+def _write_credentials(cluster: Cluster, port: int, user: str) -> None:
     for key in ("host_key", "client_key"):
         cluster.run(program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", cluster.scratch / key)
     cluster.write("known_hosts", f"[127.0.0.*]:{port} {(cluster.scratch / 'host_key.pub').read_text()}")
@@ -74,6 +76,7 @@ def _write_credentials(cluster: Cluster, port: int) -> None:
         "ssh_config",
         f"""\
 Port {port}
+User {user}
 IdentityFile {cluster.scratch}/client_key
 IdentitiesOnly yes
 UserKnownHostsFile {cluster.dir}/known_hosts
@@ -86,12 +89,12 @@ KexAlgorithms curve25519-sha256
     )
 
 
-def _server_config(cluster: Cluster, addresses: Mapping[str, str], port: int, path: str) -> str:
+def _server_config(cluster: Cluster, addresses: Mapping[str, str], port: int, path: str, user: str) -> str:
     common = f"""\
 HostKey {cluster.scratch}/host_key
 AuthorizedKeysFile {cluster.scratch}/client_key.pub
 AuthenticationMethods publickey
-AllowUsers {USER}
+AllowUsers {user}
 UsePAM no
 StrictModes no
 PermitUserRC no
@@ -103,7 +106,7 @@ Subsystem sftp internal-sftp
 """
     listen = [f"ListenAddress {address}:{port}\n" for address in addresses.values()]
     sessions = [
-        f'Match LocalAddress {address}\n    SetEnv HOME={_home(cluster, name)} TEST_HOST={name} "PATH={path}"\n'
+        f'Match LocalAddress {address}\n    SetEnv HOME={home(cluster, name)} TEST_HOST={name} "PATH={path}"\n'
         for name, address in addresses.items()
     ]
     return "".join([common, *listen, *sessions])

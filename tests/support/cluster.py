@@ -43,6 +43,16 @@ def started(kind, path, **settings):
         subprocess.run([ROOT / "tests/clusters/down", path], check=True)
 
 
+def make_folder(path):
+    """Make a folder that belongs to the owner of the one above it, who in a test on Slurm is not root."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        above = path.parent.stat()
+        if os.getuid() == 0:
+            os.chown(path, above.st_uid, above.st_gid)
+
+
 def built(name):
     """Give a path under .build that `make setup` makes, or skip the test."""
     path = ROOT / ".build" / name

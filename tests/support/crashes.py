@@ -33,8 +33,11 @@ def _step(event, arguments):
     return f"{event} {name}" if is_step and "__pycache__" not in path else None
 
 
-def killed_at(number, action):
-    """Call `action` in a process that gets SIGKILL before its step of that number, from 0. Returns the step, or END."""
+def killed_at(number, action, prepare=None):
+    """Call `action` in a process that gets SIGKILL before its step of that number, from 0. Returns the step, or END.
+
+    That process first calls `prepare`, whose steps do not count.
+    """
     heard, said = os.pipe()
 
     def act():
@@ -49,6 +52,8 @@ def killed_at(number, action):
             if step and next(numbers) == number:
                 die(step)
 
+        if prepare:
+            prepare()
         sys.addaudithook(watch)
         action()
         die(END)
@@ -62,10 +67,10 @@ def killed_at(number, action):
         return pipe.read(4096).decode()
 
 
-def each_kill(action_for):
+def each_kill(action_for, prepare=None):
     """Kill `action_for(0)` before its first step, `action_for(1)` before its second, and so on. Yields the steps."""
     for number in itertools.count():
-        step = killed_at(number, action_for(number))
+        step = killed_at(number, action_for(number), prepare)
         yield step
         if step == END:
             return

@@ -45,7 +45,8 @@ def survives_killed_submitters(target, passes_over=()):
         target.name = f"{stem}-{number}"
         return Witness(target.path / target.name).job()
 
-    for number, step in enumerate(each_kill(lambda number: partial(target.submit, run=job_of(number)))):
+    kills = each_kill(lambda number: partial(target.submit, run=job_of(number)), prepare=target.become_user)
+    for number, step in enumerate(kills):
         steps.append(step)
         if step not in passes_over:
             target.submit(run=job_of(number))
@@ -61,6 +62,7 @@ def race(target, jobs):
     barrier, answers = FORK.Barrier(len(jobs)), FORK.Queue()
 
     def submit(job):
+        target.become_user()
         barrier.wait()
         try:
             record = target.submit(**job)

@@ -3,24 +3,48 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+import uuid
+from functools import partial
+
+from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
+from clusters import mounts
 
 from .cluster import Cluster, needs_isolation, started
+from .forks import in_a_fork
+from .modules import write_profile
+from .target import Target
 from .waiting import eventually
 
 PREEMPTION = """
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
-PartitionName=gentle Nodes=ALL GraceTime=600
-PartitionName=again Nodes=ALL PreemptMode=REQUEUE
-PartitionName=urgent Nodes=ALL PriorityTier=9
+PartitionName=gentle Nodes=n[1-2] GraceTime=600
+PartitionName=grace Nodes=n[1-2] GraceTime=10
+PartitionName=again Nodes=n[1-2] PreemptMode=REQUEUE
+PartitionName=urgent Nodes=n[1-2] PriorityTier=9
 """
 
 
 class Slurm(Cluster):
     """A real Slurm, as its administrator sees it."""
 
+    user, uid = mounts.USER, mounts.UID
+
+    @property
+    def namespace(self):
+        return self.path / "run/mounts"
+
+    @property
+    def user_environment(self):
+        """What sshd gives the user, before any profile."""
+        path = dict.fromkeys([os.path.dirname(shutil.which("sbatch")), "/usr/local/bin", "/usr/bin", "/bin"])
+        names = {"USER": self.user, "LOGNAME": self.user}
+        return {"HOME": str(self.home("slurm")), "SHELL": "/bin/bash", "PATH": ":".join(path), **names}
+
     @property
     def environment(self):
+        """What Slurm's commands need outside the cluster's mount namespace."""
         return {"SLURM_CONF": str(self.path / "etc/slurm.conf")}
 
     @property
@@ -28,9 +52,28 @@ class Slurm(Cluster):
         return int(self.run("sinfo", "--version").split()[1].partition(".")[0])
 
     def run(self, *argv):
-        result = subprocess.run(argv, env=os.environ | self.environment, cwd=self.path, capture_output=True, text=True)
+        """Run a command as root, and return its output."""
+        return self._run([], argv, self.path, os.environ)
+
+    def as_user(self, *argv, cwd=None, env=None):
+        """Run a command as the user, by default at home, and return its output. `bash -lc` adds the profile."""
+        ids = [f"--setuid={self.uid}", f"--setgid={self.uid}"]
+        return self._run(ids, argv, cwd or self.home("slurm"), self.user_environment | (env or {}))
+
+    def _run(self, ids, argv, cwd, env):
+        inside = ["nsenter", f"--mount={self.namespace}", *ids, "env", f"--chdir={cwd}"]
+        result = subprocess.run([*inside, *argv], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    def become_user(self):
+        """Turn this process into one of the user's on the login node, for good."""
+        if os.getuid() != self.uid:
+            mounts.enter(self.namespace)
+            mounts.become_user()
+            os.environ.update(self.user_environment)
+            os.chdir(self.home("slurm"))
+            sys.executable = "/usr/bin/python3"  # jobyard has the nodes use the Python that it runs on.
 
     def jobs(self, name, field="%i", states="all"):
         return self.run(
@@ -51,7 +94,11 @@ class Slurm(Cluster):
         self.run("scontrol", "update", f"JobId={job_id}", "StartTime=now+3")
 
     def clear(self):
+        self.run("scancel", f"--user={self.user}")
         self.run("scancel", "--me")
+        # A node stays down until it is resumed, which a test that failed has not done.
+        for node in set(self.run("sinfo", "-h", "--all", "-N", "--states=down", "-o", "%N").split()):
+            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
 
     @contextlib.contextmanager
     def without_controller(self):
@@ -70,16 +117,54 @@ class Slurm(Cluster):
             yield
         finally:
             self.daemon("start", f"slurmd-{node}")
-            with contextlib.suppress(AssertionError):  # It may have come back by itself.
-                self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
             self.await_idle()
+
+
+class Login(Target):
+    """The login node without Ansible: each operation is called in a fork that has become the cluster's user."""
+
+    def __init__(self, path, slurm):
+        super().__init__(path)
+        self.slurm = slurm
+        self.name = f"job-{uuid.uuid4().hex[:8]}"
+        self.variables |= {"jobyard_backend": "slurm", "jobyard_env": {}}
+        packed_runtime()  # Or each fork would pack its own.
+
+    def place(self, host="n1"):
+        return "slurm-jobyard"
+
+    def become_user(self):
+        self.slurm.become_user()
+
+    def as_user(self, function):
+        def call():
+            self.become_user()
+            return function()
+
+        return function() if os.getuid() == self.slurm.uid else in_a_fork(call)
+
+    def call(self, operation, host="n1", **request):
+        return self.as_user(partial(super().call, operation, host, **request))
+
+    def lead(self, **options):
+        return self.as_user(partial(super().lead, **options))
 
 
 @contextlib.contextmanager
 def slurm_cluster(path, **settings):
+    """The cluster's user can reach the folder that holds `path`, and has Environment Modules."""
     needs_isolation()
-    with started("slurm", path, **settings):
+    path.parent.chmod(0o755)
+    with started("slurm", path, SHARED=str(path.parent), **settings):
+        write_profile(Slurm(path).home("slurm"), "modules")
         yield Slurm(path)
+
+
+def give(folder):
+    """Make a folder the Slurm user's, with all that is in it."""
+    needs_isolation()
+    subprocess.run(["chown", "-R", f"{Slurm.uid}:{Slurm.uid}", folder], check=True)
 
 
 def faulty(folder, command, script):

@@ -19,6 +19,7 @@ from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packe
 from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, snapshot_of
 
+from .cluster import make_folder
 from .waiting import eventually, is_running, lines_of
 
 NAME = "job"
@@ -44,7 +45,7 @@ class Target:
         self.folder, self.marks = path / "project", path / "marks"
         self.variables = {"jobyard_timeouts": {"stop": "1s"}}  # As in an inventory.
         for folder in (self.folder, self.marks):
-            folder.mkdir()
+            make_folder(folder)
 
     def home(self, host="n1"):
         return self.path / "homes" / host
@@ -54,6 +55,16 @@ class Target:
 
     def backend(self, host="n1"):
         return BACKENDS[self.site(host)["backend"]](self.site(host))
+
+    def place(self, host="n1"):
+        return self.backend(host).place(host)
+
+    def become_user(self):
+        """For a process that a test has forked in order to kill it: calls are then made in that very process."""
+
+    def as_user(self, function):
+        """Call a function as the one who owns the store."""
+        return function()
 
     def call(self, operation, host="n1", **request):
         site, backend = self.site(host), self.backend(host)
@@ -119,7 +130,7 @@ class Target:
 
     def stored(self, number=1, host="n1"):
         """A run's files, which unlike a record can be read without settling anything."""
-        return Store(str(self.home(host))).job(self.backend(host).place(host), self.name).run(number)
+        return Store(str(self.home(host))).job(self.place(host), self.name).run(number)
 
     def output(self, source="0", number=1, attempt=1):
         run = self.stored(number)

@@ -10,6 +10,7 @@ import pexpect
 import yaml
 from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 
+from .cluster import make_folder
 from .waiting import lines_of
 
 BIN = Path(sys.executable).parent
@@ -37,7 +38,7 @@ class User:
         self.inventories = list(inventories)
         self.home, self.folder, self.marks = path / "home", path / "project", path / "marks"
         for folder in (self.home, self.folder, self.marks):
-            folder.mkdir(parents=True)
+            make_folder(folder)
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "JOBYARD_HOME"))
         }

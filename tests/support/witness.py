@@ -9,6 +9,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from .cluster import make_folder
 from .waiting import eventually, lines_of
 
 # A child that has left its session and its parent, and ignores TERM.
@@ -24,7 +25,7 @@ class Start(NamedTuple):
 class Witness:
     def __init__(self, path):
         self.path = Path(path)
-        (self.path / "locks").mkdir(parents=True, exist_ok=True)
+        make_folder(self.path / "locks")
         # Bash that waits for `release`.
         self.hold = f"until [ -e {shlex.quote(str(self.path / 'released'))} ]; do sleep 0.1; done"
 

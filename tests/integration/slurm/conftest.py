@@ -1,20 +1,19 @@
-import uuid
-
 import pytest
-from support.slurm import PREEMPTION, slurm_cluster
-from support.target import Target
+from support.slurm import PREEMPTION, Login, give, slurm_cluster
 from support.user import User
 
 
 @pytest.fixture(scope="session")
 def shared_slurm(tmp_path_factory):
-    with slurm_cluster(tmp_path_factory.mktemp("slurm"), EXTRA_CONF=PREEMPTION, MESSAGE_TIMEOUT="3") as cluster:
+    settings = {"EXTRA_CONF": PREEMPTION, "HIDDEN": "1", "MESSAGE_TIMEOUT": "3"}
+    with slurm_cluster(tmp_path_factory.mktemp("slurm"), **settings) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def slurm(request, tmp_path):
-    """The shared cluster, or with the mark `cluster` one of the test's own."""
+    """The shared cluster, or with the mark `cluster` one of the test's own. `tmp_path` becomes its user's."""
+    give(tmp_path)
     mark = request.node.get_closest_marker("cluster")
     if mark:
         with slurm_cluster(tmp_path / "slurm", **mark.kwargs) as cluster:
@@ -27,10 +26,7 @@ def slurm(request, tmp_path):
 
 @pytest.fixture
 def login(slurm, tmp_path, monkeypatch):
-    """The login node without Ansible: the operations are called in this process."""
-    login = Target(tmp_path)
-    login.name = f"job-{uuid.uuid4().hex[:8]}"
-    login.variables |= {"jobyard_backend": "slurm", "jobyard_env": slurm.environment}
+    login = Login(tmp_path, slurm)
     monkeypatch.setenv("MARKS", str(login.marks))
     return login
 

@@ -70,8 +70,7 @@ def test_a_failed_node_is_retried_as_lost(login, slurm, requeue):
     slurm.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
     record = await_outcome(login, slurm)
     assert (record["state"], record["attempts"][0]["reason"], login.marked("ran")) == ("succeeded", "lost", ["1", "2"])
-    if "down" in slurm.run("sinfo", "-h", "-n", node, "-o", "%t"):
-        slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
     slurm.await_idle()
 
 
@@ -87,7 +86,7 @@ def test_a_run_goes_on_when_all_its_processes_are_killed(login, slurm):
 def test_preemption_is_retried_as_lost(login, slurm, budget, state, ran):
     login.submit(run=HANGS_ONCE, retry={"lost": budget})
     login.await_marks("ran")
-    slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    slurm.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
     record = await_outcome(login, slurm)
     assert (record["state"], record["attempts"][0]["message"], login.marked("ran")) == (state, "it was preempted", ran)
 
@@ -97,7 +96,7 @@ def test_a_step_that_exits_cleanly_in_the_grace_time_of_a_preemption_is_no_succe
     run = f"srun bash -c 'trap \"exit 0\" TERM; {HANGS_ONCE} & wait'"
     login.submit(run=run, retry={"lost": 1}, slurm={"partition": "gentle"})
     login.await_marks("ran")
-    slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    slurm.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
     record = await_outcome(login, slurm)
     assert (record["state"], [each["message"] for each in record["attempts"]]) == (
         "succeeded",
@@ -109,7 +108,7 @@ def test_a_job_that_slurm_preempts_by_requeue_goes_on_under_its_id(login, slurm,
     login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", SUBMITS_ONCE)
     number = login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"partition": "again"})["native_id"]
     login.await_marks("ran")
-    slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    slurm.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
     eventually(lambda: login.stored().attempt(1).has("outcome"))
     eventually(lambda: slurm.shown(number)["JobState"] == "PENDING")
     slurm.hurry(number)

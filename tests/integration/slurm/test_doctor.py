@@ -15,8 +15,8 @@ def test_a_sound_cluster_passes_and_gets_no_job(user, slurm):
 @pytest.mark.cluster(MESSAGE_TIMEOUT="2")
 def test_what_keeps_slurm_from_running_a_job_is_named(login, slurm, tmp_path):
     def examined(options=None, **environment):
-        site = login.site()
-        (finding,) = examine({**site, "slurm": options or {}, "env": site["env"] | environment}, {})
+        site = {**login.site(), "slurm": options or {}, "env": environment}
+        (finding,) = login.as_user(lambda: examine(site, {}))
         return f"{finding['status']}: {finding['message']}"
 
     refusal = examined({"partition": "nowhere"})

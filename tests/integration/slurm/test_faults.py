@@ -1,4 +1,3 @@
-import getpass
 import os
 import signal
 import threading
@@ -7,7 +6,7 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.backend import Slurm
 from ansible_collections.jobyard.core.plugins.module_utils._job import files
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob, Unreachable
-from support.slurm import faulty
+from support.slurm import faulty, give
 from support.target import ending, until
 from support.waiting import eventually
 
@@ -53,7 +52,7 @@ def test_a_reader_does_not_cancel_a_job_that_is_just_ending(login, slurm, tmp_pa
     login.submit(run="true", retry={"lost": 1})
     login.await_marks("ending")
     (login.stored().path / "outcome.json").unlink()  # As between the attempt's outcome and the run's.
-    assert reader.poll([login.stored()])[0]["state"] == "succeeded"
+    assert login.as_user(lambda: reader.poll([login.stored()]))[0]["state"] == "succeeded"
     login.mark("read")
     eventually(lambda: not slurm.live(login.name))
     assert slurm.jobs(login.name, "%T") == ["COMPLETED", "CANCELLED"]
@@ -64,7 +63,8 @@ def test_an_old_listing_ends_no_job_that_has_come_by_the_same_id(login, slurm):
     listing = login.home() / "listings/slurm-jobyard/own/listing.json"
     listing.parent.mkdir(parents=True)
     files.replace(listing, {"jobs": [[number, "CANCELLED"]]})
-    (status,) = Slurm(login.site(), is_following=True).poll([login.stored()])
+    give(login.home())
+    (status,) = login.as_user(lambda: Slurm(login.site(), is_following=True).poll([login.stored()]))
     assert status == {"state": "pending", "message": f"in Slurm's queue as job {number} (JobHeldUser)"}
 
 
@@ -81,6 +81,7 @@ def test_a_job_whose_submitter_died_before_the_receipt_is_found_by_its_key(login
     submitter = os.fork()
     if not submitter:
         try:
+            login.become_user()
             login.submit(run=ONCE, slurm={"hold": True})
         finally:
             os._exit(0)
@@ -156,7 +157,7 @@ def test_a_qos_may_lift_a_partitions_limits_or_set_its_own(login, slurm):
         "add qos long Flags=PartitionTimeLimit,PartitionMaxNodes",
         "add qos brief MaxWall=1",
         "add account lab",
-        f"add user {getpass.getuser()} account=lab qos=normal,long,brief",
+        f"add user {slurm.user} account=lab qos=normal,long,brief",
     ):
         slurm.run("sacctmgr", "--immediate", *change.split())
     place = {"partition": "short", "account": "lab"}

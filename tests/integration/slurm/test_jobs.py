@@ -82,7 +82,7 @@ def test_a_pending_job_shows_its_reason_and_can_be_cancelled(login, slurm):
 
 
 def test_a_job_whose_dependency_has_failed_is_not_waited_on(login, slurm):
-    other = slurm.run("sbatch", "--parsable", "--hold", "--wrap=false").strip()
+    other = slurm.as_user("sbatch", "--parsable", "--hold", "--wrap=false").strip()
     login.submit(run="true", slurm={"dependency": f"afterok:{other}"})
     slurm.run("scontrol", "release", other)
     assert "its dependency can never be met" in login.wait()["message"]

@@ -11,7 +11,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.errors import In
 from ansible_collections.jobyard.core.plugins.module_utils._operations import submit
 from ansible_collections.jobyard.core.plugins.module_utils._operations.settle import settle
 from support import promise
-from support.crashes import END, FORK
+from support.crashes import END
 from support.promise import IGNORES_TERM
 from support.slurm import faulty
 from support.target import ending, until
@@ -45,7 +45,7 @@ def test_twenty_racing_submits_make_one_job(login, slurm, witness):
 
 
 def test_a_submit_does_not_attach_to_a_rival_that_is_then_refused(login, witness, monkeypatch):
-    real, rivals = submit.history, []
+    real, rivals, pool = submit.history, [], ThreadPoolExecutor()
 
     def history_after_a_rival(*arguments):
         monkeypatch.setattr(submit, "history", real)
@@ -56,10 +56,13 @@ def test_a_submit_does_not_attach_to_a_rival_that_is_then_refused(login, witness
         witness.release()
         return records
 
-    monkeypatch.setattr(submit, "history", history_after_a_rival)
-    with ThreadPoolExecutor() as pool:
-        record = login.run(run=witness.job())
-    assert isinstance(rivals[0].exception(), InvalidJob)
+    def run_beside_the_rival():
+        monkeypatch.setattr(submit, "history", history_after_a_rival)
+        with pool:
+            return login.run(run=witness.job()), rivals[0].exception()
+
+    record, refusal = login.as_user(run_beside_the_rival)
+    assert isinstance(refusal, InvalidJob)
     assert (record["run_number"], record["state"]) == (2, "succeeded")
     witness.check(starts=1, ends=1)
 
@@ -73,10 +76,8 @@ def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, slu
             login.submit(run=witness.held())
     else:
         stand_in(login, "sbatch", f"{late} kill -KILL $PPID")
-        submitter = FORK.Process(target=login.submit, kwargs={"run": witness.held()})
-        submitter.start()
-        submitter.join()
-        assert submitter.exitcode == -signal.SIGKILL
+        with pytest.raises(ChildProcessError, match=f"ended with -{signal.SIGKILL:d}"):
+            login.submit(run=witness.held())
     del login.variables["jobyard_env"]["PATH"]
     assert login.submit(run=witness.held())["run_number"] == 2
     witness.await_starts()
@@ -120,7 +121,7 @@ def test_a_wait_goes_through_a_restart_of_slurmctld(login, slurm, witness):
     witness.await_starts()
     follower = Slurm(login.site(), is_following=True)
     with slurm.without_controller():
-        (record,) = settle(follower, [login.stored()])
+        (record,) = login.as_user(lambda: settle(follower, [login.stored()]))
         assert (record["state"], record["message"][:21]) == ("running", "Slurm does not answer")
     assert login.record()["state"] == "running"
     witness.release()
@@ -170,7 +171,7 @@ def test_a_slow_reader_does_not_end_a_run_that_has_begun_and_been_cancelled_mean
         login.await_marks("asked")
         slurm.run("scontrol", "release", f"{number}_1" if options else number)
         witness.await_starts()
-        login.stored().publish("cancel", states.cancelled())
+        login.as_user(lambda: login.stored().publish("cancel", states.cancelled()))
         login.mark("answer")
         assert (reader.result()["state"], witness.alive()) == ("running", ["0"])
     witness.release()

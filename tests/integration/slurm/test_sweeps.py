@@ -53,7 +53,7 @@ def test_split_arrays_keep_parallel_and_each_point_its_budget(login, slurm):
     ]
 
     script = '[ "${@: -1}" != 2 ] || { echo "sbatch: error: over the limit" >&2; exit 1; }; exec $REAL "$@"'
-    login.variables["jobyard_env"] = {**slurm.environment, "PATH": faulty(login.path / "bin", "sbatch", script)}
+    login.variables["jobyard_env"]["PATH"] = faulty(login.path / "bin", "sbatch", script)
     with pytest.raises(InvalidJob, match="over the limit"):
         login.submit(run='touch "$MARKS/refused"', **fields)
     eventually(lambda: not slurm.live(login.name))

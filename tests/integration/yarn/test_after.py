@@ -6,7 +6,7 @@ import signal
 import pytest
 from support.cluster import ROOT
 from support.pipelines import NOTE, check_a_failure_fails_all_successors, steps
-from support.slurm import slurm_cluster
+from support.slurm import give, slurm_cluster
 from support.target import ending, until
 from support.user import HOLD
 from support.waiting import eventually
@@ -60,6 +60,7 @@ def test_the_example_survives_a_controller_killed_during_each_step(user, yarn, t
     setup = f"""export DATA={tmp_path}/data; cd {user.marks}
         echo "$JOB_NAME $NODE_RANK" >> ran; until [ -e "$JOB_NAME" ]; do sleep 0.1; done; cd -"""
     (user.home / "site.yml").write_text(json.dumps({"all": {"vars": {"jobyard_setup": setup}}}))
+    give(tmp_path)
     with slurm_cluster(tmp_path / "slurm") as slurm:
         user.inventories += [slurm.inventory, user.home / "site.yml"]
         for step, marks, in_slurm in (("prepare", 2, 0), ("train", 3, 1)):

@@ -1,0 +1,82 @@
+"""A mount namespace for one cluster, in which it has an ordinary user and an /etc/slurm. The machine gets neither."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import stat
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+USER = "researcher"
+UID = 61234  # Also the id of the user's group. Debian gives no account an id from this range.
+_CLONE_NEWNS = 0x00020000
+_PR_SET_DUMPABLE = 4
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def unshare() -> None:
+    """From now on, only this process and those that it starts see what it mounts."""
+    _check(_libc.unshare(_CLONE_NEWNS))
+    _mount("--make-rslave", "/")
+
+
+def enter(namespace: Path) -> None:
+    """Join a cluster's namespace. The process must have one thread, and its working folder becomes /."""
+    with namespace.open() as file:
+        _check(_libc.setns(file.fileno(), _CLONE_NEWNS))
+
+
+def become_user() -> None:
+    os.setgroups([UID])
+    os.setgid(UID)
+    os.setuid(UID)
+    _check(_libc.prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0))  # Or its own files in /proc would stay root's.
+
+
+def bind(source: Path, target: str) -> None:
+    _mount("--bind", source, target)
+
+
+def add_user(home: Path, scratch: Path) -> None:
+    # The * says that there is no password, so /etc/shadow needs no line.
+    lines = {"passwd": f"{USER}:*:{UID}:{UID}::{home}:/bin/bash\n", "group": f"{USER}:*:{UID}:\n"}
+    for name, line in lines.items():
+        (scratch / name).write_text(Path("/etc", name).read_text() + line)
+        (scratch / name).chmod(0o644)
+        bind(scratch / name, f"/etc/{name}")
+
+
+def software() -> list[Path]:
+    """The checkout, what `make setup` has built, and the Pythons that those were made from."""
+    folders = [ROOT, (ROOT / ".build").resolve(), Path(sys.prefix), Path(sys.base_prefix)]
+    for python in [*ROOT.glob(".venv/bin/python"), *ROOT.glob(".build/*/bin/python")]:
+        folders.append(python.resolve().parents[1])
+        if python.is_symlink() and python.readlink().is_absolute():
+            folders.append(python.readlink().parents[1])
+    return [folder for folder in folders if folder.is_dir()]
+
+
+def make_reachable(folders: Iterable[Path]) -> None:
+    """Where one of these lies below a closed folder such as /root, put an open one there that holds only them."""
+    handles = {folder: os.open(folder, os.O_PATH) for folder in sorted(set(folders))}
+    for folder, handle in handles.items():
+        closed = [parent for parent in folder.parents if parent.exists() and not parent.stat().st_mode & stat.S_IXOTH]
+        if closed:
+            _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", closed[-1])
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            _mount("--no-canonicalize", "--bind", f"/proc/{os.getpid()}/fd/{handle}", folder)
+        os.close(handle)
+
+
+def _mount(*arguments: str | Path) -> None:
+    subprocess.run(["mount", "--no-mtab", *arguments], check=True)
+
+
+def _check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
