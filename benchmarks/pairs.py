@@ -37,6 +37,7 @@ def cluster(kind: str, **settings: str) -> Iterator[None]:
             # Ansible's default, but for 60 seconds, which a long pair would outlast.
             ANSIBLE_SSH_ARGS="-C -o ControlMaster=auto -o ControlPersist=10m",
         )
+        os.chmod(folder, 0o755)  # For Slurm's user.
         timed(ROOT / "tests/clusters/up", kind, "cluster", **settings)
         try:
             yield

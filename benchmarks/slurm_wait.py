@@ -49,7 +49,7 @@ def output(*argv: str | Path) -> str:
 
 def delay(way: Way, length: float) -> float:
     """Seconds from the job's last command to the exit of the process that waits for it."""
-    stamp = Path(uuid.uuid4().hex).absolute()
+    stamp = Path("stamps", uuid.uuid4().hex).absolute()
     output(*way(f"sleep {length}; date +%s.%N > {stamp}", None))
     return time.time() - float(stamp.read_text())
 
@@ -68,7 +68,7 @@ def compare_delays(rounds: int) -> None:
 def requests_in_a_minute(way: Way, jobs: int, array: str | None) -> int:
     waiters = []
     for _ in range(jobs):
-        started = Path(uuid.uuid4().hex).absolute()
+        started = Path("stamps", uuid.uuid4().hex).absolute()
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         waiters.append(subprocess.Popen(way(f"touch {started}; sleep 3600", array), **quiet))
         while not started.exists() and waiters[-1].poll() is None:
@@ -79,7 +79,7 @@ def requests_in_a_minute(way: Way, jobs: int, array: str | None) -> int:
     counts = re.findall(r"REQUEST_(?!STATS)\w+ +\( *\d+\) count:(\d+)", output("sdiag"))
     if any(waiter.poll() is not None for waiter in waiters):
         sys.exit(f"A wait ended before its job: {waiters[0].args}")
-    output("scancel", "--me")
+    output("scancel", "--partition=main")
     for waiter in waiters:
         waiter.wait()
     return sum(map(int, counts))
@@ -97,6 +97,8 @@ def main() -> None:
     parser.add_argument("--only", choices=("delay", "requests"))
     arguments = parser.parse_args()
     with cluster("slurm"):
+        Path("stamps").mkdir()
+        Path("stamps").chmod(0o777)  # jobyard's jobs are the cluster's user's.
         if arguments.only != "requests":
             compare_delays(arguments.rounds)
         if arguments.only != "delay":

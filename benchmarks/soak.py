@@ -23,6 +23,7 @@ from soak_checks import Outcome, judge
 from soak_story import FIGURES, Site, Story
 from support.cluster import Cluster, started
 from support.crashes import FORK
+from support.slurm import Login, Slurm, give
 from support.target import Target
 from support.user import User, command_lines
 
@@ -37,7 +38,10 @@ def site_on(kind: str, cluster: Cluster, folder: Path) -> Site:
     """Commands and direct calls meet in one store, so the inventory gives the hosts the names that Target uses."""
     (group,) = json.loads(cluster.inventory.read_text()).values()
     folder.mkdir()
-    target, hosts = Target(folder), dict(zip(("n1", "n2"), group["hosts"].values(), strict=False))
+    if kind == "slurm":
+        give(folder)
+    target = Login(folder, Slurm(cluster.path)) if kind == "slurm" else Target(folder)
+    hosts = dict(zip(("n1", "n2"), group["hosts"].values(), strict=False))
     target.variables = {name: value for name, value in hosts["n1"].items() if name.startswith("jobyard_")}
     target.variables["jobyard_timeouts"] = TIMEOUTS
     hosts = {name: {**own, **target.variables, "jobyard_home": str(target.home(name))} for name, own in hosts.items()}
@@ -103,6 +107,7 @@ def main() -> None:
     if not os.environ.get("JOBYARD_TESTS_ISOLATED"):
         sys.exit("Slurm listens on all addresses, so run this as root, by make soak.")
     folder, began = Path(tempfile.mkdtemp(prefix="soak-")), time.monotonic()
+    folder.chmod(0o755)  # For Slurm's user.
     figures, breaches = soak(folder, options)
     print(f"seed {options.seed}, {time.monotonic() - began:.0f} s on {os.cpu_count()} cores")
     for name in [*FIGURES, *sorted(figures.keys() - FIGURES)]:

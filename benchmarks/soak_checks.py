@@ -30,7 +30,8 @@ def judge(story: Story) -> Outcome:
 
 
 def records_on(story: Story, host: str) -> list[Record]:
-    return history(story.target.backend(host), story.target.stored(host=host).job)
+    target = story.target
+    return target.as_user(lambda: history(target.backend(host), target.stored(host=host).job))
 
 
 def stuck(story: Story) -> Iterator[str]:

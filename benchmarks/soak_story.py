@@ -97,7 +97,7 @@ class Story:
             elif sequel < 0.4:
                 time.sleep(share)
                 self.figures["cancels"] += 1
-                unfinished.append(_in_a_fork(self.target.cancel))
+                unfinished.append(_in_a_fork(self.target, self.target.cancel))
             elif sequel < 0.6:
                 time.sleep(share * (self._seconds + 2))
         for process in unfinished:
@@ -107,7 +107,7 @@ class Story:
         """A kill aims anywhere in the submit's usual time, or at the moments after it has published its intent."""
         self.figures["submits as a direct call of the target's code"] += 1
         known = self._last_number()
-        process = _in_a_fork(partial(self.target.submit, again=again, **job))
+        process = _in_a_fork(self.target, partial(self.target.submit, again=again, **job))
         if aim:
             if aim == "intent":
                 soon(lambda: self._last_number() > known or not process.is_alive(), PATIENCE_S)
@@ -184,8 +184,9 @@ def _own_children() -> list[int | None]:
     return [child.pid for child in multiprocessing.active_children()]
 
 
-def _in_a_fork(call: Callable[[], object]) -> BaseProcess:
+def _in_a_fork(target: Target, call: Callable[[], object]) -> BaseProcess:
     def act() -> None:
+        target.become_user()
         with contextlib.suppress(JobError):  # A conflict, say, is an answer.
             call()
 

@@ -88,6 +88,7 @@ def compare(pairs: int, sizes: list[int]) -> None:
         source, destination = folder_of(model) / "task-0", folder_of(many)
         for index in range(points):
             shutil.copytree(source, destination / f"task-{index}")
+        subprocess.run(["chown", "-R", f"--reference={destination}", destination], check=True)
         subprocess.run(["scancel", f"--name={Path(many).stem}"], check=True)
         jobyard("wait", many)
         compare_status(f"status of {points:,} finished points", many, finished, pairs)
