@@ -86,7 +86,7 @@ def test_a_job_whose_submitter_died_before_the_receipt_is_found_by_its_key(login
         finally:
             os._exit(0)
     assert os.waitpid(submitter, 0)[1] == signal.SIGKILL
-    record = login.submit(run=ONCE)
+    record = login.submit(run=ONCE, slurm={"hold": True})
     assert (record["changed"], [record["native_id"]]) == (False, slurm.jobs(login.name))
 
 
