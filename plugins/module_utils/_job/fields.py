@@ -151,8 +151,14 @@ FIELDS: dict[str, Field] = {
         _NODES,
         "How many nodes to use, or V(all) for every host of a group or partition. The default is one.",
     ),
-    "procs": Field(whole_number(1, 4096), "Processes per node. The default is one."),
-    "framework": Field(one_of("paddle", "tensorflow"), "Add this framework's rank variables."),
+    "procs": Field(
+        whole_number(1, 4096),
+        "Processes per node. The default is one. A job of one process gets E(LOCAL_RANK) only if this is given.",
+    ),
+    "framework": Field(
+        one_of("accelerate", "lightning", "paddle", "tensorflow"),
+        "Give each process the variables by which this framework finds the others. torchrun needs none.",
+    ),
     "resources": Field(
         block(
             cpus=Field(whole_number(1), "CPUs per node."),

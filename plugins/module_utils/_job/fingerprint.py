@@ -24,7 +24,7 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     }
     if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
         del computed["nodes"]
-    if computed.get("procs") == 1:
+    if computed.get("procs") == 1 and spec.get("framework") != "lightning":  # Without procs it starts its own ranks.
         del computed["procs"]
     if "after" in computed:
         bound = spec.get("_after", {})

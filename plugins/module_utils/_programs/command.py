@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._job import files
 from .._job.store import Attempt, Run
-from . import shell, singa_job_info
+from . import frameworks, shell, singa_job_info
 
 
 def preparation(run: Run) -> list[str] | None:
@@ -16,7 +16,7 @@ def of_rank(run: Run, attempt: int) -> list[str]:
     spec = run.intent["spec"]
     if preparation(run):
         return list((files.read(run.command_file(attempt)) or {})["argv"])
-    return _of_runtime(run, "dml") if "dml" in spec else shell.command(spec["run"])
+    return _of_runtime(run, "dml") if "dml" in spec else shell.command(frameworks.with_launch_flags(spec))
 
 
 def note_start(run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str | None:

@@ -5,20 +5,19 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._job.units import seconds
+from . import frameworks
+from .layout import Layout as Layout
 
-
-class Layout(NamedTuple):
-    addresses: list[str]  # By node.
-    ranks: list[range]  # By node.
-    master_port: int
-    rank_ports: list[int]  # By rank. Only frameworks need them.
-
-    def endpoints(self) -> list[str]:
-        hosts = [f"[{address}]" if ":" in address else address for address in self.addresses]
-        return [f"{host}:{self.rank_ports[rank]}" for host, ranks in zip(hosts, self.ranks) for rank in ranks]
+# The defaults that a rank was given, as JSON, so that a job which it submits does not take them for the user's.
+_DEFAULTS = "JOBYARD_DEFAULTS"
+# A process's place in an enclosing job or under its torchrun, which says nothing about this job.
+_OUTER_PLACE = (
+    *("RANK", "LOCAL_RANK", "GROUP_RANK", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE"),
+    *("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_RDZV_ENDPOINT"),
+)
 
 
 def as_bytes(text: str) -> bytes:
@@ -26,8 +25,20 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def environment(variables: Mapping[str, str], base: Mapping[bytes, bytes] = os.environb) -> dict[bytes, bytes]:
-    return {**base, **{as_bytes(name): as_bytes(value) for name, value in variables.items()}}
+def environment(variables: Mapping[str, str], base: Mapping[bytes, bytes] | None = None) -> dict[bytes, bytes]:
+    """Lay variables over `base`, which by default is what a job may inherit from this process."""
+    own = {as_bytes(name): as_bytes(value) for name, value in variables.items()}
+    return {**(_inherited() if base is None else base), **own}
+
+
+def _inherited() -> dict[bytes, bytes]:
+    try:
+        defaults = dict(json.loads(os.environ[_DEFAULTS]))
+    except (KeyError, TypeError, ValueError):
+        defaults = {}
+    unchanged = [name for name, value in defaults.items() if os.environ.get(name) == value]
+    left_out = set(map(as_bytes, [*unchanged, *_OUTER_PLACE, _DEFAULTS]))
+    return {name: value for name, value in os.environb.items() if name not in left_out}
 
 
 def of_job(intent: dict[str, Any], secrets: dict[str, str]) -> dict[str, str]:
@@ -52,7 +63,7 @@ def of_node(layout: Layout, node: int) -> dict[str, str]:
     return {
         "NODE_RANK": str(node),
         "NNODES": str(len(layout.addresses)),
-        "WORLD_SIZE": str(layout.ranks[-1].stop),
+        "WORLD_SIZE": str(layout.world_size),
         "LOCAL_WORLD_SIZE": str(len(layout.ranks[node])),
         "MASTER_ADDR": layout.addresses[0],
         "MASTER_PORT": str(layout.master_port),
@@ -63,23 +74,27 @@ def of_rank(
     base: Mapping[bytes, bytes], spec: dict[str, Any], layout: Layout, node: int, rank: int
 ) -> dict[bytes, bytes]:
     """A rank's whole environment. `base` is what setup has left, with the scheduler's variables for this rank."""
-    variables = {"RANK": str(rank), "LOCAL_RANK": str(rank - layout.ranks[node].start)}
-    if "framework" in spec:
-        variables.update(_FRAMEWORKS[spec["framework"]](layout.endpoints(), rank))
-    return environment(variables, base)
+    given = {name.decode(errors="replace"): value.decode(errors="surrogateescape") for name, value in base.items()}
+    own = frameworks.Rank(spec, layout, node, rank, given)
+    needs = frameworks.needs_of(own)
+    variables = {name: value for name, value in {**_threads(own), **needs.defaults}.items() if name not in given}
+    if variables:
+        variables[_DEFAULTS] = json.dumps(variables)
+    variables["RANK"] = str(rank)
+    # Frameworks take LOCAL_RANK as a sign that their ranks have been started for them.
+    if layout.world_size > 1 or "procs" in spec:
+        variables["LOCAL_RANK"] = str(own.local_number)
+    whole = environment({**variables, **needs.fixed}, base)
+    for name in needs.unset:
+        whole.pop(as_bytes(name), None)
+    return whole
 
 
-def _paddle(endpoints: list[str], rank: int) -> dict[str, str]:
-    return {
-        "PADDLE_TRAINER_ID": str(rank),
-        "PADDLE_TRAINERS_NUM": str(len(endpoints)),
-        "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
-        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
-    }
-
-
-def _tensorflow(endpoints: list[str], rank: int) -> dict[str, str]:
-    return {"TF_CONFIG": json.dumps({"cluster": {"worker": endpoints}, "task": {"type": "worker", "index": rank}})}
-
-
-_FRAMEWORKS = {"paddle": _paddle, "tensorflow": _tensorflow}
+def _threads(rank: frameworks.Rank) -> dict[str, str]:
+    """Left alone, each of a node's ranks would start a thread for every CPU."""
+    procs = len(rank.layout.ranks[rank.node])
+    if procs == 1:
+        return {}
+    allocated = rank.environment.get("SLURM_CPUS_ON_NODE", "")
+    cpus = int(allocated) if allocated.isdecimal() else rank.spec.get("resources", {}).get("cpus")
+    return {"OMP_NUM_THREADS": str(max(1, (cpus or len(os.sched_getaffinity(0))) // procs))}

@@ -18,7 +18,7 @@ _DEFAULTS = {"client": "paddlecloud", "dialect": "new", "cluster_type": "mpi"}
 # Any other field is refused, so that a new one is never ignored.
 _HONOURED = {"name", "target", "run", "setup", "workdir", "include", "env", "nodes", "framework", "resources", "time"}
 _HONOURED |= {"if_active", "hooks", "paddlecloud"}
-_REFUSED_VALUES = {"nodes": "all", "framework": "tensorflow", "if_active": "queue"}
+_REFUSED_VALUES = {"nodes": ("all",), "framework": ("accelerate", "lightning", "tensorflow"), "if_active": ("queue",)}
 _ADVICE = {
     "procs": "Start a node's processes with a launcher, such as paddle.distributed.launch.",
     "outputs": "Have the job write to the output_path of its job conf.",
@@ -50,7 +50,7 @@ def _refuse_what_needs_the_supervisor(spec: dict[str, Any]) -> None:
     programs = [field for field in programs_of(spec) if not field.startswith("paddlecloud.")]
     for name, field in FIELDS.items():
         value = spec.get(name)
-        is_refused_value = name in _REFUSED_VALUES and value == _REFUSED_VALUES[name]
+        is_refused_value = value in _REFUSED_VALUES.get(name, ())
         is_set = any(value.values()) if isinstance(value, dict) else value and value != field.default
         is_one_process = (name, value) == ("procs", 1)
         if name in programs or is_refused_value or (is_set and name not in _HONOURED and not is_one_process):

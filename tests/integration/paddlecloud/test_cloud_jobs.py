@@ -56,6 +56,20 @@ def test_setup_and_run_behave_as_on_hosts(cloud, fields, state, log):
     assert (record["state"], cloud.service.log(record["native_id"])) == (state, log)
 
 
+@pytest.mark.parametrize(
+    ("fields", "node", "log"),
+    [
+        ({}, 0, "none"),
+        ({"procs": 1}, 0, "0"),
+        ({"nodes": 2, "setup": "export MASTER_PORT=7"}, 1, "0 2 1 127.0.0.2 7"),
+        ({"nodes": 2, "env": {"PET_MASTER_PORT": 8}, "setup": "export PET_MASTER_ADDR=fast"}, 1, "0 2 1 fast 8"),
+    ],
+)
+def test_local_rank_and_torchruns_variables_are_as_on_hosts(cloud, fields, node, log):
+    run = "echo ${LOCAL_RANK-none} $PET_NNODES $PET_NODE_RANK $PET_MASTER_ADDR $PET_MASTER_PORT"
+    assert cloud.service.log(cloud.run(run=run, **fields)["native_id"], f"trainer-{node}") == f"{log}\n"
+
+
 def test_a_parameter_server_runs_the_command_without_a_rank(cloud):
     run = 'echo "$TRAINING_ROLE ${RANK-none}" >> "$MARKS/roles"\n'
     run += 'until [ $(wc -l < "$MARKS/roles") = 2 ]; do sleep .1; done'
@@ -134,6 +148,8 @@ def test_fields_become_flags_that_the_client_takes(cloud, fields, block, flags):
         ({"nodes": "all"}, 'nodes: "all"'),
         ({"if_active": "queue"}, 'if_active: "queue"'),
         ({"framework": "tensorflow"}, 'framework: "tensorflow"'),
+        ({"framework": "lightning"}, 'framework: "lightning"'),
+        ({"framework": "accelerate"}, 'framework: "accelerate"'),
         ({"resources": {"gpus": 1}}, "resources.gpus: cluster_type mpi has no flag"),
         ({"paddlecloud": {"cluster_type": "slurm", "priority": "low"}}, "paddlecloud.priority: cluster_type slurm"),
         ({"paddlecloud": {"cluster_type": "k8s", "priority": "veryhigh"}}, "only MPI"),
@@ -167,7 +183,9 @@ def test_a_repeat_submits_nothing_and_cancel_kills(cloud):
     assert (cloud.record()["state"], cloud.record()["message"]) == ("pending", "queued")
     (cloud.service.path / "hold").unlink()
     cloud.service.await_states("running")
-    repeat = cloud.submit(run=until("never"), paddlecloud={"priority": "low"})
+    with pytest.raises(Conflict, match="priority"):
+        cloud.submit(run=until("never"), paddlecloud={"priority": "low"})
+    repeat = cloud.submit(run=until("never"))
     assert (repeat["changed"], repeat["state"], repeat["native_id"]) == (False, "running", first["native_id"])
     with pytest.raises(Conflict, match="EPOCHS"):
         cloud.submit(run=until("never"), paddlecloud={"config": {"EPOCHS": 2}})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from ..._programs import shell, variables
+from ..._programs import frameworks, shell, variables
 
 ARCHIVE = "jobyard-workdir.tar.gz"
 
@@ -30,6 +30,16 @@ if [ "${TRAINING_ROLE-}" != PSERVER ]; then
     export NODE_RANK=${PADDLE_TRAINER_ID:-0} RANK=${PADDLE_TRAINER_ID:-0} LOCAL_RANK=0
 fi
 """
+_WITHOUT_PROCS = "((NNODES > 1)) || unset LOCAL_RANK\n"
+# It is called after setup, whose exports outrank it and may change where the master is.
+_TORCHRUN = """\
+__jobyard_torchrun() {{
+    if ((NNODES > 1)) && [ -n "${{RANK-}}" ]; then
+        export PET_NNODES=${{PET_NNODES-{fewest}$NNODES}} PET_NODE_RANK=${{PET_NODE_RANK-$RANK}}
+        export PET_MASTER_ADDR=${{PET_MASTER_ADDR-$MASTER_ADDR}} PET_MASTER_PORT=${{PET_MASTER_PORT-$MASTER_PORT}}
+    fi
+}}
+"""
 _PADDLE = """\
 __jobyard_endpoints=$(printf "%s:$MASTER_PORT," "${__jobyard_hosts[@]}")
 export PADDLE_TRAINER_ID=${PADDLE_TRAINER_ID:-0} PADDLE_TRAINERS_NUM=$NNODES
@@ -38,7 +48,7 @@ export PADDLE_CURRENT_ENDPOINT=${PADDLE_CURRENT_ENDPOINT:-${POD_IP:-127.0.0.1}:$
 """
 # The trap on EXIT covers a setup that calls exit, and the other keeps a signal from looking like one.
 _START = """\
-__jobyard_start() {{ trap - EXIT; cd "$JOB_DIR"; exec -- {command}; }}
+__jobyard_start() {{ trap - EXIT; __jobyard_torchrun; cd "$JOB_DIR"; exec -- {command}; }}
 trap 'exit 143' HUP INT TERM
 trap '(($?)) || __jobyard_start' EXIT
 {setup}
@@ -59,6 +69,8 @@ def script(intent: dict[str, Any], command: str | list[str], has_archive: bool) 
             "set -e -o pipefail\nmkdir -p .jobyard\n",
             _UNPACK if has_archive else "",
             _PLACE,
+            "" if "procs" in spec else _WITHOUT_PROCS,
+            _TORCHRUN.format(fewest="1:" if frameworks.is_standalone(command) else ""),
             _PADDLE if "framework" in spec else "",
             *(f"export {name}={shlex.quote(value)}\n" for name, value in fixed.items()),
             _START.format(

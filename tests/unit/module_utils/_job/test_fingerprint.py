@@ -41,6 +41,11 @@ def test_a_known_job_keeps_its_fingerprint():
     assert of(**COMPUTED) == "9eb05e2243ad5567d12855ce6778555b6ee348e3a6f5bc199c276d3c38afe700"
 
 
+def test_one_process_is_the_default_except_where_lightning_would_start_its_own():
+    assert of(procs=1) == of()
+    assert of(procs=1, framework="lightning") != of(framework="lightning")
+
+
 def test_every_field_is_listed_here():
     assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel", "benchmark", "after"} == set(FIELDS) - set(BLOCKS)
 
