@@ -49,7 +49,8 @@ requirements:
   - Linux, bash and Python 3.8 or later on the target
 notes:
   - The inventory variables C(jobyard_home), C(jobyard_data), C(jobyard_address), C(jobyard_python), C(jobyard_setup),
-    C(jobyard_env) and C(jobyard_timeouts) describe a site. The collection's C(docs/inventory.md) explains them.
+    C(jobyard_env), C(jobyard_login_shell) and C(jobyard_timeouts) describe a site. The collection's
+    C(docs/inventory.md) explains them.
 """
     JOB = _fragment(JOB_OPTIONS)
     INFO = _fragment(INFO_OPTIONS)

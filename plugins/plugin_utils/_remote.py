@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -16,6 +17,7 @@ from ansible.plugins.action import ActionBase
 from ansible.template import trust_as_template
 from ansible.utils.vars import transform_to_native_types
 
+from ..module_utils._job import login
 from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
 from ..module_utils._runtime.main import REPLY_PREFIX, SERVED_HERE
 from . import _shortcut
@@ -46,6 +48,12 @@ class Remote:
         self._connection = action._connection
         self._variables = task_vars["ansible_delegated_vars"][self.host] if self.task.delegate_to else task_vars
         self._prefer_pipelining()
+        if self._is_the_caller:  # Commands inherit these, so no command line or log shows them.
+            os.environ.update(login.in_disguise(os.environ))
+
+    @property
+    def _is_the_caller(self) -> bool:
+        return self._connection.transport == "local" and not self._connection.become
 
     def _prefer_pipelining(self) -> None:
         # It makes one ssh call of five, and keeps secrets off the target's disk. Under become it can need a tty.
@@ -64,6 +72,10 @@ class Remote:
     @cached_property
     def site(self) -> dict[str, Any]:
         site = site_of(self.host, self.variable)
+        if site["login_shell"] and not self._is_the_caller:
+            environment: dict[str, Any] = {}
+            self._action._compute_environment_string(environment)
+            site["login"] = {"outranked_by": sorted(map(str, environment)), "has_become": bool(self._connection.become)}
         return {**site, "backend": self._backend or site["backend"]}
 
     def variable(self, name: str) -> Any:

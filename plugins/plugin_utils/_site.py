@@ -11,6 +11,7 @@ from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.fields import VARIABLES, check_checkpoint
 from ..module_utils._job.kinds import (
     DURATION,
+    FLAG,
     TEXT,
     Field,
     FieldError,
@@ -28,6 +29,7 @@ SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_lau
 _TIMEOUTS = block(
     allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
+    login=Field(DURATION, "How long the login shell may take over its profile.", "1m"),
     silence=Field(DURATION, "How long a node may be silent before it counts as lost.", "30s"),
     stop=Field(DURATION, "The time between TERM and KILL.", "30s"),
 )
@@ -50,6 +52,7 @@ SITE_VARIABLES = {
     "jobyard_home": Field(TEXT, ""),
     "jobyard_data": Field(TEXT, ""),
     "jobyard_python": Field(TEXT, ""),
+    "jobyard_login_shell": Field(FLAG, "", True),
     "jobyard_setup": Field(TEXT, ""),
     "jobyard_env": Field(VARIABLES._replace(check=_variables), "", {}),
     **{f"jobyard_{name}": Field(each.defaults, "", {}) for name, each in BLOCKS.items()},

@@ -10,7 +10,7 @@ import subprocess
 from functools import partial
 from typing import Any
 
-from .._job import files, processes, room, states
+from .._job import files, login, processes, room, states
 from .._job.ladder import Limits
 from .._job.record import record_of
 from .._job.store import Run
@@ -67,12 +67,13 @@ class Host(Backend):
                 supervisor = subprocess.Popen(
                     [*argv, *map(str, listeners)],
                     cwd="/",
-                    env={**processes.heritable_environment(), processes.MARKER: _marker(run)},
+                    env={**login.variables(), processes.MARKER: _marker(run)},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     pass_fds=listeners,
                     start_new_session=True,
+                    preexec_fn=login.before_exec(),  # noqa: PLW1509 (a call has one thread)
                 )
             except OSError as error:
                 raise Refused(

@@ -10,6 +10,7 @@ from .._backends.base import Backend
 from .._job import after, room
 from .._job.errors import JobError, SnapshotNeeded
 from .._job.store import Store
+from . import slurm_login
 
 Operation = Callable[[Backend, Store, "dict[str, Any]"], "dict[str, Any]"]
 _ON_FULL_DISK = (
@@ -21,9 +22,11 @@ _EXPECTED = (SnapshotNeeded, JobError, OSError)
 
 def answer(operation: Operation, backend_class: type[Backend], request: dict[str, Any]) -> dict[str, Any]:
     try:
+        store = Store(request["site"].get("home"))
+        slurm_login.recall(store, request)
         backend = backend_class(request["site"])
         request["place"] = backend.place(request["host"])
-        bound = partial(operation, backend, Store(request["site"].get("home")))
+        bound = partial(operation, backend, store)
         reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
         reply = _as_reply(error, request["host"])

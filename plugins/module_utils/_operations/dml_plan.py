@@ -8,10 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._job import job_dir
+from .._job import job_dir, login
 from .._job.blocks import settings_of
 from .._job.matrix import Matrix
-from .._job.processes import heritable_environment
 from .._job.store import Run
 from .._programs import dml, shell, variables
 from . import payload
@@ -61,7 +60,7 @@ def _compile(run: Run, folder: Path, script: str, config: str) -> str:
 
 def _environment(intent: dict[str, Any], folder: Path) -> dict[str, str]:
     """The site's setup may say where Java is. The job's own is meant for its nodes, and may do real work."""
-    environment = {**heritable_environment(), **intent["site"]["env"], **intent["spec"].get("env", {})}
+    environment = {**login.variables(), **intent["site"]["env"], **intent["spec"].get("env", {})}
     if intent["site"].get("setup"):
         said = _output(shell.bash(f"{intent['site']['setup']}\n{_REPORT_SYSTEMDS}"), folder, environment).split(b"\0")
         environment.update(zip(("SYSTEMDS_ROOT", "JAVA_HOME", "PATH"), map(os.fsdecode, said[1:][-3:])))

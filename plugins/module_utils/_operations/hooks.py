@@ -6,10 +6,9 @@ import os
 import subprocess
 import tempfile
 
-from .._job import job_dir
+from .._job import job_dir, login
 from .._job.logs import Masker, harmless
 from .._job.paddlecloud_block import forms_of
-from .._job.processes import heritable_environment
 from .._job.store import Run
 from .._programs import shell, variables
 
@@ -19,7 +18,7 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
     script = run.intent["spec"].get("hooks", {}).get(name)
     if not script:
         return None
-    inherited = {os.fsencode(name): os.fsencode(value) for name, value in heritable_environment().items()}
+    inherited = {os.fsencode(name): os.fsencode(value) for name, value in login.variables().items()}
     own = {name: value for name, value in secrets.items() if name.isidentifier()}
     masked = [*own.values(), *forms_of(value for name, value in secrets.items() if name not in own)]  # A block's.
     # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
@@ -31,6 +30,7 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            preexec_fn=login.before_exec(),
         )
         if not exit_code:
             return None

@@ -9,10 +9,11 @@ from typing import Any
 
 from .._job import files, job_dir, processes
 from .._job.blocks import settings_of
+from .._job.data_root import check_nothing_is_left_behind, data_root_of, refuse_variable
 from .._job.errors import InvalidJob
 from .._job.fingerprint import fingerprint, kin_of
 from .._job.matrix import is_sweep
-from .._job.store import Job, Run, Store, target_path
+from .._job.store import Job, Run, target_path
 from . import sweep
 
 
@@ -41,6 +42,8 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> R
             intent["nodes"] = spec.get("nodes", 1)
     run = job.run(max(request["last_number"], request["floor"]) + 1)
     run.intent = on_this_host(job, intent, request)
+    for name, link in spec.get("pin", {}).items():
+        refuse_variable(f"pin.{name}", link)
     run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), spec.get("pin", {}))
     return run
 
@@ -53,9 +56,12 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> d
             raise InvalidJob(f"secrets: {name} is neither an Ansible variable nor in the controller's environment.")
     if not set(spec.get("_hidden", ())) <= set(request["secrets"]):
         raise InvalidJob("The job came with credentials, which jobyard does not keep. Run the job file instead.")
+    refuse_variable("jobyard_python", site.get("python"))
+    refuse_variable("chdir", spec.get("chdir"), "Write the path in full, or use `cd` in setup.")
     if "chdir" in spec and not target_path(spec["chdir"]).is_dir():
         raise InvalidJob(f"chdir: {spec['chdir']} is not a folder on {request['host']}.")
-    data_root = data_root_of(job.store, site)
+    data_root = data_root_of(job.store, site, request["host"])
+    check_nothing_is_left_behind(site, intent["dir"], data_root / intent["dir"], request["host"])
     return {
         **intent,
         **({"working_folder": _singa_home(spec, site, request["host"])} if "singa" in spec else {}),
@@ -68,14 +74,11 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> d
     }
 
 
-def data_root_of(store: Store, site: dict[str, Any]) -> Path:
-    return target_path(site["data"]) if site.get("data") else store.path / "data"
-
-
 def _singa_home(spec: dict[str, Any], site: dict[str, Any], host: str) -> str:
     home = settings_of({"spec": spec, "site": site}, "singa").get("home")
     if not home:
         raise InvalidJob(f"singa.home: give SINGA's folder on {host}, here or as home in jobyard_singa.")
+    refuse_variable("singa.home", home)
     if not target_path(home).is_dir():
         raise InvalidJob(f"singa.home: {home} is not a folder on {host}.")
     return str(target_path(home))

@@ -10,13 +10,13 @@ from typing import Any
 
 from .._backends.base import Backend
 from .._job import after, disk, files, removing, states
+from .._job.data_root import data_root_of
 from .._job.errors import Conflict, InvalidJob
 from .._job.record import counts
 from .._job.store import Job, Run, Store
 from . import leftovers
 from .ageing import expired, intent_of
 from .info import known_job
-from .intent import data_root_of
 from .settle import history, settle
 
 _ASIDE = ".removing-"
@@ -130,8 +130,11 @@ def _unused(job_dirs: list[Path], in_use: set[str]) -> list[Path]:
 
 def _job_dirs(job: Job, runs: list[Run], request: dict[str, Any]) -> list[Path]:
     """In this host's folder, with those of runs that were removed earlier. Another host's may hold later ones."""
-    root = data_root_of(job.store, request["site"])
-    roots = {root / request["place"] / job.name: root}
+    try:
+        root = data_root_of(job.store, request["site"], request["host"])
+        roots = {root / request["place"] / job.name: root}
+    except InvalidJob:  # A variable in it has no value now. Each run has noted where its own folder is.
+        roots = {}
     recorded = {Path(each["job_dir"]): Path(each["data_root"]) for each in map(intent_of, runs) if each}
     roots.update({path.parent: root for path, root in recorded.items()})
     found = []

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend, Refused
-from .._job import job_dir, memory, removing, states
+from .._job import job_dir, login, memory, removing, states
 from .._job.after import announce, awaited, failure
+from .._job.data_root import refuse_variable
 from .._job.errors import Conflict, JobError, SnapshotNeeded, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
 from .._job.repeat import decide
 from .._job.store import Job, Run, Store
-from . import dealing, intent, payload, sizing, turn
+from . import dealing, intent, payload, sizing, slurm_login, turn
 from .amending import amend
 from .binding import bound_spec
 from .cancel import cancel_runs
@@ -28,6 +29,7 @@ _PASSING_PATIENCE = 120
 
 
 def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    _check_home(request)
     request["spec"] = bound_spec(backend, store, request)
     spec, is_check = request["spec"], request["check"]
     job = store.job(request["place"], spec["name"])
@@ -58,6 +60,9 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
         if request.get("may_pass_on"):
             _follow_rival(job, request["seen_launches"])
+        if _needs_login(backend, spec):
+            login.capture(request["site"], request["host"])
+            slurm_login.refresh(backend, store, request)
         run = intent.draft(job, request, records)
         _plan(backend, run, records, request)
         if not is_check:
@@ -69,7 +74,8 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             record = {**record, "changed": True, "request": backend.request(run)}
             return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
         if _wins(backend, run, records):
-            warning = _carry_out(backend, run, request, replace=action == "replace")
+            with login.umask():
+                warning = _carry_out(backend, run, request, replace=action == "replace")
             if "pin" in spec and awaited(run):
                 warning += "\npin: its links were resolved now, before the jobs that it comes after have ended."
             warning = warning.strip()
@@ -78,6 +84,7 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
 
 def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     """Take part in a run that another host leads. This host's copy of it is its note of the live run."""
+    _check_home(request)
     ticket = request["ticket"]
     job = store.job(request["place"], ticket["intent"]["name"])
     run = job.run(ticket["record"]["run_number"])
@@ -86,6 +93,8 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
     for record in settle(backend, [other for other in job.runs() if other.number != run.number]):
         if record["state"] not in states.FINAL and record["key"] not in ticket["known_keys"]:
             raise Conflict(f"{job.name} is already active on {request['host']} (run {record['run_number']}).")
+    if not run.has("receipt") and not run.has("outcome"):
+        login.capture(request["site"], request["host"])
     if not run.has("intent"):
         gang = ticket["intent"]["gang"]
         gang = {**gang, "node": gang["hosts"].index(request["host"]), "leader_port": ticket["port"]}
@@ -109,6 +118,18 @@ def withdraw(backend: Backend, store: Store, request: dict[str, Any]) -> dict[st
     if not run.attempt(1).read("start"):
         cancel_runs(backend, [run], states.withdrawn(request["message"]))
     return {"record": record_of(run)}
+
+
+def _check_home(request: dict[str, Any]) -> None:
+    """Every call has to find the store, and most never ask the login shell."""
+    mend = "Write the path in full, or begin it with ~. To keep the jobs' files elsewhere, set jobyard_data."
+    refuse_variable("jobyard_home", request["site"].get("home"), mend)
+
+
+def _needs_login(backend: Backend, spec: dict[str, Any]) -> bool:
+    """On YARN and PaddleCloud a job inherits nothing from the target, but its hooks and DML's compiler run there."""
+    has_hooks = {"before_submit", "after_submit"} & set(spec.get("hooks", ()))
+    return backend.site["backend"] in ("host", "slurm") or bool(has_hooks) or ("dml" in spec and memory.is_auto(spec))
 
 
 def _plan(backend: Backend, run: Run, records: list[dict[str, Any]], request: dict[str, Any]) -> None:

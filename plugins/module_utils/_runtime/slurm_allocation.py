@@ -64,7 +64,7 @@ def gathered(run: Run, commands: Commands, batch: Batch, deadline: float | None)
     with listen(seat.addresses[0]) as listener:
         described = json.dumps([run.task, hosts, seat.addresses, listener.getsockname()[1]])
         # Should srun fail, the leader would wait out the gang's deadline for nothing.
-        watched = ["/bin/sh", "-c", f'"$@" || kill -TERM {os.getpid()}', "sh"]
+        watched = ["/bin/bash", "--norc", "-c", f'"$@" || kill -TERM {os.getpid()}', "bash"]  # dash drops functions.
         argv = [*watched, *_srun(run, hosts, "slurm-follow", str(run.whole.path), described)]
         followers = subprocess.Popen(argv, env=_step_environment(), stdin=subprocess.DEVNULL)
         for name in _TASK_VARIABLES:

@@ -163,7 +163,7 @@ def test_check_shows_what_would_be_sent_and_sends_nothing(login, slurm):
     assert request["command"].startswith(
         f"sbatch --job-name={login.name} --cpus-per-task=24 --time=1:00:00 --partition=short --gres=gpu:2 --comment="
     )
-    assert request["script"].startswith("#!/bin/sh\n")
+    assert request["script"].startswith("#!/bin/bash\n")
     assert "using 24 processors" in request["verdict"]
     assert "partition short allows 10:00" in request["verdict"]
     assert (slurm.jobs(login.name), login.home().exists()) == ([], False)

@@ -56,7 +56,7 @@ class Batch:
         intent = self._run.intent
         supervise = [intent["python"], "-IS", intent["runtime"], "slurm", str(self._run.path)]
         lines = [
-            "#!/bin/sh",
+            "#!/bin/bash",
             *directives.without(self._header, self._lifted),
             f"exec 3>&2 2>>{shlex.quote(str(self._run.supervisor_log))}",
             f"exec {shlex.join(supervise)}" + ' "$1"' * bool(self._run.matrix),

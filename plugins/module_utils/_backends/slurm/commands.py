@@ -5,20 +5,20 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..._job import login
 from ..._job.errors import Unreachable
-from ..._job.processes import MARKER, heritable_environment
+from ..._job.processes import MARKER
 from ..base import Refused, Unavailable, Unclear
 
 # Variables of an enclosing job would shape the new one, and a user's display preferences would hide jobs from us.
-_MISLEADING = re.compile(
-    r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK|SBATCH_(WAIT$|ARRAY_INX)"
-    r"|JOBYARD_SENTINEL$"
-)
+_SLURMS_OWN = re.compile(r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK")
+_NEVER_PASSED = ("SBATCH_WAIT", "SBATCH_ARRAY_INX", "JOBYARD_SENTINEL", MARKER)
 _NEVER_SENT = re.compile(r"Unable to contact slurm controller \(connect failure\)|Could not establish a configuration")
 _QUEUE_FULL = "submission failed: Resource temporarily unavailable"
 _MAYBE_SENT = re.compile(
@@ -48,26 +48,41 @@ class Answer(NamedTuple):
 class Commands:
     def __init__(self, site: dict[str, Any], secrets: Iterable[str] = ()) -> None:
         # sbatch hands its environment to Slurm, which at some sites keeps it in the accounting database.
-        hidden = {*secrets, MARKER}
-        inherited = heritable_environment().items()
-        kept = {name: value for name, value in inherited if not _MISLEADING.match(name)}
-        self.environment = {name: value for name, value in {**kept, **site["env"]}.items() if name not in hidden}
+        self._hidden = {*secrets, *_NEVER_PASSED}
+        self._site = site
+        # A supervisor changes its environment later, and a call may yet capture the login's.
+        self._inherited = {**login.variables(), **site.get("slurm_variables", {})}
         self._answers: dict[tuple[str, ...], str] = {}
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return self._environment_with(())
+
+    def _environment_with(self, settings: Container[str]) -> dict[str, str]:
+        inherited = login.variables() if login.captured() else self._inherited
+        kept = {name: value for name, value in inherited.items() if name in settings or not _SLURMS_OWN.match(name)}
+        # Debian's profile sets PATH afresh, and so may lose a Slurm that sshd or ~/.bashrc had put there.
+        sbatch = shutil.which("sbatch")
+        if sbatch and not shutil.which("sbatch", path=kept.get("PATH")):
+            kept["PATH"] += os.pathsep + os.path.dirname(sbatch)
+        return {name: value for name, value in {**kept, **self._site["env"]}.items() if name not in self._hidden}
+
     def run(self, argv: list[str], patience: float = 60, folder: Path | None = None, script: str = "") -> Answer:
+        settings = self._site.get("slurm_settings", ()) if argv[0] == "sbatch" else ()
         try:
             result = subprocess.run(
                 [word.encode(errors="surrogateescape") for word in argv],
-                env=self.environment,
+                env=self._environment_with(settings),
                 cwd=folder,
                 input=script.encode(errors="surrogateescape"),
                 capture_output=True,
                 timeout=patience,
+                preexec_fn=login.before_exec(),  # sbatch hands its umask and limits on to the job.
             )
         except subprocess.TimeoutExpired:
             return Answer(None, "", f"{argv[0]} gave no answer in {patience:g}s")
         except OSError as error:
-            advice = "Is this a Slurm login node? jobyard_env can set its PATH."
+            advice = "Is this a Slurm login node? The login profile or jobyard_env can set its PATH."
             raise Unavailable(f"{argv[0]} cannot be run on {os.uname().nodename}: {error.strerror}. {advice}") from None
         return Answer(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))
 
@@ -125,6 +140,11 @@ class Commands:
                 if name:
                     return name
         return _cluster_name_in(self.ask("scontrol", "show", "config")) or "cluster"
+
+
+def users_settings(variables: dict[str, str]) -> list[str]:
+    """The names of variables such as SLURM_MPI_TYPE, which are meant for the job. Inside a job, they are Slurm's."""
+    return [] if "SLURM_JOB_ID" in variables else sorted(filter(_SLURMS_OWN.match, variables))
 
 
 def on_cluster(cluster: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-#!/bin/sh
+#!/bin/bash
 # Train the model.
 #SBATCH --partition gpu
 #SBATCH -N 2   # two nodes
