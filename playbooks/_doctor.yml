@@ -13,6 +13,7 @@
       jobyard.core._doctor:
         step: examine
         target: "{{ job_target | default(none) }}"
+        timeout: "{{ job_timeout | default(none) }}"
       register: __job_doctor
 
     - name: Have the hosts call each other
@@ -20,7 +21,8 @@
         step: reach
         notes: "{{ __job_doctor.notes }}"
 
-    - name: Clear away, and report
+    - name: Clear away, run a job if one is wanted, and report
       jobyard.core._doctor:
         step: conclude
+        timeout: "{{ job_timeout | default(none) }}"
         notes: "{{ __job_doctor.notes }}"

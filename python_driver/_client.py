@@ -93,7 +93,7 @@ class Client:
 
     def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: Any) -> Answer:
         """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""
-        options["timeout"] = f"{max(1, math.ceil(timeout))}s" if isinstance(timeout, int | float) else timeout
+        options["timeout"] = as_duration(timeout)
         return self._play("job_info", _prefixed({**subject, **options}))
 
     def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: Any) -> Answer:
@@ -132,6 +132,13 @@ class Client:
         answer.disk.sort(key=lambda row: (row["name"] is None, row["name"] or "", row["host"]))
         answer.silences = list(dict.fromkeys(error["message"] for error in errors))
         return answer
+
+
+def as_duration(timeout: float | str | None) -> str | None:
+    """A bare number is seconds, also as text."""
+    if isinstance(timeout, int | float) or (isinstance(timeout, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", timeout)):
+        return f"{max(1, math.ceil(float(timeout)))}s"
+    return timeout
 
 
 def _prefixed(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,18 +9,24 @@ from rich.table import Table
 from rich.text import Text
 
 from . import _ansible
-from ._client import Client, ansible_error
+from ._client import Client, ansible_error, as_duration
 from ._errors import InvalidJob
 from ._terminal import Terminal, console
 
 Finding = dict[str, Any]
+_TIME_TO_START = "2m"
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "red"}
 
 
-def examine(client: Client) -> tuple[list[Finding], int]:
+def examine(client: Client, job: bool, timeout: float | str | None) -> tuple[list[Finding], int]:
     """Return the findings, host by host, and how many hosts of the inventory were left out."""
+    variables = {"job_target": client.target}
+    if job:
+        variables["job_timeout"] = as_duration(_TIME_TO_START if timeout is None else timeout)
+    elif timeout is not None:
+        raise InvalidJob("A timeout is for the doctor's job. Add --job, or job=True in Python.")
     findings, unchecked = [], 0
-    with contextlib.closing(_ansible.play("_doctor", {"job_target": client.target}, client.settings)) as events:
+    with contextlib.closing(_ansible.play("_doctor", variables, client.settings)) as events:
         for event in events:
             if event["event"] == "findings":
                 findings += [{"host": event["host"], **finding} for finding in event["findings"]]

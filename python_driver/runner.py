@@ -14,12 +14,24 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from . import _report
+from . import _doctor, _report
 from ._ansible import Settings
 from ._client import Answer, Client, Given, Observer
 from ._errors import Conflict, InvalidJob, JobyardError, Unreachable
 
-__all__ = ["Conflict", "InvalidJob", "Job", "JobyardError", "Unreachable", "get", "jobs", "prune", "run", "run_all"]
+__all__ = [
+    "Conflict",
+    "InvalidJob",
+    "Job",
+    "JobyardError",
+    "Unreachable",
+    "doctor",
+    "get",
+    "jobs",
+    "prune",
+    "run",
+    "run_all",
+]
 
 _Path = str | os.PathLike[str]
 _Inventory = _Path | Sequence[_Path] | None
@@ -200,6 +212,21 @@ def prune(
     if answer.silences:
         raise Unreachable(answer.silences[0])
     return answer.disk
+
+
+def doctor(
+    inventory: _Inventory = None,
+    *,
+    target: str | None = None,
+    job: bool = False,
+    timeout: float | str | None = None,
+    extra_vars: Mapping[str, Any] | None = None,
+) -> list[dict[str, Any]]:
+    """Check the targets, and return the findings. A check that fails is a result, not an exception.
+
+    With `job`, each target also runs a job of at most one minute, which has `timeout` to start, by default two minutes.
+    """
+    return _doctor.examine(_client(inventory, target, extra_vars), job, timeout)[0]
 
 
 def _client(inventory: _Inventory, target: str | None, extra_vars: Mapping[str, Any] | None) -> Client:

@@ -1,5 +1,7 @@
 """The commands that help to set jobyard up."""
 
+import click
+
 from .. import _doctor
 from .._errors import Unreachable
 from .group import command
@@ -9,11 +11,13 @@ _CHECK_FAILED = 1
 
 
 @command("doctor")
-def _examine(session: Session) -> int:
+@click.option("--job", is_flag=True, help="Also run a job of at most one minute on each target.")
+@click.option("--timeout", metavar="T", help="Cancel that job if it has not started after this long.  [default: 2m]")
+def _examine(session: Session, job: bool, timeout: str | None) -> int:
     """Check the targets, and say how to mend what is wrong."""
     terminal = session.terminal
-    terminal.status("Checking")
-    findings, unchecked = _doctor.examine(session.client)
+    terminal.status("Checking, and running a job" if job else "Checking")
+    findings, unchecked = _doctor.examine(session.client, job, timeout)
     terminal.stop_status()
     if terminal.as_json:
         terminal.json(findings)

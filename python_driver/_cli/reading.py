@@ -37,8 +37,7 @@ def _status(session: Session, run: int | None, point: str | None) -> int:
 @run_option
 def _wait(session: Session, timeout: str | None, run: int | None) -> int:
     """Wait for a job to end, and exit as it did."""
-    limit = float(timeout) if timeout and re.fullmatch(r"[0-9]+(\.[0-9]+)?", timeout) else timeout
-    answer = session.client.info(session.subject, limit, wait=True, run=run)
+    answer = session.client.info(session.subject, timeout, wait=True, run=run)
     if answer.missing:
         raise InvalidJob(f"Not submitted: {', '.join(answer.missing)}. Run the file again to go on.")
     return session.conclude(answer)

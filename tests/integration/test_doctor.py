@@ -8,12 +8,13 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._doctor import canary, logind, machine, paddlecloud
 from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed
-from support.doctor import diagnosis, program, verdicts
+from jobyard import InvalidJob, runner
+from support.doctor import diagnosis, program, traces, trial_job, verdicts
 from support.paddlecloud import KEYS
 from support.user import User, command_lines
 from support.waiting import eventually
 
-pytest_plugins = ["support.paddlecloud"]
+pytest_plugins = ["support.paddlecloud", "support.target"]
 NOTE_LOGIN = 'echo "$SSH_CONNECTION" >> "$MARKS/$TEST_HOST"'
 # A shell that ends what a command has left behind, as logind does at logout.
 TIDY_SHELL = """
@@ -108,6 +109,34 @@ def test_the_table_shows_a_mend_and_says_which_hosts_were_left_out(local_user):
     assert rows[0] == ["localhost"] and rows[at + 1][:2] == ["Set", "jobyard_home"]
     assert shown.stderr.startswith("4 ok, 1 skipped, 1 failed.\nLeft out 1 host ")
     assert "not a host or group" in local_user.json("doctor", "-t", "nowhere", exits=2)["error"]
+
+
+def test_each_sound_host_runs_a_job_and_keeps_no_trace_of_it(user, tmp_path):
+    with_hosts(user, node01={}, node02={}, node03={"jobyard_python": "/no/python"})
+    settings = {"jobyard_home": str(tmp_path / "store"), "jobyard_setup": f"echo $TEST_HOST >> {user.marks}/set-up"}
+    found = diagnosis(user, "-t", "ward", "--job", exits=1, **settings)
+    assert [found[host, "job"]["message"] for host in ("node01", "node02")] == [
+        "a job ran on node01",
+        "a job ran on node02",
+    ]
+    assert found["node03", "job"]["status"] == "skipped"
+    assert sorted(user.marked("set-up")) == ["node01", "node02"] and not traces(tmp_path / "store")
+
+
+def test_a_job_that_the_sites_setup_fails_shows_its_last_line(target):
+    finding = trial_job(target, jobyard_setup="echo no licence; false")
+    assert finding["status"] == "failed" and finding["message"].endswith("no licence")
+    assert "jobyard_setup" in finding["mend"] and not traces(target.home())
+
+
+def test_python_gets_the_findings_and_a_job_only_on_request(tmp_path):
+    variables = {"jobyard_home": str(tmp_path / "store")}
+    assert "job" not in verdicts(runner.doctor(extra_vars=variables)) and not (tmp_path / "store").exists()
+    assert verdicts(runner.doctor(job=True, timeout=200, extra_vars=variables))["job"] == "ok"
+    with pytest.raises(InvalidJob, match="is not a duration"):
+        runner.doctor(job=True, timeout="soon")
+    with pytest.raises(InvalidJob, match="job=True"):
+        runner.doctor(timeout=5)
 
 
 def test_a_file_system_without_links_fails_and_a_full_or_noexec_one_warns(tmp_path, monkeypatch):

@@ -1,11 +1,28 @@
 import json
 
+from ansible_collections.jobyard.core.plugins.module_utils._doctor.trial_job import examine
+from ansible_collections.jobyard.core.plugins.plugin_utils._doctor.trial_job import request
+
 
 def diagnosis(user, *arguments, exits, **variables):
     """Run the doctor with these variables for all hosts, and return its findings by host and check."""
     findings = user.json("doctor", *arguments, "-e", json.dumps(variables), exits=exits)
     assert all(bool(each["mend"]) == (each["status"] in ("warning", "failed")) for each in findings)
     return {(each["host"], each["check"]): each for each in findings}
+
+
+def trial_job(target, timeout=240, **variables):
+    """The check `job` alone, without Ansible, on a `Target` whose inventory has these variables too."""
+    before = target.variables
+    target.variables = before | variables
+    sent = request(target.site(), "n1", "127.0.0.2", target.variables.get, timeout)
+    target.variables = before
+    return target.as_user(lambda: examine(sent))
+
+
+def traces(folder):
+    """What the doctor's jobs have left below a folder."""
+    return list(folder.rglob("jobyard-doctor*"))
 
 
 def verdicts(findings):

@@ -11,7 +11,7 @@ MAY_IMPORT = {
     "_programs": ["_job"],
     "_backends": ["_job", "_programs"],
     "_operations": ["_job", "_programs", "_backends"],
-    "_doctor": ["_job", "_backends"],
+    "_doctor": ["_job", "_backends", "_operations"],
     "_supervisor": ["_job", "_programs"],
     "_runtime": ["_job", "_programs", "_backends", "_operations", "_supervisor"],
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from . import canary, logind, machine, paddlecloud, slurm, yarn
+from . import canary, logind, machine, paddlecloud, slurm, trial_job, yarn
 
 _SCHEDULERS = {"slurm": slurm.examine, "yarn": yarn.examine, "paddlecloud": paddlecloud.examine}
 
@@ -20,6 +20,7 @@ def _examine(request: dict[str, Any]) -> dict[str, Any]:
 
 STEPS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
     "examine": _examine,
+    "job": lambda request: {"finding": trial_job.examine(request)},
     "leave": lambda request: {"canary": canary.start(request["lifetime"])},
     "reach": lambda request: {"troubles": canary.troubles_reaching(request["listeners"])},
     "stop": lambda request: {"alive": {name: canary.stop(each) for name, each in request["canaries"].items()}},

@@ -14,7 +14,7 @@ from .._notes import Notes
 from .._play import Play
 from .._remote import Remote
 from .._site import credentials_of, housed
-from . import access
+from . import access, trial_job
 
 # On YARN, a process on the target holds a run that has to wait for another.
 _LOGOUT_VERDICTS = {"host": failed, "yarn": warning}
@@ -73,12 +73,27 @@ class Visit:
         try:
             alive = self._call("stop", canaries=canaries)["alive"] if canaries else {}
         except JobError as error:
-            return [*self._findings, failed("connection", str(error).rstrip("."), "It answered before. Try again.")]
+            self._findings.append(failed("connection", str(error).rstrip("."), "It answered before. Try again."))
+            return self._findings
         if "logout" in self._own:
             self._findings.append(self._logout(alive.get("canary")))
         if "listener" in canaries:
             self._findings.append(self._peers(alive["listener"]))
         return self._findings
+
+    def run_job(self, timeout: float) -> Finding:
+        """It may wait long, so it comes when the canaries have gone."""
+        if any(finding["status"] == "failed" and finding["check"] != "peers" for finding in self._findings):
+            return skipped("job", "none is tried until the checks above pass")
+        if self._remote.site["backend"] == "paddlecloud":
+            return skipped("job", "none is tried on PaddleCloud")
+        remote = self._remote
+        request = trial_job.request(remote.site, self._me, remote.address_of(self._me), remote.variable, timeout)
+        try:
+            return dict(self._call("job", **request)["finding"])
+        except JobError as error:
+            mend = f"Try again. If `jobyard list` shows {request['spec']['name']}, cancel and remove it."
+            return failed("job", str(error).rstrip("."), mend)
 
     def _logout(self, has_survived: bool | None) -> Finding:
         verdict, user = _LOGOUT_VERDICTS[self._remote.site["backend"]], self._own["doomed_user"]

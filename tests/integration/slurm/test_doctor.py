@@ -1,6 +1,11 @@
+import json
+import re
+import shutil
+
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._doctor.slurm import examine
-from support.doctor import diagnosis
+from support.cluster import make_folder
+from support.doctor import diagnosis, traces, trial_job
 from support.slurm import faulty
 
 
@@ -28,3 +33,69 @@ def test_what_keeps_slurm_from_running_a_job_is_named(login, slurm, tmp_path):
     assert examined().startswith("failed") and "0 of 2 nodes" in examined()
     slurm.daemon("stop", "slurmctld")
     assert examined().startswith("failed: Slurm does not answer")
+
+
+def doctors_jobs(slurm, states):
+    names = slurm.run("squeue", "--noheader", "--all", f"--states={states}", "--format=%j").split()
+    return [name for name in names if name.startswith("jobyard-doctor-")]
+
+
+def test_a_job_runs_with_the_inventorys_options_and_leaves_nothing(user, slurm, tmp_path):
+    options = {"partition": "short", "comment": user.name}
+    places = {"jobyard_home": str(tmp_path / "store"), "jobyard_data": str(tmp_path / "data")}
+    found = diagnosis(user, "-t", "slurm", "--job", exits=0, jobyard_slurm=options, **places)
+    assert found["slurm", "job"]["message"] in ("a job ran on n1", "a job ran on n2")
+    shown = slurm.run("squeue", "--noheader", "--states=all", "--format=%k %P %l %T").splitlines()
+    assert [line.split()[2:] for line in shown if user.name in line] == [["short", "1:00", "COMPLETED"]]
+    assert not traces(tmp_path)
+
+
+def test_a_job_that_is_refused_or_keeps_waiting_is_reported_and_taken_back(login, slurm):
+    refused = trial_job(login, jobyard_slurm={"partition": "nowhere"})
+    assert refused["status"] == "failed" and "invalid partition" in refused["message"].lower()
+    assert "jobyard_slurm" in refused["mend"]
+    waiting = trial_job(login, timeout=3, jobyard_slurm={"begin": "now+1hour"})
+    assert waiting["status"] == "failed" and "--timeout" in waiting["mend"]
+    assert waiting["message"].startswith("a job had not started after 3s") and "(BeginTime)" in waiting["message"]
+    assert not doctors_jobs(slurm, "PENDING,RUNNING,COMPLETING") and not traces(login.path)
+
+
+def mount_on_the_nodes_only(slurm, script):
+    for node in ("n1", "n2"):
+        slurm.daemon("stop", f"slurmd-{node}")
+        path = slurm.path / f"run/slurmd-{node}.json"
+        recipe = json.loads(path.read_text())
+        recipe["argv"][:0] = [shutil.which("unshare"), "--mount", "sh", "-ec", f'{script}\nexec "$@"', "sh"]
+        path.write_text(json.dumps(recipe))
+        slurm.daemon("start", f"slurmd-{node}")
+    slurm.await_idle()
+
+
+@pytest.mark.cluster
+def test_what_only_the_nodes_lack_is_named(user, login, slurm, tmp_path):
+    home, absent, local = slurm.home("slurm"), tmp_path / "absent", tmp_path / "local"
+    make_folder(absent)
+    make_folder(local)
+    (absent / "python").symlink_to("/usr/bin/python3")
+    mounts = f"mount --bind -o ro {home} {home}; mount -t tmpfs -o mode=755 none {absent}; mount -t tmpfs none {local}"
+    mount_on_the_nodes_only(slurm, mounts)
+
+    found = diagnosis(user, "-t", "slurm", "--job", exits=1)
+    assert [key for key, each in found.items() if each["status"] != "ok"] == [("slurm", "job")]
+    assert re.fullmatch(rf"on the node n[12], {home}/\S+ cannot be written", found["slurm", "job"]["message"])
+    assert found["slurm", "job"]["mend"].startswith("Set jobyard_home")
+
+    missing = "is missing, or is not the folder that this host has"
+    for variable, path, problem in [
+        ("jobyard_home", absent / "store", missing),
+        ("jobyard_data", home / "data", "cannot be written"),
+        ("jobyard_data", absent / "data", missing),
+        ("jobyard_data", local / "data", missing),  # The job makes its own there, and succeeds.
+        ("jobyard_python", absent / "python", "is missing"),
+        ("jobyard_python", "/bin/false", "does not start as Python 3.8 or later"),
+    ]:
+        finding = trial_job(login, **{variable: str(path)})
+        assert (finding["status"], finding["message"].partition(", ")[2]) == ("failed", f"{path} {problem}")
+        assert finding["mend"].startswith(f"Set {variable}")
+    assert trial_job(login)["status"] == "ok"
+    assert not doctors_jobs(slurm, "PENDING,RUNNING,COMPLETING") and not traces(tmp_path)

@@ -2,7 +2,7 @@ import re
 import socket
 
 from ansible_collections.jobyard.core.plugins.module_utils._doctor.yarn import examine
-from support.doctor import diagnosis, verdicts
+from support.doctor import diagnosis, traces, verdicts
 
 
 def test_a_sound_cluster_passes_and_keeps_nothing(user, yarn):
@@ -16,6 +16,14 @@ def test_a_sound_cluster_passes_and_keeps_nothing(user, yarn):
     }
     assert re.fullmatch(r"Hadoop 3\.\d+\.\d+ answers; \d nodes? for jobs", found["yarn", "yarn"]["message"])
     assert yarn.hdfs(home) == before
+
+
+def test_a_job_runs_and_is_cleared_away(user, yarn, tmp_path):
+    staging = f"/user/{yarn.settings['user']}/{user.name}"
+    variables = {"jobyard_home": str(tmp_path / "store"), "jobyard_yarn": {**yarn.settings, "staging": staging}}
+    found = diagnosis(user, "-t", "yarn", "--job", "--timeout", "4m", exits=0, **variables)
+    assert found["yarn", "job"]["status"] == "ok"
+    assert not traces(tmp_path / "store") and not yarn.hdfs(staging)
 
 
 def test_what_keeps_hadoop_from_running_a_job_is_named(edge):

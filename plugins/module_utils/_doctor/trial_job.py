@@ -1,0 +1,99 @@
+"""A real job, which goes the way of any other and is then cleared away.
+
+It is all one call, so that the target finishes the clearing even if the controller has gone.
+"""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from .._backends.base import Backend
+from .._backends.registry import BACKENDS
+from .._job import disk, files, states
+from .._job.errors import JobError
+from .._job.store import Job, Run, Store
+from .._operations.batch import answer
+from .._operations.cancel import cancel_runs
+from .._operations.settle import settle
+from .._operations.submit import submit
+from . import slurm_nodes
+from .findings import Finding, failed, ok
+
+_OUTPUT = "written-by-the-job"
+FIELDS = {"run": f'echo >"$JOB_DIR/{_OUTPUT}"', "time": "1m"}
+# Its minute, and the time to stop it and to hear of that.
+_LONGEST_RUN = 180
+_POLL_INTERVAL = 2
+
+
+def examine(request: dict[str, Any]) -> Finding:
+    """`request` is that of a submit, with the `timeout` within which the job has to start."""
+    reply = answer(_run_and_clear, BACKENDS[request["backend"]], request)
+    if "error" not in reply:
+        return dict(reply["finding"])
+    error = reply["error"]
+    mend = "Try again when it answers."
+    if error["kind"] == "invalid":
+        mend = "Correct the inventory."
+        if request["backend"] != "host":
+            mend = f"Put what the site asks for, such as an account or a queue, into jobyard_{request['backend']}."
+    return failed("job", " ".join(error["message"].split()).rstrip("."), mend)
+
+
+def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    job = store.job(request["place"], request["spec"]["name"])
+    try:
+        run = Run(Path(submit(backend, store, request)["run_path"]))
+        return {"finding": _judge(backend, run, _await_end(backend, run, request["timeout"]), request["timeout"])}
+    finally:
+        _clear(backend, job)
+
+
+def _await_end(backend: Backend, run: Run, timeout: float) -> dict[str, Any]:
+    began = time.monotonic()
+    while True:
+        (record,) = settle(backend, [run])
+        allowed = timeout + (_LONGEST_RUN if record["state"] == "running" else 0)
+        if record["state"] in states.FINAL or time.monotonic() - began > allowed:
+            return record
+        time.sleep(_POLL_INTERVAL)
+
+
+def _judge(backend: Backend, run: Run, record: dict[str, Any], timeout: float) -> Finding:
+    name = run.intent["backend"]
+    if record["state"] not in states.FINAL:
+        mend = "Allow more with --timeout."
+        if name != "host":
+            mend = f"If the cluster is only busy, allow more with --timeout. Otherwise check jobyard_{name}."
+        why = f": {record['message']}" if record["message"] else ""
+        what = f"had not started after {timeout:g}s" if record["state"] == "pending" else "had not ended in time"
+        return failed("job", f"a job {what}, and was cancelled{why}", mend)
+    # YARN's nodes need not share the target's folders.
+    is_seen = name == "yarn" or _OUTPUT in files.names_in(Path(run.intent["job_dir"]))
+    if record["state"] == "succeeded" and is_seen:
+        return ok("job", f"a job ran on {', '.join(record['hosts'])}")
+    faults = slurm_nodes.faults(run, timeout) if name == "slurm" else None
+    if faults:
+        return faults
+    if record["state"] == "succeeded":
+        problem = f"a job ran, but what it wrote to {run.intent['job_dir']} is not there"
+        return failed("job", problem, "Set jobyard_data to a folder that this host shares with the nodes.")
+    said = "".join(f"; its last line: {line}" for line in record["log_tail"][-1:])
+    mend = "Check jobyard_setup, jobyard_env and jobyard_python, which every job here depends on."
+    return failed("job", f"a job {record['state']}: {record['message'].rstrip('.')}{said}", mend)
+
+
+def _clear(backend: Backend, job: Job) -> None:
+    runs = job.runs()
+    try:
+        cancel_runs(backend, runs, states.cancelled())
+    except JobError as error:
+        raise JobError(f"The job {job.name} is left, for `jobyard cancel` and `jobyard remove`. {error}") from None
+    for run in runs:
+        if run.intent["backend"] == "slurm":
+            slurm_nodes.await_departure(run)
+        backend.discard(run)
+        disk.delete(Path(run.intent["job_dir"]).parent)
+    disk.delete(job.path)
