@@ -54,7 +54,7 @@ def test_sound_hosts_pass_every_check_and_keep_nothing(user, tmp_path):
     (tmp_path / "disk").mkdir()
     places = {"jobyard_home": f"{tmp_path}/disk/new/store", "jobyard_data": f"{tmp_path}/disk"}
     found = diagnosis(user, "-t", "ward", exits=0, jobyard_python=sys.executable, **places)
-    checks = ["inventory", "connection", "python", "system", "home", "data", "logout", "peers"]
+    checks = ["inventory", "connection", "python", "system", "login", "home", "data", "logout", "peers"]
     assert list(found) == [(host, check) for host in ("node01", "node02") for check in checks]
     assert {each["status"] for each in found.values()} == {"ok"}
     assert found["node02", "peers"]["message"] == "reached at 127.0.0.3 by node01"
@@ -141,7 +141,7 @@ def test_python_gets_the_findings_and_a_job_only_on_request(tmp_path):
 
 def test_a_file_system_without_links_fails_and_a_full_or_noexec_one_warns(tmp_path, monkeypatch):
     def home(backend="host"):
-        return machine.examine({"backend": backend, "home": str(tmp_path)})[-1]
+        return machine.folders({"backend": backend, "home": str(tmp_path)}, "here")[0]
 
     def volume(free_mebibytes, flags=0):
         figures = os.statvfs_result((1 << 20, 1 << 20, 9999, 0, free_mebibytes, 0, 0, 0, flags, 255))

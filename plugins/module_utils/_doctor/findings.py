@@ -21,3 +21,9 @@ def warning(check: str, message: str, mend: str) -> Finding:
 
 def failed(check: str, message: str, mend: str) -> Finding:
     return {**warning(check, message, mend), "status": "failed"}
+
+
+def refused(check: str, refusal: Exception) -> Finding:
+    """The first sentence of a submit's refusal is the cause, and the rest is the mend."""
+    cause, _, mend = str(refusal).partition(". ")
+    return failed(check, cause.rstrip("."), mend or "Correct the inventory.")

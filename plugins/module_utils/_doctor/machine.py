@@ -1,4 +1,4 @@
-"""The programs and folders that every job needs."""
+"""The programs, login environment and folders that every job needs."""
 
 from __future__ import annotations
 
@@ -11,18 +11,44 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._job import files
-from .._job.store import Store, target_path
-from .findings import Finding, failed, ok, warning
+from .._job import files, login
+from .._job.data_root import data_root_of, refuse_variable
+from .._job.errors import InvalidJob
+from .._job.store import Store
+from .findings import Finding, failed, ok, refused, warning
 
 _LITTLE_SPACE = 1 << 30
 _PRINT_VERSION = "import sys; print(*sys.version_info[:3], sep='.'); sys.exit(sys.version_info < (3, 8))"
 
 
-def examine(site: dict[str, Any]) -> list[Finding]:
-    findings = [_python(site), _system(), _folder("home", Store(site.get("home")).path, site["backend"])]
-    if site.get("data"):
-        findings.append(_folder("data", target_path(site["data"]), site["backend"]))
+def programs(site: dict[str, Any]) -> list[Finding]:
+    return [_python(site), _system()]
+
+
+def profile(site: dict[str, Any], host: str) -> Finding:
+    """Later checks in this process see what the login shell has answered."""
+    try:
+        login.capture(site, host)
+    except InvalidJob as refusal:
+        # Elsewhere a job inherits nothing from the target, though its hooks do.
+        verdict = failed if site["backend"] in ("host", "slurm") else warning
+        problem, words, mend = str(refusal).replace(f"On {host}, ", "", 1).partition(" To see ")
+        return verdict("login", problem.rstrip("."), (words + mend).strip())
+    return ok("login", f"the login profile gives {len(login.variables())} variables and functions")
+
+
+def folders(site: dict[str, Any], host: str) -> list[Finding]:
+    store, backend = Store(site.get("home")), site["backend"]
+    try:
+        refuse_variable("jobyard_home", site.get("home"))
+        findings = [_folder("home", store.path, backend)]
+    except InvalidJob as refusal:
+        findings = [refused("home", refusal)]
+    try:
+        if site.get("data"):
+            findings.append(_folder("data", data_root_of(store, site, host), backend))
+    except InvalidJob as refusal:
+        findings.append(refused("data", refusal))
     return findings
 
 

@@ -23,7 +23,7 @@ def examine(site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
         flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
         trial = commands.run(["sbatch", "--test-only", *flags], _PATIENCE, script="#!/bin/bash\n")
     except Unreachable as error:
-        mend = "See that `sinfo` works in `ssh HOST sinfo`. jobyard_env can set PATH and SLURM_CONF."
+        mend = "See that `sinfo` works in a login shell there. jobyard_env can also set PATH and SLURM_CONF."
         return [failed("slurm", str(error).partition(" Is this")[0].rstrip("."), mend)]
     states = dict(re.findall(r"^node (\S+) (\S+)", nodes, re.MULTILINE))
     up = [state for state in states.values() if not re.match(r"down|drain|drng|fail|inval|.*\*", state)]

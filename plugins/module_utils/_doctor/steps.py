@@ -10,10 +10,13 @@ _SCHEDULERS = {"slurm": slurm.examine, "yarn": yarn.examine, "paddlecloud": padd
 
 
 def _examine(request: dict[str, Any]) -> dict[str, Any]:
-    site = request["site"]
-    findings = machine.examine(site)
-    if site["backend"] in _SCHEDULERS:
-        findings += _SCHEDULERS[site["backend"]](site, request["secrets"])
+    site, host = request["site"], request["host"]
+    of_login = [machine.profile(site, host)] if "login" in site else []
+    findings = [*machine.programs(site), *of_login]
+    if all(finding["status"] != "failed" for finding in of_login):  # The profile may say where the rest is.
+        findings += machine.folders(site, host)
+        if site["backend"] in _SCHEDULERS:
+            findings += _SCHEDULERS[site["backend"]](site, request["secrets"])
     listener = canary.start(request["lifetime"], request["address"]) if request["address"] else None
     return {"findings": findings, "doomed_user": logind.doomed_user(), "listener": listener}
 

@@ -9,17 +9,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._backends.base import Backend
+from .._backends.base import Backend, Refused
 from .._backends.registry import BACKENDS
 from .._job import disk, files, states
-from .._job.errors import JobError
+from .._job.errors import InvalidJob, JobError
 from .._job.store import Job, Run, Store
 from .._operations.batch import answer
 from .._operations.cancel import cancel_runs
 from .._operations.settle import settle
 from .._operations.submit import submit
 from . import slurm_nodes
-from .findings import Finding, failed, ok
+from .findings import Finding, failed, ok, refused
 
 _OUTPUT = "written-by-the-job"
 FIELDS = {"run": f'echo >"$JOB_DIR/{_OUTPUT}"', "time": "1m"}
@@ -33,13 +33,11 @@ def examine(request: dict[str, Any]) -> Finding:
     reply = answer(_run_and_clear, BACKENDS[request["backend"]], request)
     if "error" not in reply:
         return dict(reply["finding"])
-    error = reply["error"]
-    mend = "Try again when it answers."
-    if error["kind"] == "invalid":
-        mend = "Correct the inventory."
-        if request["backend"] != "host":
-            mend = f"Put what the site asks for, such as an account or a queue, into jobyard_{request['backend']}."
-    return failed("job", " ".join(error["message"].split()).rstrip("."), mend)
+    return failed("job", _on_one_line(reply["error"]["message"]), "Mend that, or try again later.")
+
+
+def _on_one_line(message: str) -> str:
+    return " ".join(message.split()).rstrip(".")
 
 
 def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +45,11 @@ def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> d
     try:
         run = Run(Path(submit(backend, store, request)["run_path"]))
         return {"finding": _judge(backend, run, _await_end(backend, run, request["timeout"]), request["timeout"])}
+    except InvalidJob as refusal:
+        if not isinstance(refusal, Refused) or request["backend"] == "host":
+            return {"finding": refused("job", refusal)}
+        mend = f"Put what the site asks for, such as an account or a queue, into jobyard_{request['backend']}."
+        return {"finding": failed("job", _on_one_line(str(refusal)), mend)}
     finally:
         _clear(backend, job)
 

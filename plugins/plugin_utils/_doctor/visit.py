@@ -45,6 +45,7 @@ class Visit:
         remote, backend = self._remote, self._remote.site["backend"]
         reply = self._call(
             "examine",
+            host=self._me,
             site={**remote.site, "trial": housed({"name": "jobyard-doctor"}, remote.site)},
             secrets=credentials_of({}, backend, self._me, remote.variable),
             address=remote.address_of(self._me) if has_peers and backend == "host" else None,

@@ -6,12 +6,14 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._doctor.slurm import examine
 from support.cluster import make_folder
 from support.doctor import diagnosis, traces, trial_job
+from support.modules import write_profile
+from support.profiles import append
 from support.slurm import faulty
 
 
 def test_a_sound_cluster_passes_and_gets_no_job(user, slurm):
     found = diagnosis(user, "-t", "slurm", exits=0)
-    assert [check for _, check in found] == ["inventory", "connection", "python", "system", "home", "slurm"]
+    assert [check for _, check in found] == ["inventory", "connection", "python", "system", "login", "home", "slurm"]
     version = slurm.run("sinfo", "--version").strip()
     assert found["slurm", "slurm"]["message"] == f"{version} answers; 2 of 2 nodes are up, and it would take a job"
     assert not slurm.jobs("jobyard-doctor")
@@ -33,6 +35,36 @@ def test_what_keeps_slurm_from_running_a_job_is_named(login, slurm, tmp_path):
     assert examined().startswith("failed") and "0 of 2 nodes" in examined()
     slurm.daemon("stop", "slurmctld")
     assert examined().startswith("failed: Slurm does not answer")
+
+
+@pytest.fixture
+def profile(slurm):
+    yield slurm.home("slurm") / ".profile"
+    write_profile(slurm.home("slurm"), "modules")
+
+
+def test_the_checks_see_the_login_environment(user, slurm, profile, tmp_path):
+    path = faulty(tmp_path / "site", "sbatch", f'echo "$*" >> {user.marks}/sbatch; exec $REAL "$@"')
+    append(profile, f"PATH={path.partition(':')[0]}:$PATH")
+    found = diagnosis(user, "-t", "slurm", "--job", exits=0, jobyard_data="$SCRATCH/jobs")
+    assert found["slurm", "data"]["message"].startswith(f"{profile.parent}/scratch/jobs takes files")
+    assert ["--test-only" in line for line in user.marked("sbatch")] == [True, False]
+    assert not traces(profile.parent)
+
+    found = diagnosis(user, "-t", "slurm", exits=1, jobyard_data="$NOWHERE/jobs", jobyard_home="$SCRATCH/store")
+    assert "$NOWHERE is not set" in found["slurm", "data"]["message"]
+    assert "$SCRATCH is not expanded" in found["slurm", "home"]["message"]
+
+
+def test_a_profile_that_gives_no_answer_is_reported(user, profile):
+    append(profile, "exec true")
+    found = diagnosis(user, "-t", "slurm", "--job", exits=1)
+    assert {check: each["status"] for (_, check), each in found.items() if each["status"] != "ok"} == {
+        "login": "failed",
+        "job": "skipped",
+    }
+    assert "jobyard_login_shell: false" in found["slurm", "login"]["mend"]
+    assert ("slurm", "login") not in diagnosis(user, "-t", "slurm", exits=0, jobyard_login_shell=False)
 
 
 def doctors_jobs(slurm, states):
