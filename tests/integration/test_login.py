@@ -69,9 +69,10 @@ def test_a_module_that_bashrc_has_loaded_survives_the_profiles_new_path(user, ss
     assert user.jobyard("run", user.job(target="node01", run="tool")).stdout == "tool ran\n"
 
 
-def test_a_host_whose_profile_fails_keeps_the_whole_gang_from_running(user, homes):
+@pytest.mark.parametrize("shape", [{"nodes": 2}, {"matrix": {"POINT": [1, 2]}}], ids=["gang", "sweep"])
+def test_a_host_whose_profile_fails_keeps_the_whole_job_from_running(user, homes, shape):
     append(homes[1] / ".profile", f"echo {SECRET}; exit 0")
-    file = user.job(target="ssh", nodes=2, setup=MARK, run='echo "[$SCRATCH]" >> "$MARKS/run"')
+    file = user.job(target="ssh", **shape, setup=MARK, run='echo "[$SCRATCH]" >> "$MARKS/run"')
     refusal = user.json("run", file, exits=2)["error"]
     assert "On node02, the login shell" in refusal and "jobyard_login_shell: false" in refusal
     assert SECRET not in refusal and user.marked("ran") == []

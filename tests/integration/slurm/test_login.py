@@ -130,6 +130,28 @@ def test_a_profile_that_fails_sends_nothing_to_slurm(user, slurm, home):
     assert user.jobyard("run", file, *inventory(jobyard_login_shell=False)).stdout == "[]\n"
 
 
+def test_a_run_without_a_note_is_cancelled_although_the_profile_is_broken(user, slurm, home):
+    file = user.job(target="slurm", run=MARK, slurm={"hold": True})
+    user.jobyard("run", file, "-d")
+    shutil.rmtree(home / ".jobyard/logins")  # As in the store of an earlier release.
+    append(home / ".profile", "exit 1")
+    assert user.record("cancel", file)["state"] == "cancelled"
+    assert slurm.live(user.name) == []
+
+
+def test_a_job_is_not_filed_under_one_cluster_and_sent_to_another(user, slurm, home, tmp_path):
+    user.jobyard("run", user.job("first.yml", name=f"{user.name}-first", target="slurm", run="true"), "-d")
+    other = tmp_path / "other.conf"
+    other.write_text(Path(slurm.environment["SLURM_CONF"]).read_text().replace("Name=jobyard", "Name=other"))
+    append(home / ".profile", f"export SLURM_CONF={other}")
+    refusal = user.json("run", user.job(target="slurm", run=MARK), exits=2)["error"]
+    assert "now leads to the cluster other, and no longer to jobyard" in refusal and slurm.jobs(user.name) == []
+    write_profile(home, "modules")
+    assert "now leads to the cluster jobyard" in user.json("run", "job.yml", exits=2)["error"]
+    user.jobyard("run", "job.yml")
+    assert user.marked("ran") == ["slurm"]
+
+
 def test_an_unset_variable_in_the_data_folder_is_refused(user, slurm):
     refusal = user.json("run", user.job(target="slurm", run=MARK), *inventory(jobyard_data="${WORK}/jobs"), exits=2)
     assert "jobyard_data: $WORK is not set on slurm" in refusal["error"] and slurm.jobs(user.name) == []
