@@ -116,12 +116,21 @@ def from_mapping(given: Any, folder: str) -> Job:
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
         if block.check_files and name in spec:
             block.check_files(spec)
+    if "script" in spec.get("slurm", {}):
+        spec["_script"] = _place_of_script(job)
     if "singa" in spec:
         hostfile = named_text(job, "singa", "hostfile") if "hostfile" in spec["singa"] else None
         spec["_singa"] = _singa.read(spec, hostfile)
     if "backend_yaml" in spec.get("paddlecloud", {}):
         job["recipe"] = backend_yaml.fold_in(spec, folder, _text_of)
     return job
+
+
+def _place_of_script(job: Job) -> dict[str, str]:
+    folder = Path(os.path.realpath(named_path(job, "slurm", "script").parent))
+    if "workdir" in job["spec"] and folder.is_relative_to(workdir_of(job)):
+        return {"shipped_in": str(folder.relative_to(workdir_of(job)))}
+    return {"folder": str(folder)}
 
 
 def named_text(job: Job, block: str, key: str) -> str:

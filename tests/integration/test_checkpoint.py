@@ -74,3 +74,8 @@ def test_after_the_warning_a_failing_rank_leaves_the_others_until_the_limit(targ
     record = target.run(nodes=2, time="6s", checkpoint={"before": "4s", "signal": "USR1"}, run=run)
     assert (record["reason"], record["message"]) == ("timeout", "reached its time limit of 6s")
     assert target.output("0") == b"saved\n"
+
+
+def test_the_log_says_when_nobody_handles_the_warning(target):
+    assert target.run(**WARNED, run="sleep 4")["reason"] == "timeout"
+    assert target.output("jobyard") == b"No process handles USR1, so the checkpoint warning went unheard.\n"

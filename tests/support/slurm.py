@@ -22,6 +22,7 @@ PreemptMode=CANCEL
 PartitionName=gentle Nodes=n[1-2] GraceTime=600
 PartitionName=grace Nodes=n[1-2] GraceTime=10
 PartitionName=again Nodes=n[1-2] PreemptMode=REQUEUE
+PartitionName=later Nodes=n[1-2] PreemptMode=REQUEUE GraceTime=600
 PartitionName=urgent Nodes=n[1-2] PriorityTier=9
 """
 
@@ -93,6 +94,14 @@ class Slurm(Cluster):
         """A requeued job would sit out two minutes. Started within the same second, its credential is revoked."""
         self.run("scontrol", "update", f"JobId={job_id}", "StartTime=now+3")
 
+    def restart(self, job_id):
+        """Wait until a job has been requeued, and hurry it."""
+        eventually(lambda: self.shown(job_id)["JobState"] == "PENDING")
+        self.hurry(job_id)
+
+    def preempt(self):
+        self.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+
     def clear(self):
         self.run("scancel", f"--user={self.user}")
         self.run("scancel", "--me")
@@ -149,6 +158,15 @@ class Login(Target):
 
     def lead(self, **options):
         return self.as_user(partial(super().lead, **options))
+
+    def submit_script(self, text, args=(), **fields):
+        (self.folder / "job.slurm").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return self.submit(slurm={"script": "job.slurm", "args": list(args), **fields.pop("slurm", {})}, **fields)
+
+    def await_outcome(self):
+        """Wait without asking jobyard, which would help the run along."""
+        eventually(lambda: self.stored().has("outcome") and not self.slurm.live(self.name), timeout=200)
+        return self.record()
 
 
 @contextlib.contextmanager

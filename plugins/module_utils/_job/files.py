@@ -98,6 +98,13 @@ def read(path: Path) -> dict[str, Any] | None:
     return content
 
 
+def age(path: Path) -> float:
+    """In seconds, by the clock of the file system, which need not agree with this machine's."""
+    with draft_beside(path) as draft:
+        draft.touch()
+        return draft.stat().st_mtime - path.stat().st_mtime
+
+
 def names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)

@@ -4,15 +4,41 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 from pathlib import Path
+from typing import NamedTuple
 
 # The trap covers a setup that calls exit, and the last line one that sets a trap of its own.
+# A function is left out if no program could start with it in its environment, or if each bash would complain of it.
 _SETUP = """\
-__jobyard_report() {{ {{ set +x; }} 2>/dev/null; command -p env -0 >&{fd}; }}
+__jobyard_report() {{
+    {{ set +x -f; }} 2>/dev/null
+    local IFS=$'\\n' __jobyard_name __jobyard_body
+    for __jobyard_name in $(compgen -A function -X '__jobyard*'); do
+        __jobyard_body=$(declare -f -- "$__jobyard_name")
+        shopt -q extglob && [[ $__jobyard_body == *[?*+@!]'('* ]] && continue
+        ((${{#__jobyard_body}} > 100000)) || export -f -- "$__jobyard_name" 2>/dev/null || :
+    done
+    __jobyard_umask=$(builtin umask) __jobyard_limits=$(</proc/$$/limits) __jobyard_folder=$(builtin pwd) \\
+        command -p env -0 >&{fd}
+}}
 trap __jobyard_report EXIT
 for __jobyard_script in "$@"; do set --; eval "$__jobyard_script"; done
 __jobyard_report
 """
+
+
+class State(NamedTuple):
+    """What a setup leaves to the program, besides variables and functions."""
+
+    folder: Path
+    umask: int
+    limits: dict[int, tuple[int, int]]
+
+    def apply_limits(self) -> None:
+        os.umask(self.umask)
+        for kind, limits in self.limits.items():
+            resource.setrlimit(kind, limits)
 
 
 def bash(script: str) -> list[str]:
@@ -38,10 +64,25 @@ def why_not_started(program: str, folder: Path, error: OSError) -> str:
 
 
 def setup(scripts: list[str], report_fd: int) -> list[str]:
-    """Run scripts in one bash, which then writes its environment to a file descriptor."""
+    """Run scripts in one bash, which then writes its state to a file descriptor."""
     return [*bash(_SETUP.format(fd=report_fd)), "setup", *scripts]
 
 
-def reported_environment(report: bytes) -> dict[bytes, bytes]:
+def reported(report: bytes) -> tuple[dict[bytes, bytes], State]:
     pairs = (entry.partition(b"=") for entry in report.split(b"\0") if entry)
-    return {name: value for name, _, value in pairs if name not in (b"_", b"SHLVL", b"PWD", b"OLDPWD")}
+    given = {name: value for name, _, value in pairs if name not in (b"_", b"SHLVL", b"PWD", b"OLDPWD")}
+    folder, umask = Path(os.fsdecode(given[b"__jobyard_folder"])), int(given[b"__jobyard_umask"], 8)
+    environment = {name: value for name, value in given.items() if b"__jobyard_" not in name}
+    return environment, State(folder, umask, _changed_limits(given[b"__jobyard_limits"]))
+
+
+def _changed_limits(table: bytes) -> dict[int, tuple[int, int]]:
+    """The kernel's table has a heading, and then a row for each limit in the order of their numbers."""
+    heading, *rows = table.splitlines()
+    changed = {}
+    for kind, row in enumerate(rows):
+        words = row[heading.index(b"Soft") :].split()[:2]
+        soft, hard = (resource.RLIM_INFINITY if word == b"unlimited" else int(word) for word in words)
+        if (soft, hard) != resource.getrlimit(kind):
+            changed[kind] = soft, hard
+    return changed

@@ -26,10 +26,18 @@ def main() -> None:
         from . import on_slurm
 
         on_slurm.supervise(*arguments)
-    elif command in ("slurm-follow", "slurm-warn"):
-        from .slurm_allocation import follow, warn_here
+    elif command == "slurm-follow":
+        from . import slurm_allocation
 
-        follow(*arguments) if command == "slurm-follow" else warn_here(*arguments)
+        slurm_allocation.follow(*arguments)
+    elif command == "slurm-warn":
+        from . import slurm_steps
+
+        slurm_steps.warn_on_order(*arguments)
+    elif command == "slurm-listen":
+        from . import slurm_steps
+
+        slurm_steps.report_signals()
     elif command == "yarn-master":
         from . import yarn_master
 

@@ -10,14 +10,18 @@ import os
 import subprocess
 from collections.abc import Iterator
 
-_MARKER = "JOBYARD_SENTINEL"
+MARKER = "JOBYARD_SENTINEL"
 # It is a shell so that it costs little, and so that what kills a supervisor by its name or its size passes it by.
 # Its pipe closes unwritten when the supervisor's last process has died.
 _SCRIPT = """
 exec 3<&0
 {
     read -r dismissed <&3 && exit
-    while found=$(grep -lsxzF "$1" /proc/[0-9]*/environ); [ -n "$found" ]; do
+    while
+        found=$(grep -lsxzF "$1" /proc/[0-9]*/environ)
+        [ -z "$2" ] || found=$(grep -lsxzF "$2" $found /dev/null)
+        [ -n "$found" ]
+    do
         for path in $found; do
             pid=${path#/proc/}
             kill -KILL "${pid%/*}"
@@ -29,12 +33,15 @@ exec 3<&0
 
 
 @contextlib.contextmanager
-def posted() -> Iterator[None]:
-    """Enter this before the process adopts orphans, or the sentinel would be part of the tree that it watches."""
+def posted(job_mark: str = "") -> Iterator[None]:
+    """Enter this before the process adopts orphans, or the sentinel would be part of the tree that it watches.
+
+    A job that this one submits inherits the marker. `job_mark`, as NAME=value, is a variable that tells the two apart.
+    """
     token = os.urandom(8).hex()
     watched, held = os.pipe()
     subprocess.run(
-        ["/bin/sh", "-c", _SCRIPT, "sentinel", f"{_MARKER}={token}"],
+        ["/bin/sh", "-c", _SCRIPT, "sentinel", f"{MARKER}={token}", job_mark],
         cwd="/",
         env={"PATH": os.defpath},
         stdin=watched,
@@ -43,7 +50,7 @@ def posted() -> Iterator[None]:
         start_new_session=True,
     )
     os.close(watched)
-    os.environ[_MARKER] = token
+    os.environ[MARKER] = token
     yield
     with contextlib.suppress(BrokenPipeError):
         os.write(held, b"\n")

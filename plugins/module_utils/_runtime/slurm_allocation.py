@@ -1,133 +1,186 @@
-"""Seating a gang in a Slurm allocation: the batch script leads, and srun starts the followers."""
+"""Seating an attempt in a Slurm allocation.
+
+A script, and the ranks of one node, stay in the batch step, where srun works. On several nodes all ranks run in one
+step over the whole allocation, and the batch step only leads.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
-import signal
+import socket
 import subprocess
 import time
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from .._backends.host import listen
 from .._backends.slurm.batch import Batch
-from .._backends.slurm.commands import Commands, Silence
-from .._job import processes
+from .._backends.slurm.commands import Silence
+from .._job import files, processes
 from .._job.job_dir import starting_folder
 from .._job.slurm_block import script_of
-from .._job.store import Run
+from .._job.store import Attempt, Run, run_at
 from .._supervisor import tree
 from .._supervisor.follower import Follower
 from .._supervisor.keeper import Keeper
 from .._supervisor.seat import Script, Seat
-from . import sentinel
+from . import sentinel, slurm_cgroup, slurm_job, slurm_srun, slurm_steps
+from .slurm_scheduler import SlurmScheduler
 
-# What --signal and scancel --signal can send to a batch script.
-PASSED_ON = (
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGINT,
-    signal.SIGHUP,
-    signal.SIGQUIT,
-    signal.SIGURG,
-)
-# Slurm signals a job's processes one after another, so a rank can be gone before our turn.
-SIGNAL_LAG = 0.1
-# These would describe the supervisors, and frameworks that find them take them for their own ranks.
-_TASK_VARIABLES = ("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_PROCID", "SLURM_LOCALID")
+# The followers of a large gang would otherwise keep the file server busy.
+_FOLLOWERS_WATCH_INTERVAL = 2
 
 
-@contextlib.contextmanager
-def gathered(run: Run, commands: Commands, batch: Batch, deadline: float | None) -> Iterator[Seat]:
-    spec, me = run.intent["spec"], os.environ["SLURMD_NODENAME"]
-    addresses = _addresses(run, commands) if os.environ["SLURM_JOB_NUM_NODES"] != "1" else {me: "127.0.0.1"}
-    hosts = [me, *(host for host in addresses if host != me)]
-    # In some releases srun does not inherit --cpus-per-task.
-    if "cpus" in spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ:
-        os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]
-    seat = Seat(0, hosts, [addresses[host] for host in hosts], deadline=deadline, mirrors_log=batch.has_own_log)
-    seat = seat._replace(node_mark=_node_mark(), signal_lag=SIGNAL_LAG)
-    if run.whole.matrix and starting_folder(run.intent) == Path(run.intent["job_dir"]):
-        os.environ["SLURM_SUBMIT_DIR"] = run.intent["job_dir"]  # Scripts go there, and it is all the points' parent.
-    if script_of(spec) or len(hosts) == 1:
-        script = Script(
-            [str(run.whole.path / "script"), *spec.get("slurm", {}).get("args", [])], "error" in batch.options
+class Allocation:
+    def __init__(self, run: Run, attempt: Attempt, job: slurm_job.ThisJob) -> None:
+        self._run = run
+        self._attempt = attempt
+        self._job = job
+        self._spec = run.intent["spec"]
+        self._batch = Batch(run)
+        self._is_gang = job.node_count > 1 and not script_of(self._spec)
+        self._step: subprocess.Popen[bytes] | None = None
+        self._listener: socket.socket | None = None
+
+    def seat(self) -> Seat:
+        """Start what the attempt needs beside the batch step. Raises Silence if Slurm does not name the nodes."""
+        self._set_variables()
+        known = self._addresses()
+        scheduler = SlurmScheduler(self._run, self._job, _guards(self._attempt))
+        hosts = list(known)
+        seat = Seat(0, hosts, [known[host] or host for host in hosts], scheduler=scheduler, shares_store=True)
+        seat = seat._replace(mirrors_log=self._batch.has_own_log)
+        if script_of(self._spec):
+            argv = [str(self._run.whole.path / "script"), *self._spec.get("slurm", {}).get("args", [])]
+            hosts = [self._job.node, *(host for host in hosts if host != self._job.node)]
+            return seat._replace(hosts=hosts, script=Script(argv, "error" in self._batch.options))
+        slurm_srun.write_guards(_guards(self._attempt), self._is_gang)
+        if self._is_gang:
+            return self._start_gang(seat, known)
+        if self._gets_step_signals():
+            self._step = slurm_steps.start_listener(self._run)
+            return seat._replace(step_pipe=self._step.stdout.fileno() if self._step.stdout else None)
+        return seat
+
+    def has_lost_its_gang(self) -> bool:
+        return bool(self._is_gang and self._step and self._step.poll())
+
+    def has_had_users_steps(self) -> bool:
+        return self._is_gang or slurm_steps.has_had_more_than(1 if self._step else 0)
+
+    def vacate(self) -> None:
+        if self._listener:
+            self._listener.close()
+        if self._step:
+            if self._step.stdin:
+                self._step.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._step.wait(self._run.intent["site"]["timeouts"]["stop"] + 5)
+            processes.end(tree.members, grace=2, patience=5)
+
+    def _set_variables(self) -> None:
+        # In some releases srun does not inherit --cpus-per-task.
+        if "cpus" in self._spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ and not self._is_gang:
+            os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]
+        # Scripts go to this folder, and it is all the points' parent.
+        if self._run.whole.matrix and starting_folder(self._run.intent) == Path(self._run.intent["job_dir"]):
+            os.environ["SLURM_SUBMIT_DIR"] = self._run.intent["job_dir"]
+
+    def _gets_step_signals(self) -> bool:
+        asked = str(self._batch.options.get("signal") or os.environ.get("SBATCH_SIGNAL", ""))
+        has_grace_time = any(
+            os.environ.get(name) in names for name, names in self._run.intent["with_grace_time"].items()
         )
-        yield seat._replace(script=script if script_of(spec) else None, on_warning=partial(_warn_steps, run, hosts))
-        return
-    run.add_gang_key(os.urandom(32).hex())
-    with listen(seat.addresses[0]) as listener:
-        described = json.dumps([run.task, hosts, seat.addresses, listener.getsockname()[1]])
-        # Should srun fail, the leader would wait out the gang's deadline for nothing.
-        watched = ["/bin/bash", "--norc", "-c", f'"$@" || kill -TERM {os.getpid()}', "bash"]  # dash drops functions.
-        argv = [*watched, *_srun(run, hosts, "slurm-follow", str(run.whole.path), described)]
-        followers = subprocess.Popen(argv, env=_step_environment(), stdin=subprocess.DEVNULL)
-        for name in _TASK_VARIABLES:
-            os.environ.pop(name, None)
-        yield seat._replace(listener=listener)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        followers.wait(run.intent["site"]["timeouts"]["stop"] + 5)
-    processes.end(tree.members, grace=2, patience=5)
+        return has_grace_time or bool(asked and "B" not in asked.upper().rpartition(":")[0])
+
+    def _addresses(self) -> dict[str, str | None]:
+        """A node's name in Slurm need not be one that resolves, but with PrivateData=nodes it is all that we get."""
+        if self._job.node_count == 1:
+            return {self._job.node: "127.0.0.1"}
+        nodes, commands = os.environ["SLURM_JOB_NODELIST"], self._job.commands
+        deadline = time.monotonic() + self._run.intent["site"]["timeouts"]["arrive"]
+        while True:
+            try:
+                hosts = commands.ask("scontrol", "show", "hostnames", nodes).split()
+                shown = self._show_nodes(nodes)
+                break
+            except Silence:  # slurmctld may be in the middle of a restart.
+                if self._run.is_cancelled() or time.monotonic() > deadline:
+                    raise
+            time.sleep(1)
+        addresses = dict(re.findall(r"^NodeName=(\S+) .*?\bNodeAddr=(\S+)", shown, re.MULTILINE))
+        return {host: addresses.get(host) for host in hosts}
+
+    def _show_nodes(self, nodes: str) -> str:
+        answer = self._job.commands.run(["scontrol", "--all", "--oneliner", "show", "node", nodes])
+        if answer.exit_code != 0 and not re.search("denied|not found", answer.stderr + answer.stdout):
+            raise Silence(f"Slurm does not answer ({answer.words.splitlines()[-1]})")
+        return answer.stdout
+
+    def _start_gang(self, seat: Seat, known: dict[str, str | None]) -> Seat:
+        me = self._job.node
+        self._run.add_gang_key(os.urandom(32).hex())
+        self._listener = listen(known[me] or me)
+        gang = {"addresses": known, "leader": me, "port": self._listener.getsockname()[1]}
+        self._attempt.publish("gang", {**gang, "task_options": slurm_steps.task_options(os.environ)})
+        # Once one supervisor has gone, the others need no longer than this.
+        options = ["--whole", f"--wait={self._run.intent['site']['timeouts']['stop'] + 10}"]
+        arguments = ["slurm-follow", str(self._run.path), str(self._attempt.number)]
+        self._step = slurm_steps.start(
+            self._run, len(known), options, arguments, self._asking_for_all_gpus(), stdin=subprocess.DEVNULL
+        )
+        return seat._replace(listener=self._listener, master=known[me] or me, master_host=me)
+
+    def _asking_for_all_gpus(self) -> dict[str, str]:
+        """A step inherits a number of GPUs for each task or for all, which does not fit its one task on each node.
+
+        Asked for one on each socket instead, Slurm gives it all that the job has on each node, however many that is.
+        """
+        is_counted = {"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU"} & os.environ.keys()
+        if not is_counted and "gpu" not in os.environ.get("SLURM_TRES_PER_TASK", ""):
+            return {}
+        others = [each for each in str(self._batch.options.get("gres", "gpu")).split(",") if not each.startswith("gpu")]
+        return {"SLURM_GPUS_PER_SOCKET": "1", **({"SLURM_GRES": ",".join(others)} if others else {})}
 
 
-def _addresses(run: Run, commands: Commands) -> dict[str, str]:
-    """A node's name in Slurm need not be one that resolves."""
-    deadline = time.monotonic() + run.intent["site"]["timeouts"]["arrive"]
-    while True:
-        try:
-            shown = commands.ask("scontrol", "--oneliner", "show", "node", os.environ["SLURM_JOB_NODELIST"])
-            return dict(re.findall(r"^NodeName=(\S+) .*?\bNodeAddr=(\S+)", shown, re.MULTILINE))
-        except Silence:  # slurmctld may be in the middle of a restart.
-            if run.is_cancelled() or time.monotonic() > deadline:
-                raise
-        time.sleep(1)
+def _guards(attempt: Attempt) -> Path:
+    return attempt.path / "guards"
 
 
-def _srun(run: Run, hosts: list[str], *arguments: str) -> list[str]:
-    """Run the runtime once on each of the other nodes, with all that the job has there."""
-    others = len(hosts) - 1
-    placement = [f"--nodes={others}", f"--ntasks={others}", "--ntasks-per-node=1", f"--exclude={hosts[0]}"]
-    share = ["--overlap", "--whole", "--mem=0", "--cpu-bind=none"]
-    manner = ["--quiet", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL"]
-    return ["srun", *placement, *share, *manner, run.intent["python"], "-IS", run.intent["runtime"], *arguments]
+def follow(run_path: str, attempt_number: str) -> None:
+    run = run_at(run_path)
+    attempt = run.attempt(int(attempt_number))
+    gang = attempt.read("gang") or {}
+    for name in slurm_steps.task_options(os.environ):
+        del os.environ[name]
+    os.environ.update(gang["task_options"])
+    job = slurm_job.ThisJob(run)
+    with sentinel.posted(slurm_job.mark()):
+        keeper = Keeper(run, job.node)
+        scheduler = SlurmScheduler(run, job, _guards(attempt))
+        seat = _followers_seat(gang, job.node)._replace(scheduler=scheduler, keeper_pipe=keeper.pass_signals_on())
+
+        def watch() -> None:
+            # Slurm may have given up on this node, and the leader may be out of reach.
+            if {"fence.json", "interruption.json"}.intersection(files.names_in(attempt.path)):
+                keeper.terminate()
+
+        keeper.guard(
+            lambda: Follower(run, seat, on_start=lambda: None).follow(), watch, scheduler, _FOLLOWERS_WATCH_INTERVAL
+        )
+        note_oom_kills(attempt, job.node)
 
 
-def _step_environment() -> dict[str, str]:
-    per_task = re.compile(r"SRUN_CPUS_PER_TASK|SLURM_((TRES|CPUS|GPUS)_PER_TASK|MEM_PER_|NTASKS_PER_|DISTRIBUTION)")
-    return {name: value for name, value in os.environ.items() if not per_task.match(name)}
+def note_oom_kills(attempt: Attempt, node: str) -> None:
+    if slurm_cgroup.oom_kills_in_step():
+        attempt.publish("oom", {"host": node})
 
 
-def _warn_steps(run: Run, hosts: list[str], name: str) -> None:
-    """What the job starts with srun descends from Slurm's daemon, and srun would kill those who have no handler."""
-    warn_here(name)
-    if len(hosts) > 1:
-        os.posix_spawnp("srun", _srun(run, hosts, "slurm-warn", name), _step_environment())
-
-
-def _node_mark() -> str:
-    return f"SLURMD_NODENAME={os.environ['SLURMD_NODENAME']}"
-
-
-def warn_here(name: str) -> None:
-    here = _node_mark().encode()
-    marked = sorted(set(processes.marked(os.environ[processes.MARKER])) - set(tree.members()))
-    tree.warn(name, [pid for pid in marked if here in processes.read_proc(pid, "environ").split(b"\0")])
-
-
-def follow(run_path: str, described: str) -> None:
-    task, hosts, addresses, port = json.loads(described)
-    run = Run(Path(run_path)) if task is None else Run(Path(run_path)).one_task(task)
-    me = os.environ["SLURMD_NODENAME"]
-    for name in _TASK_VARIABLES:
-        os.environ.pop(name, None)
-    seat = Seat(hosts.index(me), hosts, addresses, leader_port=port, fills_job_dir=False, node_mark=_node_mark())
-    with sentinel.posted():
-        keeper = Keeper(run, me)
-        for number in PASSED_ON[1:]:
-            signal.signal(number, lambda *_: None)
-        keeper.guard(lambda: Follower(run, seat, on_start=lambda: None).follow())
+def _followers_seat(gang: dict[str, Any], node: str) -> Seat:
+    leader = gang["leader"]
+    known = {**gang["addresses"], leader: gang["addresses"][leader] or os.environ["SLURM_LAUNCH_NODE_IPADDR"]}
+    hosts, addresses = list(known), [address or host for host, address in known.items()]
+    seat = Seat(hosts.index(node), hosts, addresses, leader_port=gang["port"], shares_store=True)
+    return seat._replace(master=known[leader], master_host=leader)

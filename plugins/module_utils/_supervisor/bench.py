@@ -109,7 +109,7 @@ class Bench:
         return states.failed("error", message, exit_code=exit_code, failed_host=host, log_tail=said)
 
     def _conclude(self, outcome: dict[str, Any]) -> None:
-        self._lead.loop.after(self._seat.signal_lag, self._take_sample, outcome)
+        self._lead.loop.after(self._seat.scheduler.process_lag, self._take_sample, outcome)
 
     def _take_sample(self, outcome: dict[str, Any]) -> None:
         if self._lead.is_ending():  # The run may have been cut short.

@@ -31,8 +31,8 @@ class BenchNode(Node):
             self._run.cause_file(self._attempt_number).unlink(missing_ok=True)
             self._do_chore("clean", "cleaned")
         elif order["type"] == "settle":
-            processes.terminate(self._leftovers())
-            self._settle(kill_at=time.monotonic() + self._run.intent["site"]["timeouts"]["stop"])
+            self._seat.scheduler.terminate(self._leftovers())
+            self._settle(kill_at=time.monotonic() + self._grace)
         elif order["type"] == "check" and not self._seat.node:
             self._do_chore("check", "checked")
         else:

@@ -53,13 +53,20 @@ class Channel:
     def backlog(self) -> int:
         return len(self._outgoing)
 
-    def keep_alive(self, silence: float) -> None:
+    def keep_alive(self, silence: float, is_vouched_for: Callable[[], bool] = lambda: False) -> None:
         """From now on, send heartbeats and expect them. The peer has proved the key."""
         self._longest = _LONGEST_MESSAGE
         self._heard_at = time.monotonic()
 
+        def is_silent() -> bool:
+            return self.is_open and time.monotonic() - self._heard_at > silence
+
         def beat() -> None:
-            if self.is_open and time.monotonic() - self._heard_at > silence:
+            if is_silent():
+                if is_vouched_for():
+                    self._heard_at = time.monotonic()
+                self._read()  # The question may have taken long, or this process may itself have been stopped.
+            if is_silent():
                 self._lose(was_silent=True)
             self.send({"type": "beat"})
 

@@ -66,13 +66,21 @@ class Door:
 
 
 def is_awaiting(
-    loop: Loop, run: Run, missing: Callable[[], list[str]], give_up: Callable[[dict[str, Any]], None]
+    loop: Loop,
+    run: Run,
+    missing: Callable[[], list[str]],
+    give_up: Callable[[dict[str, Any]], None],
+    are_vouched_for: Callable[[], bool] = lambda: False,
 ) -> bool:
     """Whether hosts have yet to join. Call it at each arrival, which starts the time limit anew."""
     hosts, limit = missing(), run.intent["site"]["timeouts"]["arrive"]
 
     def check() -> None:
-        if missing() == hosts:
+        if missing() != hosts:
+            return
+        if are_vouched_for():
+            loop.after(limit, check)
+        else:
             give_up(states.failed("lost", f"{some(hosts)} did not join within {limit}s", failed_host=hosts[0]))
 
     if hosts:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import socket
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 
 from .._job import states
 from .._job.store import Run
+from . import signals
 from .bench_node import node_class
 from .channel import Channel, key_behind, proof
 from .crew import Crew
@@ -27,7 +27,7 @@ class Follower:
         self._on_start = on_start
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
-        self._loop.on_signal(signal.SIGTERM, self._terminated)
+        signals.listen(self._loop, seat, self._terminated, self._pass_on, self._note_signal)
         self._node = crew(self._loop, run) if crew else node_class(run)(self._loop, run, seat, self._report)
         self._keys = run.gang_keys()
         self._nonce = os.urandom(16).hex()
@@ -72,7 +72,7 @@ class Follower:
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
             self._is_admitted = True
             self._channel.on_message = self._obey
-            self._channel.keep_alive(self._timeouts["silence"])
+            self._channel.keep_alive(self._timeouts["silence"], self._seat.scheduler.is_job_running)
         else:
             self._abandon(f"the port on {self._seat.leader_host} belongs to another program", False)
 
@@ -93,8 +93,14 @@ class Follower:
     def _tick(self) -> None:
         if self._channel and self._channel.backlog <= _MOST_BACKLOG:
             self._node.set_paused(False)
-        if self._run.is_cancelled():
+        if not self._seat.shares_store and self._run.is_cancelled():
             self._ask_to_stop("cancelled", states.cancelled())
+
+    def _pass_on(self, number: int) -> None:
+        self._node.obey({"type": "signal", "number": number, "is_for_steps": False})
+
+    def _note_signal(self, number: int) -> None:
+        self._node.obey({"type": "note_signal", "number": number})
 
     def _terminated(self) -> None:
         host = self._seat.hosts[self._seat.node]

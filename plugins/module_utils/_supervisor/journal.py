@@ -35,7 +35,11 @@ class Journal:
         self._tails.clear()
 
     def close(self) -> None:
-        os.close(self._fd)
+        fd, self._fd = self._fd, -1
+        try:
+            os.close(fd)
+        except OSError as error:  # NFS may report a quota only now.
+            self._note_problem(error)
 
     def _write(self, fd: int, data: bytes) -> int:
         written = 0
@@ -43,9 +47,12 @@ class Journal:
             while written < len(data):
                 written += os.write(fd, data[written:])
         except OSError as error:
-            # A full disk here is no reason to stop a job that writes elsewhere.
-            self.problem = f"part of the log could not be written ({error.strerror})"
+            self._note_problem(error)
         return written
+
+    def _note_problem(self, error: OSError) -> None:
+        # A full disk here is no reason to stop a job that writes elsewhere.
+        self.problem = f"part of the log could not be written ({error.strerror})"
 
     def tail(self, source: str | None) -> list[str]:
         text = logs.harmless(self._tails.get(source or self._latest_source, b"").decode(errors="replace"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import time
 from collections.abc import Callable
@@ -11,17 +12,18 @@ from typing import Any
 from .._job import memory, states, usage
 from .._job.gang import procs_of
 from .._job.store import Attempt, Run
-from .._job.units import seconds
 from .._programs import command, variables
-from . import machines
+from . import machines, signals
 from .bench import Bench, Lead
 from .bench_node import node_class
 from .channel import Channel
+from .checkpoint_warning import CheckpointWarning
 from .door import Door, dismiss, is_awaiting
 from .journal import Journal
 from .loop import Loop
 from .readings import usage_of
 from .seat import Seat
+from .time_limit import TimeLimit
 from .verdict import Verdict
 
 
@@ -35,7 +37,11 @@ class Leader:
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
         if not seat.interruption:
-            self._loop.on_signal(signal.SIGTERM, self._terminated)
+            signals.listen(self._loop, seat, self._terminated, self._pass_on, self._note_signal)
+        if seat.step_pipe is not None:
+            self._loop.readers[seat.step_pipe] = partial(self._read_step_signals, seat.step_pipe)
+        self._time_limit = TimeLimit(self._loop, run, seat.scheduler, self._warn, self._reach_limit)
+        self._warning: CheckpointWarning | None = None
         self._journal = Journal(attempt.log, seat.mirrors_log)
         self._verdict = Verdict(seat.rank_hosts(procs_of(self._spec)), is_script=bool(seat.script))
         report = partial(self._loop.after, 0, self._hear, 0)
@@ -62,11 +68,11 @@ class Leader:
         self._check_cancel()
         self._arrived()
         self._loop.run_until(lambda: self._verdict.is_decided and self._stopped == set(self._rank_ports))
+        self._journal.close()
         outcome = self._run.overruled(self._outcome())
         again = self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
         # Every node's figures to every node would grow with the square of the gang.
         dismiss(self._loop, self._followers.values(), {**outcome, "usage": usage.in_brief(outcome.get("usage"))}, again)
-        self._journal.close()
         return outcome
 
     def _outcome(self) -> dict[str, Any]:
@@ -78,6 +84,8 @@ class Leader:
             outcome["message"] = "; ".join(filter(None, [outcome["message"], self._journal.problem]))
         if self._started_at and self._stopping_at:
             outcome["usage"] = self._usage(self._stopping_at - self._started_at)
+        if self._node and self._node.signals.has_reached_program:
+            outcome["was_signalled"] = True
         return outcome
 
     def _usage(self, elapsed: float) -> dict[str, Any]:
@@ -105,13 +113,16 @@ class Leader:
         self._master_port = hello.get("master_port", self._master_port)
         channel.on_message = partial(self._hear, node)
         channel.on_loss = partial(self._lose, node)
-        channel.keep_alive(self._timeouts["silence"])
+        channel.keep_alive(self._timeouts["silence"], self._are_nodes_vouched_for)
         self._arrived()
+
+    def _are_nodes_vouched_for(self) -> bool:
+        return not self._verdict.is_decided and self._seat.scheduler.is_job_running()
 
     def _arrived(self) -> None:
         if self._verdict.is_decided:
             return
-        if is_awaiting(self._loop, self._run, self._missing, self._end):
+        if is_awaiting(self._loop, self._run, self._missing, self._end, self._are_nodes_vouched_for):
             return
         if self._door:
             self._door.close()
@@ -120,7 +131,8 @@ class Leader:
         rank_ports = [port for node in sorted(self._rank_ports) for port in self._rank_ports[node]]
         master_port = self._node.reserve_port() if self._node else self._master_port
         numbers = {"attempt": self._attempt.number, "memory": memory.next_size(self._run) or 0}
-        self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports)
+        seconds = self._time_limit.seconds_to_work()
+        self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports, seconds=seconds)
 
     def _missing(self) -> list[str]:
         return [host for node, host in enumerate(self._seat.members) if node not in self._rank_ports]
@@ -141,6 +153,8 @@ class Leader:
         elif kind == "exited":
             self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
             self._stop_if_decided()
+        elif kind == "handlers_found" and self._warning:
+            self._warning.hear(node, report["number_found"])
         elif kind == "setup_failed" and not self._verdict.is_decided:
             self._failed_source = f"setup{node}"
             message = f"setup on {host} exited with {report['exit_code']}"
@@ -163,11 +177,7 @@ class Leader:
             self._bench.begin_run()
         else:
             self._order("go")
-        if "time" in self._spec:
-            limit = min(seconds(self._spec["time"]), (self._seat.deadline or float("inf")) - self._started_at)
-            self._loop.after(limit, self._reach_limit)
-            if "checkpoint" in self._spec:
-                self._loop.after(limit - seconds(self._spec["checkpoint"]["before"]), self._warn)
+        self._time_limit.start()
 
     def _started(self, node: int, pids: list[int]) -> None:
         self._pids[node] = pids
@@ -177,18 +187,41 @@ class Leader:
             if line:
                 self._journal.add("setup", variables.as_bytes(line + "\n"))
 
-    def _warn(self) -> None:
-        if not self._verdict.is_decided:
-            self._verdict.was_warned = True
-            self._order("warn")
+    def _warn(self, signal_name: str | None) -> None:
+        if self._verdict.is_decided:
+            return
+        self._verdict.was_warned = True
+        if signal_name:
+            self._warning = CheckpointWarning(self._loop, self._journal, self._order, self._seat.members, signal_name)
 
-    def _reach_limit(self) -> None:
-        self._verdict.reached_limit(self._spec["time"])
+    def _reach_limit(self, limit: str) -> None:
+        self._verdict.reached_limit(limit)
         self._stop_if_decided()
+
+    def _pass_on(self, number: int) -> None:
+        # When the scheduler ends a job, other nodes get a TERM of their own, and this one should count as its echo.
+        delay = self._seat.scheduler.node_lag if number == signal.SIGTERM and not self._node else 0
+        self._loop.after(delay, partial(self._order, "signal", number=number, is_for_steps=False))
+
+    def _note_signal(self, number: int) -> None:
+        if self._node and self._seat.scheduler.signals_process_group(number):
+            self._node.signals.note_sent_to_group(number)
+        elif self._node:
+            self._node.signals.note_sent_to_all(number)
+
+    def _read_step_signals(self, pipe: int) -> None:
+        lines = os.read(pipe, 4096)
+        if not lines:
+            del self._loop.readers[pipe]
+        for number in filter(bytes.isdigit, lines.split()):
+            self._order("signal", number=int(number), is_for_steps=True)
 
     def _check_cancel(self) -> None:
         if self._run.is_cancelled():
-            self._end(states.cancelled())
+            if self._started_at and self._seat.scheduler.node_lag:  # The scheduler's own TERM should come first.
+                self._loop.after(self._seat.scheduler.node_lag, self._end, states.cancelled())
+            else:
+                self._end(states.cancelled())
         interruption = self._seat.interruption and self._seat.interruption()
         if interruption:
             self._end(interruption)

@@ -31,11 +31,11 @@ _STACK_BYTES = 256 << 10
 class Meter:
     """Memory is watched by a thread, since reading it can take long, and the loop must see an exit at once."""
 
-    def __init__(self, loop: Loop, environment: dict[bytes, bytes], node_mark: str | None) -> None:
+    def __init__(self, loop: Loop, environment: dict[bytes, bytes], scheduler_marks: tuple[str, ...]) -> None:
         """Make it just before the ranks start, and call `watch` just after."""
         # The program's processes have the first mark wherever they are, and the scheduler's own do not.
-        marks = {b"JOB_DONE_FILE=" + environment.get(b"JOB_DONE_FILE", b""), node_mark.encode()} if node_mark else set()
-        self._census = Census(marks)
+        marks = {b"JOB_DONE_FILE=" + environment.get(b"JOB_DONE_FILE", b""), *map(str.encode, scheduler_marks)}
+        self._census = Census(marks if scheduler_marks else set())
         self._members = self._census.take()
         self._left_by_setup = set(self._members)
         self.helpers = self._census.helpers

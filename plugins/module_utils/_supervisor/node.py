@@ -8,6 +8,7 @@ import socket
 import subprocess
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from .._job import files, processes
@@ -22,7 +23,9 @@ from .loop import Loop
 from .machines import this_machine
 from .meter import Meter
 from .output import Output, Pipe
+from .scheduler import Handlers
 from .seat import Seat
+from .signals import ProgramSignals
 
 
 class Node:
@@ -44,10 +47,12 @@ class Node:
         self._oom_kills = tree.oom_kills()
         self._is_stopping = False
         self.has_stopped = False
-        self._problem = self._fill_job_dir() if seat.fills_job_dir else None
+        self._grace = run.intent["site"]["timeouts"]["stop"]
+        self.signals = ProgramSignals(seat, self._grace, lambda: self._children if self._meter else ())
+        self._handlers: Handlers | None = None
+        self._setup_state: shell.State | None = None
+        self._problem = None if seat.shares_store and seat.node else self._fill_job_dir()
         loop.on_signal(signal.SIGCHLD, self._reap)
-        if seat.passed_signals is not None:
-            loop.readers[seat.passed_signals] = partial(self._pass_on, seat.passed_signals)
 
     def _fill_job_dir(self) -> str | None:
         # This can take minutes, so it comes before the gang's heartbeats begin.
@@ -72,6 +77,8 @@ class Node:
         return {"rank_ports": self.reserve_rank_ports(), **master_port}
 
     def obey(self, order: dict[str, Any]) -> None:
+        if order["type"] == "note_signal":
+            self.signals.note_sent_to_all(order["number"])
         if self._is_stopping:
             return
         try:
@@ -82,32 +89,32 @@ class Node:
     def _carry_out(self, order: dict[str, Any]) -> None:
         if order["type"] == "prepare":
             numbers = (int(order[key]) for key in ("attempt", "memory", "master_port"))
-            self._prepare(list(map(int, order["rank_ports"])), *numbers)
+            seconds = None if order["seconds"] is None else int(order["seconds"])
+            self._prepare(list(map(int, order["rank_ports"])), seconds, *numbers)
         elif order["type"] == "go":
             self._go()
-        elif order["type"] == "warn" and "signal" in self._spec["checkpoint"]:
-            self._warn(self._spec["checkpoint"]["signal"])
+        elif order["type"] == "find_handlers":
+            self._handlers = self.signals.find_handlers(int(order["number"]))
+            self._report({"type": "handlers_found", "number_found": self._handlers.number_found})
+        elif order["type"] == "warn" and self._handlers:
+            self._handlers.send()
+        elif order["type"] == "signal":
+            self._loop.after(self._seat.scheduler.process_lag, self._pass_on, order)
         elif order["type"] == "stop":
             self.stop()
 
-    def _warn(self, signal_name: str) -> None:
-        tree.warn(signal_name, tree.members())
-        if self._seat.on_warning:
-            self._seat.on_warning(signal_name)
-
-    def _pass_on(self, pipe: int) -> None:
-        for number in os.read(pipe, 64):
-            if self._seat.script:  # It alone gets the signal, as it would from Slurm.
-                processes.send(self._children, number)
-            else:
-                tree.warn(signal.Signals(number).name[3:], tree.members())
+    def _pass_on(self, order: dict[str, Any]) -> None:
+        if not self._is_stopping:
+            self.signals.pass_on(int(order["number"]), order["is_for_steps"])
 
     def set_paused(self, paused: bool) -> None:
         """Stop reading output while the leader cannot take it. The ranks then wait, and nothing is lost."""
         for output in self._outputs:
             output.pipe.set_paused(paused)
 
-    def _prepare(self, rank_ports: list[int], attempt_number: int, memory_mb: int, master_port: int) -> None:
+    def _prepare(
+        self, rank_ports: list[int], seconds: int | None, attempt_number: int, memory_mb: int, master_port: int
+    ) -> None:
         if self._problem:
             self._report({"type": "broken", "problem": self._problem})
             return
@@ -129,6 +136,9 @@ class Node:
                 "JOB_DONE_FILE": self._done_file,
             }
         )
+        self._environment.pop(b"JOB_TIME_SEC", None)  # The leader knows best: the limit may have been changed.
+        if seconds is not None:
+            self._environment[b"JOB_TIME_SEC"] = b"%d" % seconds
         scripts = [script for script in (self._run.intent["site"].get("setup"), self._spec.get("setup")) if script]
         if scripts:
             self._set_up(scripts)
@@ -147,7 +157,7 @@ class Node:
             elif not exports:
                 self._report({"type": "broken", "problem": "setup replaced its shell, so its exports were lost"})
             else:
-                self._environment = shell.reported_environment(bytes(exports))
+                self._environment, self._setup_state = shell.reported(bytes(exports))
                 self._prepare_program()
 
         argv = shell.setup(scripts, pipe.write_end)
@@ -171,7 +181,7 @@ class Node:
     def _go(self) -> None:
         for reserved in self._reserved:
             reserved.close()
-        self._meter = Meter(self._loop, self._environment, self._seat.node_mark)
+        self._meter = Meter(self._loop, self._environment, self._seat.scheduler.marks)
         if self._seat.script:
             self._spawn("script", self._seat.script.argv, self._environment, partial(self._rank_ended, 0))
         else:
@@ -181,7 +191,9 @@ class Node:
     def _start_ranks(self) -> None:
         argv = command.of_rank(self._run, self._attempt_number)
         for rank in self._ranks[self._seat.node]:
-            environment = variables.of_rank(self._environment, self._spec, self._layout, self._seat.node, rank)
+            schedulers = self._seat.scheduler.rank_variables(self._layout, self._seat.node, rank)
+            base = variables.environment(schedulers, self._environment)
+            environment = variables.of_rank(base, self._spec, self._layout, self._seat.node, rank)
             self._spawn(str(rank), argv, environment, partial(self._rank_ended, rank))
         self._report({"type": "started", "pids": list(self._children)})
 
@@ -198,12 +210,12 @@ class Node:
             self._output(source, is_stderr)
             for is_stderr in [False, True][: 2 if script and script.has_own_stderr else 1]
         ]
-        folder = starting_folder(self._run.intent)
+        folder = self._working_folder()
         try:
             child = subprocess.Popen(
                 [variables.as_bytes(argument) for argument in argv],
                 cwd=folder,
-                env={**environment, b"PWD": os.fsencode(folder)},
+                env={**self._seat.scheduler.adapted(environment), b"PWD": os.fsencode(folder)},
                 stdin=None if script else subprocess.DEVNULL,
                 stdout=outputs[0].pipe.write_end,
                 stderr=outputs[-1].pipe.write_end,
@@ -220,10 +232,18 @@ class Node:
             for output in outputs:
                 os.close(output.pipe.write_end)
 
+    def _working_folder(self) -> Path:
+        # SINGA and DML have paths that are relative to the starting folder.
+        if self._setup_state and ("run" in self._spec or self._seat.script):
+            return self._setup_state.folder
+        return starting_folder(self._run.intent)
+
     def _before_exec(self) -> None:
         tree.signal_when_parent_dies(signal.SIGKILL)
         if self._meter:
             self._meter.start_clock()
+        if self._setup_state:
+            self._setup_state.apply_limits()
 
     def _output(self, source: str, is_stderr: bool) -> Output:
         self._outputs.append(Output(self._loop, list(self._secrets.values()), partial(self._log, source, is_stderr)))
@@ -264,8 +284,13 @@ class Node:
         self._is_stopping = True
         self._reap()
         if not self.has_stopped:
-            processes.terminate(tree.members())
-            self._loop.after(self._run.intent["site"]["timeouts"]["stop"], self._kill)
+            # If the scheduler's TERM has ended a rank, it is about to reach this process too.
+            self._loop.after(self._seat.scheduler.process_lag, self._terminate)
+
+    def _terminate(self) -> None:
+        if not self.has_stopped:
+            self.signals.terminate()
+            self._loop.after(self._grace, self._kill)
 
     def _kill(self) -> None:
         if not self.has_stopped:

@@ -7,6 +7,8 @@ import socket
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from .scheduler import Scheduler
+
 
 class Script(NamedTuple):
     """A batch script. It runs once, on the first node, and starts whatever else it needs by itself."""
@@ -24,15 +26,14 @@ class Seat(NamedTuple):
     master: str | None = None  # The address of a leader that has no ranks of its own. Node 0 then follows too.
     master_host: str | None = None  # Its name in messages, if it has one.
     procs: Sequence[int] = ()  # By node, where the nodes differ. Otherwise each has the job's `procs`.
-    fills_job_dir: bool = True
-    deadline: float | None = None  # When the scheduler's own limit comes, on the monotonic clock.
+    shares_store: bool = (
+        False  # With the leader. Then only node 0 fills JOB_DIR, and only the leader looks for a cancel.
+    )
     mirrors_log: bool = False  # Copy stdout to file descriptor 1, and a script's own stderr to 3.
     script: Script | None = None
-    passed_signals: int | None = None  # A pipe on which the keeper hands on signals, a byte each.
-    on_warning: Callable[[str], None] | None = None  # Reaches processes that are outside the supervisor's tree.
-    # The entry in the environment of such processes by which those on this node are known, to measure them.
-    node_mark: str | None = None
-    signal_lag: float = 0  # How long after the ranks the scheduler's signal to end may reach the supervisor.
+    scheduler: Scheduler = Scheduler()
+    keeper_pipe: int | None = None  # On which the keeper passes on a scheduler's signals, a byte each.
+    step_pipe: int | None = None  # On which those arrive that it sends only to its steps, a number on each line.
     # For a leader in a thread, which no signal reaches: it is asked whether, and why, the attempt must end.
     interruption: Callable[[], dict[str, Any] | None] | None = None
 

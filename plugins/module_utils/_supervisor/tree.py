@@ -7,7 +7,7 @@ import os
 import re
 import resource
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .._job import processes
 
@@ -44,6 +44,11 @@ def members() -> list[int]:
     return processes.descendants([os.getpid()])
 
 
+def in_groups(pids: list[int], leaders: Iterable[int]) -> list[int]:
+    groups = [[b"%d" % leader] for leader in leaders]
+    return [pid for pid in pids if processes.stat(pid)[2:3] in groups]
+
+
 def reap() -> Iterator[tuple[int, int, resource.struct_rusage]]:
     """Yield the pid, exit code and usage of each child that has ended, with a signal as 128 plus its number."""
     while True:
@@ -64,13 +69,12 @@ def is_empty() -> bool:
     return False
 
 
-def warn(name: str, pids: list[int]) -> None:
-    """Send a signal to those who handle it, however deep, and to nobody whom it would kill."""
-    number = signal.Signals["SIG" + name]
-    processes.send([pid for pid in pids if _handles(pid, number)], number)
+def handlers(number: int, pids: Iterable[int]) -> list[int]:
+    """Those who handle a signal, and so nobody whom it would kill."""
+    return [pid for pid in pids if _handles(pid, number)]
 
 
-def _handles(pid: int, number: signal.Signals) -> bool:
+def _handles(pid: int, number: int) -> bool:
     caught = re.search(rb"^SigCgt:\s*(\w+)", processes.read_proc(pid, "status"), re.MULTILINE)
     mask = int(caught[1], 16) if caught else 0
     if not mask >> (number - 1) & 1:
@@ -85,9 +89,10 @@ def _handles(pid: int, number: signal.Signals) -> bool:
     return any(sets_trap(script, number) for script in scripts)
 
 
-def sets_trap(script: bytes, number: signal.Signals) -> bool:
+def sets_trap(script: bytes, number: int) -> bool:
     """Say whether a shell script traps a signal itself, and not in a comment or in text for another shell."""
-    spellings = {number.name.encode(), number.name[3:].encode(), b"%d" % number}
+    names = [each.name.encode() for each in signal.Signals if each == number]
+    spellings = {*names, *(name[3:] for name in names), b"%d" % number}
     return any(spellings.intersection(re.findall(rb"\w+", names.upper())) for names in _TRAP.findall(script))
 
 

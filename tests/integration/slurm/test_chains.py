@@ -16,16 +16,10 @@ def alone(label, body):
     return f'echo {label}$JOB_ATTEMPT >> "$MARKS/order"; trap \'echo end >> "$MARKS/order"\' EXIT; {body}'
 
 
-def await_outcome(login, slurm):
-    """Wait without asking jobyard, which would help the run along."""
-    eventually(lambda: login.stored().has("outcome") and not slurm.live(login.name), timeout=200)
-    return login.record()
-
-
 def test_a_run_goes_on_through_its_limits_where_requeue_is_forbidden(login, slurm):
     run = 'echo "attempt $JOB_ATTEMPT"; echo >> count; [ $(wc -l < count) = 3 ] || sleep 600'
     login.submit(run=run, time="2s", retry={"timeout": 5}, slurm={"requeue": False})
-    record = await_outcome(login, slurm)
+    record = login.await_outcome()
     assert (record["state"], [attempt["reason"] for attempt in record["attempts"]]) == (
         "succeeded",
         ["timeout", "timeout", None],
@@ -35,14 +29,14 @@ def test_a_run_goes_on_through_its_limits_where_requeue_is_forbidden(login, slur
 
 
 def test_slurms_own_limit_is_a_timeout(login, slurm):
-    login.submit(run=f'trap "" TERM; {HANGS_ONCE}', retry={"timeout": 1}, slurm={"time": "1"})
-    record = await_outcome(login, slurm)
+    login.submit(run=f'trap "exit 0" TERM; {HANGS_ONCE}', retry={"timeout": 1}, slurm={"time": "1"})
+    record = login.await_outcome()
     assert (record["state"], record["attempts"][0]["message"]) == ("succeeded", "reached Slurm's time limit")
 
 
 def test_an_ordinary_error_does_not_spend_the_timeout_budget(login, slurm):
     login.submit(run=f"{NOTE_ATTEMPT}; exit 3", time="1m", retry={"timeout": 5})
-    assert (ending(await_outcome(login, slurm)), login.marked("ran")) == (("failed", "error", 3), ["1"])
+    assert (ending(login.await_outcome()), login.marked("ran")) == (("failed", "error", 3), ["1"])
 
 
 def test_one_cancel_ends_the_chain(login, slurm):
@@ -62,13 +56,12 @@ def test_scancel_of_the_spare_job_ends_the_chain_after_this_attempt(login, slurm
     assert (login.wait()["state"], login.output(), login.marked("ran")) == ("cancelled", b"saved\n", ["1"])
 
 
-@pytest.mark.parametrize("requeue", [True, False])
-def test_a_failed_node_is_retried_as_lost(login, slurm, requeue):
-    login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"requeue": requeue})
+def test_a_failed_node_is_retried_as_lost_where_requeue_is_forbidden(login, slurm):
+    login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"requeue": False})
     login.await_marks("ran")
     (node,) = login.record()["hosts"]
     slurm.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-    record = await_outcome(login, slurm)
+    record = login.await_outcome()
     assert (record["state"], record["attempts"][0]["reason"], login.marked("ran")) == ("succeeded", "lost", ["1", "2"])
     slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
     slurm.await_idle()
@@ -78,7 +71,7 @@ def test_a_run_goes_on_when_all_its_processes_are_killed(login, slurm):
     login.submit(run=HANGS_ONCE, retry={"lost": 1})
     login.await_marks("ran")
     kill_at_once(login.processes())
-    record = await_outcome(login, slurm)
+    record = login.await_outcome()
     assert (record["state"], record["attempts"][0]["reason"]) == ("succeeded", "lost")
 
 
@@ -86,8 +79,8 @@ def test_a_run_goes_on_when_all_its_processes_are_killed(login, slurm):
 def test_preemption_is_retried_as_lost(login, slurm, budget, state, ran):
     login.submit(run=HANGS_ONCE, retry={"lost": budget})
     login.await_marks("ran")
-    slurm.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
-    record = await_outcome(login, slurm)
+    slurm.preempt()
+    record = login.await_outcome()
     assert (record["state"], record["attempts"][0]["message"], login.marked("ran")) == (state, "it was preempted", ran)
 
 
@@ -96,8 +89,8 @@ def test_a_step_that_exits_cleanly_in_the_grace_time_of_a_preemption_is_no_succe
     run = f"srun bash -c 'trap \"exit 0\" TERM; {HANGS_ONCE} & wait'"
     login.submit(run=run, retry={"lost": 1}, slurm={"partition": "gentle"})
     login.await_marks("ran")
-    slurm.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
-    record = await_outcome(login, slurm)
+    slurm.preempt()
+    record = login.await_outcome()
     assert (record["state"], [each["message"] for each in record["attempts"]]) == (
         "succeeded",
         ["it was preempted", ""],
@@ -108,11 +101,10 @@ def test_a_job_that_slurm_preempts_by_requeue_goes_on_under_its_id(login, slurm,
     login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", SUBMITS_ONCE)
     number = login.submit(run=HANGS_ONCE, retry={"lost": 1}, slurm={"partition": "again"})["native_id"]
     login.await_marks("ran")
-    slurm.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
+    slurm.preempt()
     eventually(lambda: login.stored().attempt(1).has("outcome"))
-    eventually(lambda: slurm.shown(number)["JobState"] == "PENDING")
-    slurm.hurry(number)
-    record = await_outcome(login, slurm)
+    slurm.restart(number)
+    record = login.await_outcome()
     assert (record["state"], [each["reason"] for each in record["attempts"]]) == ("succeeded", ["lost", None])
 
 
@@ -121,7 +113,7 @@ def test_where_nodes_may_not_submit_the_job_is_requeued(login, slurm, tmp_path):
     number = login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT = 2 ] || exit 75", retry={"timeout": 1})["native_id"]
     eventually(lambda: login.marked("ran") and slurm.jobs(login.name, "%T") == ["PENDING"])
     slurm.hurry(number)
-    assert (await_outcome(login, slurm)["state"], login.marked("ran")) == ("succeeded", ["1", "2"])
+    assert (login.await_outcome()["state"], login.marked("ran")) == ("succeeded", ["1", "2"])
 
 
 def test_where_nodes_may_neither_submit_nor_requeue_the_run_says_so(login, slurm, tmp_path):

@@ -128,11 +128,10 @@ def test_accounting_is_asked_once_for_all_the_tasks_that_have_left_the_queue(log
 
 @pytest.mark.cluster(MIN_JOB_AGE="2", ACCOUNTING="0")
 def test_outcomes_outlive_slurms_memory(login, slurm):
-    login.variables["jobyard_timeouts"] = {"stop": "5s"}  # Slurm's KILL comes first, and takes the supervisor too.
     jobs = {
         "good": {"run": "true"},
         "bad": {"run": "exit 137"},
-        "running": {"run": f'trap "" TERM; {ONCE}; sleep 600'},
+        "running": {"run": f'trap "" TERM; {ONCE}; sleep 600'},  # Slurm's KILL takes the supervisor too.
         "pending": {"run": "true", "slurm": {"hold": True}},
     }
     for login.name, fields in jobs.items():

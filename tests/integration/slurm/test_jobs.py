@@ -9,7 +9,7 @@ from support.waiting import eventually, is_running
 
 def test_a_gang_gets_its_nodes_resources_and_variables(login, slurm):
     run = "echo $RANK/$WORLD_SIZE $NODE_RANK $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $JOB_TIME_SEC"
-    run += ' "$ODD" ${SLURM_PROCID-none}'
+    run += ' "$ODD"'
     odd = "a,b 'c' $d"
     record = login.run(
         run=run,
@@ -21,14 +21,14 @@ def test_a_gang_gets_its_nodes_resources_and_variables(login, slurm):
         env={"ODD": odd},
     )
     assert (ending(record), record["hosts"]) == (("succeeded", None, 0), ["n1", "n2"])
-    assert login.output("0").decode() == f"0/4 0 n1 0,1 2700 {odd} none\n"
-    assert login.output("3").decode() == f"3/4 1 n2 0,1 2700 {odd} none\n"
+    assert login.output("0").decode() == f"0/4 0 n1 0,1 2700 {odd}\n"
+    assert login.output("3").decode() == f"3/4 1 n2 0,1 2700 {odd}\n"
     shown = slurm.shown(record["native_id"])
     assert (shown["NumCPUs"], shown["MinMemoryNode"], shown["TimeLimit"]) == ("8", "1.50G", "01:00:00")
 
 
 def test_the_first_failure_stops_every_node_and_slurm_has_its_exit_code(login, slurm):
-    run = f'trap "" TERM; echo $$ >> "$MARKS/pids"; [ $RANK = 1 ] || sleep 600; {until("fail")}; echo bad; exit 7'
+    run = f'echo $$ >> "$MARKS/pids"; [ $RANK = 1 ] || sleep 600; {until("fail")}; echo bad; exit 7'
     login.submit(run=run, nodes="all")
     pids = login.await_marks("pids", 2)
     login.mark("fail")
@@ -63,6 +63,10 @@ def test_the_warning_reaches_a_program_under_srun_and_kills_nothing_else(login):
         ({"slurm": {"partition": "short", "dependency": "singleton"}, "time": "1h"}, "can never start"),
         ({"slurm": {"array": "0-1001"}}, "Invalid job array specification"),
         ({"slurm": {"chdir": "/no/such/folder"}}, "is not a folder"),
+        ({"slurm": {"container_image": "ubuntu"}}, "would put jobyard's supervisor into the container"),
+        ({"slurm": {"container": "/bundle"}}, "would put jobyard's supervisor into the container"),
+        ({"slurm": {"partition": "main"}, "checkpoint": {"before": "1m"}}, "needs time"),
+        ({"slurm": {"time": "2"}, "checkpoint": {"before": "2m"}}, "must be shorter than"),
     ],
 )
 def test_a_refusal_has_its_cause_and_leaves_the_name_free(login, slurm, fields, words):

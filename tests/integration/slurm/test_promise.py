@@ -27,8 +27,7 @@ def stand_in(login, command, script):
 
 def await_restart(slurm, number):
     """Have Slurm start a requeued job, and wait until that has ended."""
-    eventually(lambda: slurm.shown(number)["JobState"] == "PENDING")
-    slurm.hurry(number)
+    slurm.restart(number)
     eventually(lambda: slurm.shown(number)["JobState"] == "COMPLETED")
     assert slurm.shown(number)["Restarts"] == "1"
 
@@ -100,8 +99,6 @@ def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, slu
     ],
 )
 def test_a_killed_supervisor_leaves_no_daemon(login, witness, nodes, rank, which, retries):
-    if which == "outer":  # The inner one must still be stopping the ranks when Slurm is done with the job.
-        login.variables["jobyard_timeouts"] = {"stop": "3s"}
     promise.survives_a_killed_supervisor(login, witness, nodes, rank, which, retries)
 
 
@@ -188,23 +185,23 @@ def test_a_program_that_exits_with_0_when_it_is_cancelled_has_not_succeeded(logi
 
 
 def test_a_program_that_obeys_a_term_that_slurm_does_not_explain_has_not_succeeded(login, slurm, witness):
-    silent = 'echo >> "$MARKS/asked"; until [ $(wc -l < "$MARKS/asked") -gt 1 ]; do sleep 0.1; done; exit 1'
+    silent = f'echo >> "$MARKS/asked"; {until("told")}; exit 1'
     stand_in(login, "squeue", f'[ -e "$MARKS/rank" ] || exec $REAL "$@"; {silent}')
-    run = witness.job("sleep 600 & wait", before="trap 'exit 0' TERM; echo $$ > \"$MARKS/rank\"")
+    before = f"trap 'exit 0' TERM; {promise.NOTE_SUPERVISOR}; echo $$ > \"$MARKS/rank\""
+    run = witness.job("sleep 600 & wait", before=before)
     number = login.submit(run=run, slurm={"hold": True})["native_id"]
     slurm.run("scontrol", "release", number)
     witness.await_starts()
     os.kill(int(login.marked("rank")[0]), signal.SIGTERM)
     login.await_marks("asked")
-    slurm.run("scancel", "--batch", "--signal=TERM", number)
+    os.kill(promise.supervisor_of(witness, 0, "outer")[0], signal.SIGTERM)
+    login.mark("told")
     eventually(lambda: login.stored().has("outcome"))
     assert ending(login.record())[:2] == ("failed", "lost")
     witness.check(starts=1, ends=0)
 
 
-@pytest.mark.parametrize("stop", ["1s", pytest.param("5s", marks=slow)], ids=["jobyard kills", "Slurm kills"])
-def test_replace_waits_for_a_job_that_is_slow_to_die(login, witness, stop):
-    login.variables["jobyard_timeouts"] = {"stop": stop}
+def test_replace_waits_for_a_job_that_is_slow_to_die(login, witness):
     promise.replaces_a_job_that_is_slow_to_die(login, witness)
 
 

@@ -62,4 +62,5 @@ def test_a_ranks_text_is_shown_whole_wherever_its_bytes_were_cut(text, cuts):
 @given(st.dictionaries(st.sampled_from([b"A", b"B", b"f%%"]), texts().map(str.encode)))
 def test_the_variables_that_setup_reports_come_back_exactly(variables):
     report = b"".join(b"%s=%s\0" % pair for pair in variables.items())
-    assert shell.reported_environment(report) == variables
+    state = b"__jobyard_folder=/\0__jobyard_umask=0022\0__jobyard_limits=Limit Soft Hard\0"
+    assert shell.reported(report + state)[0] == variables

@@ -16,11 +16,7 @@ from .queue import squeue
 _DEFAULT_SIZE = 1001
 
 
-def largest_array(commands: Commands, cluster: str | None) -> int:
-    try:
-        configuration = commands.ask("scontrol", *on_cluster(cluster), "show", "config")
-    except Silence:  # sbatch will have its say.
-        return _DEFAULT_SIZE
+def largest_array(configuration: str) -> int:
     limits = re.findall(r"(?:^MaxArraySize\s*=\s*|\bmax_array_tasks=)([1-9][0-9]*)", configuration, re.MULTILINE)
     return min(map(int, limits), default=_DEFAULT_SIZE)
 

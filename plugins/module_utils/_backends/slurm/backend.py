@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shlex
 import time
@@ -13,21 +14,23 @@ from ..._job import after, job_dir
 from ..._job.ladder import Limits
 from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
-from ..._job.store import Run
+from ..._job.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, endings, limits
+from . import arrays, endings, limits, settings, time_limits, translation
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
-from .options import array_indices, count
+from .options import Options, array_indices, count
 from .polling import Polling
 from .queue import squeue
 
 _SEARCH_PATIENCE = 45
 _FIRST_TO_MAKE_LOG_FOLDERS = 23
+_CONTAINER_OPTIONS = ("container", "container-image", "container-name")
 
 
 class Slurm(Backend):
     can_wait = True
+    can_amend = True
 
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         super().__init__(site, is_following)
@@ -40,10 +43,34 @@ class Slurm(Backend):
         return f"slurm-{self._commands.cluster_name()}"
 
     def plan(self, run: Run) -> dict[str, Any]:
+        spec, site = run.intent["spec"], run.intent["site"]
+        if "ignore-pbs" not in Batch(run).options:
+            run.intent["translated_options"] = translation.translated_options(self._commands, script_of(spec))
         batch = Batch(run)
+        self._check(run, batch)
+        options, cluster = batch.options, str(batch.options.get("clusters", ""))
+        configuration = settings.configuration(self._commands, cluster)
+        stop = max(site["timeouts"]["stop"], settings.kill_wait(configuration))
+        planned = {
+            "nodes": self._partition_size(options) if spec.get("nodes") == "all" else count(options, "nodes"),
+            "working_folder": str(batch.working_folder()),
+            "script_folder": _script_folder(run),
+            "site": {**site, "timeouts": {**site["timeouts"], "stop": stop}},
+            "with_grace_time": settings.with_grace_time(self._commands, cluster, configuration),
+        }
+        if run.matrix:
+            return {**planned, "array_size": arrays.largest_array(configuration)}
+        return {**planned, "tasks": array_indices(str(options["array"])) if "array" in options else []}
+
+    def _check(self, run: Run, batch: Batch) -> None:
         options, folder = batch.options, batch.working_folder()
         if "test-only" in options:
             raise Refused("slurm: with --test-only, sbatch would submit nothing. Remove it, and use --check.")
+        for name in sorted(options.keys() & _CONTAINER_OPTIONS):
+            raise Refused(
+                f"slurm: --{name} would put jobyard's supervisor into the container. Give the option to srun instead, "
+                "in slurm.script or in a run of one node."
+            )
         # Slurm would run the job in /tmp, and call it a success.
         if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
             raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
@@ -56,13 +83,9 @@ class Slurm(Backend):
                 f"slurm: the log folder {log_folder} is named after the job's id, and this release of Slurm fails a "
                 "job whose log folder is missing. Put the id into the file's name instead."
             )
-        nodes = self._partition_size(options) if run.intent["spec"].get("nodes") == "all" else count(options, "nodes")
-        planned = {"nodes": nodes, "working_folder": str(folder)}
-        if not run.matrix:
-            return {**planned, "tasks": array_indices(str(options["array"])) if "array" in options else []}
-        if "array" in options:
+        if run.matrix and "array" in options:
             raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
-        return {**planned, "array_size": arrays.largest_array(self._commands, str(options.get("clusters", "")))}
+        time_limits.check_checkpoint(run.intent["spec"], options)
 
     def memory_limits(self, run: Run) -> Limits:
         options = Batch(run).options
@@ -73,8 +96,8 @@ class Slurm(Backend):
         except Silence as silence:
             raise Unavailable(str(silence)) from None
 
-    def _partition_size(self, options: dict[str, Any]) -> int:
-        cluster, wanted = options.get("clusters"), str(options.get("partition", "")).split(",")[0]
+    def _partition_size(self, options: Options) -> int:
+        cluster, wanted = str(options.get("clusters", "")), str(options.get("partition", "")).split(",")[0]
         output = self._commands.ask("sinfo", "--noheader", "--all", "--Node", "--format=%P %N %t", *on_cluster(cluster))
         rows = [row for row in map(str.split, output.splitlines()) if len(row) == 3]
         chosen = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else row[0].endswith("*"))]
@@ -107,9 +130,8 @@ class Slurm(Backend):
 
     def submit(self, run: Run) -> dict[str, Any]:
         batch, spec = Batch(run), run.intent["spec"]
-        if (
-            run.has_tasks and not run.matrix
-        ) or "chdir" in batch.options:  # Tasks would unpack under each other's feet.
+        # The tasks of an array would unpack under each other's feet, and a sweep's script has one folder for all.
+        if (run.has_tasks and (not run.matrix or script_of(spec))) or "chdir" in batch.options:
             job_dir.fill_unless_in_use(run)
         try:
             for folder in [batch.working_folder(), *batch.log_folders()]:
@@ -123,9 +145,10 @@ class Slurm(Backend):
         ahead, commands = self._ids_ahead(run), Commands(self.site, spec.get("secrets", ()))
 
         def send(array: int, behind: list[str]) -> dict[str, Any]:
-            arguments = [*batch.first_arguments([*ahead, *behind], array), *batch.script_arguments(array)]
+            arguments = batch.first_arguments([*ahead, *behind], array)
             try:
-                return commands.sbatch(arguments, batch.submit_folder())
+                with batch.script_arguments(array) as script:
+                    return commands.sbatch([*arguments, *script], batch.submit_folder())
             except Unclear as unclear:
                 return self._search(run, array, unclear)
 
@@ -188,6 +211,23 @@ class Slurm(Backend):
 
     def cancel(self, run: Run, force: bool) -> None:
         self._commands.scancel(sorted(_all_ids(run)), (run.read("receipt") or {}).get("cluster"))
+
+    def amend(self, run: Run, spec: dict[str, Any]) -> str:
+        return time_limits.change(run, spec, self._commands, self.live_ids([run]))
+
+
+def _script_folder(run: Run) -> str | None:
+    """Where a script's neighbours are on the target."""
+    spec = run.intent["spec"]
+    if not script_of(spec):
+        return None
+    place = spec.get("_script", {})
+    if "shipped_in" in place:
+        return str(Path(run.intent["job_dir"], place["shipped_in"]))
+    folders = [target_path(spec["chdir"]) / Path(spec["slurm"]["script"]).parent] if "chdir" in spec else []
+    folders += [Path(place["folder"])] if place else []
+    beside = (folder for folder in folders if os.path.isfile(folder / Path(spec["slurm"]["script"]).name))
+    return str(next(beside, Batch(run).submit_folder()))
 
 
 def _first_ids(run: Run) -> list[str]:

@@ -1,14 +1,17 @@
-"""What is handed to sbatch, as a pure function of a run's intent."""
+"""What is handed to sbatch."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from ..._job import memory
+from ..._job import files, memory
 from ..._job.job_dir import starting_folder
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, Task
@@ -28,19 +31,21 @@ def tag_of(run: Run, array: int | None = None) -> str:
 
 
 class Batch:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, spec: dict[str, Any] | None = None) -> None:
         self._run = run.whole
         intent = run.whole.intent
-        self._header = directives.header_of(script_of(intent["spec"]))
-        self._directives = directives.options_of(self._header)
-        self.options = effective(intent["spec"], self._directives, intent["site"]["slurm"])
+        spec = spec or run.whole.current_spec()
+        self._header = [line for line in directives.header_of(script_of(spec)) if not directives.is_foreign(line)]
+        translated = intent.get("translated_options", {})
+        self._directives = {**directives.options_of(self._header), **translated}
+        self.options = effective(spec, self._directives, intent["site"]["slurm"])
         self.options.pop("wait", None)
-        if "chdir" in intent["spec"] and "chdir" not in intent["spec"].get("slurm", {}):
+        if "chdir" in spec and "chdir" not in spec.get("slurm", {}):
             self.options.pop("chdir", None)
         if self.options.get("nodes") == "all":
             self.options["nodes"] = str(intent["nodes"])
         # What the job itself asks for goes on the command line, where no SBATCH_* variable outranks it.
-        on_command_line = {*effective(intent["spec"], {}, {}), *_FIRST_SUBMISSION_ONLY}
+        on_command_line = {*effective(spec, {}, {}), *_FIRST_SUBMISSION_ONLY, *translated}
         self._lifted = {
             name
             for name, value in self._directives.items()
@@ -56,7 +61,7 @@ class Batch:
         intent = self._run.intent
         supervise = [intent["python"], "-IS", intent["runtime"], "slurm", str(self._run.path)]
         lines = [
-            "#!/bin/bash",
+            "#!/bin/bash",  # dash would drop exported functions, such as module.
             *directives.without(self._header, self._lifted),
             f"exec 3>&2 2>>{shlex.quote(str(self._run.supervisor_log))}",
             f"exec {shlex.join(supervise)}" + ' "$1"' * bool(self._run.matrix),
@@ -68,8 +73,18 @@ class Batch:
         intent = self._run.intent
         return int(-(-len(intent["tasks"]) // intent["array_size"])) if self._run.matrix else 1
 
-    def script_arguments(self, array: int) -> list[str]:
-        return [str(self._run.path / "batch.sh"), *[str(array)] * bool(self._run.matrix)]
+    @contextlib.contextmanager
+    def script_arguments(self, array: int) -> Iterator[list[str]]:
+        """Scripts find their folder by the path that sbatch was given, so for that moment a copy is put there."""
+        path, folder = self._run.path / "batch.sh", self._run.intent.get("script_folder")
+        with contextlib.ExitStack() as stack:
+            if folder:
+                with contextlib.suppress(OSError):  # The folder may be another's.
+                    Path(folder).mkdir(parents=True, exist_ok=True)
+                    copy = stack.enter_context(files.draft_beside(Path(folder, path.name)))
+                    copy.write_bytes(path.read_bytes())
+                    path = copy
+            yield [str(path), str(array)] if self._run.matrix else [str(path)]
 
     def first_arguments(self, ahead: list[str], array: int = 0) -> list[str]:
         """`ahead` holds the ids of the jobs that this one is queued behind."""

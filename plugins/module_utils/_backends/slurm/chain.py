@@ -5,24 +5,21 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ..._job import states
-from ..._job.slurm_block import script_of
+from ..._job import files, states
 from ..._job.store import Attempt, Run
-from . import endings, limits
+from . import causes, endings, limits
 from .batch import tag_of
 from .commands import Commands
 from .queue import Listing, SlurmJob, accounted
 
+# On top of the grace: for a supervisor to see that it must stop, and for KILL to work.
+_STOP_MARGIN = 5
+# A reader waits this long for an attempt that it has fenced off, and then says that it is still running.
+_FENCE_PATIENCE = 5
+
 
 class NeedsFreshListing(Exception):
     """A job is missing from the listing, or has ended in it. The listing may be older than the job, or its id."""
-
-
-def budgeted(run: Run, outcome: dict[str, Any]) -> dict[str, Any]:
-    """A script that deals in requeues expects to be started again, without a retry budget."""
-    script = script_of(run.intent["spec"])
-    is_expected = outcome.get("was_requeued") and ("scontrol requeue" in script or "--requeue" in script)
-    return {**outcome, "is_free": True} if is_expected else outcome
 
 
 def with_forgotten(listing: Listing, chains: list[Chain], commands: Commands) -> Listing:
@@ -33,18 +30,14 @@ def with_forgotten(listing: Listing, chains: list[Chain], commands: Commands) ->
 
 
 def fence_off(abandoned: list[Chain]) -> None:
-    """Tell attempts that Slurm no longer counts to stop, and wait until they have, or must have.
+    """Tell attempts that Slurm no longer counts to stop, and give them a moment to do so.
 
     Slurm's word is not enough. It gives up on a node that it cannot reach, and it ends a job whose batch script was
     killed while the supervisor's other process is still stopping the ranks.
     """
-    attempts = [chain.last for chain in abandoned if chain.last and not chain.last.has("outcome")]
-    if not attempts:
-        return
-    for attempt in attempts:
-        attempt.publish("fence", {})
-    deadline = time.monotonic() + max(chain.run.intent["site"]["timeouts"]["stop"] for chain in abandoned) + 3
-    while time.monotonic() < deadline and not all(attempt.has("outcome") for attempt in attempts):
+    fenced = [chain for chain in abandoned if chain.last and chain.last.publish("fence", {})]
+    deadline = time.monotonic() + _FENCE_PATIENCE
+    while time.monotonic() < deadline and any(chain.is_stopping() for chain in fenced):
         time.sleep(0.1)
 
 
@@ -84,9 +77,16 @@ class Chain:
         """
         return "job_id" in (self.next_attempt.read("claim") or {})
 
+    def is_stopping(self) -> bool:
+        """Say whether the attempt has been fenced off, and may still be using its grace."""
+        if self.last is None or not self.last.has("fence") or self.last.has("outcome"):
+            return False
+        told = [self.last.path / f"{part}.json" for part in ("fence", "interruption") if self.last.has(part)]
+        return bool(max(map(files.age, told)) < self.run.intent["site"]["timeouts"]["stop"] + _STOP_MARGIN)
+
     def is_abandoned(self, listing: Listing, is_fresh: bool) -> bool:
-        """Say whether Slurm is done with the job of an attempt that has no outcome."""
-        if not self.is_in_attempt:
+        """Say whether Slurm is done with the job of an attempt that has no outcome, and is not known to be stopping."""
+        if not self.is_in_attempt or self.is_stopping():
             return False
         job = self._find(self.claim["job_id"], listing, is_fresh)
         return not (job and job.is_live and (job.restarts <= self.claim["restarts"] or job.state == "COMPLETING"))
@@ -97,13 +97,12 @@ class Chain:
             return True
         if not self.is_abandoned(listing, is_fresh):
             return False
-        job, restarts = listing.get(self.claim["job_id"]), self.claim["restarts"]
+        job = listing.get(self.claim["job_id"])
         gone = (
             f"its supervisor died{self.run.last_words()}" if job else "Slurm has forgotten it, and it left no outcome"
         )
-        outcome = endings.over_memory(self.claim) or self.last.read("interruption")
-        outcome = outcome or (job and endings.interruption(job, restarts))
-        self.last.end(budgeted(self.run, outcome or states.failed("lost", gone)))
+        cause = causes.killed_for_memory(self.last) or causes.of_end(self.run, self.last, job)
+        self.last.end(cause or causes.oom_kill(self.last) or states.failed("lost", gone))
         self.is_in_attempt = False
         return True
 

@@ -46,9 +46,9 @@ class Answer(NamedTuple):
 
 
 class Commands:
-    def __init__(self, site: dict[str, Any], secrets: Iterable[str] = ()) -> None:
-        # sbatch hands its environment to Slurm, which at some sites keeps it in the accounting database.
-        self._hidden = {*secrets, *_NEVER_PASSED}
+    def __init__(self, site: dict[str, Any], hidden: Iterable[str] = ()) -> None:
+        # Secrets are among them: sbatch hands its environment to Slurm, and some sites keep that in accounting.
+        self._hidden = {*hidden, *_NEVER_PASSED}
         self._site = site
         # A supervisor changes its environment later, and a call may yet capture the login's.
         self._inherited = {**login.variables(), **site.get("slurm_variables", {})}

@@ -60,6 +60,10 @@ def header_of(script: str) -> list[str]:
     return list(itertools.takewhile(lambda line: line.lstrip(" \t")[:1] in ("", "#"), script.split("\n")[1:]))
 
 
+def is_foreign(line: str) -> bool:
+    return line.startswith(("#PBS", "#BSUB"))
+
+
 def options_of(header: list[str]) -> dict[str, str | bool]:
     options = (option for line in _first_component(header) for option in _parse(_words(line)))
     return {option.name: option.value for option in options if option.name}

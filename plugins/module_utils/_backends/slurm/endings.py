@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
 from typing import Any
 
 from ..._job import states
 from .queue import SlurmJob
 
-_LAST_BYTES = 1 << 16
 _FAILURES = {
     "TIMEOUT": ("timeout", "reached Slurm's time limit"),
     "DEADLINE": ("timeout", "missed its deadline in Slurm"),
@@ -24,8 +21,10 @@ _HOPELESS = {
     "PartitionTimeLimit": "it asks for more time than partition {} allows",
     "PartitionNodeLimit": "it asks for more or fewer nodes than partition {} allows",
     "DependencyNeverSatisfied": "its dependency can never be met",
-    "BadConstraints": "no nodes of partition {} meet its constraints",
 }
+# A QOS or an association has limits for one job, which no wait will lift, and limits for many, which a wait will.
+_OVER_JOB_LIMIT = re.compile(r"(QOS|Assoc)Max\w*Per(Job|Node)(Limit)?")
+_UNDER_JOB_MINIMUM = re.compile(r"QOSMin\w+")
 
 
 def why_hopeless(job: SlurmJob) -> str | None:
@@ -34,8 +33,10 @@ def why_hopeless(job: SlurmJob) -> str | None:
         return None
     if "," in job.partition and job.reason != "DependencyNeverSatisfied":  # The reason speaks of one partition only.
         return None
-    if job.reason.startswith(("QOSMax", "AssocMax")) and job.reason.endswith(("PerJob", "PerJobLimit")):
+    if _OVER_JOB_LIMIT.fullmatch(job.reason):
         return f"it can never start ({job.reason}): it asks for more than one job may have"
+    if _UNDER_JOB_MINIMUM.fullmatch(job.reason):
+        return f"it can never start ({job.reason}): it asks for less than its QOS demands"
     why = _HOPELESS.get(job.reason)
     return why and f"it can never start ({job.reason}): {why.format(job.partition)}"
 
@@ -65,14 +66,3 @@ def interruption(job: SlurmJob, restarts: int) -> dict[str, Any] | None:
 def open_dependencies(shown: str) -> list[str]:
     """Turn squeue's account of a dependency, such as afterany:12_*(unfulfilled), back into conditions."""
     return [re.sub(r"(_\*)?\(\w+\)", "", each) for each in shown.split(",") if each not in ("", "(null)")]
-
-
-def over_memory(claim: dict[str, Any]) -> dict[str, Any] | None:
-    """Where Slurm polls for memory in place of cgroups, it says only in the job's output why it has killed it."""
-    complaint = re.compile(rf"\b(?:StepId=|Job ){claim.get('raw_id')}\b\S* exceeded memory limit".encode())
-    for path, offset in claim.get("outputs", ()):
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            file.seek(max(offset, file.seek(0, os.SEEK_END) - _LAST_BYTES))
-            if complaint.search(file.read()):
-                return states.failed(*_FAILURES["OUT_OF_MEMORY"])
-    return None

@@ -1,0 +1,77 @@
+"""A job's time limit as Slurm has it."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from ..._job import states
+from ..._job.store import Run
+from ..._job.units import seconds
+from ..base import Refused
+from .batch import Batch
+from .commands import Commands, Silence, on_cluster
+from .options import Options, minutes
+
+
+class Usage(NamedTuple):
+    """In seconds."""
+
+    limit: float
+    used: float  # Suspended time does not count.
+
+
+def limit_of(options: Options) -> float:
+    return _seconds(str(options.get("time")))
+
+
+def _seconds(limit: str) -> float:
+    return math.ceil(minutes(limit) or 0) * 60 or math.inf
+
+
+def usages(commands: Commands, cluster: str | None, ids: list[str]) -> dict[str, Usage]:
+    """By the raw id of each of these jobs that is live. A task of an array has a raw id of its own."""
+    argv = ["squeue", "--noheader", "--all", "--jobs=" + ",".join(ids), "--Format=JobID:|,TimeLimit:|,TimeUsed:|"]
+    rows = re.findall(
+        r"^([0-9]+)\|(\S+?)\|(\S+?)\|", commands.ask(*argv, *on_cluster(cluster), patience=10), re.MULTILINE
+    )
+    return {job: Usage(_seconds(limit), round((minutes(used) or 0) * 60)) for job, limit, used in rows}
+
+
+def check_checkpoint(spec: dict[str, Any], options: Options) -> None:
+    if "checkpoint" not in spec:
+        return
+    if limit_of(options) == math.inf and "time" not in spec:
+        raise Refused("checkpoint: needs time, or sbatch's --time, the limit that it comes before.")
+    if seconds(spec["checkpoint"]["before"]) >= limit_of(options):
+        raise Refused(f"checkpoint.before: must be shorter than sbatch's --time ({options['time']}).")
+
+
+def change(run: Run, spec: dict[str, Any], commands: Commands, ids: list[str]) -> str:
+    """Give the run's live jobs the limit that `spec` asks for. Returns what the user should know."""
+    cluster, options = (run.read("receipt") or {}).get("cluster"), Batch(run, spec).options
+    check_checkpoint(spec, options)
+    if not ids or options.get("time") == Batch(run).options.get("time"):
+        return ""
+    if "time" not in options:
+        raise Refused("Slurm cannot take a job's time limit away.")
+    if any(usage.used >= limit_of(options) for usage in usages(commands, cluster, ids).values()):
+        raise Refused("It has used that much time already, and Slurm would stop it.")
+    for job_id in ids:
+        try:
+            commands.ask("scontrol", *on_cluster(cluster), "update", f"JobId={job_id}", f"TimeLimit={options['time']}")
+        except Silence as silence:
+            if "denied" in str(silence):
+                return _without_permission(run, spec, ids)
+            if "already finished" not in str(silence):
+                raise
+    return ""
+
+
+def _without_permission(run: Run, spec: dict[str, Any], ids: list[str]) -> str:
+    rule = f"Only an administrator can raise the limit of a job that Slurm has ({', '.join(ids)})."
+    timeouts = [states.failed("timeout", "")] * len(ids)
+    if run.has_tasks or not states.has_budget(spec, [*run.attempt_outcomes(), *timeouts]):
+        raise Refused(rule)
+    return f"{rule} The attempts after that get the new one."

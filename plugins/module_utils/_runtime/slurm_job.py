@@ -1,0 +1,39 @@
+"""The Slurm job that this process is in."""
+
+from __future__ import annotations
+
+import os
+
+from .._backends.slurm.commands import Commands, Silence
+from .._backends.slurm.queue import SlurmJob, squeue
+from .._job.store import Run
+
+_RUNNING = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
+
+
+class ThisJob:
+    def __init__(self, run: Run) -> None:
+        self.raw_id = os.environ["SLURM_JOB_ID"]
+        self.number = self.raw_id if run.task is None else os.environ["SLURM_ARRAY_JOB_ID"]
+        self.id = self.number if run.task is None else f"{self.number}_{run.slot}"
+        self.restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
+        self.node = os.environ["SLURMD_NODENAME"]
+        self.node_count = int(os.environ["SLURM_JOB_NUM_NODES"])
+        # A successor must stay here, since a dependency means nothing on another cluster.
+        self.commands = Commands(run.intent["site"], [*run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"])
+
+    def as_slurm_has_it(self, patience: float = 20) -> SlurmJob | None:
+        """None if Slurm is silent. A busy slurmctld is worth a wait, or a preemption could pass for a success."""
+        try:
+            # By its id in an array, slurmctld would send all the array's tasks.
+            return squeue(self.commands, None, self.raw_id, patience).get(self.id)
+        except Silence:
+            return None
+
+    def goes_on(self, job: SlurmJob | None) -> bool:
+        return job is not None and job.state in _RUNNING and job.restarts == self.restarts
+
+
+def mark() -> str:
+    """Slurm sets this anew in a job that is submitted from this one, whatever else that inherits."""
+    return f"SLURM_JOB_ID={os.environ['SLURM_JOB_ID']}"
