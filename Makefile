@@ -55,9 +55,11 @@ $(UV):
 	$(INSTALL) --python .venv --group dev
 	touch $@
 
+# The imports cache the bytecode, which the test Slurm's user may not write.
 .build/examples/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
 	$(INSTALL) --python $(@D) --group examples
+	$(@D)/bin/python -c "import accelerate.commands.accelerate_cli, lightning, pytorch_lightning"
 	touch $@
 
 # The oldest Python that targets may have. uv downloads it unless it is on PATH or known to pyenv.
