@@ -99,6 +99,10 @@ class Slurm(Cluster):
         eventually(lambda: self.shown(job_id)["JobState"] == "PENDING")
         self.hurry(job_id)
 
+    def fail_node(self, node):
+        self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+
     def preempt(self):
         self.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
 
@@ -138,7 +142,11 @@ class Login(Target):
         self.slurm = slurm
         self.name = f"job-{uuid.uuid4().hex[:8]}"
         self.variables |= {"jobyard_backend": "slurm", "jobyard_env": {}}
+        self.logs_in = False  # Whether a submit takes the environment of a login shell, as it does over ssh.
         packed_runtime()  # Or each fork would pack its own.
+
+    def site(self, host="n1"):
+        return super().site(host) | ({"login": {"outranked_by": [], "has_become": False}} if self.logs_in else {})
 
     def place(self, host="n1"):
         return "slurm-jobyard"

@@ -81,6 +81,7 @@ class Allocation:
             processes.end(tree.members, grace=2, patience=5)
 
     def _set_variables(self) -> None:
+        os.environ[processes.MARKER] = f"{self._run.intent['key']}-{self._job.id}"
         # In some releases srun does not inherit --cpus-per-task.
         if "cpus" in self._spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ and not self._is_gang:
             os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]

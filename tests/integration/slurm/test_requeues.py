@@ -18,11 +18,6 @@ if "SLURM_RESTART_COUNT" not in os.environ:
 """
 
 
-def fail_node(slurm, node):
-    slurm.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-    slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-
-
 @pytest.mark.parametrize(
     ("fields", "source"),
     [
@@ -53,7 +48,7 @@ def test_after_a_lost_node_slurm_restarts_the_job(login, slurm, fields, node):
     nodes = fields.get("nodes", 1)
     number = login.submit(run=HANGS_ONCE, **fields)["native_id"]
     login.await_marks("ran", nodes)
-    fail_node(slurm, login.record()["hosts"][node])
+    slurm.fail_node(login.record()["hosts"][node])
     slurm.restart(number)
     record = login.await_outcome()
     assert [attempt["message"] for attempt in record["attempts"]] == ["one of its nodes failed", ""]
@@ -70,7 +65,7 @@ def test_a_written_bound_ends_the_restarts(login, slurm, event, bound):
         if restart:
             slurm.restart(number)
         login.await_marks("ran", restart + 1)
-        slurm.preempt() if event == "preemption" else fail_node(slurm, slurm.shown(number)["BatchHost"])
+        slurm.preempt() if event == "preemption" else slurm.fail_node(slurm.shown(number)["BatchHost"])
     assert ending(login.await_outcome())[:2] == ("failed", "lost")
     assert len(login.marked("ran")) == bound + 1
 
