@@ -17,6 +17,8 @@ from .readings import usage_of
 from .seat import Seat
 from .verdict import Verdict
 
+_PAUSE_AFTER_SIGNAL = 5
+
 
 class Lead(NamedTuple):
     """What a leader lends to its benchmark."""
@@ -29,7 +31,7 @@ class Lead(NamedTuple):
 
 
 class Bench:
-    REPORTS = ("cleaned", "exited", "settled", "checked")
+    REPORTS = ("cleaned", "exited", "settled", "checked", "signalled")
 
     def __init__(self, run: Run, attempt: Attempt, seat: Seat, lead: Lead) -> None:
         spec = run.intent["spec"]
@@ -54,6 +56,7 @@ class Bench:
         which = f"{'warm-up' if self._is_warmup else 'run'} {number} of {count}"
         self._title = ", ".join(filter(None, [which, label_of(self._points[self._point])]))
         self._verdict = Verdict(self._rank_hosts)
+        self._is_disturbed = False
         self._cleaned: set[int] = set()
         self._readings: dict[int, dict[str, Any]] = {}
         self._lead.order("clean", point=self._point)
@@ -69,6 +72,8 @@ class Bench:
                 self._lead.order("settle")
         elif report["type"] == "settled":
             self._node_settled(node, report["reading"])
+        elif report["type"] == "signalled":
+            self._is_disturbed = True
         elif report["type"] == "checked":
             failure = report["exit_code"] and self._chore_failure("check", node, report["exit_code"])
             self._conclude(failure or states.succeeded())
@@ -114,6 +119,9 @@ class Bench:
     def _take_sample(self, outcome: dict[str, Any]) -> None:
         if self._lead.is_ending():  # The run may have been cut short.
             return
+        if self._is_disturbed:  # By a scheduler's signal. If that was the job's end, the order to stop follows soon.
+            self._lead.loop.after(_PAUSE_AFTER_SIGNAL, self._repeat_run)
+            return
         used, has_failed = usage_of(self._seat.hosts, self._readings), outcome["state"] != "succeeded"
         if has_failed or not self._is_warmup:
             self._stored += 1
@@ -131,6 +139,11 @@ class Bench:
             self.begin_run()
         else:
             self._lead.end(self._outcome())
+
+    def _repeat_run(self) -> None:
+        if not self._lead.is_ending():
+            self._lead.journal.add("benchmark", as_bytes(f"{self._title}: disturbed by a signal, so it is repeated\n"))
+            self.begin_run()
 
     def _outcome(self) -> dict[str, Any]:
         for first in self._failures[:1]:

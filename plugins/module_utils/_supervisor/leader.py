@@ -59,6 +59,7 @@ class Leader:
         self._readings: dict[int, dict[str, Any]] = {}
         self._failed_source: str | None = None
         self._is_prepared = False
+        self._was_signalled = False
         self._started_at: float | None = None
         self._stopping_at: float | None = None
 
@@ -84,7 +85,7 @@ class Leader:
             outcome["message"] = "; ".join(filter(None, [outcome["message"], self._journal.problem]))
         if self._started_at and self._stopping_at:
             outcome["usage"] = self._usage(self._stopping_at - self._started_at)
-        if self._node and self._node.signals.has_reached_program:
+        if self._was_signalled:
             outcome["was_signalled"] = True
         return outcome
 
@@ -153,6 +154,8 @@ class Leader:
         elif kind == "exited":
             self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
             self._stop_if_decided()
+        elif kind == "signalled":
+            self._was_signalled = True
         elif kind == "handlers_found" and self._warning:
             self._warning.hear(node, report["number_found"])
         elif kind == "setup_failed" and not self._verdict.is_decided:

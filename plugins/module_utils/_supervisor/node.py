@@ -48,7 +48,9 @@ class Node:
         self._is_stopping = False
         self.has_stopped = False
         self._grace = run.intent["site"]["timeouts"]["stop"]
-        self.signals = ProgramSignals(seat, self._grace, lambda: self._children if self._meter else ())
+        self.signals = ProgramSignals(
+            seat, self._grace, lambda: self._children if self._meter else (), partial(report, {"type": "signalled"})
+        )
         self._handlers: Handlers | None = None
         self._setup_state: shell.State | None = None
         self._problem = None if seat.shares_store and seat.node else self._fill_job_dir()

@@ -58,8 +58,10 @@ def listen(
 
 
 class ProgramSignals:
-    def __init__(self, seat: Seat, grace: float, top_processes: Callable[[], Iterable[int]]) -> None:
-        self.has_reached_program = False
+    def __init__(
+        self, seat: Seat, grace: float, top_processes: Callable[[], Iterable[int]], on_signalled: Callable[[], None]
+    ) -> None:
+        self._on_signalled = on_signalled
         self._scheduler = seat.scheduler
         self._is_script = bool(seat.script)
         self._grace = grace
@@ -116,7 +118,8 @@ class ProgramSignals:
 
     def _note(self, number: int, missed: Iterable[int]) -> None:
         self._sent_at[number] = time.monotonic()
-        self.has_reached_program |= number != signal.SIGCONT
+        if number != signal.SIGCONT:
+            self._on_signalled()
         if number == signal.SIGTERM:
             self._missed_term = set(missed)
 

@@ -23,7 +23,8 @@ def test_of_200_points_exactly_the_7_that_failed_run_again(login, slurm):
     login.submit(**job)
     eventually(lambda: login.stored().has("outcome"), timeout=280)
     assert login.record()["counts"] == {"pending": 0, "running": 0, "succeeded": 193, "failed": 7, "cancelled": 0}
-    assert [requests(slurm, kind) - count for kind, count in zip(kinds, before, strict=True)] == [1, 1]
+    submits, questions = (requests(slurm, kind) - count for kind, count in zip(kinds, before, strict=True))
+    assert (submits, questions) == (1, 1 + 2 * 200)  # A point asks for its limit, and whether Slurm has ended it.
     login.mark("mended")
     assert login.run(**job | {"resources": {**SMALL, "memory": "200M"}})["counts"]["succeeded"] == 200
     assert sorted(map(int, login.marked("ran"))) == sorted([*range(200), *range(0, 200, 30)])

@@ -1,5 +1,8 @@
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from support.target import until
 from support.usage import BURN, MIB, holding
+from support.waiting import eventually
 
 
 def test_a_scripts_steps_count_on_its_node_and_other_nodes_are_not_measured(login):
@@ -30,3 +33,15 @@ def test_a_benchmark_is_one_slurm_job_whose_samples_outlive_scancel(login, slurm
     slurm.run("scancel", native_id)
     record = login.wait()
     assert (record["state"], [len(point["samples"]) for point in record["points"]]) == ("cancelled", [2, 1])
+
+
+def test_a_run_of_a_benchmark_that_was_suspended_is_repeated(login, slurm):
+    run = f'echo >> "$MARKS/ran"; {until("go")}'
+    number = login.submit(run=run, benchmark={"runs": 1})["native_id"]
+    login.await_marks("ran")
+    slurm.run("scontrol", "suspend", number)
+    eventually(lambda: any(processes.stat(pid)[:1] == [b"T"] for pid in login.processes()))
+    slurm.run("scontrol", "resume", number)
+    login.mark("go")
+    record = login.wait()
+    assert (record["state"], len(record["points"][0]["samples"]), len(login.marked("ran"))) == ("succeeded", 1, 2)
