@@ -68,7 +68,8 @@ def new_name() -> str:
 
 def job_file(**fields: Any) -> str:
     name = new_name()
-    Path(f"{name}.yml").write_text(json.dumps({"name": name, "run": "true", **fields}))
+    program = {} if "script" in fields.get("slurm", {}) else {"run": "true"}
+    Path(f"{name}.yml").write_text(json.dumps({"name": name, **program, **fields}))
     return f"{name}.yml"
 
 

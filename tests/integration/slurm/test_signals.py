@@ -1,7 +1,10 @@
 """Slurm's signals and its grace, and the checkpoint warning."""
 
+import time
+
 import pytest
 from support.programs import labels, write_programs
+from support.slurm import faulty
 from support.target import ending, until
 from support.waiting import eventually
 
@@ -117,6 +120,17 @@ srun /usr/bin/env -u JOBYARD_RUN /usr/bin/python3 listener.py task {login.marks}
     assert ending(login.wait()) == ("failed", "timeout", 75)
     assert (login.marked("up"), labels(login.marked("heard"))) == (["task bar"] * nodes, ["task"] * nodes)
     assert b"unheard" not in login.output("jobyard")
+
+
+def test_the_first_node_waits_with_the_warning_until_the_others_can_send_it(login, tmp_path):
+    held_back = f'[[ "$*" != *slurm-warn* ]] || {{ touch "$MARKS/asked"; {until("go")}; }}; exec $REAL "$@"'
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "srun", held_back)
+    login.submit_script("#!/bin/bash\n#SBATCH -N 2\nsrun python3 listener.py task\n", workdir=".", **WARNED)
+    eventually((login.marks / "asked").exists)
+    time.sleep(1)
+    assert login.marked("heard") == []
+    login.mark("go")
+    assert (login.wait()["exit_code"], labels(login.marked("heard"))) == (75, ["task", "task"])
 
 
 def test_the_warning_spares_a_job_that_this_one_has_submitted(login, slurm):
