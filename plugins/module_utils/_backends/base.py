@@ -42,6 +42,9 @@ class Backend(ABC):
     def place(self, host: str) -> str:
         """Name the part of the store that holds this target's jobs."""
 
+    def can_wait_for(self, others: list[Run]) -> bool:
+        return self.can_wait
+
     def plan(self, run: Run) -> dict[str, Any]:
         """Check a run that is not yet published, and return what is to be added to its intent."""
         return {}

@@ -20,11 +20,15 @@ def points_of(run: Run, tasks: list[Task], status: dict[str, Any] | None) -> lis
     is_over = status is not None and status["state"] in FINAL
     rest = {key: status.get(key) for key in ("state", "reason", "message")} if status and is_over else {}
     begun: dict[Run, set[int]] = {}
+    unsent = set(run.intent["tasks"][run.pieces.sent() :]) if run.is_fed and not is_over else set()
+    waiting = {"message": run.pieces.why_unsent()} if unsent else {}
     points = []
     for task in tasks:
         if task.whole not in begun:
             begun[task.whole] = task.whole.begun_tasks()
         own = (task.read("outcome") or _progress(task, rest)) if task.task in begun[task.whole] else rest
+        if task.index in unsent and task.whole is run:
+            own = own or waiting
         if task.whole is not run and "state" not in own:  # Only the host that led that run has the outcome.
             own = {"state": "succeeded"}
         points.append(_detailed(task, {"state": "pending", **own}))

@@ -11,6 +11,7 @@ from typing import Any
 
 from . import files, room, states
 from .matrix import Matrix, Params, is_sweep, key_of, label_of
+from .pieces import Pieces
 
 # The fields that can be changed while a run is active.
 AMENDABLE = ("time", "checkpoint", "retry")
@@ -122,6 +123,18 @@ class Run(_Parts):
     def one_task(self, index: int) -> Task:
         return Task(self.whole, index)
 
+    def task_at(self, position: int) -> Task:
+        return self.one_task(self.intent["tasks"][position])
+
+    @property
+    def is_fed(self) -> bool:
+        """Whether it is a sweep that goes out in pieces, since its scheduler would not take it whole."""
+        return self.whole.matrix is not None and self.whole.has("feeding")
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.whole.path)
+
     def begun_tasks(self) -> set[int]:
         return set(_numbers_in(self.path, "task-"))
 
@@ -232,15 +245,17 @@ class Run(_Parts):
 class Task(Run):
     """A point of a sweep, or a task of a script's job array. There can be very many, so making one costs little."""
 
+    slot: int
+
     def __init__(self, whole: Run, index: int) -> None:
         self.whole = whole
         self.number = whole.number
         self.task = self.index = index
         # Its scheduler's array, and its index there.
-        self.array, self.slot = 0, index
+        self.array, self.slot, self.position = 0, index, index
         if "array_size" in whole.intent:
-            position = bisect.bisect_left(whole.intent["tasks"], index)
-            self.array, self.slot = divmod(position, whole.intent["array_size"])
+            self.position = bisect.bisect_left(whole.intent["tasks"], index)
+            self.array, self.slot = divmod(self.position, whole.intent["array_size"])
 
     @cached_property
     def path(self) -> Path:  # type: ignore[override]
@@ -269,10 +284,12 @@ class Task(Run):
         return {**shared, "job_dir": self.job_dir, "working_folder": folder, "params": self.params}
 
     def native_ids(self) -> list[str]:
-        ids = [
-            *self.whole.array_ids()[self.array :][:1],
-            *(receipt["native_id"] for receipt in self.later_submissions()),
-        ]
+        if self.is_fed:
+            piece = self.whole.pieces.holding(self.position)
+            first = [piece.receipt["native_id"]] if piece else []
+        else:
+            first = self.whole.array_ids()[self.array :][:1]
+        ids = [*first, *(receipt["native_id"] for receipt in self.later_submissions())]
         return [f"{each}_{self.slot}" for each in ids]
 
     def secrets(self) -> dict[str, str]:

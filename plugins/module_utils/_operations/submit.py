@@ -210,7 +210,8 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         if replace:
             earlier = [other for other in run.job.runs() if other.number < run.number]
             cancel_runs(backend, earlier, states.cancelled(f"replaced by run {run.number}"))
-        held_by = [] if backend.can_wait else [*awaited(run), *run.ahead()]
+        others = [*awaited(run), *run.ahead()]
+        held_by = [] if backend.can_wait_for(others) else others
         if held_by:
             backend.request(run)  # What the scheduler would refuse is better refused now.
     except (JobError, OSError, SnapshotNeeded) as error:

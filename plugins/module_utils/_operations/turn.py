@@ -60,7 +60,7 @@ def await_turn(backend: Backend, run: Run, gives_up: Callable[[], bool] = lambda
             time.sleep(_GLANCE)
             if any(each.has("outcome") for each in (run, *others)):
                 break
-        pause = min(1.2 * pause, _LONGEST_PAUSE_ON_HOST if backend.can_wait else _LONGEST_PAUSE)
+        pause = min(1.2 * pause, _LONGEST_PAUSE_ON_HOST if backend.can_wait_for(others) else _LONGEST_PAUSE)
     return False
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.slurm.backend import Slurm
-from .._backends.slurm.batch import Batch
 from .._backends.slurm.chain import Chain, fence_off, with_forgotten
 from .._backends.slurm.commands import Silence
 from .._backends.slurm.queue import squeue
@@ -20,6 +19,7 @@ from .._operations.turn import end_successors, in_the_way
 from .._supervisor.keeper import Keeper
 from . import sentinel, slurm_job
 from .slurm_attempt import SlurmAttempt
+from .slurm_feeding import PointFeeder
 from .slurm_successors import Successors
 
 _SLURMS_STDERR = 3  # The batch script keeps it there.
@@ -49,12 +49,21 @@ class _BatchJob:
         self._commands = self._job.commands
         self._slurm = Slurm(run.intent["site"])
         self._successors = Successors(run, self._job)
+        self._feeder = PointFeeder(run, self._job) if isinstance(run, Task) and run.is_fed else None
 
     def supervise(self) -> dict[str, Any] | None:
         """Return the attempt's outcome, or None if this job turned out to have nothing to do."""
+        if self._feeder:
+            self._feeder.note_own_piece()
         attempt = self._claim()
-        if attempt is None:
-            return None
+        if attempt and self._feeder:
+            self._feeder.feed_at_start()
+        outcome = self._carry_out(attempt) if attempt else None
+        if self._feeder:
+            self._feeder.feed_at_end()
+        return outcome
+
+    def _carry_out(self, attempt: Attempt) -> dict[str, Any]:
         outcome = SlurmAttempt(self._run, attempt, self._job, self._keeper).carry_out(self._keeper_pipe)
         patiently = partial(room.patiently, gives_up=self._run.is_cancelled)
         patiently(partial(attempt.end, outcome))
@@ -72,9 +81,7 @@ class _BatchJob:
 
     def _claim(self) -> Attempt | None:
         """Slurm may start an id again, and a submit may be accepted late, so nothing is taken for granted."""
-        run = self._run
-        is_remote = "clusters" in Batch(run).options or "SBATCH_CLUSTERS" in os.environ
-        receipt = {"native_id": self._job.number, "cluster": os.environ["SLURM_CLUSTER_NAME"] if is_remote else None}
+        run, receipt = self._run, self._job.receipt()
         while not run.has("outcome") and not run.whole.has("outcome") and not self._keeper.was_terminated:
             try:
                 chain = Chain(run, self._commands)
@@ -93,15 +100,17 @@ class _BatchJob:
                     run.finish(outcome)
                     self._commands.scancel([each for each in chain.ids[-1:] if each != self._job.id], None)
                     return None
-                if self._steps_aside() or (isinstance(run, Task) and run.inherits()):
+                if self._steps_aside():
                     return None
             except Silence:
                 time.sleep(10)
                 continue
+            if isinstance(run, Task):
+                run.whole.attempt(1).publish("claim", {"receipt": receipt})
+                if run.inherits():
+                    return None
             if self._is_too_small():
                 return None
-            if run.task is not None:
-                run.whole.attempt(1).publish("claim", {"receipt": receipt})
             if run.whole.attempt(1).read("claim") == {}:  # The submit was given up.
                 return None
             attempt = chain.next_attempt
@@ -126,7 +135,8 @@ class _BatchJob:
         if not has_climbed or int(os.environ.get("SLURM_MEM_PER_NODE", "0")) >= wanted:
             return False
         # A site may cap what is asked for, so each size is asked for once.
-        if not self._run.publish(f"resized-{wanted}", {}) or not self._successors.submit(behind=[self._job.id]):
+        is_new = self._run.publish(f"resized-{wanted}", {})
+        if not (is_new and (self._successors.submit(behind=[self._job.id]) or self._successors.leave_to_feeder())):
             message = f"{outcomes[-1]['message']}; Slurm would not give it {wanted}M{self._run.last_words()}"
             self._run.finish({**outcomes[-1], "message": message})
         return True

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
+from .._backends.slurm.batch import Batch
 from .._backends.slurm.commands import Commands, Silence
 from .._backends.slurm.queue import SlurmJob, squeue
 from .._job.store import Run
@@ -13,6 +15,7 @@ _RUNNING = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
 
 class ThisJob:
     def __init__(self, run: Run) -> None:
+        self._run = run
         self.raw_id = os.environ["SLURM_JOB_ID"]
         self.number = self.raw_id if run.task is None else os.environ["SLURM_ARRAY_JOB_ID"]
         self.id = self.number if run.task is None else f"{self.number}_{run.slot}"
@@ -21,6 +24,10 @@ class ThisJob:
         self.node_count = int(os.environ["SLURM_JOB_NUM_NODES"])
         # A successor must stay here, since a dependency means nothing on another cluster.
         self.commands = Commands(run.intent["site"], [*run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"])
+
+    def receipt(self) -> dict[str, Any]:
+        is_remote = "clusters" in Batch(self._run).options or "SBATCH_CLUSTERS" in os.environ
+        return {"native_id": self.number, "cluster": os.environ["SLURM_CLUSTER_NAME"] if is_remote else None}
 
     def as_slurm_has_it(self, patience: float = 20) -> SlurmJob | None:
         """None if Slurm is silent. A busy slurmctld is worth a wait, or a preemption could pass for a success."""

@@ -31,14 +31,22 @@ class Successors:
 
     def secure(self, attempt: Attempt, outcome: dict[str, Any]) -> None:
         """See to it that there is one, for an attempt that has earned another."""
-        if outcome.get("was_requeued") or attempt.has("own-requeue"):
+        if outcome.get("was_requeued") or attempt.has("own-requeue") or attempt.has("left-to-feeder"):
             return
         # Only a requeued task stays within its array's limit.
         if "parallel" in self._run.intent["spec"] and self.requeue(attempt):
             return
         # Some sites let no node submit, and others allow one job at a time.
-        if not self._queue():
-            self.requeue(attempt)
+        if not self._queue() and not self.requeue(attempt):
+            self.leave_to_feeder()
+
+    def leave_to_feeder(self) -> bool:
+        """A sweep that fills the queue sends the point again as soon as there is room."""
+        if not (isinstance(self._run, Task) and self._run.is_fed):
+            return False
+        self._run.whole.pieces.owe(self._run.position)
+        self._run.attempts()[-1].publish("left-to-feeder", {})
+        return True
 
     def submit(self, behind: list[str]) -> str | None:
         batch, array = Batch(self._run), self._run.array if isinstance(self._run, Task) else 0

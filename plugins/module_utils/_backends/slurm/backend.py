@@ -16,9 +16,10 @@ from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, endings, limits, settings, time_limits, translation
+from . import arrays, endings, feeding, limits, settings, time_limits, translation
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
+from .feeding import Feeder
 from .options import Options, array_indices, count
 from .polling import Polling
 from .queue import squeue
@@ -37,6 +38,10 @@ class Slurm(Backend):
         self._commands = Commands(site)
         self._polling = Polling(self._commands, is_following)
         self._vetting = limits.Vetting(self._commands)
+
+    def can_wait_for(self, others: list[Run]) -> bool:
+        # Nothing can depend on jobs that are yet to be sent, and it would take the room that they need.
+        return not any(other.is_fed or (other.has("holder") and not other.has("receipt")) for other in others)
 
     def place(self, host: str) -> str:
         # Login nodes of one cluster are one target, and clusters that share a home are not.
@@ -110,9 +115,18 @@ class Slurm(Backend):
         batch = Batch(run)
         arguments = batch.first_arguments(self._ids_ahead(run))
         answer = self._commands.run(["sbatch", "--test-only", *arguments], script=batch.script())
+        limit = feeding.limit_in(self._commands.failure(answer)) if answer.exit_code != 0 else None
+        remark = ""
+        if limit and run.matrix:
+            arguments = batch.piece_arguments(range(1), self._ids_ahead(run))
+            answer = self._commands.run(["sbatch", "--test-only", *arguments], script=batch.script())
+            remark = f"It is over {limit}, so its points would go out in pieces, as the queue drains."
         if answer.exit_code != 0:
-            raise self._commands.failure(answer)
-        verdict = "\n".join(filter(None, [answer.words, self._over_limits(run, batch, answer.words)]))
+            failure = self._commands.failure(answer)
+            if not feeding.limit_in(failure) or self.can_wait_for([*after.awaited(run), *run.ahead()]):
+                raise _with_advice(failure)
+            remark = "It would be sent once the runs before it have ended, and have made room."
+        verdict = "\n".join(filter(None, [answer.words, self._over_limits(run, batch, answer.words), remark]))
         script = batch.script().encode(errors="replace").decode()
         return {"command": shlex.join(["sbatch", *arguments]), "script": script, "verdict": verdict}
 
@@ -142,19 +156,47 @@ class Slurm(Backend):
             if text:
                 (run.path / name).write_bytes(text.encode(errors="surrogateescape"))
                 (run.path / name).chmod(0o700)
-        ahead, commands = self._ids_ahead(run), Commands(self.site, spec.get("secrets", ()))
+        try:
+            receipt = self._send(run, batch)
+        except Refused as refusal:
+            limit = feeding.limit_in(refusal)
+            if limit and run.has("holder"):
+                raise Unavailable(f"waiting for room in Slurm's queue ({limit})") from None
+            raise _with_advice(refusal) from None
+        self._check_it_can_start(run, batch, receipt)
+        return receipt
 
-        def send(array: int, behind: list[str]) -> dict[str, Any]:
-            arguments = batch.first_arguments([*ahead, *behind], array)
+    def _send(self, run: Run, batch: Batch) -> dict[str, Any]:
+        ahead, commands = self._ids_ahead(run), Commands(self.site, run.intent["spec"].get("secrets", ()))
+
+        def sbatch(arguments: list[str], array: int = 0) -> dict[str, Any]:
             try:
                 with batch.script_arguments(array) as script:
                     return commands.sbatch([*arguments, *script], batch.submit_folder())
             except Unclear as unclear:
                 return self._search(run, array, unclear)
 
-        receipt = arrays.submit_all(run, self._commands, send) if batch.array_count > 1 else send(0, [])
-        self._check_it_can_start(run, batch, receipt)
-        return receipt
+        def send(array: int, behind: list[str]) -> dict[str, Any]:
+            return sbatch(batch.first_arguments([*ahead, *behind], array), array)
+
+        if not run.is_fed:
+            try:
+                return arrays.submit_all(run, self._commands, send) if batch.array_count > 1 else send(0, [])
+            except Refused as refusal:
+                limit = feeding.limit_in(refusal)
+                if not limit or not run.matrix:
+                    raise
+                feeding.prepare(run, limit)
+        return Feeder(run, commands).begin(ahead, sbatch)
+
+    def warnings(self, run: Run) -> list[str]:
+        first = run.pieces.holding(0) if run.is_fed else None
+        if not first or first.end > 1 or run.intent["spec"].get("parallel") == 1 or after.awaited(run) or run.ahead():
+            return []
+        return [
+            f"matrix: {Feeder(run, self._commands).limit} leaves room for one point only. Until there is more, "
+            "the others go out only while `jobyard wait` runs, or when `jobyard status` does."
+        ]
 
     def _ids_ahead(self, run: Run) -> list[str]:
         is_queued = run.intent["spec"]["if_active"] == "queue"
@@ -177,7 +219,7 @@ class Slurm(Backend):
         deadline, answers = time.monotonic() + _SEARCH_PATIENCE, 0
         while answers < 3 and time.monotonic() < deadline:
             with contextlib.suppress(Silence):
-                receipt = self._find_array(run, array)
+                receipt = self.find(run) if run.is_fed else self._find_array(run, array)
                 if receipt:
                     return receipt
                 answers += 1
@@ -195,6 +237,8 @@ class Slurm(Backend):
                 run.note_waiting(endings.waiting_message(job))
 
     def find(self, run: Run) -> dict[str, Any] | None:
+        if run.is_fed:
+            return Feeder(run, self._commands).find()
         return arrays.complete(run, self._commands) if Batch(run).array_count > 1 else self._find_array(run, 0)
 
     def _find_array(self, run: Run, array: int) -> dict[str, Any] | None:
@@ -210,10 +254,25 @@ class Slurm(Backend):
         return self._polling.poll(runs)
 
     def cancel(self, run: Run, force: bool) -> None:
-        self._commands.scancel(sorted(_all_ids(run)), (run.read("receipt") or {}).get("cluster"))
+        ids, cluster = _all_ids(run), (run.read("receipt") or {}).get("cluster")
+        if run.is_fed:  # It may have had very many pieces.
+            with contextlib.suppress(Silence):
+                listing = squeue(self._commands, cluster, patience=5).values()
+                ids |= {job.id.partition("_")[0] for job in listing if job.is_live and tag_of(run) in job.comment}
+        self._commands.scancel(sorted(ids), cluster)
 
     def amend(self, run: Run, spec: dict[str, Any]) -> str:
         return time_limits.change(run, spec, self._commands, self.live_ids([run]))
+
+
+def _with_advice(failure: Exception) -> Exception:
+    limit = feeding.limit_in(failure)
+    if not limit:
+        return failure
+    return Refused(
+        f"{failure}\n{limit} leaves no room for it. Submit it again when other jobs have ended, "
+        "or choose another account, QOS or partition."
+    )
 
 
 def _script_folder(run: Run) -> str | None:

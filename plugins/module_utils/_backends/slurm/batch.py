@@ -88,13 +88,30 @@ class Batch:
 
     def first_arguments(self, ahead: list[str], array: int = 0) -> list[str]:
         """`ahead` holds the ids of the jobs that this one is queued behind."""
+        options = {**self._first_options(ahead), **self._sweep_options(array)}
+        return self._arguments(options, tag_of(self._run, array), self._run)
+
+    def _first_options(self, ahead: list[str]) -> Options:
         conditions = [str(self.options["dependency"])] if "dependency" in self.options else []
         conditions += ["afterany:" + ":".join(ahead)] if ahead else []
         # A singleton also waits for namesakes that jobyard did not submit, but would run an array's tasks one by one.
         if self._run.intent["spec"]["if_active"] == "queue" and len(self._run.intent.get("tasks", ())) < 2:
             conditions += ["singleton"] * ("singleton" not in "".join(conditions))
-        options = {**self.options, **({"dependency": ",".join(conditions)} if conditions else {})}
-        return self._arguments({**options, **self._sweep_options(array)}, tag_of(self._run, array), self._run)
+        return {**self.options, **({"dependency": ",".join(conditions)} if conditions else {})}
+
+    def piece_arguments(self, positions: range, ahead: list[str], cluster: str | None = None) -> list[str]:
+        """For some points of a sweep, all of one array. Later pieces follow the first to its `cluster`."""
+        options = self._later_options() if positions.start else self._first_options(ahead)
+        if cluster:
+            options["clusters"] = cluster
+        if self.has_own_log:  # A point's job may be requeued after its end, in order to send more.
+            options.setdefault("open-mode", "append")
+        array, slot = divmod(positions.start, self._run.intent["array_size"])
+        options["array"] = f"{slot}-{slot + len(positions) - 1}"
+        return self._arguments(options, tag_of(self._run, array), self._run)
+
+    def _later_options(self) -> Options:
+        return {name: value for name, value in self.options.items() if name not in _FIRST_SUBMISSION_ONLY}
 
     def _sweep_options(self, array: int) -> Options:
         intent = self._run.intent
@@ -105,8 +122,9 @@ class Batch:
         return {"array": f"0-{max(0, size - 1)}{limit}", **({"hold": True} if self.array_count > 1 else {})}
 
     def later_arguments(self, after: list[str], part: Run) -> list[str]:
-        options = {name: value for name, value in self.options.items() if name not in _FIRST_SUBMISSION_ONLY}
-        options["dependency"] = "afterany:" + ":".join(after)
+        options = self._later_options()
+        if after:
+            options["dependency"] = "afterany:" + ":".join(after)
         if self.has_own_log:  # Slurm would wipe what the attempts before have written to a file of the same name.
             options.setdefault("open-mode", "append")
         return self._arguments(

@@ -121,6 +121,8 @@ class Chain:
             return None
         if live:
             return {"state": "pending", "message": endings.waiting_message(live[0])}
+        if self.last and self.last.has("left-to-feeder") and self.ids[-1] == self.claim.get("job_id"):
+            return {"state": "pending", "message": "its next attempt waits for room in Slurm's queue", "is_owed": True}
         return self._never_started(self._find(self.ids[-1], listing, is_fresh))
 
     def _find(self, job_id: str, listing: Listing, is_fresh: bool) -> SlurmJob | None:

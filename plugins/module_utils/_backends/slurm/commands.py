@@ -9,12 +9,15 @@ import shutil
 import subprocess
 from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._job import login
 from ..._job.errors import Unreachable
 from ..._job.processes import MARKER
 from ..base import Refused, Unavailable, Unclear
+
+if TYPE_CHECKING:
+    from ..._job.login_shell import Login
 
 # Variables of an enclosing job would shape the new one, and a user's display preferences would hide jobs from us.
 _SLURMS_OWN = re.compile(r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK")
@@ -46,7 +49,9 @@ class Answer(NamedTuple):
 
 
 class Commands:
-    def __init__(self, site: dict[str, Any], hidden: Iterable[str] = ()) -> None:
+    def __init__(self, site: dict[str, Any], hidden: Iterable[str] = (), as_login: Login | None = None) -> None:
+        """`as_login` takes the place of this call's own environment, umask and limits."""
+        self._as_login = as_login
         # Secrets are among them: sbatch hands its environment to Slurm, and some sites keep that in accounting.
         self._hidden = {*hidden, *_NEVER_PASSED}
         self._site = site
@@ -59,7 +64,8 @@ class Commands:
         return self._environment_with(())
 
     def _environment_with(self, settings: Container[str]) -> dict[str, str]:
-        inherited = login.variables() if login.captured() else self._inherited
+        source = self._as_login or login.captured()
+        inherited = source.variables if source else self._inherited
         kept = {name: value for name, value in inherited.items() if name in settings or not _SLURMS_OWN.match(name)}
         # Debian's profile sets PATH afresh, and so may lose a Slurm that sshd or ~/.bashrc had put there.
         sbatch = shutil.which("sbatch")
@@ -77,7 +83,8 @@ class Commands:
                 input=script.encode(errors="surrogateescape"),
                 capture_output=True,
                 timeout=patience,
-                preexec_fn=login.before_exec(),  # sbatch hands its umask and limits on to the job.
+                # sbatch hands its umask and limits on to the job.
+                preexec_fn=self._as_login.impose if self._as_login else login.before_exec(),
             )
         except subprocess.TimeoutExpired:
             return Answer(None, "", f"{argv[0]} gave no answer in {patience:g}s")

@@ -20,11 +20,21 @@ _HOPELESS = {
     "PartitionConfig": "it asks for more time, nodes or resources than partition {} allows",
     "PartitionTimeLimit": "it asks for more time than partition {} allows",
     "PartitionNodeLimit": "it asks for more or fewer nodes than partition {} allows",
+    "MaxMemPerLimit": "it asks for more memory than partition {} allows",
+    "QOSNotAllowed": "partition {} does not allow its QOS",
+    "AccountNotAllowed": "partition {} does not allow its account",
+    "ReservationDeleted": "its reservation has ended or been deleted",
     "DependencyNeverSatisfied": "its dependency can never be met",
 }
 # A QOS or an association has limits for one job, which no wait will lift, and limits for many, which a wait will.
 _OVER_JOB_LIMIT = re.compile(r"(QOS|Assoc)Max\w*Per(Job|Node)(Limit)?")
 _UNDER_JOB_MINIMUM = re.compile(r"QOSMin\w+")
+# For these, squeue shows a sentence in place of the reason's name.
+_SENTENCES = {
+    "QOSNotAllowed": re.compile(r"Job's.QOS.not.(permitted|known)"),
+    "AccountNotAllowed": re.compile(r"Job's.account.not.(permitted|known)"),
+    "ReservationDeleted": re.compile(r"Reservation.\S+.was.deleted"),
+}
 
 
 def why_hopeless(job: SlurmJob) -> str | None:
@@ -37,7 +47,8 @@ def why_hopeless(job: SlurmJob) -> str | None:
         return f"it can never start ({job.reason}): it asks for more than one job may have"
     if _UNDER_JOB_MINIMUM.fullmatch(job.reason):
         return f"it can never start ({job.reason}): it asks for less than its QOS demands"
-    why = _HOPELESS.get(job.reason)
+    name = next((name for name, sentence in _SENTENCES.items() if sentence.match(job.reason)), job.reason)
+    why = _HOPELESS.get(name)
     return why and f"it can never start ({job.reason}): {why.format(job.partition)}"
 
 

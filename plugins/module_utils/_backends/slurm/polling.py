@@ -6,10 +6,12 @@ import time
 from typing import Any
 
 from ..._job import states
+from ..._job.files import UnreadableRecord
 from ..._job.store import Run
 from . import endings
 from .chain import Chain, NeedsFreshListing, fence_off, with_forgotten
 from .commands import Commands, Silence
+from .feeding import Feeder, has_unsent
 from .queue import Listing, SharedListing, by_task, squeue
 
 
@@ -20,7 +22,8 @@ class Polling:
         self._listings: dict[str | None, tuple[float, Listing]] = {}
 
     def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
-        parts = {run: self._open_tasks(run) if run.has_tasks else [run] for run in runs}
+        sent = {run: run.pieces.sent() for run in runs if run.is_fed}
+        parts = {run: self._open_tasks(run, sent.get(run)) if run.has_tasks else [run] for run in runs}
         statuses = self._review([Chain(part, self._commands) for run in runs for part in parts[run]])
         results = []
         for run in runs:
@@ -32,16 +35,31 @@ class Polling:
                         part.finish(status)
                 else:
                     waits.append(status)
-            if waits:
+            if run in sent and has_unsent(run, sent[run]):
+                results.append(self._feed(run, sent[run], waits))
+            elif waits:
                 results.append(None if None in waits else waits[0])
             else:
                 results.append(run.outcome_of_tasks() or _cancel_once_stopped(run))
         return results
 
-    def _open_tasks(self, run: Run) -> list[Run]:
-        """Those that have no outcome. Of the many that only wait their turn, the first stands for all."""
+    def _feed(self, run: Run, sent: int, waits: list[dict[str, Any] | None]) -> dict[str, Any] | None:
+        for wait in waits:
+            if wait and wait["state"] == "unknown":
+                return wait
+        try:
+            feeder = Feeder(run, self._commands)
+            has_open_points = not all(wait and wait.get("is_owed") for wait in waits)
+            outcome = feeder.help_along(sent, has_open_points, self._is_following)
+            messages = [wait["message"] for wait in waits[:1] if wait and not feeder.has_started]
+            return outcome or {"state": "pending", "message": "; ".join([*messages, run.pieces.why_unsent()])}
+        except UnreadableRecord as error:
+            return {"state": "unknown", "message": str(error)}
+
+    def _open_tasks(self, run: Run, sent: int | None) -> list[Run]:
+        """Those in Slurm that have no outcome. Of the many that only wait their turn, the first stands for all."""
         begun = run.begun_tasks()
-        tasks = run.tasks()
+        tasks = run.tasks()[:sent]
         opened: list[Run] = [task for task in tasks if task.index in begun and not task.has("outcome")]
         unbegun = [task for task in tasks if task.index not in begun]
         if len(unbegun) < 2:
@@ -54,7 +72,10 @@ class Polling:
                 listing = self._fresh_listing(cluster, run)
         except Silence:
             return [*opened, unbegun[0]]
-        jobs = [listing.get(f"{firsts[task.array]}_{task.slot}") for task in unbegun]
+        if sent is None:
+            jobs = [listing.get(f"{firsts[task.array]}_{task.slot}") for task in unbegun]
+        else:
+            jobs = [listing.get(task.native_ids()[0]) for task in unbegun]
         is_waiting = [bool(job and job.state == "PENDING" and not endings.why_hopeless(job)) for job in jobs]
         waiting = [task for task, waits in zip(unbegun, is_waiting) if waits]
         return [*opened, *waiting[:1], *(task for task, waits in zip(unbegun, is_waiting) if not waits)]
