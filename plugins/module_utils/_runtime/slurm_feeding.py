@@ -44,7 +44,7 @@ class PointFeeder:
                 with self._feeder.turn() as is_ours:
                     queued = self._feeder.look() if is_ours else None
                     if queued and not self._is_cancelled(queued):
-                        self._feeder.fill(queued)
+                        self._fill(queued)
 
     def feed_at_end(self) -> None:
         """Leave only when some other job will feed, or nothing more can be done from here."""
@@ -67,7 +67,7 @@ class PointFeeder:
                 return True
             with self._feeder.turn() as is_ours:
                 queued = self._feeder.look()
-                if self._is_cancelled(queued) or (is_ours and self._feeder.fill(queued)):
+                if self._is_cancelled(queued) or (is_ours and self._fill(queued)):
                     return True
         except Silence:
             return False
@@ -77,6 +77,12 @@ class PointFeeder:
         if not is_ours or queued.open or any(job.id != self._job.id for job in queued.of_ended):
             return False
         return self._without_room(queued)
+
+    def _fill(self, queued: Queued) -> bool:
+        has_sent = self._feeder.fill(queued)
+        if has_sent:
+            self._pieces.explain(waiting_message(self._feeder.limit))
+        return has_sent
 
     def _will_last_point_feed(self) -> bool:
         """This costs slurmctld less than a listing of all the user's jobs."""

@@ -3,8 +3,11 @@
 import itertools
 import os
 import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._operations import news
 from support.slurm import faulty, give, slurm_cluster
@@ -151,6 +154,49 @@ def test_feeders_that_are_killed_or_told_nothing_run_no_point_twice(login, slurm
     assert [point["reason"] for point in points if point["state"] != "succeeded"] in ([], ["lost"])
 
 
+def test_readers_that_race_the_nodes_send_each_point_once(login, slurm):
+    login.submit(**sweep(8, limited(slurm, user="MaxSubmitJobs=3")))
+    with ThreadPoolExecutor() as readers:
+        assert {record["state"] for record in readers.map(login.wait, [1, 1, 1])} == {"succeeded"}
+    assert (ran(login), len(slurm.jobs(login.name))) == (list(range(8)), 8)
+
+
+def test_a_reader_feeds_on_after_the_only_point_was_killed(login, slurm):
+    run = f"{NOTED}; [ $N != 0 ] || {{ echo $SLURM_TASK_PID >> $MARKS/pid; {until('never')}; }}"
+    login.submit(**sweep(3, limited(slurm, user="MaxSubmitJobs=2"), run, parallel=1))
+    keeper = int(login.await_marks("pid")[0])
+    processes.send([keeper, *processes.descendants([keeper])], signal.SIGKILL)
+    await_empty_queue(login)
+    assert [point["reason"] for point in login.wait()["points"]] == ["lost", None, None]
+    assert ran(login) == [0, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_point_that_slurm_ends_at_its_time_limit_still_feeds(login, slurm):
+    run = f"{NOTED}; [ $N != 0 ] || {until('never')}"
+    first = login.submit(**sweep(3, limited(slurm, user="MaxSubmitJobs=2") | {"time": "1"}, run, parallel=1))
+    assert first["counts"]["pending"] >= 2
+    assert [point["reason"] for point in login.await_outcome()["points"]] == ["timeout", None, None]
+
+
+def test_a_sweep_whose_first_points_can_never_start_sends_no_more(login, slurm):
+    place = limited(slurm, user="MaxSubmitJobs=3")
+    other = other_job(slurm, place)
+    login.submit(**sweep(4, place | {"dependency": f"afterok:{other}"}))
+    slurm.run("scancel", other)
+    record = login.wait()
+    assert (record["counts"]["failed"], "DependencyNeverSatisfied" in record["message"], ran(login)) == (4, True, [])
+
+
+def test_a_pipeline_with_a_fed_sweep_needs_no_controller(user, slurm):
+    place = limited(slurm, user="MaxSubmitJobs=2")
+    report = {"name": f"{user.name}-report", "run": 'echo report >> "$MARKS/ran"', "after": [user.name], "slurm": place}
+    user.jobyard("run", user.jobs({"name": user.name, **sweep(3, place, GATED)}, report), "-d")
+    (user.marks / "go").touch()
+    eventually(lambda: "report" in user.marked("ran"))
+    assert (sorted(user.marked("ran")[:3]), user.record("wait", report["name"])["state"]) == (list("012"), "succeeded")
+
+
 def test_a_submitter_that_is_killed_after_the_first_piece_leaves_a_whole_sweep(login, slurm):
     script = f"""
     if [[ $* != *--test-only* ]] && ! {FROM_A_NODE} && [ ! -e "$MARKS/killed" ]; then
@@ -178,7 +224,7 @@ def test_a_reader_feeds_in_the_submits_environment_where_nodes_may_not(login, sl
         os.umask(before)
     monkeypatch.setenv("FLAVOUR", "second")
     await_empty_queue(login)
-    assert re.search("jobyard wait.*permission denied", login.stored().pieces.why_unsent())
+    assert re.search("jobyard wait.*permission denied", login.record()["message"])
     assert (follow(login)["state"], ran(login)) == ("succeeded", list(range(5)))
     assert set(login.marked("env")) == {"first0027"}
 
@@ -186,7 +232,8 @@ def test_a_reader_feeds_in_the_submits_environment_where_nodes_may_not(login, sl
 def test_a_limit_of_one_needs_a_reader_and_says_so(login, slurm):
     assert "jobyard wait" in login.lead(**sweep(3, limited(slurm, user="MaxSubmitJobs=1")))["warning"]
     await_empty_queue(login)
-    assert (ran(login), "jobyard wait" in login.stored().pieces.why_unsent()) == ([0], True)
+    assert ran(login) == [0]
+    assert "jobyard wait" in login.record()["points"][2]["message"]
     assert (follow(login)["state"], ran(login)) == ("succeeded", [0, 1, 2])
 
 
@@ -306,10 +353,9 @@ def test_a_job_that_no_wait_would_help_ends(login, slurm, limits, reason):
 
 
 def test_a_job_over_a_lowered_memory_limit_ends(login, slurm):
-    place = limited(slurm, partition="") | {"hold": True}
-    first = login.submit(run="true", resources={"memory": "1G"}, slurm=place)["native_id"]
+    place = limited(slurm, partition="", user="MaxJobs=0")
+    login.submit(run="true", resources={"memory": "1G"}, slurm=place)
     slurm.run("scontrol", "update", f"PartitionName={place['partition']}", "MaxMemPerNode=100")
-    slurm.run("scontrol", "release", first)
     assert "can never start (MaxMemPerLimit)" in login.wait()["message"]
 
 
@@ -328,10 +374,11 @@ def test_bad_constraints_lift_when_a_node_has_the_feature_again(login, slurm):
     assert login.wait()["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_job_whose_reservation_has_ended_ends(login, slurm):
     reservation = ["ReservationName=talk", "StartTime=now+1hour", "Duration=10", "Nodes=n1", f"Users={slurm.user}"]
     slurm.run("scontrol", "create", *reservation)
-    login.submit(run="true", slurm=limited(slurm) | {"reservation": "talk", "begin": "now+1hour"})
+    login.submit(run="true", slurm=limited(slurm) | {"reservation": "talk", "hold": True})
     slurm.run("scontrol", "update", "ReservationName=talk", "StartTime=now", "EndTime=now+2")
     assert "its reservation" in login.wait()["message"]
 

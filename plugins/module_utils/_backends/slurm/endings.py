@@ -24,6 +24,7 @@ _HOPELESS = {
     "QOSNotAllowed": "partition {} does not allow its QOS",
     "AccountNotAllowed": "partition {} does not allow its account",
     "ReservationDeleted": "its reservation has ended or been deleted",
+    "ReservationInvalid": "its reservation is no longer valid",
     "DependencyNeverSatisfied": "its dependency can never be met",
 }
 # A QOS or an association has limits for one job, which no wait will lift, and limits for many, which a wait will.
@@ -34,6 +35,7 @@ _SENTENCES = {
     "QOSNotAllowed": re.compile(r"Job's.QOS.not.(permitted|known)"),
     "AccountNotAllowed": re.compile(r"Job's.account.not.(permitted|known)"),
     "ReservationDeleted": re.compile(r"Reservation.\S+.was.deleted"),
+    "ReservationInvalid": re.compile(r"Reservation.\S+.is.invalid"),
 }
 
 

@@ -206,7 +206,6 @@ class Feeder:
         if not resent and not fresh:
             return False
         self._last_note(sent).unlink(missing_ok=True)
-        self._pieces.explain(waiting_message(self.limit))
         return True
 
     def _send_owed(self, commands: Commands, queued: Queued, most: int) -> int:
@@ -297,6 +296,8 @@ class Feeder:
 
     def _fill_as_reader(self, queued: Queued) -> None:
         if self.fill(queued):
+            if NEEDS_READER not in self._pieces.why_unsent():
+                self._pieces.explain(waiting_message(self.limit))
             return
         # A job that has been requeued only in order to feed gives its place to a point.
         requeued = [job.id for job in queued.of_ended if job.state == "PENDING"]

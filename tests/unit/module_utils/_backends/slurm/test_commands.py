@@ -33,4 +33,4 @@ def test_what_a_failure_of_sbatch_allows_us_to_conclude(exit_code, words, conclu
 )
 def test_which_variables_reach_slurms_commands(monkeypatch, name, is_kept):
     monkeypatch.setenv(name, "1")
-    assert (name in Commands({"env": {}}, secrets=["TOKEN"]).environment) is is_kept
+    assert (name in Commands({"env": {}}, hidden=["TOKEN"]).environment) is is_kept

@@ -55,6 +55,7 @@ def test_why_slurm_ends_a_job(state, details, ending):
         ("ReservationDeleted", "short", True),
         ("Reservation talk was deleted", "short", True),
         ("Job's QOS not permitted to use this partition (short allows a not normal)", "short,long", False),
+        ("Reservation talk is invalid", "short", True),
         ("Reservation", "short", False),
         ("BadConstraints", "short", False),
         ("InvalidAccount", "short", False),
