@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from ..module_utils._job.fingerprint import kin_of
 from ..module_utils._job.logs import harmless
 from ..module_utils._job.matrix import is_sweep
 from . import _singa
+from ._gang_key import new_gang_key
 from ._job_file import Job
 from ._placement import Placement, node_count, place, place_sweep, place_to_deal
 from ._play import Play
@@ -90,7 +90,7 @@ class Submission:
             deal=deal,
             after=self._after,
             is_retry="stored" in self._job,
-            gang_key=os.urandom(32).hex(),
+            gang_key=new_gang_key(),
             again=again,
             may_start=placement.may_start,
             launch=launch,

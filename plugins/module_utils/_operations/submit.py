@@ -98,6 +98,7 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
     if not run.has("intent"):
         gang = ticket["intent"]["gang"]
         gang = {**gang, "node": gang["hosts"].index(request["host"]), "leader_port": ticket["port"]}
+        gang["leader_listens_on"] = ticket["listens_on"]
         own = intent.on_this_host(job, {**ticket["intent"], "gang": gang}, request)
         payload.install_snapshot(store, own["snapshot"], request.get("archive"))
         run.publish("intent", own)
@@ -266,7 +267,7 @@ def _unsent(run: Run, error: Exception, request: dict[str, Any]) -> dict[str, An
 
 
 def _add_gang_key(run: Run, request: dict[str, Any]) -> None:
-    if run.intent["gang"].get("hosts", [])[1:]:
+    if len(run.intent["gang"].get("hosts", [])) != 1:  # A scheduler has yet to say how many the run gets.
         run.add_gang_key(request["gang_key"])
     if run.has("outcome"):  # It ended just now, and has cleared up before we wrote.
         run.forget_secrets()
@@ -275,10 +276,12 @@ def _add_gang_key(run: Run, request: dict[str, Any]) -> None:
 def _ticket(run: Run, record: dict[str, Any], records: list[dict[str, Any]], request: dict[str, Any]) -> dict[str, Any]:
     """What the controller needs to follow the run, and the other members to join it while it waits for them."""
     ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
-    port = (run.read("receipt") or {}).get("port")
+    receipt = run.read("receipt") or {}
+    port = receipt.get("port")
     if request["check"] or not port or record["state"] != "pending":
         return ticket
     if not record["changed"]:
         _add_gang_key(run, request)
     known_keys = [run.intent["key"], *(each["key"] for each in records[-100:])]
+    ticket["listens_on"] = receipt.get("listens_on")
     return {**ticket, "intent": run.intent, "port": port, "known_keys": known_keys}
