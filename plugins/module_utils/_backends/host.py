@@ -18,8 +18,8 @@ from .._programs import singa
 from .base import Backend, Refused, Unavailable, place_of_host
 
 
-def receipt_of(pid: int, port: int) -> dict[str, Any]:
-    return {"native_id": str(pid), "process": processes.identity(pid), "port": port}
+def receipt_of(pid: int, port: int, listens_on: str | None = None) -> dict[str, Any]:
+    return {"native_id": str(pid), "process": processes.identity(pid), "port": port, "listens_on": listens_on}
 
 
 def _marker(run: Run) -> str:

@@ -13,6 +13,10 @@ from typing import Any, TypeVar
 from . import files
 
 _RESERVE_BYTES = 1 << 18
+_RESERVE_FILES = 4  # A limit on the number of files fills a disk as well.
+_SPARES = "spare"
+_SPARE_FILES = 20
+_SPARES_AT_ONCE = 5
 _Result = TypeVar("_Result")
 
 
@@ -30,12 +34,30 @@ def is_full(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def reserve(folder: Path) -> Iterator[None]:
-    """Hold room, if there is any, for what is written afterwards. The file has no name, so it goes with the process."""
+def reserve(folder: Path, file_count: int = _RESERVE_FILES) -> Iterator[bool]:
+    """Hold room for what is written afterwards, and say whether there was any.
+
+    The files have no names, so they go with the process.
+    """
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError), files.draft_beside(folder / "reserve") as draft:
-            os.posix_fallocate(stack.enter_context(draft.open("xb")).fileno(), 0, _RESERVE_BYTES)
-        yield
+        has_room = True
+        try:
+            for _ in range(file_count):
+                with files.draft_beside(folder / "reserve") as draft:
+                    file = stack.enter_context(draft.open("xb"))
+            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+        except OSError as error:
+            has_room = not is_want_of_room(error)
+        yield has_room
+
+
+def keep_spare_files(store: Path) -> None:
+    """They are what `cancel` and `remove` work with when no further file can be made."""
+    folder = store / _SPARES
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        for name in set(map(str, range(_SPARE_FILES))).difference(os.listdir(folder)):
+            (folder / name).touch(0o600)
 
 
 def patiently(write: Callable[[], _Result], gives_up: Callable[[], bool]) -> _Result:
@@ -56,4 +78,24 @@ def mark(path: Path, content: dict[str, Any]) -> None:
     except OSError as error:
         if not is_want_of_room(error):
             raise
+        _mark_empty(path)
+
+
+def _mark_empty(path: Path) -> None:
+    try:
         path.touch(0o600)
+    except OSError as error:
+        if not is_want_of_room(error) or not _take_spares(path):
+            raise
+
+
+def _take_spares(path: Path) -> bool:
+    """One is renamed, since a job would take a freed file at once. A few more make room for what follows the mark."""
+    store = next((parent for parent in path.parents if (parent / files.IGNORE_MARKER).exists()), path.parent)
+    for name in files.names_in(store / _SPARES)[:_SPARES_AT_ONCE]:
+        with contextlib.suppress(FileNotFoundError):  # Another has taken it.
+            if path.exists():
+                (store / _SPARES / name).unlink()
+            else:
+                (store / _SPARES / name).rename(path)
+    return path.exists()

@@ -23,6 +23,7 @@ class Seat(NamedTuple):
     addresses: list[str]
     listener: socket.socket | None = None  # The leader's, in a gang of several.
     leader_port: int = 0
+    leader_listens_on: str | None = None  # The IP address that the leader has bound.
     master: str | None = None  # The address of a leader that has no ranks of its own. Node 0 then follows too.
     master_host: str | None = None  # Its name in messages, if it has one.
     procs: Sequence[int] = ()  # By node, where the nodes differ. Otherwise each has the job's `procs`.
