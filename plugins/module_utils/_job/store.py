@@ -371,6 +371,7 @@ class Store:
         for part in ("jobs", "runtime", "snapshots"):
             (self.path / part).mkdir(mode=0o700, exist_ok=True)
         (self.path / files.IGNORE_MARKER).touch()
+        room.keep_spare_files(self.path)
 
     def exists(self) -> bool:
         return (self.path / "jobs").exists()

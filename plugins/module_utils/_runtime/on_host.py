@@ -27,7 +27,8 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
     seat = _seat(gang, listener)
     host = gang["hosts"][gang["node"]]
     keeper = Keeper(run, host, on_death=run.forget_secrets)
-    claim = {"receipt": receipt_of(os.getpid(), listener.getsockname()[1] if listener else 0)}
+    listens_on, port = listener.getsockname()[:2] if listener else (None, 0)
+    claim = {"receipt": receipt_of(os.getpid(), port, listens_on)}
     patiently = partial(room.patiently, gives_up=lambda: keeper.was_terminated)
     attempt = run.attempt(1)
     if not patiently(partial(attempt.publish, "claim", claim)):
@@ -62,6 +63,7 @@ def _work_of(run: Run) -> Callable[[Run, Attempt, Seat], tuple[dict[str, Any], b
 def _seat(gang: dict[str, Any], listener: socket.socket | None) -> Seat:
     hosts, addresses, procs = gang["hosts"], gang["addresses"], gang.get("procs", ())
     seat = Seat(gang["node"], hosts, addresses, listener, gang.get("leader_port", 0), procs=procs)
+    seat = seat._replace(leader_listens_on=gang.get("leader_listens_on"))
     if not procs or procs[0]:
         return seat
     return seat._replace(

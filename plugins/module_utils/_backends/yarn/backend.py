@@ -185,7 +185,7 @@ def _stage(run: Run, cluster: Cluster) -> dict[str, Any]:
     resources = folder.resources(site.file_system)  # The master needs no more than these.
     if intent["snapshot"]:
         _upload(cluster, staging.SNAPSHOT, run.job.store.snapshot(intent["snapshot"]))
-    secrets = {"values": run.secrets(), "gang_key": os.urandom(32).hex()}
+    secrets = {"values": run.secrets(), "gang_key": run.gang_keys()[0]}
     hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))
     return application.submission(intent, resources, token)
 
