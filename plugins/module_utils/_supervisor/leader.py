@@ -133,7 +133,8 @@ class Leader:
         master_port = self._node.reserve_port() if self._node else self._master_port
         numbers = {"attempt": self._attempt.number, "memory": memory.next_size(self._run) or 0}
         seconds = self._time_limit.seconds_to_work()
-        self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports, seconds=seconds)
+        pins = self._run.intent["pins"]
+        self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports, seconds=seconds, pins=pins)
 
     def _missing(self) -> list[str]:
         return [host for node, host in enumerate(self._seat.members) if node not in self._rank_ports]

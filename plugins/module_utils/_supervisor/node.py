@@ -90,6 +90,8 @@ class Node:
 
     def _carry_out(self, order: dict[str, Any]) -> None:
         if order["type"] == "prepare":
+            if self._run.intent.get("is_unsettled"):  # The leader has resolved them in the run's turn.
+                self._run.intent["pins"] = {name: str(order["pins"][name]) for name in self._run.intent["pins"]}
             numbers = (int(order[key]) for key in ("attempt", "memory", "master_port"))
             seconds = None if order["seconds"] is None else int(order["seconds"])
             self._prepare(list(map(int, order["rank_ports"])), seconds, *numbers)
