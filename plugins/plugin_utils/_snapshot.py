@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import subprocess
@@ -20,9 +21,11 @@ from ..module_utils._job.processes import heritable_environment
 from ..module_utils._programs import shell
 from ._job_file import Job, named_path, workdir_of
 from ._paddlecloud.package import package
-from ._workdir import shipped_files
+from ._workdir import Selection
 
 _FILES_A_BATCH = 16  # A thread's task for each small file would cost more than reading it.
+_MOST_LINKS = 200  # Those that the target is asked to check. They are stored with the run.
+_MOST_NAMED = 10
 
 
 class Snapshot(TypedDict):
@@ -30,6 +33,7 @@ class Snapshot(TypedDict):
     root: str
     names: list[str]
     size: int
+    linked: NotRequired[dict[str, str]]  # The paths of those files that a link has brought in.
     # What packaging has found out besides: entries for the job, and secrets that travel with it.
     spec: NotRequired[dict[str, Any]]
     secrets: NotRequired[dict[str, str]]
@@ -58,11 +62,12 @@ def _run(job: Job, show: Callable[[str], None], argv: list[str], variables: dict
 def snapshot_of(job: Job, scratch: Path, show: Callable[[str], None]) -> Snapshot | None:
     """Freeze what a job ships, if anything. `scratch` has to last until the snapshot is packed."""
     if "recipe" not in job:
-        return take_snapshot(job) if "workdir" in job["spec"] else None
+        return take_snapshot(job, show) if "workdir" in job["spec"] else None
     root, choice, secrets = package(
         job["recipe"], Path(tempfile.mkdtemp(dir=scratch)), _never_shipped(job), show, partial(_run, job)
     )
-    return {**_frozen(root, globs.matching(root, ["**"])), "spec": {"_packaged": choice}, "secrets": secrets}
+    sources = {name: root / name for name in globs.matching(root, ["**"])}
+    return {**_frozen(root, sources), "spec": {"_packaged": choice}, "secrets": secrets}
 
 
 def source_of(job: Job) -> object:
@@ -79,27 +84,42 @@ def _never_shipped(job: Job) -> set[Path]:
     return paths | {Path(job["file"])} if job["file"] else paths
 
 
-def _frozen(root: Path, names: list[str]) -> Snapshot:
-    size = sum((root / name).lstat().st_size for name in names)
-    return {"digest": _digest(root, names), "root": str(root), "names": names, "size": size}
+def _frozen(root: Path, sources: dict[str, Path]) -> Snapshot:
+    return {
+        "digest": _digest(sources) + _privacy(sources),
+        "root": str(root),
+        "names": sorted(sources),
+        "size": sum(path.lstat().st_size for path in sources.values()),
+        "linked": {name: str(path) for name, path in sources.items() if path != root / name},
+    }
 
 
-def take_snapshot(job: Job) -> Snapshot:
+def take_snapshot(job: Job, show: Callable[[str], None] = lambda _: None) -> Snapshot:
     root = workdir_of(job)
     try:
-        names = shipped_files(root, job["spec"].get("include", []), Path(job["file"]) if job["file"] else None)
-        left_out = _never_shipped(job)
-        return _frozen(root, [name for name in names if root / name not in left_out])
+        selection = Selection(root, job["spec"].get("include", []), _never_shipped(job))
+        snapshot = _frozen(root, selection.sources)
+        shipped: dict[str, Any] = {"links": dict(list(selection.links().items())[:_MOST_LINKS])}
     except OSError as error:
         raise InvalidJob(f"workdir: {error.filename}: {error.strerror}.") from None
+    former = selection.former_sources()
+    if former is not None:
+        with contextlib.suppress(OSError):  # Then the first release could not ship this workdir either.
+            shipped["former_digest"] = _digest(former)
+    if selection.withheld:
+        named = [f"{name} ({what})" for name, what in sorted(selection.withheld.items())]
+        more = f" and {len(named) - _MOST_NAMED} more" if named[_MOST_NAMED:] else ""
+        show(f"Not shipped: {', '.join(named[:_MOST_NAMED])}{more}. To ship one, name it in include.")
+    return {**snapshot, "spec": {"_shipped": shipped}}
 
 
 def pack(snapshot: Snapshot, archive_path: Path) -> None:
-    root = Path(snapshot["root"])
+    root, linked = Path(snapshot["root"]), snapshot.get("linked", {})
+    sources = {name: root / linked.get(name, name) for name in snapshot["names"]}
     changed = f"workdir: {root} changed while it was being packed. List files that change in .gitignore."
     try:
-        _write_archive(root, snapshot["names"], archive_path)
-        digest = _digest(root, snapshot["names"])
+        _write_archive(sources, archive_path)
+        digest = _digest(sources) + _privacy(sources)
     except FileNotFoundError:
         raise InvalidJob(changed) from None
     except OSError as error:
@@ -108,15 +128,15 @@ def pack(snapshot: Snapshot, archive_path: Path) -> None:
         raise InvalidJob(changed)
 
 
-def _write_archive(root: Path, names: list[str], archive_path: Path) -> None:
+def _write_archive(sources: dict[str, Path], archive_path: Path) -> None:
     with tarfile.open(archive_path, "w:gz", compresslevel=1) as archive:
-        for name in names:
-            path, member = root / name, tarfile.TarInfo(name)
+        for name, path in sources.items():
+            member = tarfile.TarInfo(name)
             if path.is_symlink():
                 member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
                 archive.addfile(member)
             else:
-                member.size, member.mode = path.stat().st_size, _mode(path)
+                member.size, member.mode = path.stat().st_size, _mode(path) & (0o700 if _is_private(path) else 0o777)
                 with path.open("rb") as content:
                     archive.addfile(member, content)
 
@@ -126,11 +146,22 @@ def _mode(path: Path) -> int:
     return 0o777 if path.stat().st_mode & 0o100 else 0o666
 
 
-def _digest(root: Path, names: list[str]) -> str:
-    whole = hashlib.sha256()
+def _is_private(path: Path) -> bool:
+    """What only a group may read is private too, since the target has other groups."""
+    return not path.is_symlink() and not path.stat().st_mode & 0o004
+
+
+def _privacy(sources: dict[str, Path]) -> str:
+    """The end of a snapshot's digest. It tells archives apart, and stays out of the fingerprint."""
+    private = sorted(name for name, path in sources.items() if _is_private(path))
+    return "-" + hashlib.sha256(os.fsencode("\0".join(private))).hexdigest()[:16] if private else ""
+
+
+def _digest(sources: dict[str, Path]) -> str:
+    whole, names = hashlib.sha256(), sorted(sources)
     batches = [names[first : first + _FILES_A_BATCH] for first in range(0, len(names), _FILES_A_BATCH)]
     with ThreadPoolExecutor(4) as pool:
-        for lines in pool.map(lambda batch: [f"{name}\0{_content(root / name)}\0" for name in batch], batches):
+        for lines in pool.map(lambda batch: [f"{name}\0{_content(sources[name])}\0" for name in batch], batches):
             whole.update(os.fsencode("".join(lines)))
     return whole.hexdigest()[:32]
 

@@ -2,58 +2,158 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..module_utils._job import globs
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.files import IGNORE_MARKER
 from ..module_utils._job.job_dir import NOTES
+from . import _sensitive
 
 MOST_FILES = 100_000
 MOST_BYTES = 2 << 30
 
 
-def shipped_files(root: Path, include: list[str], job_file: Path | None) -> list[str]:
-    """List the files and links to ship, relative to the root. No file is read."""
+class Selection:
+    """The files and links that a workdir ships."""
 
-    @cache
-    def is_left_out(folder: Path) -> bool:
-        if folder == root:
+    def __init__(self, root: Path, include: list[str], never: set[Path]) -> None:
+        self.sources: dict[str, Path] = {}  # By the name in JOB_DIR, the path on the controller.
+        self.withheld: dict[str, str] = {}  # What `include` would ship, and what it is.
+        self._root = root
+        self._include = include
+        self._never = never
+        self._passwords = _sensitive.password_files()
+        self._repository = next((each for each in (root, *root.parents) if (each / ".git").exists()), None)
+        self._is_closed = cache(self._is_closed_folder)
+        self._environment = cache(self._environment_around)
+        self._sizes: dict[str, int] = {}
+        self._total = 0
+        self._matched: set[str] = set()
+        self._listed: dict[str, int] = {}
+        included = self._included(root, "")
+        in_repository = any((each / ".git").exists() for each in root.parents)
+        for source in (_unignored(root, in_repository), sorted(included)):
+            for path in source:
+                name = str(path.relative_to(root))
+                if name not in self._listed and self._may_ship(path):
+                    self._listed[name] = path.lstat().st_size
+                    self._add(name, path, path in included, ())
+        for pattern in include:
+            if pattern not in self._matched:
+                raise InvalidJob(f'include: "{pattern}" matches nothing in {root}.')
+
+    def former_sources(self) -> dict[str, Path] | None:
+        """What the first release shipped, if that differs. It withheld nothing, and followed no link."""
+        if len(self._listed) > MOST_FILES or sum(self._listed.values()) > MOST_BYTES:
+            return None
+        former = {name: self._root / name for name in self._listed}
+        return None if former == self.sources else former
+
+    def links(self) -> dict[str, str]:
+        """The shipped links that lead to nothing shipped, each with its destination from the top of JOB_DIR."""
+        found = {name: _destination(name, path) for name, path in self.sources.items() if path.is_symlink()}
+        folders = {str(folder) for name in self.sources for folder in Path(name).parents} if found else set()
+
+        def is_shipped(name: str) -> bool:
+            through_link = any(str(folder) in found for folder in Path(name).parents)
+            return name in self.sources or name in folders or through_link
+
+        return {name: destination for name, destination in sorted(found.items()) if not is_shipped(destination)}
+
+    def _included(self, folder: Path, prefix: str) -> set[Path]:
+        """What `include` names in a folder that arrives under this prefix."""
+        paths = set()
+        for pattern in self._include:
+            if pattern.startswith(prefix):
+                matches = globs.matching(folder, [pattern[len(prefix) :]])
+                paths |= {folder / name for name in matches}
+                self._matched |= {pattern} if matches else set()
+        return paths
+
+    def _may_ship(self, path: Path) -> bool:
+        if path in self._never or path.name == ".git" or self._is_closed(path.parent) or not os.path.lexists(path):
+            return False
+        mode = path.lstat().st_mode
+        return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+
+    def _is_top(self, folder: Path) -> bool:
+        return folder in (self._root, self._repository, folder.parent)
+
+    def _is_closed_folder(self, folder: Path) -> bool:
+        if self._is_top(folder):
             return False
         is_ours = folder.name in (".git", NOTES) or (folder / IGNORE_MARKER).exists()
-        return is_ours or folder.is_symlink() or is_left_out(folder.parent)
+        return is_ours or folder.is_symlink() or self._is_closed(folder.parent)
 
-    included = []
-    for pattern in include:
-        matches = globs.matching(root, [pattern])
-        if not matches:
-            raise InvalidJob(f'include: "{pattern}" matches nothing in {root}.')
-        included += [root / name for name in matches]
-    sizes: dict[str, int] = {}
-    total = 0
-    for source in (_unignored(root, in_repository=any((each / ".git").exists() for each in root.parents)), included):
-        for path in source:
-            name = str(path.relative_to(root))
-            is_wanted = path != job_file and path.name != ".git" and not is_left_out(path.parent)
-            if name in sizes or not is_wanted or not os.path.lexists(path):
-                continue
-            status = path.lstat()
-            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                sizes[name] = status.st_size
-                total += status.st_size
-            if len(sizes) > MOST_FILES or total > MOST_BYTES:
-                raise InvalidJob(
-                    f"workdir: {root} holds more than {MOST_FILES:,} files or {MOST_BYTES >> 30} GiB; "
-                    f"the largest so far is {max(sizes, key=sizes.__getitem__)}. "
-                    "Keep data on the target, and list it in .gitignore."
-                )
-    return sorted(sizes)
+    def _environment_around(self, folder: Path) -> Path | None:
+        if self._is_top(folder):
+            return None
+        return self._environment(folder.parent) or (folder if _sensitive.is_virtual_environment(folder) else None)
+
+    def _add(self, name: str, path: Path, is_included: bool, followed: tuple[Path, ...]) -> None:
+        """`followed` holds the links through which the path was reached."""
+        environment = None if is_included else self._environment(path.parent)
+        if environment:
+            self.withheld[os.path.relpath(environment, self._root)] = "a virtual environment"
+            return
+        status = path.lstat()
+        if stat.S_ISLNK(status.st_mode):
+            if path not in followed and self._follow(name, path, is_included, followed):
+                return
+        elif not is_included:
+            secret = _sensitive.secret_in(path, status.st_size, self._passwords)
+            if secret:
+                self.withheld[name] = secret
+                return
+        self.sources[name], self._sizes[name] = path, status.st_size
+        self._total += status.st_size
+        if len(self._sizes) > MOST_FILES or self._total > MOST_BYTES:
+            raise InvalidJob(
+                f"workdir: {self._root} holds more than {MOST_FILES:,} files or {MOST_BYTES >> 30} GiB; "
+                f"the largest so far is {max(self._sizes, key=self._sizes.__getitem__)}. "
+                "Keep data on the target, and list it in .gitignore."
+            )
+
+    def _follow(self, name: str, link: Path, is_included: bool, followed: tuple[Path, ...]) -> bool:
+        """Ship what a link leads to in its place, if the link would dangle. Says whether there was anything."""
+        shipped_folder = Path(os.path.realpath(followed[-1])) if followed else self._root
+        leaves = _destination(str(link.relative_to(shipped_folder)), link).split("/")[0] == ".."
+        real = Path(os.path.realpath(link))
+        if not (leaves and self._repository and real.is_relative_to(self._repository) and real.exists()):
+            return False
+        if not real.is_dir():
+            included = {real} if is_included else set()
+        elif is_included:
+            included = {real / each for each in globs.matching(real, ["**"])}
+        else:
+            included = self._included(real, f"{name}/")
+        before = len(self.sources)
+        for path in sorted({*self._unignored_under(real), *included}):
+            if self._may_ship(path):
+                self._add(str(name / path.relative_to(real)), path, path in included, (*followed, link))
+        return len(self.sources) > before
+
+    def _unignored_under(self, path: Path) -> list[Path]:
+        first = last = bisect.bisect_left(self._whole_repository, path)
+        while last < len(self._whole_repository) and self._whole_repository[last].is_relative_to(path):
+            last += 1
+        return self._whole_repository[first:last]
+
+    @cached_property
+    def _whole_repository(self) -> list[Path]:
+        return sorted(_unignored(self._repository)) if self._repository else []
+
+
+def _destination(name: str, link: Path) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(name), os.readlink(link)))
 
 
 def _unignored(folder: Path, in_repository: bool = False) -> Iterator[Path]:

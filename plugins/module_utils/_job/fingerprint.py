@@ -38,8 +38,19 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     if "_packaged" in spec:
         computed["packaged"] = spec["_packaged"]
     if snapshot:
-        computed["files in workdir"] = snapshot
+        computed["files in workdir"] = contents_of(snapshot)
     return computed
+
+
+def contents_of(snapshot: str) -> str:
+    """A snapshot's digest, less the end that stands for which of its files are private."""
+    return snapshot.partition("-")[0]
+
+
+def former_digest(spec: dict[str, Any]) -> str | None:
+    """The digest that the first release, which shipped by other rules, gave to the same workdir, if it differs."""
+    digest: str | None = spec.get("_shipped", {}).get("former_digest")
+    return digest
 
 
 def fingerprint(spec: dict[str, Any], snapshot: str | None) -> str:

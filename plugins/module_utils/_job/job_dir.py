@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import time
 from pathlib import Path
 from typing import Any
 
-from . import files, globs
+from . import files
 from .errors import InvalidJob
 from .store import Run, target_path
 
 NOTES = ".jobyard"
+SHIPPED = f"{NOTES}/snapshot.json"
 
 
 def starting_folder(intent: dict[str, Any]) -> Path:
@@ -23,22 +25,6 @@ def starting_folder(intent: dict[str, Any]) -> Path:
 def mark_of(intent: dict[str, Any]) -> Path:
     """A file by which a node can tell that its JOB_DIR is the very one that the target has."""
     return Path(intent["job_dir"], NOTES, f"run-{intent['key']}")
-
-
-def outputs(root: Path, patterns: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """The files that match, and the names of what matches but is not to be fetched."""
-    found, skipped = [], []
-    for name in globs.matching(root, patterns) if root.is_dir() else []:
-        real = (root / name).resolve() if os.path.exists(root / name) else root
-        if name.startswith(NOTES + "/"):
-            continue
-        # A link such as best.pt is worth having, but only if it stays inside.
-        if root in real.parents and stat.S_ISREG(real.stat().st_mode):
-            status = real.stat()
-            found.append({"name": name, "size": status.st_size, "mtime_ns": status.st_mtime_ns, "mode": status.st_mode})
-        else:
-            skipped.append(name)
-    return found, skipped
 
 
 def resolve_pins(job_dir: Path, links: dict[str, str]) -> dict[str, str]:
@@ -58,88 +44,105 @@ def create(intent: dict[str, Any]) -> None:
     data_root = Path(intent["data_root"])
     data_root.mkdir(mode=0o700, parents=True, exist_ok=True)
     notes = Path(intent["job_dir"], NOTES)
-    notes.mkdir(parents=True, exist_ok=True)
+    notes.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # jobyard_data may be open to all, and the first release left the folder to the umask.
+    with contextlib.suppress(OSError):  # Some file systems have no modes.
+        notes.parent.chmod(stat.S_IMODE(notes.parent.stat().st_mode) & ~0o077)
+    notes.mkdir(exist_ok=True)
     (notes.parents[1] / files.IGNORE_MARKER).touch()
     os.utime(notes)  # Pruning spares a JOB_DIR that has changed lately.
     links = {link: intent["pins"][name] for name, link in intent["spec"].get("pin", {}).items()}
-    if links:
+    if links and not intent.get("is_unsettled"):  # A predecessor may yet move them.
         noted = (files.read(notes / "pins.json") or {}).get("links", {})
         files.replace(notes / "pins.json", {"links": {**links, **noted}})
 
 
-def fill(run: Run) -> None:
-    """Bring the run's snapshot into JOB_DIR, and leave what the job has written there alone."""
-    create(run.intent)
-    root, digest = Path(run.intent["job_dir"]).resolve(), run.intent["snapshot"]
-    note = root / NOTES / "snapshot.json"
-    present = files.read(note) or {"digest": None, "files": []}
-    if present["digest"] == digest:
-        return
-    # Should this be cut short, the folder matches neither snapshot.
-    files.replace(note, {"digest": "incomplete", "files": present["files"]})
-    names = _unpack_stored(run.job.store.snapshot(digest), root, present["files"]) if digest else []
-    files.replace(note, {"digest": digest, "files": names})
-
-
-def _unpack_stored(snapshot: Path, root: Path, earlier: list[str]) -> list[str]:
-    import gzip
-    import tarfile
-    import zlib
-
-    try:
-        return unpack(snapshot, root, earlier)
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        snapshot.unlink(missing_ok=True)  # Or every submit of the same files would meet it.
-        raise InvalidJob(f"{snapshot} was damaged ({error}). Running the job file sends it again.") from None
+def fill(run: Run) -> list[str]:
+    """Make JOB_DIR ready for the run to start in. Returns what the user should be told."""
+    notices = _bring_snapshot(run)
+    _note_beginning(run.intent)
+    return notices
 
 
 def fill_unless_in_use(run: Run) -> None:
     """Fill JOB_DIR at submit, unless that would change the files of a run that this one is queued behind."""
     if all(other.intent["job_dir"] != run.intent["job_dir"] for other in run.ahead()):
-        fill(run)
+        _bring_snapshot(run)
+        if not starts_elsewhere(run.intent):  # There, others may write until its turn comes.
+            _note_beginning(run.intent)
 
 
-def unpack(archive_path: Path, root: Path, earlier: list[str]) -> list[str]:
-    # Most attempts unpack nothing, and every node would pay for these imports.
-    import shutil
-    import tarfile
+def _bring_snapshot(run: Run) -> list[str]:
+    create(run.intent)
+    root, digest = Path(run.intent["job_dir"]).resolve(), run.intent["snapshot"]
+    note = files.read(root / SHIPPED) or {"digest": None, "files": [], "contents": {}}
+    if note["digest"] != digest:
+        from . import unpacking  # Most attempts unpack nothing, and every node would pay for its imports.
 
-    with tarfile.open(archive_path) as archive:
-        members = archive.getmembers()
-        names = [member.name for member in members]
-        shipped = {root / name for name in names}
-        for name in set(earlier) - set(names):
-            _drop(root / name, root, shipped)
-        for member in members:
-            path = root / member.name
-            if not _lies_inside(path, root):
-                raise InvalidJob(f"{member.name} would be written outside {root}, through a link.")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # Nodes that share a file system do this at the same moment.
-            with files.draft_beside(path) as draft:
-                if member.issym():
-                    draft.symlink_to(member.linkname)
-                else:
-                    source = archive.extractfile(member)
-                    assert source is not None
-                    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode), "wb") as copy:
-                        shutil.copyfileobj(source, copy)
-                draft.replace(path)
-    return names
+        note = {**unpacking.update(root, run, note, root / SHIPPED), "by": run.intent["key"]}
+        files.replace(root / SHIPPED, note)
+    return list(note["notices"]) if note.get("by") == run.intent["key"] else []
 
 
-def _drop(path: Path, root: Path, shipped: set[Path]) -> None:
-    """Delete a file that is no longer shipped, and the empty folders that are in the way of one that is."""
-    if not _lies_inside(path, root):
+def starts_elsewhere(intent: dict[str, Any]) -> bool:
+    return starting_folder(intent) != Path(intent["job_dir"])
+
+
+def beginning_of(intent: dict[str, Any]) -> Path:
+    return Path(intent["job_dir"], NOTES, f"began-{intent['key']}.json")
+
+
+def _note_beginning(intent: dict[str, Any]) -> None:
+    """From this moment on, what is written in the starting folder is the run's."""
+    note = beginning_of(intent)
+    if files.exists(note):
         return
-    # The job may have put a folder there, and a node that shares the file system may be ahead of us.
-    with contextlib.suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        path.unlink()
-    for folder in path.parents:
-        if not shipped.isdisjoint([folder, *folder.parents]):
-            with contextlib.suppress(OSError):
-                folder.rmdir()
+    is_used = starts_elsewhere(intent) or any(name.startswith("began-") for name in files.names_in(note.parent))
+    try:
+        moment = _clock_in(starting_folder(intent) if starts_elsewhere(intent) else note.parent, is_used)
+    except OSError:
+        moment = time.time_ns()
+    with contextlib.suppress(OSError):  # Without it, the run's record gives a rougher time.
+        if files.publish(note, {"ns": moment, "skew_ns": moment - time.time_ns(), "token": os.urandom(8).hex()}):
+            os.utime(note)  # Its two times are now equal, until the folder is copied.
 
 
-def _lies_inside(path: Path, root: Path) -> bool:
-    return root in (path.parent.resolve() / path.name).parents and path.name != ".."
+def _clock_in(folder: Path, is_used: bool) -> int:
+    """The time by the folder's file system. In a used folder, wait for a tick, so that all its files are older."""
+    with files.draft_beside(folder / "clock") as draft:
+        draft.touch()
+        first, deadline = draft.stat().st_mtime_ns, time.monotonic() + 2
+        while is_used and draft.stat().st_mtime_ns == first and time.monotonic() < deadline:
+            time.sleep(0.005)
+            draft.touch()
+        return draft.stat().st_mtime_ns
+
+
+def dangling_links(intent: dict[str, Any]) -> str:
+    """A warning about the shipped links that lead nowhere on this host, if there are any."""
+    links = intent["spec"].get("_shipped", {}).get("links", {})
+    dangling = [
+        f"{name} -> {destination}"
+        for name, destination in links.items()
+        if not os.path.exists(os.path.normpath(os.path.join(intent["job_dir"], destination)))
+    ]
+    if not dangling:
+        return ""
+    more = f" and {len(dangling) - 10} more" if dangling[10:] else ""
+    return (
+        f"workdir: these links lead nowhere on the target: {', '.join(dangling[:10])}{more}. "
+        "What a link leads to is shipped only if it lies in workdir or its repository, and is not ignored."
+    )
+
+
+def outputs(root: Path, patterns: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    from .outputs import matching
+
+    found = matching(root, patterns)
+    return found.files, list(found.left_out)
+
+
+def unpack(archive: Path, root: Path, _earlier: list[str]) -> None:
+    from .unpacking import extract
+
+    extract(archive, root)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._job import job_dir, login
+from .._job import job_dir, login, unpacking
 from .._job.blocks import settings_of
 from .._job.matrix import Matrix
 from .._job.store import Run
@@ -32,7 +32,7 @@ def estimates(run: Run, archive: dict[str, Any] | None) -> tuple[list[int], int]
         folder = job_dir.starting_folder(intent) if "chdir" in spec else scratch / "job"
         (scratch / "job").mkdir()
         if intent["snapshot"] and "chdir" not in spec:
-            job_dir.unpack(payload.snapshot_at_hand(run.job.store, intent["snapshot"], archive, scratch), folder, [])
+            unpacking.extract(payload.snapshot_at_hand(run.job.store, intent["snapshot"], archive, scratch), folder)
         texts = {key: spec["_files"][f"dml.{key}"] for key in ("script", "config") if key in spec["dml"]}
         for key, text in {**texts, "script": dml.PLAN_ONLY + texts["script"]}.items():
             (scratch / key).write_bytes(variables.as_bytes(text))

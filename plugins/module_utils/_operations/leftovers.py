@@ -16,7 +16,7 @@ from .ageing import intent_of
 # A call may be running from a runtime, or writing a draft, without any run to show for it.
 _IDLE_SECONDS = 7 * 86400
 # The store's root may be a folder in which the user has a `snapshots` or a `runtime` too.
-_OWN_NAME = re.compile(r"[0-9a-f]{32}\.tar\.gz|[0-9a-f]{16}-[\w-]+\.pyz|\.draft-[0-9a-f]{16}-.*")
+_OWN_NAME = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{16})?\.tar\.gz|[0-9a-f]{16}-[\w-]+\.pyz|\.draft-[0-9a-f]{16}-.*")
 
 
 def clear(store: Store, gone: list[Run], is_check: bool) -> dict[str, Any]:

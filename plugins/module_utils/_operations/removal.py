@@ -14,7 +14,7 @@ from .._job.data_root import data_root_of
 from .._job.errors import Conflict, InvalidJob
 from .._job.record import counts
 from .._job.store import Job, Run, Store
-from . import leftovers
+from . import folders, leftovers
 from .ageing import expired, intent_of
 from .info import known_job
 from .settle import history, settle
@@ -95,25 +95,26 @@ class _Removal:
                 with contextlib.suppress(files.UnreadableRecord):
                     after.bequeath(run)
                     backend.discard(run)
+            folders.remember(job, self._going, self._job_dirs)
             for run in self._going[-1:]:
                 job.mark_removed(run.number)
             # Each goes at once, so nobody meets half of one. Runs go first, so no success outlives its outputs.
             for path in (*(run.path for run in self._going), *self._job_dirs):
                 with contextlib.suppress(FileNotFoundError):
                     path.rename(path.with_name(f"{_ASIDE}{os.urandom(4).hex()}"))
-        folders = {path.parent for path in self._job_dirs}
-        for folder in (job.path, *folders):
+        parents = {path.parent for path in self._job_dirs}
+        for folder in (job.path, *parents):
             for name in files.names_in(folder):
                 if name.startswith(_ASIDE):
                     disk.delete(folder / name)
-        self._drop_if_empty(folders)
+        self._drop_if_empty(parents)
         return True
 
     def _has_new_run(self) -> bool:
         return bool({run.number for run in self._job.runs()} - {run.number for run in self._runs})
 
-    def _drop_if_empty(self, folders: set[Path]) -> None:
-        for folder in folders:
+    def _drop_if_empty(self, parents: set[Path]) -> None:
+        for folder in parents:
             with removing.announced(self._job):
                 if not self._has_new_run() and files.names_in(folder) == [files.IGNORE_MARKER]:
                     disk.delete(folder)

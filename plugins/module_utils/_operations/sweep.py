@@ -8,12 +8,14 @@ from typing import Any
 from .._job.matrix import Matrix
 from .._job.states import FINAL
 from .._job.store import Job
+from . import migration
 
 
 def plan(job: Job, request: dict[str, Any], history: list[dict[str, Any]], kin: str) -> dict[str, Any]:
     """As for any job, a success counts until the job has run with other code. `history` has the readable records."""
     matrix = Matrix(request["spec"]["matrix"])
-    related = list(itertools.takewhile(lambda each: job.run(each["run_number"]).kin == kin, reversed(history)))
+    kins = {kin, *migration.kins(job, request)}
+    related = list(itertools.takewhile(lambda each: job.run(each["run_number"]).kin in kins, reversed(history)))
     latest: dict[int, tuple[dict[str, Any], int]] = {}
     homes: dict[int, list[str]] = {}
     for record in related:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend
@@ -14,7 +15,7 @@ from .._operations.batch import answer
 
 # Each operation of the modules, and the file that has it.
 OPERATIONS = {
-    **dict.fromkeys(("submit", "join", "withdraw"), "submit"),
+    **dict.fromkeys(("submit", "join", "vet", "withdraw"), "submit"),
     **dict.fromkeys(("one_job", "all_jobs", "outputs"), "info"),
     **dict.fromkeys(("cancel", "stored"), "control"),
     **dict.fromkeys(("remove", "prune"), "removal"),
@@ -53,4 +54,10 @@ def _pieces(request: dict[str, Any]) -> dict[str, Any]:
     return {"pieces": result}
 
 
-COMMANDS = {"call": _call, "news": _news, "pieces": _pieces}
+def _digests(request: dict[str, Any]) -> dict[str, Any]:
+    from .._job.unpacking import content_of  # Every other question would pay for its imports.
+
+    return {"digests": [content_of(Path(path).resolve()) for path in request["paths"]]}
+
+
+COMMANDS = {"call": _call, "news": _news, "pieces": _pieces, "digests": _digests}

@@ -5,8 +5,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from ansible import constants
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._job.files import IGNORE_MARKER
+from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import contents_of
 from ansible_collections.jobyard.core.plugins.plugin_utils import _workdir
 from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, run_package_hook, take_snapshot
@@ -45,7 +47,7 @@ def shipped(**fields):
 
 
 def digest(**fields):
-    return take_snapshot(job(**fields))["digest"]
+    return contents_of(take_snapshot(job(**fields))["digest"])
 
 
 @pytest.mark.parametrize("in_repository", [False, True])
@@ -207,3 +209,76 @@ def test_the_package_hook_runs_beside_the_job_file_and_its_failure_stops_the_sub
     with pytest.raises(InvalidJob, match=r"hooks\.package exited with 3"):
         run_package_hook(job(workdir="src", hooks={"package": "ls; echo $JOB_NAME >&2; exit 3"}), lines.append)
     assert lines == ["src", "train"]
+
+
+def pem(kind):
+    return f"-----BEGIN {kind}-----\nAAAA\n-----END {kind}-----\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_secret"),
+    [
+        ("deploy", pem("OPENSSH PRIVATE KEY"), True),
+        ("conf/tls", pem("CERTIFICATE") + pem("PRIVATE KEY"), True),
+        ("server.key", "# for the proxy\n" + pem("RSA PRIVATE KEY"), True),
+        ("signing.asc", pem("PGP PRIVATE KEY BLOCK"), True),
+        ("account.json", '{"type": "service_account", "private_key": "-----BEGIN PRIVATE KEY-----"}', True),
+        ("putty", "PuTTY-User-Key-File-3: ssh-ed25519", True),
+        (".ssh/id_ed25519", "", True),
+        (".vault_pass", "word", True),
+        ("id_rsa.pub", "ssh-rsa AAAA", False),
+        ("ca.pem", pem("CERTIFICATE"), False),
+        ("test_keys.py", f"KEY = '''\n{pem('PRIVATE KEY')}'''", False),
+    ],
+)
+def test_a_private_key_is_left_out_and_named_unless_included(name, text, is_secret):
+    write(name, text=text)
+    said = []
+    assert take_snapshot(job(), said.append)["names"] == ([] if is_secret else [name])
+    assert (name in "".join(said)) is is_secret
+    assert shipped(include=[name]) == [name]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"), [("DEFAULT_VAULT_PASSWORD_FILE", "word"), ("DEFAULT_VAULT_IDENTITY_LIST", ["dev@word"])]
+)
+def test_the_vault_password_file_is_left_out_unless_included(monkeypatch, setting, value):
+    monkeypatch.setattr(constants, setting, value)
+    write("word", "a.py")
+    assert shipped() == ["a.py"]
+    assert shipped(include=["word"]) == ["a.py", "word"]
+
+
+@pytest.mark.parametrize("sign", ["pyvenv.cfg", "conda-meta/history"])
+def test_a_virtual_environment_is_left_out_and_does_not_count_towards_the_limit(monkeypatch, sign):
+    write(f"tools/env/{sign}", "tools/env/bin/pip", "env/a.py")
+    assert shipped(include=["tools/env"]) == ["env/a.py", "tools/env/bin/pip", f"tools/env/{sign}"]
+    monkeypatch.setattr(_workdir, "MOST_FILES", 1)
+    assert shipped() == ["env/a.py"]
+
+
+def test_a_link_that_leaves_workdir_brings_what_the_repository_has_and_does_not_ignore(tmp_path):
+    git("init")
+    write(".gitignore", text="*.o\ndata/")
+    write("src/a.py", "lib/x.py", "lib/x.o", "lib/id_rsa", "lib2/y.py", "data/big", "one.sh", "../outside", text="v1")
+    links = {"lib": "../lib", "one": "../one.sh", "data": "../data", "out": "../../outside", "in": "a.py"}
+    links |= {"absolute": os.path.abspath("one.sh"), "git": "../.git/config", "via": "lib/x.py"}
+    for name, destination in links.items():
+        os.symlink(destination, f"src/{name}")
+    os.symlink("../one.sh", "lib/further")
+    os.symlink("../lib", "lib/loop")
+    snapshot = take_snapshot(job(workdir="src"))
+    pack(snapshot, tmp_path / "archive")
+    with tarfile.open(tmp_path / "archive") as archive:
+        contents = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+    assert {name for name in contents if "loop" not in name} == {"a.py", "lib/further", "lib/x.py", "one"}
+    assert set(contents.values()) == {b"v1"}
+    assert {name for name in snapshot["spec"]["_shipped"]["links"] if "/" not in name} == {
+        "absolute",
+        "data",
+        "git",
+        "out",
+    }
+    assert {"data/big", "lib/x.o"} < set(shipped(workdir="src", include=["data", "lib/*.o"]))
+    write("lib/x.py", text="v2")
+    assert digest(workdir="src") != contents_of(snapshot["digest"])
