@@ -92,7 +92,7 @@ def _fetch(session: Session, output: str, **which: Any) -> int:
         folder = answer.folder.parent if answer.names and answer.folder else answer.folder
         session.terminal.notice(f"Fetched {len(answer.files)} file{'s' * (len(answer.files) > 1)} into {folder}.")
     else:
-        session.terminal.warning("No file matches the job's outputs.")
+        session.terminal.warning("Nothing was fetched.")
     return EXIT_BY_ERROR[Unreachable] if answer.silences else 0
 
 

@@ -182,7 +182,8 @@ def _keeps_change_times(period: _Period) -> bool:
 
 def _is_after_the_end(period: _Period, file: dict[str, Any], root: Path) -> bool:
     outcome = period.run.read("outcome")
-    if not outcome:
+    # A scheduler adds its last words to a log such as slurm-123.out.
+    if not outcome or any(each and each in file["name"] for each in period.run.native_ids()):
         return False
     status = (period.run.path / "outcome.json").stat()
     # Another file system has another clock, and the record's time is in whole seconds.

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._job import files
 from .._job.fingerprint import contents_of, fingerprint, former_digest, kin_of
+from .._job.record import counts
 from .._job.store import Job
 from .ageing import intent_of
 
@@ -45,5 +46,8 @@ def _former_digests(job: Job, request: dict[str, Any]) -> list[str]:
 
 def _may_have_shipped(job: Job, former: str) -> bool:
     """Today's rules can give the same digest to other files, as when a link's destination was still missing."""
-    intents = [each for each in map(intent_of, job.runs()) if contents_of(each.get("snapshot") or "") == former]
-    return all("_shipped" not in intent["spec"] for intent in intents) if intents else job.removed_up_to() > 0
+    runs = [run for run in job.runs() if counts(run)]
+    if not runs:
+        return job.removed_up_to() > 0
+    intents = [each for each in map(intent_of, runs) if contents_of(each.get("snapshot") or "") == former]
+    return bool(intents) and all("_shipped" not in intent["spec"] for intent in intents)
