@@ -12,6 +12,7 @@ import subprocess
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._runtime.main import REPLY_PREFIX
+from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
 from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
 from ansible_collections.jobyard.core.plugins.plugin_utils._site import housed, site_of
@@ -73,7 +74,8 @@ class Guest:
         """Submit jobs, given by name, in one call. A job's `script` is the text of its batch script."""
         site = site_of("login", {"jobyard_backend": "slurm", "jobyard_home": HOME, **variables}.get)
         requests = {name: {"name": name, "spec": self._spec(name, site, **fields)} for name, fields in jobs.items()}
-        common = {"secrets": {}, "snapshot": None, "target": "login", "nodes": 1, "gang": {}, "gang_key": "0" * 64}
+        common = {"secrets": {}, "snapshot": None, "target": "login", "nodes": 1, "gang": {}}
+        common["gang_key"] = new_gang_key()
         replies = self.call("submit", site, each=requests, again=False, may_start=True, floor=0, **common)["replies"]
         for name, reply in replies.items():
             assert "error" not in reply, f"{name}: {reply['error']['message']}"

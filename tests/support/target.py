@@ -14,6 +14,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import is
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, removal, submit
+from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
 from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
 from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed, site_of
@@ -86,7 +87,7 @@ class Target:
         common = {
             "secrets": (secret_values or {}) | credentials | (snapshot or {}).get("secrets", {}),
             "archive": snapshot and {"path": str(archive)},
-            "gang_key": os.urandom(32).hex(),
+            "gang_key": new_gang_key(),
         }
         ticket = self.call(
             submit.submit,

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import ipaddress
 import os
-import socket
 import subprocess
 from functools import partial
 from typing import Any
 
-from .._job import files, login, processes, room, states
+from .._job import files, login, network, processes, room, states
 from .._job.ladder import Limits
 from .._job.record import record_of
 from .._job.store import Run
@@ -55,13 +53,13 @@ class Host(Backend):
         intent, gang = run.intent, run.intent["gang"]
         argv = [intent["python"], "-IS", intent["runtime"], "host", str(run.path)]
         with contextlib.ExitStack() as stack:
-            port, listeners = 0, []
+            port, listens_on, listeners = 0, None, []
             if gang["node"]:
                 _check_leader_answers(gang)
             elif len(gang["hosts"]) > 1:
                 # Listening here gives the followers their port without a wait for the supervisor to start.
-                listener = stack.enter_context(listen(gang["addresses"][0]))
-                port, listeners = listener.getsockname()[1], [listener.fileno()]
+                listener = stack.enter_context(network.listen(gang["addresses"][0], gang["addresses"]))
+                (listens_on, port), listeners = listener.getsockname()[:2], [listener.fileno()]
             log = stack.enter_context(open(run.supervisor_log, "ab", opener=files.open_private))
             try:
                 supervisor = subprocess.Popen(
@@ -79,7 +77,7 @@ class Host(Backend):
                 raise Refused(
                     f"{intent['python']} cannot be started: {error.strerror}. Check jobyard_python."
                 ) from None
-        return receipt_of(supervisor.pid, port)
+        return receipt_of(supervisor.pid, port, listens_on)
 
     def find(self, run: Run) -> dict[str, Any] | None:
         return None  # A supervisor's claim is the only trace of it here.
@@ -128,22 +126,10 @@ class Host(Backend):
         return not marker or processes.end(partial(processes.marked, marker), grace, patience=5)
 
 
-def listen(address: str) -> socket.socket:
-    # A name may mean one thing here and another on the followers, and an address behind NAT cannot be bound.
-    with contextlib.suppress(OSError, ValueError):
-        literal = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
-        family = socket.AF_INET6 if literal.version == 6 else socket.AF_INET
-        return socket.create_server((str(literal), 0), family=family, backlog=4096)
-    both = socket.has_dualstack_ipv6()
-    return socket.create_server(
-        ("", 0), family=socket.AF_INET6 if both else socket.AF_INET, backlog=4096, dualstack_ipv6=both
-    )
-
-
 def _check_leader_answers(gang: dict[str, Any]) -> None:
     address, leader = gang["addresses"][0], gang["hosts"][0]
     try:
-        socket.create_connection((address, gang["leader_port"]), timeout=10).close()
+        network.connect(address, gang["leader_listens_on"], gang["leader_port"], timeout=10).close()
     except OSError as error:
         raise Unavailable(
             f"{gang['hosts'][gang['node']]} cannot reach {leader} at {address} port {gang['leader_port']}: {error}. "

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from .._backends.host import listen
-from .._job import processes
+from .._job import network, processes
 
 _PATIENCE = 5
 # The alarm ends it if the doctor is interrupted.
@@ -30,7 +28,7 @@ def start(lifetime: int, address: str | None = None) -> dict[str, Any]:
     """With an address it listens as a gang's leader would, and tells every caller a random word."""
     word = os.urandom(8).hex()
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(listen(address)) if address else None
+        listener = stack.enter_context(network.listen(address)) if address else None
         inherited = [listener.fileno()] if listener else []
         process = subprocess.Popen(
             [sys.executable, "-IS", "-c", _PROGRAM, str(lifetime), word, *map(str, inherited)],
@@ -41,8 +39,9 @@ def start(lifetime: int, address: str | None = None) -> dict[str, Any]:
             pass_fds=inherited,
             start_new_session=True,
         )
-        port = listener.getsockname()[1] if listener else None
-    return {"process": processes.identity(process.pid), "address": address, "port": port, "word": word}
+        listens_on, port = listener.getsockname()[:2] if listener else (None, None)
+    place = {"address": address, "listens_on": listens_on, "port": port}
+    return {"process": processes.identity(process.pid), **place, "word": word}
 
 
 def stop(canary: dict[str, Any]) -> bool | None:
@@ -67,7 +66,7 @@ def troubles_reaching(canaries: dict[str, dict[str, Any]]) -> dict[str, str]:
 def _call(canary: dict[str, Any]) -> str | None:
     word = canary["word"].encode()
     try:
-        with socket.create_connection((canary["address"], canary["port"]), _PATIENCE) as connection:
+        with network.connect(canary["address"], canary["listens_on"], canary["port"], _PATIENCE) as connection:
             heard = connection.makefile("rb").read(len(word))
     except (OSError, UnicodeError) as error:
         return getattr(error, "strerror", None) or str(error)

@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._backends.host import listen
-from .._job import files, processes, room, states
+from .._job import files, network, processes, room, states
 from .._job.store import Attempt, Run
 from .._supervisor.attempt import take_part
 from .._supervisor.channel import Channel
@@ -43,6 +42,7 @@ def supervise_point(run_path: str, order_text: str, listener_fd: str | None = No
         addresses=[gang["addresses"][node] for node in nodes],
         listener=socket.socket(fileno=int(listener_fd)) if listener_fd else None,
         leader_port=int(order["port"]),
+        leader_listens_on=gang.get("leader_listens_on"),
     )
     if nodes[0]:
         seat = seat._replace(master=gang["addresses"][0], master_host=gang["hosts"][0])
@@ -123,7 +123,8 @@ class _Dispatcher:
         attempt = point.attempt(len(point.attempts()) + 1)
         attempt.publish("claim", {})
         with contextlib.ExitStack() as stack:
-            listener = stack.enter_context(listen(self._seat.addresses[0])) if hosts != (0,) else None
+            own = self._seat.listener if hosts != (0,) else None
+            listener = stack.enter_context(network.listen(own.getsockname()[0])) if own else None
             port = listener.getsockname()[1] if listener else 0
             order = {"type": "point", "task": index, "attempt": attempt.number, "hosts": hosts, "port": port}
             pid = self._crew.start(order, listener, partial(self._exited, index))

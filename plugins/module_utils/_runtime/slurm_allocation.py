@@ -15,10 +15,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._backends.host import listen
 from .._backends.slurm.batch import Batch
 from .._backends.slurm.commands import Silence
-from .._job import files, processes
+from .._job import files, network, processes
 from .._job.job_dir import starting_folder
 from .._job.slurm_block import script_of
 from .._job.store import Attempt, Run, run_at
@@ -122,9 +121,9 @@ class Allocation:
 
     def _start_gang(self, seat: Seat, known: dict[str, str | None]) -> Seat:
         me = self._job.node
-        self._run.add_gang_key(os.urandom(32).hex())
-        self._listener = listen(known[me] or me)
-        gang = {"addresses": known, "leader": me, "port": self._listener.getsockname()[1]}
+        self._listener = network.listen(known[me] or me, seat.addresses)
+        listens_on, port = self._listener.getsockname()[:2]
+        gang = {"addresses": known, "leader": me, "port": port, "listens_on": listens_on}
         gang["job_name"] = os.environ["SLURM_JOB_NAME"]  # srun puts the step's name in its place.
         self._attempt.publish("gang", {**gang, "task_options": slurm_steps.task_options(os.environ)})
         # Once one supervisor has gone, the others need no longer than this.
@@ -185,4 +184,4 @@ def _followers_seat(gang: dict[str, Any], node: str) -> Seat:
     known = {**gang["addresses"], leader: gang["addresses"][leader] or os.environ["SLURM_LAUNCH_NODE_IPADDR"]}
     hosts, addresses = list(known), [address or host for host, address in known.items()]
     seat = Seat(hosts.index(node), hosts, addresses, leader_port=gang["port"], shares_store=True)
-    return seat._replace(master=known[leader], master_host=leader)
+    return seat._replace(master=known[leader], master_host=leader, leader_listens_on=gang["listens_on"])

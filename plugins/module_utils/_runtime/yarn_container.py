@@ -37,6 +37,7 @@ def _supervise(place: Place, run: Run, attempt: int, node: int) -> None:
     patiently(place.read_secrets, place.timeouts["arrive"])
     seats = patiently(lambda: staging.read_json(staging.seats(attempt)), place.timeouts["arrive"])
     seat = Seat(node, seats["hosts"], seats["hosts"], leader_port=seats["port"], master=seats["master"])
+    seat = seat._replace(leader_listens_on=seats["listens_on"])
 
     def follow() -> tuple[dict[str, Any], bool | None]:
         # YARN kills the container's process group within a second, and someone must stay to stop the ranks.

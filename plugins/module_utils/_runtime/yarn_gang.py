@@ -9,13 +9,12 @@ import time
 from functools import partial
 from typing import Any
 
-from .._backends.host import listen
 from .._backends.yarn import application, endings
 from .._backends.yarn.staging import as_json, fence_seconds
 from .._backends.yarn.wire.protocol import Container, Resource
 from .._backends.yarn.wire.rpc import RpcError
 from .._backends.yarn.wire.tokens import credentials
-from .._job import samples, states
+from .._job import network, samples, states
 from .._job.errors import Unreachable
 from .._job.store import Attempt, Run
 from .._supervisor.attempt import take_part
@@ -70,8 +69,9 @@ class Gang:
     def _lead(self) -> None:
         """The leader has its own thread: calls to YARN and HDFS can block for longer than it may be silent."""
         hosts, master = [each.host for each in self.containers], self._place.host
-        with listen(master) as listener:
-            seats = as_json({"hosts": hosts, "master": master, "port": listener.getsockname()[1]})
+        with network.listen(master, hosts) as listener:
+            listens_on, port = listener.getsockname()[:2]
+            seats = as_json({"hosts": hosts, "master": master, "port": port, "listens_on": listens_on})
             patiently(partial(self._staging.hdfs.write, self._staging.seats(self.attempt.number), seats), PATIENCE)
             seat = Seat(0, hosts, hosts, listener, master=master, interruption=self._interruption)
             leader = threading.Thread(target=self._be_leader, args=[seat], daemon=True)

@@ -1,4 +1,4 @@
-"""The connection between the leader and one follower: lines of JSON, with heartbeats."""
+"""The connection between the leader and one follower: lines of JSON inside TLS, with heartbeats."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ import json
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .loop import Loop
+
+if TYPE_CHECKING:
+    from .tls import Session
 
 _LONGEST_MESSAGE = 1 << 21
 # Before a peer has proved the key. There may be hundreds of those at once.
@@ -32,6 +35,7 @@ class Channel:
         self,
         loop: Loop,
         connection: socket.socket,
+        session: Session,
         on_message: Callable[[dict[str, Any]], None],
         on_loss: Callable[[bool], None],
     ) -> None:
@@ -41,6 +45,7 @@ class Channel:
         self.is_open = True
         self._loop = loop
         self._connection = connection
+        self._session = session
         self._incoming = bytearray()
         self._outgoing = bytearray()
         self._longest = _LONGEST_GREETING
@@ -48,6 +53,7 @@ class Channel:
         connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         loop.readers[connection.fileno()] = self._read
+        self._queue(b"")
 
     @property
     def backlog(self) -> int:
@@ -74,7 +80,11 @@ class Channel:
 
     def send(self, message: dict[str, Any]) -> None:
         if self.is_open:
-            self._outgoing += json.dumps(message).encode() + b"\n"
+            self._queue(json.dumps(message).encode() + b"\n")
+
+    def _queue(self, text: bytes) -> None:
+        self._outgoing += self._session.encrypt(text)
+        if self._outgoing:
             self._loop.writers[self._connection.fileno()] = self._write
 
     def close(self) -> None:
@@ -103,12 +113,14 @@ class Channel:
     def _read(self) -> None:
         try:
             data = self._connection.recv(1 << 18)
+            text = self._session.decrypt(data)
+            self._queue(b"")
         except BlockingIOError:
             return
         except OSError:
-            data = b""
+            data = text = b""
         self._heard_at = time.monotonic()
-        *lines, self._incoming = (self._incoming + data).split(b"\n")
+        *lines, self._incoming = (self._incoming + text).split(b"\n")
         for line in lines:
             message = _parse(line)
             if self.is_open and message is None:

@@ -22,6 +22,9 @@ class Door:
     def __init__(
         self, loop: Loop, run: Run, listener: socket.socket, admit: Callable[[Channel, dict[str, Any]], None]
     ) -> None:
+        from . import tls  # A job on one node would pay for the import.
+
+        self._server = tls.Server(run.gang_keys)
         self._loop = loop
         self._run = run
         self._listener = listener
@@ -52,7 +55,8 @@ class Door:
             channel.send({"type": "welcome", "proof": proof(key, "leader", hello["nonce"])})
             self._admit(channel, hello)
 
-        channel: Channel = Channel(self._loop, connection, on_hello, lambda _: self._dismiss(channel))
+        session = self._server.session()
+        channel: Channel = Channel(self._loop, connection, session, on_hello, lambda _: self._dismiss(channel))
         channel.send({"type": "challenge", "nonce": nonce})
         self._strangers.append(channel)
         self._loop.after(_PATIENCE, self._dismiss, channel)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .._job import states
+from .._job import network, states
 from .._job.store import Run
 from . import signals
 from .bench_node import node_class
@@ -44,11 +44,16 @@ class Follower:
         return self._result
 
     def _connect(self, deadline: float) -> None:
+        from . import tls  # A job on one node would pay for the import.
+
         if self._result:
+            return
+        if not self._keys:
+            self._abandon("the run has ended, and its key has gone", False)
             return
         address = self._seat.leader_address, self._seat.leader_port
         try:
-            connection = socket.create_connection(address, timeout=3)
+            connection = network.connect(address[0], self._seat.leader_listens_on, address[1], timeout=3)
         except OSError as error:
             # The leader listens before any follower starts, so a refusal means that it has gone.
             if isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
@@ -62,11 +67,11 @@ class Follower:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, self._timeouts["silence"])
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
-        self._channel = Channel(self._loop, connection, self._greet, self._lose)
+        self._channel = Channel(self._loop, connection, tls.client_session(self._keys[0]), self._greet, self._lose)
 
     def _greet(self, message: dict[str, Any]) -> None:
         assert self._channel is not None
-        if message["type"] == "challenge" and self._keys:
+        if message["type"] == "challenge":
             hello = {"node": self._seat.node, "nonce": self._nonce, **self._node.greeting()}
             self._channel.send({"type": "hello", "proof": proof(self._keys[0], "follower", message["nonce"]), **hello})
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
@@ -115,6 +120,8 @@ class Follower:
 
     def _lose(self, was_silent: bool) -> None:
         how = f"was silent for {self._timeouts['silence']}s" if was_silent else "has gone"
+        if not self._is_admitted:
+            how += ", or does not have this host's key"
         self._abandon(f"the leader on {self._seat.leader_host} {how}", None if self._is_admitted else False)
 
     def _abandon(self, message: str, again: bool | None) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...module_utils._doctor.trial_job import FIELDS
+from .._gang_key import new_gang_key
 from .._job_file import from_mapping
 from .._runtime import packed_runtime
 from .._site import credentials_of, housed
@@ -30,7 +31,7 @@ def request(
         "snapshot": None,
         "nodes": 1,
         "gang": {"hosts": [host], "addresses": [address], "node": 0} if backend == "host" else {},
-        "gang_key": os.urandom(32).hex(),
+        "gang_key": new_gang_key(),
         "check": False,
         "again": False,
         "may_start": True,

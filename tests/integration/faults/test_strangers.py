@@ -4,11 +4,14 @@ import contextlib
 import json
 import os
 import socket
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._supervisor import tls
+from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
 from support.target import ADDRESSES
 from support.waiting import eventually
 
@@ -17,9 +20,15 @@ pytest_plugins = ["support.target"]
 
 @contextlib.contextmanager
 def stranger_at(ticket):
-    """Yields the connection and what is heard on it, once the leader has sent its challenge."""
-    address = ADDRESSES["n1"], ticket["port"]
-    with socket.create_connection(address, timeout=20) as stranger, stranger.makefile("rb") as heard:
+    """Yields the connection and what is heard on it, once the leader has sent its challenge.
+
+    The stranger knows the server name, which crosses the network in clear.
+    """
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    plain = socket.create_connection((ADDRESSES["n1"], ticket["port"]), timeout=20)
+    name = tls._name_of(ticket["common"]["gang_key"])
+    with context.wrap_socket(plain, server_hostname=name) as stranger, stranger.makefile("rb") as heard:
         assert set(json.loads(heard.readline())) == {"type", "nonce"}
         yield stranger, heard
 
@@ -34,7 +43,7 @@ def test_strangers_at_the_leaders_port_learn_nothing_and_change_nothing(target, 
     endless = b"x" * 100_000  # Hundreds of strangers could each have the leader keep as much as it will take.
     for said in [*garbage, endless, *(json.dumps(message).encode() + b"\n" for message in messages)]:
         # Closing on unread bytes resets the connection.
-        with stranger_at(ticket) as (stranger, heard), contextlib.suppress(ConnectionError):
+        with stranger_at(ticket) as (stranger, heard), contextlib.suppress(ConnectionError, ssl.SSLEOFError):
             stranger.sendall(said)
             assert heard.read() == b""
 
@@ -61,7 +70,7 @@ def test_strangers_who_come_while_it_runs_keep_no_member_from_the_next_attempt(t
 
 def test_a_member_with_the_wrong_key_is_not_let_in(target, witness):
     ticket = target.lead(nodes=2, run=witness.job())
-    target.join(ticket, "n2", gang_key="0" * 64)
+    target.join(ticket, "n2", gang_key=new_gang_key())
     assert target.wait(host="n2")["reason"] == "lost"
     record = target.record()
     assert (record["state"], record["message"]) == ("pending", "waiting for n2 to join")
@@ -105,7 +114,9 @@ def test_another_user_can_neither_read_a_job_nor_disturb_it(target, witness, ope
 
     pids, (key,) = target.processes(), target.stored().gang_keys()
     places = [open_folder, *(f"/proc/{pid}/{name}" for pid in pids for name in ("cmdline", "environ", "cwd/", "fd/"))]
-    assert as_nobody("/bin/grep", "-rlsa", "-e", word, "-e", key, *places).stdout.decode().split() == [str(control)]
+    assert as_nobody("/bin/grep", "-rlsa", "-e", word, "-e", key.splitlines()[2], *places).stdout.decode().split() == [
+        str(control)
+    ]
     reachable = as_nobody("/usr/bin/find", open_folder / "homes", "-type", "f").stdout.decode().split()
     assert reachable == [str(target.home() / ".jobyard-ignore")]
     assert as_nobody("/bin/touch", target.stored().path / "cancel.json").returncode
