@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from .escapes import forms_of
+
 _ENTRY = re.compile(rb"^([^|+ \n]+)([|+]) (.*)\n", re.MULTILINE)
 _MASK = b"********"
 # Colours, tabs and carriage returns stay. Other codes could move the cursor, retitle the window or fill the clipboard.
@@ -50,11 +52,12 @@ def read(path: Path, offset: int, limit: int) -> bytes:
 
 
 class Masker:
-    """Hides secrets in a stream, also where one is split between two reads."""
+    """Hides secrets and their escaped forms in a stream, also where one is split between two reads."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        forms = {form.encode(errors="surrogateescape") for secret in secrets for form in (secret, secret.strip())}
-        self._secrets = sorted((form for form in forms if form.strip()), key=len, reverse=True)
+        texts = {text for secret in secrets for text in (secret, secret.strip()) if text.strip()}
+        forms = {form.encode(errors="surrogateescape") for text in texts for form in forms_of(text)}
+        self._secrets = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
         self._held = b""
 
@@ -75,8 +78,12 @@ class Masker:
         return b"".join(shown) + data[position:doubtful]
 
     def _unfinished_secret_at(self, data: bytes) -> int:
-        for start in range(max(0, len(data) - len(self._secrets[0]) + 1), len(data)):
-            tail = data[start:]
-            if any(len(secret) > len(tail) and secret.startswith(tail) for secret in self._secrets):
-                return start
-        return len(data)
+        return min(_beginning_at_end(data, secret) for secret in self._secrets)
+
+
+def _beginning_at_end(data: bytes, secret: bytes) -> int:
+    """Where the longest end of the data starts that is only the beginning of the secret."""
+    start = data.find(secret[:1], max(0, len(data) - len(secret) + 1))
+    while start >= 0 and not secret.startswith(data[start:]):
+        start = data.find(secret[:1], start + 1)
+    return start if start >= 0 else len(data)
