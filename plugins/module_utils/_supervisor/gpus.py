@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import time
 from collections.abc import Callable, Container
 
 from .loop import Loop
@@ -14,6 +15,11 @@ _QUERY = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,no
 _FIRST_WAIT = 0.5
 _SHORTEST_INTERVAL = 1.0
 _SHARE_OF_A_CORE = 0.004
+# A slow nvidia-smi may take a larger share to be asked this often.
+_LONG_INTERVAL = 5.0
+_LARGEST_SHARE = 0.02
+# Whatever it costs, no pause is longer than this part of the run so far, or a short job would go unseen.
+_SHARE_OF_THE_RUN = 0.25
 
 
 class GpuWatch:
@@ -28,6 +34,7 @@ class GpuWatch:
         self._helpers = helpers
         self._members = members
         self._answer = bytearray()
+        self._began_at = time.monotonic()
         loop.after(_FIRST_WAIT, self._ask)
 
     def _ask(self) -> None:
@@ -57,4 +64,9 @@ class GpuWatch:
         lines, members = re.findall(rb"^ *(\d+), *(\d+)", self._answer, re.MULTILINE), self._members()
         used = sum(int(mebibytes) << 20 for pid, mebibytes in lines if int(pid) in members)
         self.peak = max(self.peak or 0, used) or None
-        self._loop.after(max(_SHORTEST_INTERVAL, cpu_seconds / _SHARE_OF_A_CORE), self._ask)
+        self._loop.after(pause_after(cpu_seconds, time.monotonic() - self._began_at), self._ask)
+
+
+def pause_after(cpu_seconds: float, elapsed: float) -> float:
+    affordable = min(cpu_seconds / _SHARE_OF_A_CORE, max(_LONG_INTERVAL, cpu_seconds / _LARGEST_SHARE))
+    return max(_SHORTEST_INTERVAL, min(affordable, elapsed * _SHARE_OF_THE_RUN))
