@@ -98,4 +98,5 @@ def _take_spares(path: Path) -> bool:
                 (store / _SPARES / name).unlink()
             else:
                 (store / _SPARES / name).rename(path)
+                path.touch()  # A mark's age counts.
     return path.exists()

@@ -6,6 +6,8 @@ import contextlib
 import json
 import signal
 import socket
+import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,8 @@ from .._supervisor.keeper import Keeper, allow_files_for
 from .._supervisor.loop import Loop
 from .._supervisor.seat import Seat
 from .._supervisor.spread import Hosts, Spread
+
+_NO_ROOM = 28  # The exit code of a point's supervisor that has started nothing, since it could not say how it ended.
 
 
 def take_part_in_sweep(run: Run, attempt: Attempt, seat: Seat) -> tuple[dict[str, Any], bool | None]:
@@ -48,9 +52,12 @@ def supervise_point(run_path: str, order_text: str, listener_fd: str | None = No
         seat = seat._replace(master=gang["addresses"][0], master_host=gang["hosts"][0])
     attempt = point.attempt(int(order["attempt"]))
     keeper = Keeper(point, gang["hosts"][gang["node"]])
-    outcome, _ = keeper.guard(partial(take_part, point, attempt, seat))
+    with room.reserve(point.path) as has_room:
+        if seat.leads and not has_room:
+            sys.exit(_NO_ROOM)
+        outcome, _ = keeper.guard(partial(take_part, point, attempt, seat))
     if seat.leads:
-        room.patiently(partial(attempt.end, outcome), lambda: keeper.was_terminated)
+        room.patiently(partial(attempt.end, outcome), lambda: keeper.was_terminated or point.is_cancelled())
 
 
 class _Dispatcher:
@@ -67,13 +74,17 @@ class _Dispatcher:
         self._running: dict[int, tuple[int, Attempt, Hosts]] = {}
         self._has_begun = False
         self._ending: dict[str, Any] | None = None
+        self._unrecorded: list[Callable[[], object]] = []
         allow_files_for(len(seat.hosts))
 
     def lead(self) -> dict[str, Any]:
         self._loop.on_signal(signal.SIGTERM, lambda: self._end(self._loss(0, "the supervisor on {} was told to stop")))
         self._loop.every(0.25, self._check_cancel)
         self._arrived()
-        self._loop.run_until(self._is_over)
+        with room.reserve(self._run.path):
+            self._loop.run_until(self._is_over)
+        for write in list(self._unrecorded):
+            self._has_room_for(write)
         outcome = self._run.overruled(self._run.outcome_of_tasks() or self._ending or states.cancelled())
         dismiss(self._loop, self._members.values(), outcome, again=False)
         return outcome
@@ -112,7 +123,7 @@ class _Dispatcher:
         self._check_cancel()
         taken = None if self._ending else self._spread.take()
         if taken:
-            self._start(*taken)
+            self._has_room_for(partial(self._start, *taken))
             self._loop.after(0, self._dispatch)  # Heartbeats go on between the starts.
 
     def _start(self, index: int, hosts: Hosts) -> None:
@@ -132,20 +143,45 @@ class _Dispatcher:
         for node in filter(None, hosts):
             self._members[node].send(order)
 
-    def _exited(self, index: int) -> None:
+    def _has_room_for(self, write: Callable[[], object]) -> bool:
+        """If not, no further point starts. Those that run go on."""
+        try:
+            write()
+        except OSError as error:
+            if not room.is_want_of_room(error):
+                raise
+            self._ending = self._ending or self._no_room()
+            return False
+        return True
+
+    def _no_room(self) -> dict[str, Any]:
+        host = self._seat.hosts[0]
+        what = f"the disk of its records on {host} has no room for more data or more files"
+        return states.failed("error", f"{what}. Make some, and submit again for the remaining points", failed_host=host)
+
+    def _exited(self, index: int, exit_code: int) -> None:
+        if exit_code == _NO_ROOM:
+            self._ending = self._ending or self._no_room()
+            self._conclude(index, self._no_room())
+            return
         # If its keeper was killed, the rest of the point is still stopping.
         fence = 0 if self._running[index][1].has("outcome") else self._timeouts["stop"] + 3
-        self._loop.after(fence, self._conclude, index)
+        self._loop.after(fence, self._conclude, index, self._loss(0, "its supervisor on {} died"))
 
-    def _conclude(self, index: int) -> None:
+    def _conclude(self, index: int, unless_known: dict[str, Any]) -> None:
         point, (_, attempt, hosts) = self._run.one_task(index), self._running.pop(index)
-        attempt.end(self._loss(0, "its supervisor on {} died"))
-        outcomes = point.attempt_outcomes()
         self._spread.free(hosts)
-        if point.earns_attempt(outcomes) and not self._ending:
-            self._spread.add(index, hosts)
-        else:
-            point.finish(outcomes[-1])
+
+        def record() -> None:
+            attempt.end(unless_known)
+            outcomes = point.attempt_outcomes()
+            if point.earns_attempt(outcomes) and not self._ending:
+                self._spread.add(index, hosts)
+            else:
+                point.finish(outcomes[-1])
+
+        if not self._has_room_for(record):
+            self._unrecorded.append(record)
         self._dispatch()
 
     def _hear(self, node: int, report: dict[str, Any]) -> None:

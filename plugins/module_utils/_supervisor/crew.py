@@ -20,7 +20,7 @@ class Crew:
     def __init__(self, loop: Loop, run: Run) -> None:
         self._run = run
         # The Popen objects are kept because a discarded one would reap its process behind our back.
-        self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[], None]]] = {}
+        self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
         self._is_stopping = False
         loop.on_signal(signal.SIGCHLD, self._reap)
 
@@ -30,9 +30,9 @@ class Crew:
 
     def obey(self, order: dict[str, Any]) -> None:
         if not self._is_stopping:
-            self.start(order, None, lambda: None)
+            self.start(order, None, lambda _: None)
 
-    def start(self, order: dict[str, Any], listener: socket.socket | None, on_exit: Callable[[], None]) -> int:
+    def start(self, order: dict[str, Any], listener: socket.socket | None, on_exit: Callable[[int], None]) -> int:
         intent, fds = self._run.intent, [listener.fileno()] if listener else []
         arguments = ["host-point", str(self._run.path), json.dumps(order), *map(str, fds)]
         child = subprocess.Popen(
@@ -59,4 +59,4 @@ class Crew:
             if pid in self._children:
                 child, on_exit = self._children.pop(pid)
                 child.returncode = exit_code
-                on_exit()
+                on_exit(exit_code)

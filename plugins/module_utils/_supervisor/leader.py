@@ -78,7 +78,7 @@ class Leader:
 
     def _outcome(self) -> dict[str, Any]:
         outcome = self._verdict.outcome()
-        if outcome["state"] == "failed" and "log_tail" not in outcome:
+        if (outcome["state"] == "failed" or self._journal.has_lost_its_end) and "log_tail" not in outcome:
             rank = outcome.get("failed_rank")
             outcome["log_tail"] = self._journal.tail(self._failed_source if rank is None else str(rank))
         if self._journal.problem:

@@ -8,6 +8,7 @@ import re
 import signal
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job import logs
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import NoSuchJob
 from ansible_collections.jobyard.core.plugins.module_utils._operations import info
 from support.crashes import FORK
@@ -33,6 +34,12 @@ class Disk:
                 filler.write(bytes(1 << 20))
         os.truncate(self._filler, self._filler.stat().st_size - but_pages * os.sysconf("SC_PAGE_SIZE"))
 
+    def use_up_inodes(self):
+        self._filler.mkdir(exist_ok=True)
+        with pytest.raises(OSError, match="No space left"):
+            while True:
+                (self._filler / os.urandom(8).hex()).touch()
+
     def free(self):
         self._filler.unlink()
 
@@ -43,7 +50,7 @@ def disk(target):
     target.home().mkdir(parents=True)
     with contextlib.closing(Namespace("mnt")) as namespace, namespace.entered():
         tool("mount", "--make-rprivate", "/")
-        tool("mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", target.home())
+        tool("mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=400", "tmpfs", target.home())
         name, target.name = target.name, "other"
         target.run(run="true")
         target.name = name
@@ -102,8 +109,43 @@ def test_a_job_whose_log_fills_the_disk_keeps_its_result(target, witness, disk, 
     record = target.run(run=witness.job("head -c 9M /dev/zero; echo last words") + f"exit {exit_code}")
     assert ending(record) == (("failed", "error", 3) if exit_code else ("succeeded", None, 0))
     assert "part of the log could not be written (No space left on device)" in record["message"]
+    assert target.output().endswith(b"\0" * 1000 + b"last words\n")
+    assert b"part of the log is missing here" in target.output("jobyard")
     assert listed(target)["other"] == "succeeded"
     witness.check(starts=1, ends=1)
+
+
+def test_a_log_that_fills_the_disk_ends_in_whole_lines(target, disk):
+    assert target.run(run="seq 1500000")["state"] == "succeeded"
+    entries = target.stored().attempt(1).log.read_bytes().rpartition(b"could not be written\n")[2]
+    numbers = list(map(int, b"".join(output for _, output in logs.decode(entries)).split()))
+    assert len(numbers) > 5000 and numbers == list(range(1500001 - len(numbers), 1500001))
+
+
+@pytest.mark.parametrize("parallel", [1, 4])
+def test_a_sweep_that_uses_up_the_inodes_ends_and_says_so(target, disk, parallel):
+    target.pool = 1
+    for number in range(60):
+        (target.folder / f"file{number}").touch()
+    record = target.run(workdir=".", matrix={"A": list(range(30))}, parallel=parallel, run="true")
+    assert (record["state"], record["reason"]) == ("failed", "error")
+    assert "has no room for more data or more files" in record["message"]
+    assert record["counts"]["succeeded"] and not record["counts"].get("running")
+    eventually(lambda: not target.processes())
+    disk.use_up_inodes()
+    target.remove(purge=True)
+    assert listed(target) == {"other": "succeeded"}
+
+
+def test_without_a_free_inode_a_job_can_be_cancelled_and_removed(target, witness, disk):
+    target.submit(run=witness.held())
+    witness.await_starts()
+    disk.use_up_inodes()
+    assert target.cancel()[0]["state"] == "cancelled"
+    witness.check(starts=1, ends=0)
+    disk.use_up_inodes()
+    target.remove()
+    assert listed(target) == {"other": "succeeded"}
 
 
 def test_the_log_goes_on_whole_when_there_is_room_again(target, witness, disk):
