@@ -5,8 +5,8 @@ import shutil
 import sys
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._doctor import canary, logind, machine, paddlecloud
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._doctor import canary, machine, paddlecloud
+from ansible_collections.jobyard.core.plugins.module_utils._job import logind, processes
 from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed
 from jobyard import InvalidJob, runner
 from support.doctor import diagnosis, program, traces, trial_job, verdicts
@@ -174,7 +174,7 @@ def test_a_file_system_without_links_fails_and_a_full_or_noexec_one_warns(tmp_pa
 def test_loginds_rules_are_read_as_it_applies_them(tmp_path, monkeypatch, rules, doomed):
     fake_logind(tmp_path, **rules)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert logind.doomed_user() == doomed
+    assert logind.outlive_login() == doomed
 
 
 def test_a_canary_is_told_from_a_stranger_and_ends_by_itself():

@@ -8,7 +8,7 @@ import subprocess
 from functools import partial
 from typing import Any
 
-from .._job import files, login, network, processes, room, states
+from .._job import files, login, logind, network, processes, room, states
 from .._job.ladder import Limits
 from .._job.record import record_of
 from .._job.store import Run
@@ -43,6 +43,10 @@ class Host(Backend):
     def memory_limits(self, run: Run) -> Limits:
         return Limits(processes.physical_memory() >> 20)
 
+    def plan(self, run: Run) -> dict[str, Any]:
+        _outlive_login(run)  # Before anything is published or replaced.
+        return super().plan(run)
+
     def request(self, run: Run) -> dict[str, Any]:
         gang, spec = run.intent["gang"], run.intent["spec"]
         if "singa" in spec:
@@ -51,6 +55,8 @@ class Host(Backend):
 
     def submit(self, run: Run) -> dict[str, Any]:
         intent, gang = run.intent, run.intent["gang"]
+        if gang["node"]:  # The leader has done so for its plan.
+            _outlive_login(run)
         argv = [intent["python"], "-IS", intent["runtime"], "host", str(run.path)]
         with contextlib.ExitStack() as stack:
             port, listens_on, listeners = 0, None, []
@@ -124,6 +130,13 @@ class Host(Backend):
         except files.UnreadableRecord:
             marker = _marker_of_supervisor(run)
         return not marker or processes.end(partial(processes.marked, marker), grace, patience=5)
+
+
+def _outlive_login(run: Run) -> None:
+    gang = run.intent["gang"]
+    refusal = logind.refusal(gang["hosts"][gang["node"]])
+    if refusal:
+        raise Refused(refusal)
 
 
 def _check_leader_answers(gang: dict[str, Any]) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from . import canary, logind, machine, paddlecloud, slurm, trial_job, yarn
+from .._job import logind
+from . import canary, machine, paddlecloud, slurm, trial_job, yarn
 
 _SCHEDULERS = {"slurm": slurm.examine, "yarn": yarn.examine, "paddlecloud": paddlecloud.examine}
 
@@ -18,13 +19,19 @@ def _examine(request: dict[str, Any]) -> dict[str, Any]:
         if site["backend"] in _SCHEDULERS:
             findings += _SCHEDULERS[site["backend"]](site, request["secrets"])
     listener = canary.start(request["lifetime"], request["address"]) if request["address"] else None
-    return {"findings": findings, "doomed_user": logind.doomed_user(), "listener": listener}
+    user = logind.outlive_login()
+    return {"findings": findings, "doomed": user and [user, logind.mend_for(user)], "listener": listener}
+
+
+def _leave(request: dict[str, Any]) -> dict[str, Any]:
+    logind.outlive_login()
+    return {"canary": canary.start(request["lifetime"])}
 
 
 STEPS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
     "examine": _examine,
     "job": lambda request: {"finding": trial_job.examine(request)},
-    "leave": lambda request: {"canary": canary.start(request["lifetime"])},
+    "leave": _leave,
     "reach": lambda request: {"troubles": canary.troubles_reaching(request["listeners"])},
     "stop": lambda request: {"alive": {name: canary.stop(each) for name, each in request["canaries"].items()}},
 }

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,40 @@ def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+@lru_cache(maxsize=None)
+def are_some_hidden() -> bool:
+    """hidepid hides even one's own process if it is setuid, setgid or, like ssh-agent, undumpable."""
+    mounts = [line.split() for line in read_proc(os.getpid(), "mounts").splitlines()]
+    return any(fields[1] == b"/proc" and b"hidepid=" in fields[3] for fields in mounts)
+
+
+def _hidden_children(parent: int) -> list[int]:
+    """The parent's own list has them, if the kernel was built with CONFIG_PROC_CHILDREN."""
+    try:
+        threads = os.listdir(f"/proc/{parent}/task") if are_some_hidden() else []
+    except OSError:
+        return []
+    children = [int(pid) for thread in threads for pid in read_proc(parent, f"task/{thread}/children").split()]
+    return [pid for pid in children if not read_proc(pid, "stat") and not has_exited(pid)]
+
+
+def has_exited(child: int) -> bool | None:
+    """Say whether a child of this process only waits to be reaped, or None if there is no such child."""
+    try:
+        return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    except ChildProcessError:
+        return None
+
+
+def may_signal(pid: int) -> bool:
+    with contextlib.suppress(ProcessLookupError):
+        try:
+            os.kill(pid, 0)
+        except PermissionError:
+            return False
+    return True
+
+
 def descendants(roots: Iterable[int]) -> list[int]:
     children: dict[int, list[int]] = {}
     for pid in pids():
@@ -87,7 +122,7 @@ def descendants(roots: Iterable[int]) -> list[int]:
     found: list[int] = []
     parents = list(roots)
     while parents:
-        parents = [child for parent in parents for child in children.pop(parent, [])]
+        parents = [child for parent in parents for child in (*children.pop(parent, []), *_hidden_children(parent))]
         found += parents
     return found
 

@@ -31,7 +31,7 @@ class BenchNode(Node):
             self._run.cause_file(self._attempt_number).unlink(missing_ok=True)
             self._do_chore("clean", "cleaned")
         elif order["type"] == "settle":
-            self._seat.scheduler.terminate(self._leftovers())
+            self._seat.scheduler.terminate(list(set(self._leftovers()) - tree.pipe_readers(self._leftovers())))
             self._settle(kill_at=time.monotonic() + self._grace)
         elif order["type"] == "check" and not self._seat.node:
             self._do_chore("check", "checked")
@@ -41,7 +41,7 @@ class BenchNode(Node):
     def _go(self) -> None:
         # Such as a server that setup has started for all the runs.
         self._residents = [] if tree.is_empty() else tree.members()
-        self._oom_kills = tree.oom_kills()
+        self._oom.reset()
         super()._go()
 
     def _do_chore(self, chore: str, report: str) -> None:

@@ -49,6 +49,9 @@ class Footprint:
         self._holdings = holdings
         return sum(holding.share for holding in holdings.values())
 
+    def largest(self) -> int | None:
+        return max(self._holdings, key=lambda pid: self._holdings[pid].anonymous, default=None)
+
 
 def _has_own_pages(pid: int) -> bool:
     """Until it runs a program of its own, a child may share all that it has."""

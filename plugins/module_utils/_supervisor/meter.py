@@ -43,6 +43,7 @@ class Meter:
         self._timeline = Timeline()
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._sample, daemon=True)
+        self.largest_pid: int | None = None
         self._sampled_peak = 0
         self._largest_process = 0
         self._cpu_seconds = 0.0
@@ -100,6 +101,7 @@ class Meter:
                 cost = time.thread_time() - before
                 shares_due, spent = time.monotonic() + cost / _PSS_SHARE, spent + cost
             held = footprint.carry_forward(self._members)
+            self.largest_pid = footprint.largest()
             self._sampled_peak = max(self._sampled_peak, held)
             self._timeline.add(time.monotonic() - self._start[0], held)
             self._count_outside_cpu()

@@ -22,10 +22,14 @@ from . import tree
 from .loop import Loop
 from .machines import this_machine
 from .meter import Meter
+from .oom import OomWatch
 from .output import Output, Pipe
 from .scheduler import Handlers
 from .seat import Seat
 from .signals import ProgramSignals
+
+# A writer that has not finished by itself gets its TERM this long before the KILL.
+_WRITERS_NOTICE = 2
 
 
 class Node:
@@ -44,8 +48,9 @@ class Node:
         self._done_file = ""
         self._attempt_number = 0
         self._meter: Meter | None = None
-        self._oom_kills = tree.oom_kills()
+        self._oom = OomWatch(loop, lambda: self._meter.largest_pid if self._meter else None)
         self._is_stopping = False
+        self._has_ended_by_itself = False
         self.has_stopped = False
         self._grace = run.intent["site"]["timeouts"]["stop"]
         self.signals = ProgramSignals(
@@ -268,7 +273,7 @@ class Node:
             self._meter.rank_ended()
         cause = self._cause() if exit_code else None
         report = {"type": "exited", "rank": rank, "exit_code": exit_code, "cause": cause}
-        report["oom"] = exit_code == 128 + signal.SIGKILL and tree.oom_kills() > self._oom_kills
+        report["oom"] = exit_code == 128 + signal.SIGKILL and self._oom.explains_kill()
         self._report({**report, "done": os.path.exists(self._done_file)})
 
     def _reap(self) -> None:
@@ -286,6 +291,7 @@ class Node:
         if self._is_stopping:
             return
         self._is_stopping = True
+        self._has_ended_by_itself = not self._children
         self._reap()
         if not self.has_stopped:
             # If the scheduler's TERM has ended a rank, it is about to reach this process too.
@@ -293,8 +299,22 @@ class Node:
 
     def _terminate(self) -> None:
         if not self.has_stopped:
-            self.signals.terminate()
+            # What a rank that has ended wrote may still be on its way, as through `exec > >(gzip > log.gz)`.
+            of_live_ranks = {*self._children, *processes.descendants(self._children)}
+            writers = tree.pipe_readers([pid for pid in tree.members() if pid not in of_live_ranks])
+            self.signals.terminate(spared=writers)
+            if writers:
+                self._loop.after(max(self._grace / 2, self._grace - _WRITERS_NOTICE), self._cut_off_writers, writers)
             self._loop.after(self._grace, self._kill)
+
+    def _cut_off_writers(self, writers: set[int]) -> None:
+        late = writers.intersection(tree.members())
+        if late and not self.has_stopped:
+            self._remark("a background process that reads a pipe was stopped unfinished; `wait` for it in the job")
+            self._seat.scheduler.terminate([*late.union(processes.descendants(late))])
+
+    def _remark(self, text: str) -> None:
+        self._log("jobyard", False, variables.as_bytes(f"on {self._seat.hosts[self._seat.node]}, {text}\n"))
 
     def _kill(self) -> None:
         if not self.has_stopped:
@@ -303,6 +323,9 @@ class Node:
             self._loop.after(0.1, self._kill)
             if members and self._meter and self._meter.helpers.issuperset(members):
                 self._stopped()  # On a sick GPU, nvidia-smi cannot be killed.
+            elif members and self._has_ended_by_itself and not any(map(processes.may_signal, members)):
+                self._remark(f"process {members[0]} was left running, since it belongs to another user")
+                self._stopped()
 
     def _stopped(self) -> None:
         self.has_stopped = True

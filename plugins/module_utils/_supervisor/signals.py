@@ -109,9 +109,9 @@ class ProgramSignals:
 
         return Handlers(len(own) + launched.number_found, send)
 
-    def terminate(self) -> None:
+    def terminate(self, spared: set[int]) -> None:
         """A second TERM would cut a save short, and so would one for a child that the first has given rise to."""
-        members = tree.members()
+        members = [pid for pid in tree.members() if pid not in spared]
         if self._age(signal.SIGTERM) < self._grace:
             members = [pid for pid in members if pid in self._missed_term]
         self._scheduler.terminate(members)

@@ -7,13 +7,16 @@ import os
 import re
 import resource
 import signal
+import stat
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from .._job import processes
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _M_ARENA_MAX = -8
+_RECENT_PIDS = 1 << 16
 _libc = ctypes.CDLL(None)
 _SCRIPT_FDS = {"bash": "fd/255", "dash": "fd/10"}  # Where each keeps its script file open.
 _QUOTED = rb"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
@@ -41,7 +44,53 @@ def share_one_heap() -> None:
 
 
 def members() -> list[int]:
-    return processes.descendants([os.getpid()])
+    me = os.getpid()
+    found = processes.descendants([me])
+    if not processes.are_some_hidden() or os.path.exists(f"/proc/{me}/task/{me}/children") or is_empty():
+        return found
+    hidden = _hidden_children.search(is_one_missing=not found)
+    return list({*found, *hidden, *processes.descendants(hidden)})
+
+
+class _HiddenChildren:
+    """Where /proc neither shows nor lists them, wait() still tells of each pid whether it is a child's."""
+
+    def __init__(self) -> None:
+        self._known: list[int] = []
+
+    def search(self, is_one_missing: bool) -> list[int]:
+        # Pids are given out in order. Trying all of them takes seconds, and is needed only for an old one.
+        latest = int(Path("/proc/loadavg").read_text().split()[-1])
+        self._known = self._among({*self._known, *range(max(os.getpid(), latest - _RECENT_PIDS), latest + 1)})
+        if is_one_missing and not self._known and not _has_child_to_reap():
+            self._known = self._among(range(1, int(Path("/proc/sys/kernel/pid_max").read_text())))
+        return self._known
+
+    @staticmethod
+    def _among(pids: Iterable[int]) -> list[int]:
+        return [pid for pid in pids if processes.has_exited(pid) is False and not processes.stat(pid)]
+
+
+_hidden_children = _HiddenChildren()
+
+
+def _has_child_to_reap() -> bool:
+    return os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def pipe_readers(pids: list[int]) -> set[int]:
+    """Those whose stdin is a pipe of the job's, and their descendants."""
+    inherited = _pipe_on_stdin(os.getpid())
+    readers = {pid for pid in pids if _pipe_on_stdin(pid) not in (None, inherited)}
+    return readers.union(processes.descendants(readers)) if readers else readers
+
+
+def _pipe_on_stdin(pid: int) -> int | None:
+    try:
+        file = os.stat(f"/proc/{pid}/fd/0")
+    except OSError:
+        return None
+    return file.st_ino if stat.S_ISFIFO(file.st_mode) else None
 
 
 def in_groups(pids: list[int], leaders: Iterable[int]) -> list[int]:
@@ -63,7 +112,7 @@ def reap() -> Iterator[tuple[int, int, resource.struct_rusage]]:
 
 def is_empty() -> bool:
     try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        _has_child_to_reap()
     except ChildProcessError:
         return True
     return False
@@ -94,10 +143,3 @@ def sets_trap(script: bytes, number: int) -> bool:
     names = [each.name.encode() for each in signal.Signals if each == number]
     spellings = {*names, *(name[3:] for name in names), b"%d" % number}
     return any(spellings.intersection(re.findall(rb"\w+", names.upper())) for names in _TRAP.findall(script))
-
-
-def oom_kills() -> int:
-    """How many processes the kernel has killed for want of memory, on the whole machine."""
-    with open("/proc/vmstat", "rb") as file:
-        count = re.search(rb"^oom_kill (\d+)", file.read(), re.MULTILINE)
-    return int(count[1]) if count else 0

@@ -97,9 +97,9 @@ class Visit:
             return failed("job", str(error).rstrip("."), mend)
 
     def _logout(self, has_survived: bool | None) -> Finding:
-        verdict, user = _LOGOUT_VERDICTS[self._remote.site["backend"]], self._own["doomed_user"]
-        if user:
-            mend = f"Have an administrator add {user} to KillExcludeUsers in logind.conf. Lingering is not enough."
+        verdict = _LOGOUT_VERDICTS[self._remote.site["backend"]]
+        if self._own["doomed"]:
+            user, mend = self._own["doomed"]
             return verdict("logout", f"systemd-logind ends the processes of {user} at logout", mend)
         if has_survived is None:
             why = "the next login reached another machine" if "canary" in self._own else self._own["logout"]
