@@ -1,5 +1,7 @@
 """Running one of the collection's playbooks. Only this file touches ansible-runner."""
 
+import contextlib
+import fcntl
 import json
 import locale
 import os
@@ -9,13 +11,14 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from ansible_runner import Runner, RunnerConfig
 
@@ -24,6 +27,7 @@ from ._errors import InvalidJob
 _COLLECTIONS = Path(__file__).parent.parent / "ansible_collections"
 # Nobody sees Ansible's terminal. An empty answer turns a prompt into an error that names it.
 _PROMPTS = {r"(?i)(password|passphrase)[^\n]*: $": "", r"continue connecting[^\n]*\? $": "no"}
+_CLEARING_PATIENCE = 10
 # The newest Ansible keeps a socket in Python's temporary folder. Setting TMPDIR would also move a local job's files.
 _ANSIBLE_PLAYBOOK = """
 import runpy, sys, tempfile
@@ -74,13 +78,35 @@ def play(
                     print(event["stdout"], file=sys.stderr)
             return False  # Keep no file of it.
 
-        with ThreadPoolExecutor(1) as pool:
+        with _awaiting_workers(private), ThreadPoolExecutor(1) as pool:
             running = pool.submit(_run, config, on_output, is_abandoned.is_set)
             try:
                 yield from _events(listener, running.done)
             finally:
                 is_abandoned.set()
         yield {"event": "exit", "code": running.result(), "output": re.sub(r"\x1b\[[0-9;]*m|\r", "", "\n".join(output))}
+
+
+@contextlib.contextmanager
+def _awaiting_workers(private: Path) -> Iterator[None]:
+    """Ansible's workers outlive its kill. They clear up when the socket goes, and share a lock until they are done."""
+    with (private / "busy").open("wb") as lock:
+        try:
+            yield
+        finally:
+            (private / "events").unlink(missing_ok=True)
+            deadline = time.monotonic() + _CLEARING_PATIENCE
+            while _is_locked(lock) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def _is_locked(lock: IO[bytes]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    fcntl.flock(lock, fcntl.LOCK_UN)
+    return False
 
 
 def _exists(path: str, settings: Settings) -> bool:

@@ -9,13 +9,14 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from . import _ansible, _extra_vars
 from ._errors import Conflict, InvalidJob, Unreachable
 
 Record = dict[str, Any]
 Given = str | os.PathLike[str] | Mapping[str, Any]
+_MOST_JOB_BYTES = 16 << 20
 # Of several hosts' errors, the first kind here explains the most.
 _ERRORS: dict[str, type[Exception]] = {
     "invalid": InvalidJob,
@@ -85,7 +86,7 @@ class Client:
         if isinstance(jobs, str):
             return self._play("run_job", {**variables, "job_file": jobs}, check)
         with tempfile.NamedTemporaryFile("w", encoding="ascii", suffix=".json") as file:
-            json.dump({"items": jobs, "is_one": is_one}, file, default=_as_json)
+            _write_json({"items": jobs, "is_one": is_one}, file)
             file.flush()
             return self._play(
                 "run_job", {**variables, "job_file": file.name, "__job_folder": self.settings.folder}, check
@@ -143,6 +144,18 @@ def as_duration(timeout: float | str | None) -> str | None:
 
 def _prefixed(options: Mapping[str, Any]) -> dict[str, Any]:
     return {f"job_{name}": value for name, value in options.items() if value is not None}
+
+
+def _write_json(value: Any, file: IO[str]) -> None:
+    """Piece by piece, since a small dict can refer to one large value many times."""
+    size = 0
+    try:
+        for piece in json.JSONEncoder(default=_as_json).iterencode(value):
+            size += file.write(piece)
+            if size > _MOST_JOB_BYTES:
+                raise InvalidJob(f"The jobs of one call may hold {_MOST_JOB_BYTES >> 20} MiB. Ship data in workdir.")
+    except (ValueError, RecursionError):
+        raise InvalidJob("job: it is nested too deeply, or refers to itself.") from None
 
 
 def _as_json(value: Any) -> Any:

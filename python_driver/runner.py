@@ -9,6 +9,7 @@ if job.ok:
 
 import dataclasses
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -37,6 +38,7 @@ _Path = str | os.PathLike[str]
 _Inventory = _Path | Sequence[_Path] | None
 _Point = str | Mapping[str, Any] | None
 _OnLog = Callable[[str], object] | None
+_LONGEST_LINE = 1 << 20
 _AnyJob = TypeVar("_AnyJob", bound="Job")
 
 
@@ -68,14 +70,14 @@ class Job:
 
     def wait(self, timeout: float | None = None, *, on_log: _OnLog = None) -> Self:
         """Return when the run has ended, however it ended. After `timeout` seconds, raise TimeoutError."""
-        self._info(on_log, wait=True, timeout=timeout, logs=on_log is not None)
+        self._info(_Lines(on_log), wait=True, timeout=timeout, logs=on_log is not None)
         return _known(self)
 
     def logs(self, *, attempt: int | None = None, rank: int | None = None, point: _Point = None) -> str:
         """Return the log so far, of the latest attempt unless another is named."""
-        lines: list[str] = []
-        self._info(lines.append, logs=True, attempt=attempt, rank=rank, point=point)
-        return "".join(f"{line}\n" for line in lines)
+        observer = _WholeLog()
+        self._info(observer, logs=True, attempt=attempt, rank=rank, point=point)
+        return "".join(observer.parts)
 
     def fetch(self, folder: _Path = ".", *, point: _Point = None) -> Path:
         """Copy the run's outputs into `folder/NAME`, and return that path."""
@@ -105,16 +107,18 @@ class Job:
         """Delete the job's records and logs, and with `purge` its JOB_DIRs."""
         self._control("remove", purge=purge)
 
-    def _info(self, on_log: _OnLog = None, **options: Any) -> Answer:
+    def _info(self, observer: "_Warnings | None" = None, **options: Any) -> Answer:
         answer = _call(
-            self._client, on_log, lambda client: client.info({"name": self.name}, run=self.run_number, **options)
+            self._client, observer, lambda client: client.info({"name": self.name}, run=self.run_number, **options)
         )
         if options.get("point") is None:  # Otherwise the record lacks the other points.
             self.record = {**answer.records[-1], "changed": self.changed}
         return answer
 
     def _control(self, operation: str, on_log: _OnLog = None, **options: Any) -> Answer:
-        return _call(self._client, on_log, lambda client: client.control({"name": self.name}, operation, **options))
+        return _call(
+            self._client, _Lines(on_log), lambda client: client.control({"name": self.name}, operation, **options)
+        )
 
 
 def run(
@@ -130,7 +134,8 @@ def run(
 ) -> Job:
     """Submit a job file, or a job given as a dict, unless it is active or has succeeded.
 
-    `on_log` is called with each line of the log. A job that fails is a result, not an exception.
+    `on_log` is called with each line of the log, and each state of a progress bar.
+    A job that fails is a result, not an exception.
     """
     return _run(
         [job], _client(inventory, target, extra_vars), on_log, wait=wait, again=again, check=check, is_one=True
@@ -163,7 +168,9 @@ def _run(jobs: Sequence[Given], client: Client, on_log: _OnLog, *, check: bool, 
     for job in jobs:
         if not isinstance(job, str | os.PathLike | Mapping):
             raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
-    answer = _call(client, on_log, lambda client: client.run(jobs, check=check, is_one=is_one, changes=(), **how))
+    answer = _call(
+        client, _Lines(on_log), lambda client: client.run(jobs, check=check, is_one=is_one, changes=(), **how)
+    )
     return [_known(Job(record, client)) for record in answer.records]
 
 
@@ -242,23 +249,52 @@ def _known(job: _AnyJob) -> _AnyJob:
     return job
 
 
-class _Lines(Observer):
-    def __init__(self, on_log: _OnLog) -> None:
-        self._on_log = on_log
-        self._partial = ""
-
+class _Warnings(Observer):
     def warning(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
 
+
+class _WholeLog(_Warnings):
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+
     def log(self, text: str) -> None:
-        if self._on_log:
-            *lines, self._partial = (self._partial + text).split("\n")
-            for line in lines:
-                self._on_log(line)
+        self.parts.append(text)
 
 
-def _call(client: Client, on_log: _OnLog, verb: Callable[[Client], Answer]) -> Answer:
-    observer = _Lines(on_log)
+class _Lines(_Warnings):
+    """A progress bar draws its line anew after each carriage return. Each drawing is handed on as it comes."""
+
+    def __init__(self, on_log: _OnLog) -> None:
+        self._on_log = on_log
+        self._partial = ""
+        self._drawn: str | None = None  # What has been handed on of this line, if it is a progress bar.
+
+    def log(self, text: str) -> None:
+        if not self._on_log:
+            return
+        for piece in re.split("([\r\n])", text):
+            if piece == "\n" and self._drawn is None:
+                self._on_log(self._partial)
+            elif piece in ("\r", "\n"):
+                self._draw()
+            else:
+                self._partial += piece
+                continue
+            self._partial, self._drawn = "", "" if piece == "\r" else None
+        if self._drawn is not None or len(self._partial) > _LONGEST_LINE:
+            self._draw()
+        if len(self._partial) > _LONGEST_LINE:
+            self._partial = self._drawn = ""
+
+    def _draw(self) -> None:
+        if self._on_log and self._partial not in ("", self._drawn):
+            self._drawn = self._partial
+            self._on_log(self._partial)
+
+
+def _call(client: Client, observer: _Warnings | None, verb: Callable[[Client], Answer]) -> Answer:
+    observer = observer or _Warnings()
     answer = verb(dataclasses.replace(client, observer=observer))
     for silence in answer.silences:
         observer.warning(silence)

@@ -32,6 +32,8 @@ class ActionModule(JobAction):
 
     def _probe(self, own: list[tuple[dict[str, Any], list[str]]], is_launching: bool, are_several: bool) -> Any:
         site = self.remote.site
+        if is_launching:
+            self.remote.check_for_submit()
         # With jobyard_backend misspelt, a job would run on the login node itself.
         for name, advice in unread(self.remote.task_vars if is_launching else ()).items():
             warn = partial(self.report.warning, f"jobyard does not read {name}. {advice}")
@@ -51,7 +53,14 @@ class ActionModule(JobAction):
         if not given.get("file"):
             name = within("name", NAME.check, given["name"]) if given.get("name") is not None else None
             return {"jobs": [{"job": None, "name": name, "target": target}], "outside": []}
-        jobs = _job_file.load(given["file"], self.remote.render, given.get("set") or [], target, given.get("folder"))
+        jobs = _job_file.load(
+            given["file"],
+            self.remote.render,
+            given.get("set") or [],
+            target,
+            given.get("folder"),
+            is_launching=given.get("launching", False),
+        )
         specs = {job["spec"]["name"]: job["spec"] for job in jobs}
         outside = {
             (name, str(spec.get("target"))): {

@@ -69,7 +69,8 @@ class LookupModule(LookupBase):
         target, groups = self.get_option("target"), variables["groups"]
         if file:
             folder = self._templar.template(variables.get("__job_folder"))
-            jobs = _job_file.load(str(file), partial(rendered, self._templar), self.get_option("set"), target, folder)
+            render = partial(rendered, self._templar)
+            jobs = _job_file.load(str(file), render, self.get_option("set"), target, folder, is_launching=False)
             pools = dict.fromkeys(tuple(self._hosts_of_job(job["spec"], variables)) for job in jobs)
             # The largest first, so that a group keeps its order although another job names one of its hosts.
             return list(dict.fromkeys(host for pool in sorted(pools, key=len, reverse=True) for host in pool))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,11 +13,14 @@ from ansible.utils.vars import transform_to_native_types
 
 from ..module_utils._job.errors import JobError
 from ..module_utils._job.kinds import Field, block
+from ._interruption import clearing_up
 from ._pipeline.board import Board
 from ._play import Play
 from ._remote import NoConnection, Remote
-from ._report import DriverReport, current_report
+from ._report import DRIVER_SOCKET, DriverReport, SilentReport, current_report
 from ._survey import Findings, Survey
+
+_HIDDEN = "no_log hides the cause. Register the result, and read its hidden_msg."
 
 
 class JobAction(ActionBase):
@@ -30,8 +34,18 @@ class JobAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self.report = current_report()
         self.remote = Remote(self, task_vars or {}, self.backend)
+        self.report = current_report(bool(self.remote.task.no_log))
+        with clearing_up(self.remote.clear_up, lambda: self.remote.is_in_call, os.environ.get(DRIVER_SOCKET)):
+            result = self._result()
+            self.remote.clear_up()
+        # Ansible prints a failure's message even under no_log, and it may quote the job or its log.
+        if isinstance(self.report, SilentReport) and (result.get("failed") or result.get("unreachable")):
+            self.remote.hide_source()
+            result = {**result, "msg": _HIDDEN, "hidden_msg": result.get("msg", "")}
+        return result
+
+    def _result(self) -> dict[str, Any]:
         try:
             self.play = Play(self.remote)
             result = self.act(transform_to_native_types(self.remote.task.args, redact=False))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import os
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -105,7 +104,6 @@ class Following:
         self._feeds = feeds
         self._rest = 0.0
         self._heard_at = 0.0
-        self._parent = os.getppid()
         self._is_by_module = remote.site["backend"] not in FOLLOWED_HERE
 
     def open_feeds(self) -> list[Feed]:
@@ -145,8 +143,6 @@ class Following:
             active = [feed.record for feed in self.open_feeds() if feed.record["state"] not in (*FINAL, "unknown")]
             if active and time.monotonic() >= deadline:
                 raise GaveUp(f"Gave up waiting: {active[0]['name']} is still {active[0]['state']}.")
-            if os.getppid() != self._parent:
-                os._exit(1)  # Ansible was killed, and left this worker behind.
             if active:
                 self._show_status()
             if not any(answers.values()):

@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import yaml
 
 from ..module_utils._job.errors import InvalidJob
+from . import _yaml_slips
 from ._yaml_advice import NO_BREAK_SPACE, advice_on, no_break_advice
-from ._yaml_loader import TextLoader
+from ._yaml_loader import MOST_VALUES, TextLoader
 
-_MOST_VALUES = 200_000
+MOST_TEXT = 16 << 20
+_MOST_LEVELS = 20
+_MOST_SHOWN = 20
 KeyPath = tuple[str | int, ...]
+
+
+class Problem(NamedTuple):
+    line: int
+    message: str
+    is_slip: bool = False  # The job can be read all the same, so this stops only a submit.
+
+
+def refusal(problems: Iterable[Problem]) -> InvalidJob:
+    messages = list(dict.fromkeys(problem.message for problem in problems))
+    return InvalidJob("\n".join([*messages[:_MOST_SHOWN], "There are more."] if messages[_MOST_SHOWN:] else messages))
 
 
 class Document:
     def __init__(self, content: bytes | str, label: str) -> None:
         self._label = label
         self._lines: dict[KeyPath, int] = {}
-        self._count = 0
+        self._count = self._size = 0
+        self._inspected: set[int] = set()
+        self.problems: list[Problem] = []
         try:
             nodes = [node for node in yaml.compose_all(content, TextLoader) if node.value != ""]
             self.values = [self._convert(node, (index,)) for index, node in enumerate(nodes)]
@@ -42,23 +59,46 @@ class Document:
             raise InvalidJob(f'{self._label}: it holds 0 jobs. Write one, with at least "name" and "run".')
         return jobs
 
-    def place(self, prefix: KeyPath, field: KeyPath) -> str:
+    def place(self, prefix: KeyPath, field: KeyPath) -> tuple[int, str]:
+        """A field's line, and the start of a message about it."""
         path = prefix + field
-        while path and path not in self._lines:
+        while path not in self._lines:
             path = path[:-1]
-        return f"{self._label}:{self._lines[path]}: " if path else f"{self._label}: "
+        return self._lines[path], f"{self._label}:{self._lines[path]}: "
+
+    def _note(self, line: int, problem: str, is_slip: bool = False) -> None:
+        self.problems.append(Problem(line + 1, f"{self._label}:{line + 1}: {problem}", is_slip))
+
+    def _note_slips(self, slips: Iterable[_yaml_slips.Slip]) -> None:
+        for line, problem in slips:
+            self._note(line, problem, is_slip=True)
+
+    def _count_in(self, node: yaml.Node, path: KeyPath) -> None:
+        self._count += 1
+        if len(path) > _MOST_LEVELS:
+            raise RecursionError
+        if self._count > MOST_VALUES:
+            raise self._error(node.start_mark, f"its aliases expand to more than {MOST_VALUES:,} values.")
+        if self._size > MOST_TEXT:
+            raise self._error(node.start_mark, f"its aliases expand to more than {MOST_TEXT >> 20} MiB of text.")
 
     def _error(self, mark: Any, problem: str) -> InvalidJob:
         return InvalidJob(f"{self._label}:{mark.line + 1}: {problem}")
 
     def _convert(self, node: yaml.Node, path: KeyPath) -> Any:
         self._lines.setdefault(path, node.start_mark.line + 1)
-        self._count += 1
-        if self._count > _MOST_VALUES:
-            raise self._error(node.start_mark, f"its aliases expand to more than {_MOST_VALUES:,} values.")
+        self._size += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        self._count_in(node, path)
         if not node.tag.startswith("tag:yaml.org") and node.tag != "!unsafe":
             advice = "Name a Vault variable under secrets." if node.tag == "!vault" else "Put the text in quotes."
-            raise self._error(node.start_mark, f'YAML reads "{node.tag}" as a tag. {advice}')
+            self._note(node.start_mark.line, f'YAML reads "{node.tag}" as a tag. {advice}')
+        if id(node) not in self._inspected:
+            self._inspected.add(id(node))
+            field = path[2:] if path[1:] and isinstance(path[1], int) else path[1:]
+            if isinstance(node, yaml.ScalarNode) and field:
+                self._note_slips(_yaml_slips.of_scalar(node, field))
+            elif isinstance(node, yaml.SequenceNode):
+                self._note_slips(_yaml_slips.of_sequence(node, field))
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*path, index)) for index, item in enumerate(node.value)]
         return self._convert_mapping(node, path) if isinstance(node, yaml.MappingNode) else node.value
@@ -72,8 +112,14 @@ class Document:
                 raise self._error(key.start_mark, 'text that begins with "{" needs quotes.')
             if NO_BREAK_SPACE in key.value:
                 raise self._error(key.start_mark, no_break_advice(key.start_mark.line))
-            if key.value in seen:
-                raise self._error(key.start_mark, f"{key.value}: is also on line {self._lines[*path, key.value]}.")
+            self._size += len(key.value)
+            slips = list(_yaml_slips.of_pair(key, value))
+            if slips or key.value in seen:
+                self._count_in(key, path)
+                self._note_slips(slips)
+                if not slips:
+                    self._note(key.start_mark.line, f"{key.value}: is also on line {self._lines[*path, key.value]}.")
+                continue
             seen.add(key.value)
             self._lines[*path, key.value] = key.start_mark.line + 1
             converted = self._convert(value, (*path, key.value))

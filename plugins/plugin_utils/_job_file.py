@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
@@ -14,13 +15,17 @@ from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
 from . import _singa
-from ._job_document import Document, KeyPath
+from ._job_document import MOST_TEXT, Document, KeyPath, Problem, refusal
 from ._job_settings import with_settings
 from ._paddlecloud import backend_yaml
 from ._paths import typed_path
 from ._pipeline.order import Cycle, predecessors_first
+from ._variables import check_size, unexpanded
 
 _MOST_BYTES = 1 << 20
+_MOST_RENDERED = 4 << 20
+_MOST_JOBS = 10_000
+_MOST_ERRORS = 20
 
 
 class Job(TypedDict):
@@ -37,73 +42,128 @@ class _Entry(NamedTuple):
     given: Any
     folder: str
     file: str | None
-    place: Callable[[KeyPath], str]  # Where a field of it stands, as the start of a message.
+    place: Callable[[KeyPath], tuple[int, str]]  # A field's line, and the start of a message about it.
+
+    def problem(self, error: FieldError, is_slip: bool = False) -> Problem:
+        line, place = self.place(error.path)
+        return Problem(line, f"{place}{error}", is_slip)
 
 
 def load(
-    file: str, render: Callable[[str], str], settings: list[str], target: str | None, folder: str | None
+    file: str,
+    render: Callable[[str], str],
+    settings: list[str],
+    target: str | None,
+    folder: str | None,
+    is_launching: bool = True,
 ) -> list[Job]:
-    """Read a job file, and apply KEY=VALUE settings over each job. With a `folder`, it is a list from the driver."""
-    entries = _entries_of_driver(file, render, folder) if folder else _entries(file, render)
-    jobs = [_parsed(entry, settings) for entry in entries]
+    """Read a job file, and apply KEY=VALUE settings over each job. With a `folder`, it is a list from the driver.
+
+    Unless it is launching, a file with slips will do, since its jobs may have been submitted all the same.
+    """
+    entries, problems = _entries_of_driver(file, render, folder) if folder else _entries(file, render)
+    if len(entries) > _MOST_JOBS:
+        raise InvalidJob(f"One submit may hold {_MOST_JOBS:,} jobs, not {len(entries):,}. Use matrix, or split them.")
+    parsed, size = [], 0
+    for entry in entries:
+        job, own = _parsed(entry, settings)
+        problems += own
+        if job:
+            parsed.append((job, entry))
+            size += sum(map(len, job["spec"].get("_files", {}).values()))
+        if size > MOST_TEXT:
+            raise InvalidJob(f"The files that the jobs name hold more than {MOST_TEXT >> 20} MiB in all. Split them.")
+        if not job and len(problems) > _MOST_ERRORS:
+            break
+    jobs = [job for job, _ in parsed]
     for job in jobs if target else []:
         job["spec"]["target"] = str(target)
+    problems += _problems_together(parsed) if jobs[1:] else []
+    if any(is_launching or not problem.is_slip for problem in problems):
+        raise refusal(sorted(problems, key=lambda problem: problem.line))
     if jobs[1:]:
-        _check_together(jobs, entries)
         # The play has the hosts of all targets, so a job without one cannot have the play's.
         for job in jobs if any("target" in job["spec"] for job in jobs) else []:
             job["spec"].setdefault("target", "localhost")
     return jobs
 
 
-def _entries(file: str, render: Callable[[str], str]) -> list[_Entry]:
+def _entries(file: str, render: Callable[[str], str]) -> tuple[list[_Entry], list[Problem]]:
     path = typed_path("", file)
     document = Document(_read(path, file, render), file)
     folder, resolved = str(path.absolute().parent), str(path.resolve())
-    return [_Entry(given, folder, resolved, partial(document.place, prefix)) for given, prefix in document.jobs()]
+    entries = [_Entry(given, folder, resolved, partial(document.place, prefix)) for given, prefix in document.jobs()]
+    return entries, document.problems
 
 
-def _entries_of_driver(file: str, render: Callable[[str], str], folder: str) -> list[_Entry]:
+def _entries_of_driver(file: str, render: Callable[[str], str], folder: str) -> tuple[list[_Entry], list[Problem]]:
     """Its items are job files and dicts."""
-    listed, entries = json.loads(Path(file).read_bytes()), []
+    listed, entries, problems = json.loads(Path(file).read_bytes()), [], []
 
-    def place(number: int, _path: KeyPath) -> str:
-        return f"jobs[{number}]: " if listed["items"][1:] else ""
+    def place(number: int, _path: KeyPath) -> tuple[int, str]:
+        return 0, f"jobs[{number}]: " if listed["items"][1:] else ""
 
     for number, item in enumerate(listed["items"]):
-        is_file = isinstance(item, str)
-        entries += _entries(item, render) if is_file else [_Entry(item, folder, None, partial(place, number))]
+        if isinstance(item, str):
+            own_entries, own_problems = _entries(item, render)
+            entries += own_entries
+            problems += own_problems
+        else:
+            entries.append(_Entry(item, folder, None, partial(place, number)))
     if listed["is_one"] and entries[1:]:
         raise InvalidJob(f"{listed['items'][0]}: it holds {len(entries)} jobs. Give it to run_all.")
-    return entries
+    return entries, problems
 
 
-def _parsed(entry: _Entry, settings: list[str]) -> Job:
+def _parsed(entry: _Entry, settings: list[str]) -> tuple[Job | None, list[Problem]]:
     changed, set_paths = with_settings(entry.given, settings)
-    try:
-        return {**from_mapping(changed, entry.folder), "file": entry.file}
-    except FieldError as error:
+
+    def problem(error: FieldError, is_slip: bool = False) -> Problem:
         was_set = any(error.path[: len(each)] == each[: len(error.path)] for each in set_paths if error.path)
-        raise InvalidJob(f"--set {error}" if was_set else f"{entry.place(error.path)}{error}") from None
+        return Problem(0, f"--set {error}", is_slip) if was_set else entry.problem(error, is_slip)
+
+    variables = changed.get("env") if isinstance(changed, dict) else None
+    slips = [problem(error, is_slip=True) for error in unexpanded(variables, "env", "setup")]
+    try:
+        return {**from_mapping(changed, entry.folder), "file": entry.file}, slips
+    except FieldError as error:
+        return None, [*map(problem, _all_errors(changed, entry.folder, error.apart())), *slips]
 
 
-def _check_together(jobs: list[Job], entries: list[_Entry]) -> None:
+def _all_errors(given: Any, folder: str, errors: list[FieldError]) -> list[FieldError]:
+    """Some checks wait for others to pass, so check the job again without the fields that are wrong."""
+    wrong: set[str | int] = set()
+    found = list(errors)
+    while not wrong >= (latest := {error.path[0] for error in errors if error.path}) and len(found) < _MOST_ERRORS:
+        wrong |= latest
+        if wrong & BLOCKS.keys():  # A block changes what the other fields need.
+            break
+        # What a misspelt key was meant to be is as good as wrong.
+        doubtful = wrong | {word for error in found for word in re.findall(r'Did you mean "(\w+)', error.problem)}
+        stand_ins = {key: "x" for key in ("name", "run") if key in doubtful}
+        try:
+            from_mapping({**stand_ins, **{key: given[key] for key in given if key not in wrong}}, folder)
+            break
+        except FieldError as further:
+            errors = further.apart()
+        found += [each for each in errors if not doubtful & {*each.path[:1], *re.findall(r"\w+", each.problem)}]
+    return found
+
+
+def _problems_together(parsed: list[tuple[Job, _Entry]]) -> Iterator[Problem]:
     named: dict[str, _Entry] = {}
-    for job, entry in zip(jobs, entries, strict=True):
+    for job, entry in parsed:
         spec = job["spec"]
         if spec["name"] in named:
-            raise InvalidJob(
-                f'{entry.place(("name",))}name: an earlier job is called "{spec["name"]}" too. Rename one.'
-            )
+            yield entry.problem(FieldError(f'an earlier job is called "{spec["name"]}" too. Rename one.', ("name",)))
         if spec.get("_singa", {}).get("hosts") and "target" not in spec:
-            raise InvalidJob(
-                f"{entry.place(('singa', 'hostfile'))}singa.hostfile: among several jobs, it needs target."
-            )
+            yield entry.problem(FieldError("among several jobs, it needs target.", ("singa", "hostfile")))
         named[spec["name"]] = entry
     try:
-        predecessors_first({job["spec"]["name"]: job["spec"] for job in jobs})
+        predecessors_first({job["spec"]["name"]: job["spec"] for job, _ in parsed})
     except Cycle as cycle:
-        raise InvalidJob(f"{named[cycle.first].place(('after',))}{cycle}") from None
+        line, place = named[cycle.first].place(("after",))
+        yield Problem(line, f"{place}{cycle}")
 
 
 def from_mapping(given: Any, folder: str) -> Job:
@@ -111,6 +171,7 @@ def from_mapping(given: Any, folder: str) -> Job:
     if "workdir" in job["spec"] and not os.path.isdir(workdir_of(job)):
         raise FieldError(f"{workdir_of(job)} is not a folder.", ("workdir",))
     spec = job["spec"]
+    check_size(spec)
     for name, block in BLOCKS.items():
         for key in (key for key in block.files if key in spec.get(name, {})):
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
@@ -170,8 +231,11 @@ def _read(path: Path, file: str, render: Callable[[str], str]) -> bytes | str:
     if path.suffix != ".j2":
         return content
     try:
-        return render(content.decode("utf-8-sig"))
+        rendered = render(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InvalidJob(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
     except InvalidJob as error:
         raise InvalidJob(f"{file}: {error}") from None
+    if len(rendered) > _MOST_RENDERED:
+        raise InvalidJob(f"{file}: a template may render to {_MOST_RENDERED >> 20} MiB at most.")
+    return rendered

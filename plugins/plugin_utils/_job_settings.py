@@ -8,7 +8,7 @@ from typing import Any
 from ..module_utils._job import fields
 from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
-from ._job_document import Document, KeyPath
+from ._job_document import Document, KeyPath, refusal
 
 
 def with_settings(given: Any, settings: list[str]) -> tuple[Any, list[KeyPath]]:
@@ -38,4 +38,9 @@ def _setting_value(key: str, value: str) -> Any:
     is_nested = key == "slurm.args" or name == "matrix" or (field and field.kind.ansible_type != "str")
     is_yaml = is_nested and value.startswith(("[", "{"))
     is_shell = key == "run" and value.startswith(("[ ", "[[ ", "{"))
-    return Document(value, f"--set {key}").values[0] if is_yaml and not is_shell else value
+    if not is_yaml or is_shell:
+        return value
+    document = Document(value, f"--set {key}")
+    if document.problems:
+        raise refusal(document.problems)
+    return document.values[0]

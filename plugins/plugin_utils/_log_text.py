@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import re
 import string
 from collections import defaultdict
 from typing import Any
 
 from ..module_utils._job import logs
+
+_DRAWINGS = re.compile(r"\r(?=[^\r\n])")
 
 
 class LogText:
@@ -17,6 +20,7 @@ class LogText:
             lambda: codecs.getincrementaldecoder("utf-8")("replace")
         )
         self._point = ""
+        self._owes_prefix = False
         self._unfinished_source: str | None = None
 
     def feed(self, entries: bytes, record: dict[str, Any], point: str = "") -> str:
@@ -27,10 +31,16 @@ class LogText:
             if self._only not in (None, "0" if source == "script" else source):
                 continue
             prefix = label + self._prefix(source, record)
+            text = self._decoders[source].decode(output).replace("\r\n", "\n")
             if source != self._unfinished_source:
-                parts += [self.finish(), prefix]
-            text = self._decoders[source].decode(output)
-            parts.append(text.replace("\r\n", "\n").replace("\r", "\r" + prefix) if "\r" in text else text)
+                parts.append(self.finish())
+                self._owes_prefix = True
+            if text:
+                # A progress bar draws its line anew after each carriage return, so each drawing gets the prefix.
+                is_drawn = text[0] != "\r" and (text != "\n" or source != self._unfinished_source)
+                parts.append(prefix if self._owes_prefix and is_drawn else "")
+                parts.append(f"\r{prefix}".join(_DRAWINGS.split(text)) if "\r" in text else text)
+                self._owes_prefix = text.endswith("\r")
             self._unfinished_source = None if output.endswith(b"\n") else source
         return logs.harmless("".join(parts))
 

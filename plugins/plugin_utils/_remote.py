@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shlex
+import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,10 @@ from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
 from ..module_utils._runtime.main import REPLY_PREFIX, SERVED_HERE
 from . import _shortcut
 from ._runtime import DIGEST, packed_runtime
-from ._site import site_of
+from ._site import check_for_submit, site_of
+
+# A command travels as one argument, which Linux limits to 128 KiB, and quoting lengthens it several times over.
+_MOST_ARGUMENT_BYTES = 16_000
 
 
 class NoConnection(Unreachable):
@@ -44,6 +48,8 @@ class Remote:
         self.task_vars = task_vars
         self.facts: dict[str, Any] = {}
         self.host: str = str(self.task.delegate_to or task_vars["inventory_hostname"])
+        self.is_in_call = False
+        self._uploads = 0
         self._action = action
         self._connection = action._connection
         self._variables = task_vars["ansible_delegated_vars"][self.host] if self.task.delegate_to else task_vars
@@ -73,10 +79,22 @@ class Remote:
     def site(self) -> dict[str, Any]:
         site = site_of(self.host, self.variable)
         if site["login_shell"] and not self._is_the_caller:
-            environment: dict[str, Any] = {}
-            self._action._compute_environment_string(environment)
-            site["login"] = {"outranked_by": sorted(map(str, environment)), "has_become": bool(self._connection.become)}
+            site["login"] = {"outranked_by": self.environment_names, "has_become": bool(self._connection.become)}
         return {**site, "backend": self._backend or site["backend"]}
+
+    @cached_property
+    def environment_names(self) -> list[str]:
+        """The variables that the task's `environment:` sets."""
+        environment: dict[str, Any] = {}
+        self._action._compute_environment_string(environment)
+        return sorted(map(str, environment))
+
+    def hide_source(self) -> None:
+        """Keep Ansible from quoting the task's lines of the playbook when it fails."""
+        self.task._ds = {}
+
+    def check_for_submit(self) -> None:
+        check_for_submit(self.host, self._variables, self.variable)
 
     def variable(self, name: str) -> Any:
         if name not in self._variables:
@@ -124,10 +142,13 @@ class Remote:
         return [] if str(chosen).startswith("auto") else [str(chosen)]
 
     def _call_module(self, module: str, public: Mapping[str, Any], request: dict[str, Any]) -> dict[str, Any]:
-        with self._connected():
+        with self._calling():
             result = self._action._execute_module(
                 f"jobyard.core.{module}", {**public, "_call": json.dumps(request)}, task_vars=self.task_vars
             )
+        # Without pipelining the request is in a file, which Ansible would keep for as long as the task waits.
+        if not self._uploads and any(each.get("secrets") for each in request.get("each", {}).values()):
+            self.clear_up()
         self.facts |= result.get("ansible_facts", {})
         if "reply" not in result:
             said = str(result.get("module_stderr") or result.get("module_stdout") or "").strip().splitlines()[-1:]
@@ -143,12 +164,20 @@ class Remote:
 
     def ask_runtime(self, found: dict[str, Any], command: str, **request: Any) -> dict[str, Any]:
         """Ask the zipapp that a call has installed, given its reply. That costs a tenth of a module call."""
-        argv = [*(self._chosen_python or [found["python"]]), "-IS", found["runtime_path"], command, json.dumps(request)]
-        return _reply_in(self.shell(shlex.join(argv)))
+        argv = [*(self._chosen_python or [found["python"]]), "-IS", found["runtime_path"], command]
+        question = json.dumps(request, separators=(",", ":"))
+        if len(question) <= _MOST_ARGUMENT_BYTES:
+            return _reply_in(self.shell(shlex.join([*argv, question])))
+        if self._connection.is_pipelining_enabled():
+            return _reply_in(self.shell(shlex.join(argv), question.encode()))
+        with tempfile.NamedTemporaryFile("w", dir=constants.DEFAULT_LOCAL_TMP) as file:
+            print(question, file=file, flush=True)
+            with self.uploaded(Path(file.name)) as path:
+                return _reply_in(self.shell(f"{shlex.join(argv)} <{shlex.quote(path)}"))
 
     def shell(self, script: str, stdin: bytes | None = None) -> str:
         command = f"{self._action._compute_environment_string()} /bin/sh -c {shlex.quote(_on_one_line(script))}"
-        with self._connected():
+        with self._calling():
             result = self._action._low_level_execute_command(
                 command, sudoable=bool(self._connection.become), in_data=stdin
             )
@@ -163,13 +192,22 @@ class Remote:
             folder = self._connection._shell.tmpdir or self._action._make_tmp_path()
             remote_path = self._action._transfer_file(str(path), self._connection._shell.join_path(folder, path.name))
             self._action._fixup_perms2([folder, remote_path], execute=False)
-        yield remote_path
-        with self._connected():
-            self._action._remove_tmp_path(folder)
+        self._uploads += 1
+        try:
+            yield remote_path
+        finally:
+            self._uploads -= 1
+        if not self._uploads:
+            self.clear_up()
+
+    def clear_up(self) -> None:
+        """Delete the uploads and the modules' files that are on the host, if it answers."""
+        with contextlib.suppress(AnsibleError):
+            self._action._remove_tmp_path(self._connection._shell.tmpdir)
 
     def run_module(self, module: str, **options: Any) -> dict[str, Any]:
         """Run a module that stands apart from the runtime, and leaves nothing in the store."""
-        with self._connected():
+        with self._calling():
             result = dict(self._action._execute_module(f"jobyard.core.{module}", options, task_vars=self.task_vars))
         self.facts |= result.get("ansible_facts", {})
         if result.get("failed"):
@@ -198,6 +236,15 @@ class Remote:
     def download(self, remote_path: str, path: Path) -> None:
         with self._connected():
             self._connection.fetch_file(remote_path, str(path))
+
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[None]:
+        self.is_in_call = True
+        try:
+            with self._connected():
+                yield
+        finally:
+            self.is_in_call = False
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[None]:

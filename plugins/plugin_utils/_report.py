@@ -12,6 +12,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._job.errors import JobError
 from ..module_utils._job.logs import harmless
+from ._interruption import abandon
 
 DRIVER_SOCKET = "__JOBYARD_EVENTS"
 _PROGRESS_INTERVAL = 10
@@ -23,7 +24,7 @@ class Report:
     def __init__(self) -> None:
         self._status = ""
         self._partial_line = ""
-        self._progress_at = 0.0
+        self._progress_at = self._bar_at = 0.0
 
     def status(self, text: str) -> None:
         """Say what is being waited for, or with empty text, that the waiting is over."""
@@ -47,6 +48,13 @@ class Report:
         lines, has_end, self._partial_line = (self._partial_line + text).rpartition("\n")
         if has_end:
             Display().display(lines + "\n")
+        # Ansible's display has only whole lines, so a progress bar gets one now and then.
+        if "\r" in self._partial_line:
+            *earlier, latest = self._partial_line.rstrip("\r").split("\r")
+            self._partial_line = self._partial_line[len("\r".join(earlier)) :]
+            if time.monotonic() - self._bar_at > _PROGRESS_INTERVAL:
+                self._bar_at = time.monotonic()
+                Display().display(latest + "\n")
         if len(self._partial_line) > 65536:
             self.log("\n")
 
@@ -80,6 +88,19 @@ class Report:
         """What the doctor has found on a host, and how many of the inventory's it leaves out."""
 
 
+class SilentReport(Report):
+    """For a task with `no_log`."""
+
+    def notice(self, text: str) -> None:
+        pass
+
+    def warning(self, text: str) -> None:
+        Display().warning("no_log hides a warning of jobyard's.")
+
+    def log(self, text: str) -> None:
+        pass
+
+
 class DriverReport(Report):
     """Ansible's output would pass through a terminal, its log file and a limit on size, so this goes around it."""
 
@@ -92,7 +113,7 @@ class DriverReport(Report):
                 connection.connect(self._path)
                 connection.sendall(json.dumps({"event": event, **details}).encode())
         except OSError:
-            os._exit(1)  # The driver has gone, and a worker would outlive it for as long as the job runs.
+            abandon()  # The driver has gone, and a worker would outlive it for as long as the job runs.
 
     def status(self, text: str) -> None:
         self._send("status", text=harmless(text))
@@ -134,5 +155,8 @@ class DriverReport(Report):
         self._send("findings", findings=findings, host=host, unchecked=unchecked)
 
 
-def current_report() -> Report:
-    return DriverReport(os.environ[DRIVER_SOCKET]) if DRIVER_SOCKET in os.environ else Report()
+def current_report(no_log: bool = False) -> Report:
+    """The driver's events are no part of Ansible's output or log, so `no_log` is not about them."""
+    if DRIVER_SOCKET in os.environ:
+        return DriverReport(os.environ[DRIVER_SOCKET])
+    return SilentReport() if no_log else Report()

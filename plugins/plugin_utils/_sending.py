@@ -16,6 +16,7 @@ from ._remote import Remote
 from ._report import Report
 from ._site import SUBMIT_MODULES
 from ._snapshot import Snapshot, pack, run_package_hook, snapshot_of
+from ._variables import unexpanded
 
 # Up to here an archive is quicker as a module's argument than as a file transfer.
 _INLINE_BYTES = 256_000
@@ -38,6 +39,8 @@ class Sender:
         if "stored" in job:  # Its snapshot is on the target and nowhere else.
             digest = job["stored"]["snapshot"]
             return {"digest": digest, "root": "", "names": [], "size": 0} if digest else None
+        for error in unexpanded(job["spec"].get("env"), "env", "setup"):  # A module's options have no job file.
+            raise error
         if "package" in job["spec"].get("hooks", {}):
             if self._is_check:
                 self._report.notice("hooks.package does not run in a check, so the files are taken as they are now.")
@@ -53,6 +56,7 @@ class Sender:
 
     def send(self, operation: str, parcels: dict[str, Parcel]) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each job's reply, which may hold an error, as soon as it is known."""
+        self._remote.check_for_submit()
         requests = {name: parcel.request for name, parcel in parcels.items()}
         replies = self._call(operation, requests, self._inline(parcels.values()))
         while True:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -24,6 +25,7 @@ from ..module_utils._job.kinds import (
 from ..module_utils._job.units import seconds
 from ..module_utils._programs import dml
 from ._paddlecloud import housing
+from ._variables import unexpanded
 
 SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_launch", "paddlecloud": "paddlecloud_job"}
 _TIMEOUTS = block(
@@ -59,13 +61,29 @@ SITE_VARIABLES = {
     "jobyard_limits": Field(_LIMITS, "", {}),
     "jobyard_timeouts": Field(_TIMEOUTS, "", _TIMEOUTS.check({})),
 }
+_KNOWN = [*SITE_VARIABLES, "jobyard_address"]
 
 
 def unread(names: Iterable[str]) -> dict[str, str]:
     """Advice on each variable that only looks like one of jobyard's."""
-    known = [*SITE_VARIABLES, "jobyard_address"]
-    strays = [name for name in names if name.startswith("jobyard_") and name not in known]
-    return {name: suggestion(name, known, "variables") for name in strays}
+    strays = [name for name in names if name.lower().startswith("jobyard_") and name not in _KNOWN]
+    return {name: suggestion(name, _KNOWN, "variables") for name in strays}
+
+
+def check_for_submit(host: str, names: Iterable[str], variable: Callable[[str], Any]) -> None:
+    """Refuse the slips that would have a job run elsewhere or otherwise. The jobs that are there can still be read."""
+    by_letters = {_letters(name): name for name in _KNOWN}
+    problems = [str(error) for error in unexpanded(variable("jobyard_env"), "jobyard_env", "jobyard_setup")]
+    for name in (name for name in names if name.lower().startswith("jobyard")):
+        meant = by_letters.get(_letters(name), name)
+        if meant != name and variable(meant) != variable(name):
+            problems.append(f"jobyard does not read {name}. Write {meant}.")
+    if problems:
+        raise InvalidJob("\n".join(f"In the inventory, for {host}: {problem}" for problem in problems))
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", name.lower())
 
 
 def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
@@ -77,6 +95,9 @@ def credentials_of(spec: dict[str, Any], backend: str, host: str, variable: Call
     """The values behind the stand-ins of `site_of` and `housed`, for a back end whose block has any."""
     if backend not in BLOCKS or not BLOCKS[backend].hide:
         return {}
+    given = variable(f"jobyard_{backend}") or {}
+    for key in (key for key in ("ak", "sk") if given.get(key) is not None):
+        _check_is_text(f"In the inventory, for {host}: jobyard_{backend}.{key}", given[key])
     return without_credentials(_as_given(host, variable), "inventory")[1] | without_credentials(spec, "job")[1]
 
 
@@ -112,6 +133,14 @@ def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     return {**spec, "resources": resources, "_supplied": spec.get("_supplied", {}) | supplied} if supplied else spec
 
 
+def _check_is_text(label: str, secret: Any) -> None:
+    if not isinstance(secret, str):
+        raise InvalidJob(
+            f"{label} is not text, since Ansible has read it as {type(secret).__name__}: 0123 would arrive as 83. "
+            "Put its value in quotes."
+        )
+
+
 def secrets_of(names: list[str], variable: Callable[[str], Any]) -> dict[str, str]:
     """Find what can be found: a missing one matters only if a run has to be started."""
     secrets = {}
@@ -119,6 +148,7 @@ def secrets_of(names: list[str], variable: Callable[[str], Any]) -> dict[str, st
         value = variable(name)
         value = os.environ.get(name) if value is None else value
         if value is not None:
+            _check_is_text(f"secrets: {name}", value)
             try:
                 secrets[name] = TEXT.check(value)
             except ValueError:  # Its message would show the value.

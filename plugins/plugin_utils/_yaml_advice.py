@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from ._yaml_loader import TooLarge
+
 NO_BREAK_SPACE = "\xa0"
 
 
@@ -15,6 +17,8 @@ def no_break_advice(line: int) -> str:
 
 def advice_on(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or ""
+    if isinstance(error, TooLarge):
+        return "Split it into several files."
     if "'\\t'" in problem:
         return "Use spaces, not tabs."
     if "escape" in problem:

@@ -7,10 +7,23 @@ from typing import Any
 
 import yaml
 
+MOST_VALUES = 200_000
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
 
+class TooLarge(yaml.MarkedYAMLError):
+    pass
+
+
 class TextLoader(yaml.BaseLoader):
+    _count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._count += index is not None or parent is None  # A key has a parent and no index.
+        if self._count > MOST_VALUES:
+            raise TooLarge(None, None, f"it holds more than {MOST_VALUES:,} values", self.get_mark())
+        return super().compose_node(parent, index)
+
     def scan_flow_scalar(self, style: str) -> Any:
         try:
             token = super().scan_flow_scalar(style)

@@ -1,16 +1,19 @@
 """The `jobyard` command."""
 
-import signal
-import sys
-from typing import NoReturn
+from .._interrupts import exiting_at_once
 
-import click
+with exiting_at_once():
+    import signal
+    import sys
+    from typing import NoReturn
 
-from .._errors import InvalidJob
-from .._terminal import Terminal
-from . import acting, helping, reading  # noqa: F401 - Each adds its commands to the group.
-from .group import jobyard
-from .session import EXIT_BY_ERROR, INTERRUPTED
+    import click
+
+    from .._errors import InvalidJob
+    from .._terminal import Terminal
+    from . import acting, helping, reading  # noqa: F401 - Each adds its commands to the group.
+    from .group import jobyard
+    from .session import EXIT_BY_ERROR, INTERRUPTED
 
 
 def main() -> NoReturn:
@@ -26,5 +29,5 @@ def main() -> NoReturn:
         else:
             error.show()
         sys.exit(EXIT_BY_ERROR[InvalidJob])
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         sys.exit(INTERRUPTED)

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import click
-import yaml
 from click.shell_completion import CompletionItem
 
 JOB_FILE_SUFFIXES = (".yml", ".yaml", ".json", ".j2")
@@ -29,12 +28,11 @@ def jobs(context: click.Context, parameter: click.Parameter, typed: str) -> list
 
 def _names_in(path: Path) -> list[str]:
     from ansible_collections.jobyard.core.plugins.module_utils._job import errors, fields
+    from ansible_collections.jobyard.core.plugins.plugin_utils._job_document import Document
 
-    with contextlib.suppress(OSError, yaml.YAMLError, RecursionError, errors.InvalidJob):
+    with contextlib.suppress(OSError, errors.InvalidJob):
         if path.is_file() and path.stat().st_size < _MOST_BYTES:
-            documents = [each for each in yaml.load_all(path.read_bytes(), yaml.BaseLoader) if each]
-            listed = [job for each in documents for job in (each if isinstance(each, list) else [each])]
-            return [fields.parse(job)["name"] for job in listed]
+            return [fields.parse(job)["name"] for job, _ in Document(path.read_bytes(), path.name).jobs()]
     return []
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from . import units
@@ -16,16 +17,22 @@ from .errors import InvalidJob
 
 # Linux refuses to start a program with a longer argument or variable.
 _MAX_TEXT_BYTES = 128_000
+_MOST_ERRORS = 20
 # An editor's YAML makes numbers, flags and nulls of much that jobyard reads as text.
 SCALARS = ("string", "number", "boolean", "null")
 
 
 class FieldError(InvalidJob):
-    def __init__(self, problem: str, path: tuple[str | int, ...] = ()) -> None:
+    def __init__(self, problem: str, path: tuple[str | int, ...] = (), others: Sequence[FieldError] = ()) -> None:
+        """`others` are the further errors of the same value."""
         where = ".".join(map(str, path))
-        super().__init__(f"{where}: {problem}" if where else problem)
+        super().__init__("\n".join([f"{where}: {problem}" if where else problem, *map(str, others)]))
         self.problem = problem
         self.path = path
+        self.others = others
+
+    def apart(self) -> list[FieldError]:
+        return [FieldError(self.problem, self.path), *self.others]
 
 
 class Kind(NamedTuple):
@@ -49,9 +56,26 @@ def within(key: str | int, check: Callable[[Any], Any], value: Any) -> Any:
     try:
         return check(value)
     except FieldError as error:
-        raise FieldError(error.problem, (key, *error.path)) from None
+        others = [FieldError(other.problem, (key, *other.path)) for other in error.others]
+        raise FieldError(error.problem, (key, *error.path), others) from None
     except ValueError as error:
         raise FieldError(str(error), (key,)) from None
+
+
+def _each_within(checks: Iterable[tuple[str | int, Callable[[Any], Any], Any]]) -> list[Any]:
+    """Check them all, so that one refusal can name every error."""
+    results: list[Any] = []
+    errors: list[FieldError] = []
+    for key, check, value in checks:
+        try:
+            results.append(within(key, check, value))
+        except FieldError as error:
+            errors += error.apart()
+            if len(errors) > _MOST_ERRORS:
+                break
+    if errors:
+        raise FieldError(errors[0].problem, errors[0].path, errors[1:])
+    return results
 
 
 def suggestion(word: str, valid: Iterable[str], plural: str) -> str:
@@ -121,7 +145,7 @@ def list_of(item: Kind) -> Kind:
     def check(value: Any) -> list[Any]:
         if not isinstance(value, (list, tuple)):
             raise ValueError(f"expected a list, not {_shape(value)}. Write [a, b], or [a] for one.")
-        return [within(index, item.check, each) for index, each in enumerate(value)]
+        return _each_within((index, item.check, each) for index, each in enumerate(value))
 
     return Kind(check, "list", schema={"type": ("array",), "items": item.schema})
 
@@ -133,28 +157,30 @@ def mapping(value: Any) -> Mapping[Any, Any]:
 
 
 def mapping_of(key: Kind, item: Kind) -> Kind:
+    def check_pair(pair: tuple[Any, Any]) -> tuple[str, Any]:
+        return key.check(pair[0]), item.check(pair[1])
+
     def check(value: Any) -> dict[str, Any]:
-        pairs = mapping(value).items()
-        return {within(name, key.check, name): within(name, item.check, each) for name, each in pairs}
+        return dict(_each_within((pair[0], check_pair, pair) for pair in mapping(value).items()))
 
     schema = {"type": ("object",), "propertyNames": key.schema, "additionalProperties": item.schema}
     return Kind(check, "dict", schema=schema)
 
 
 def block(**fields: Field) -> Kind:
+    def check_key(key: str, value: Any) -> Any:
+        if key not in fields:
+            raise ValueError(f"unknown key. {suggestion(str(key), fields, 'keys')}")
+        if value not in (None, ""):
+            return fields[key].kind.check(value)
+        if fields[key].required:
+            raise ValueError("is required.")
+        return fields[key].default
+
     def check(value: Any) -> dict[str, Any]:
-        for key in mapping(value):
-            if key not in fields:
-                raise FieldError(f"unknown key. {suggestion(str(key), fields, 'keys')}", (key,))
-        result = {}
-        for key, field in fields.items():
-            if value.get(key) not in (None, ""):
-                result[key] = within(key, field.kind.check, value[key])
-            elif field.required:
-                raise FieldError("is required.", (key,))
-            elif field.default is not None:
-                result[key] = field.default
-        return result
+        keys = [*(key for key in mapping(value) if key not in fields), *fields]
+        checked = _each_within((key, partial(check_key, key), value.get(key)) for key in keys)
+        return {key: each for key, each in zip(keys, checked) if each is not None}
 
     return Kind(check, "dict", fields=fields, schema={"type": ("object",), "additionalProperties": False})
 

@@ -13,6 +13,7 @@ from .._yaml_advice import NO_BREAK_SPACE, advice_on, no_break_advice
 from .._yaml_loader import TextLoader
 
 _MOST_VALUES = 10_000
+_MOST_TEXT = 16 << 20
 
 
 def problem(text: str) -> FieldError:
@@ -27,7 +28,7 @@ class Document:
         self.values: dict[str, str] = {}
         self.warnings: list[str] = []
         self._lines: dict[str, int] = {}
-        self._count = 0
+        self._count = self._size = 0
         try:
             root = yaml.compose(text, TextLoader)
             if not isinstance(root, yaml.MappingNode):
@@ -44,8 +45,11 @@ class Document:
 
     def _flatten(self, node: yaml.Node, key: str) -> None:
         self._count += 1
+        self._size += len(key) + len(node.value)
         if self._count > _MOST_VALUES:
             raise problem(f"{self.path} holds more than {_MOST_VALUES:,} values.")
+        if self._size > _MOST_TEXT:
+            raise problem(f"{self.path}: its aliases expand to more than {_MOST_TEXT >> 20} MiB of text.")
         if isinstance(node, yaml.ScalarNode):
             line, value = node.start_mark.line + 1, node.value.strip()
             if "\0" in value:
@@ -57,6 +61,8 @@ class Document:
             self.values[key], self._lines[key] = value, line
             return
         is_mapping = isinstance(node, yaml.MappingNode)
+        if is_mapping and not all(isinstance(name, yaml.ScalarNode) for name, _ in node.value):
+            raise problem(f'{self.path}:{node.start_mark.line + 1}: text that begins with "{{" needs quotes.')
         for name, child in [(name.value, child) for name, child in node.value] if is_mapping else enumerate(node.value):
             if NO_BREAK_SPACE in str(name):
                 raise problem(f"{self.path}: {no_break_advice(child.start_mark.line)}")
