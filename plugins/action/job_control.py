@@ -14,8 +14,9 @@ from ..plugin_utils._launch import Launch
 from ..plugin_utils._pipeline.board import Board
 from ..plugin_utils._pipeline.queries import Queries
 from ..plugin_utils._play import BYSTANDER
+from ..plugin_utils._project import with_project
 from ..plugin_utils._submission import Leg
-from ..plugin_utils._survey import Survey
+from ..plugin_utils._survey import Survey, scope_of
 
 _FIXED_BY_THE_STORED_RUN = (
     "name",
@@ -69,7 +70,10 @@ class ActionModule(JobAction):
 
     def _call(self, options: dict[str, Any], operation: str, **request: Any) -> dict[str, Any]:
         public = {"operation": options["operation"]}
-        return self.remote.call("job_control", public, operation, name=options.get("name"), **request)
+        survey, board = self.survey(), self.board()
+        surveys = [board.surveys[name] for name in request["names"]] if board else [survey] if survey else []
+        scope = scope_of(surveys, self.play)
+        return self.remote.call("job_control", public, operation, name=options.get("name"), **scope, **request)
 
     def _told(self, replies: list[dict[str, Any]]) -> dict[str, Any]:
         """Report the replies, and return what a removal adds to the task's result."""
@@ -141,4 +145,5 @@ def _to_retry(stored: dict[str, Any], options: dict[str, Any], host: str) -> Job
     for key in {".".join(map(str, path)) for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):
         raise InvalidJob(f"--set {key}: a retry cannot change this. Run the job file instead.")
     spec = {**fields.parse(changed), **read_at_submit}
-    return {"spec": spec, "folder": "", "file": None, "stored": {"snapshot": stored["snapshot"], "host": host}}
+    kept = {"snapshot": stored["snapshot"], "host": host}
+    return with_project({"spec": spec, "folder": "", "file": None, "stored": kept})

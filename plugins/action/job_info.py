@@ -4,17 +4,16 @@ import contextlib
 from typing import Any
 
 from ..module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
-from ..module_utils._job.matrix import folder_names
 from ..module_utils._job.options import INFO_OPTIONS
 from ..module_utils._job.units import seconds
-from ..plugin_utils import _fetch
 from ..plugin_utils._action import JobAction
+from ..plugin_utils._fetch import Fetch
 from ..plugin_utils._following import Feed, Following
-from ..plugin_utils._paths import typed_path
 from ..plugin_utils._pipeline.board import Board
 from ..plugin_utils._pipeline.queries import Queries
 from ..plugin_utils._play import BYSTANDER
 from ..plugin_utils._points import chosen
+from ..plugin_utils._survey import scope_of
 
 
 class ActionModule(JobAction):
@@ -59,7 +58,7 @@ class ActionModule(JobAction):
     def _read(self, options: dict[str, Any], strict: bool) -> list[dict[str, Any]]:
         follows = options["wait"] or options["logs"]
         asked = {key: options.get(key) for key in ("name", "run", "timelines")}
-        found = self.remote.call("job_info", {}, "one_job", **asked, needs_runtime=follows)
+        found = self.remote.call("job_info", {}, "one_job", **asked, **self._scope(options), needs_runtime=follows)
         record = found["record"]
         if not follows:
             return [*found["ahead"], record]
@@ -72,6 +71,11 @@ class ActionModule(JobAction):
         if not options["wait"]:
             return following.catch_up()
         return following.until_end(seconds(options["timeout"]) if "timeout" in options else None)
+
+    def _scope(self, options: dict[str, Any]) -> dict[str, Any]:
+        board = self.board()
+        survey = board.surveys[options["name"]] if board else self.survey()
+        return scope_of([survey] if survey else [], self.play)
 
     def _has_log(self, record: dict[str, Any], options: dict[str, Any], strict: bool) -> bool:
         if record["nodes"] is None:
@@ -88,56 +92,7 @@ class ActionModule(JobAction):
         return is_here
 
     def _fetch(self, options: dict[str, Any], holders: list[str]) -> bool:
-        """Each member gives what it has. Where names clash, as on a shared file system, the first host's file wins."""
-        folder = _fetch.destination(typed_path(self.remote.base_folder, options["dest"]), options["name"])
-        notes, me, job = self.play.notes, self.play.me, options["name"]
-
-        def list_outputs(**more: Any) -> dict[str, Any]:
-            request = {"name": options["name"], "run": options.get("run"), "outputs": options.get("outputs"), **more}
-            return self.remote.call("job_info", {}, "outputs", **request)
-
-        listing = notes.once(f"outputs {job} {me}", list_outputs)
-        record = listing["record"]
-        if "files" in listing:
-            chosen(record, options.get("point"))
-            firsts = {next((host for host in holders if host in record["hosts"]), me): "outputs"}
-            only_leads = me == record["log_host"] and me not in record["hosts"]
-            listing["files"] = [] if only_leads else listing["files"]
-        else:
-            points = self._points_here(record, options.get("point"), holders)
-            asked = [[each["folder"], each["run_number"], each["params"]] for each in points]
-            listing = notes.once(f"points {job} {me}", lambda: list_outputs(points=asked, run=record["run_number"]))
-            firsts = {
-                each["hosts"][0]: "points" for each in points if record["log_host"] and each["hosts"][0] in holders
-            }
-        others = [
-            notes.wait(f"{note} {job} {host}", host)
-            for host, note in firsts.items()
-            if holders.index(host) < holders.index(me)
-        ]
-        taken = {file["name"] for other in others for file in other["files"]}
-        wanted = [file for file in listing["files"] if file["name"] not in taken]
-        for name in [] if others else listing["skipped"]:
-            self.report.warning(f"{name} was not fetched: it is not a file, or it is a link that leads outside.")
-        changed = _fetch.fetch(self.remote, self.report, listing, wanted, folder)
-        self.report.fetched(str(folder), [file["name"] for file in wanted])
-        return changed
-
-    def _points_here(self, record: dict[str, Any], wanted: Any, holders: list[str]) -> list[dict[str, Any]]:
-        """The points that have run on this host, which only the sweep's leader knows, each with its folder."""
-        me, leader = self.play.me, record["log_host"]
-        if leader not in (None, me):
-            if leader not in holders:
-                raise Unreachable(
-                    f"The sweep's records are on {leader}, which did not answer or is not in this target."
-                )
-            record = self.play.notes.wait(f"outputs {record['name']} {leader}", leader)["record"]
-        folders = folder_names([each["params"] for each in record["points"]])
-        points = [{**record["points"][place], "folder": folders[place]} for place in chosen(record, wanted)]
-        missing = {host for each in points for host in each["hosts"]} - set(holders)
-        if leader == me and missing:
-            self.report.warning(f"Some points ran on {', '.join(sorted(missing))}, whose files are not fetched.")
-        return [each for each in points if (me in each["hosts"] if leader else each["hosts"])]
+        return Fetch(self.remote, self.play, self.report, {**options, "scope": self._scope(options)}, holders).run()
 
 
 def _narrowed(record: dict[str, Any], wanted: Any) -> dict[str, Any]:

@@ -80,11 +80,11 @@ job:
 from ..module_utils._backends.host import Host
 from ..module_utils._job.options import JOB_OPTIONS
 from ..module_utils._operations.serve import serve
-from ..module_utils._operations.submit import join, submit, withdraw
+from ..module_utils._operations.submit import join, submit, vet, withdraw
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit, "join": join, "withdraw": withdraw}, {"host": Host})
+    serve(JOB_OPTIONS, {"submit": submit, "join": join, "vet": vet, "withdraw": withdraw}, {"host": Host})
 
 
 if __name__ == "__main__":

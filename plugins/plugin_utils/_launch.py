@@ -18,6 +18,7 @@ from ._report import Report
 from ._sending import Parcel, Sender
 from ._site import housed
 from ._submission import Leg, Submission, accept, failure_text, joiners, withdraw
+from ._vetting import objection_of
 
 
 class Launch:
@@ -41,9 +42,12 @@ class Launch:
         try:
             placement = self._place(again, wait)
         except JobError as error:
-            self._notes.fail(self._leg.ticket_note, error)  # Other forks may be waiting for it.
+            for note in (f"objection {me}", self._leg.ticket_note):  # Other forks may be waiting for them.
+                self._notes.fail(note, error)
             raise
         self._gang = placement.hosts
+        if me in self._to_vet():
+            self._notes.once(f"objection {me}", lambda: objection_of(self._remote, self._spec))
         if me == self._gang[0]:
             ticket = self._notes.once(self._leg.ticket_note, lambda: self._lead(placement, again))
         elif me in self._gang or play.may_linger(me):
@@ -76,13 +80,23 @@ class Launch:
             raise InvalidJob(f"To wait for gangs in a loop, this play needs {len(self._play.hosts)} forks.")
         return placement
 
+    def _to_vet(self) -> list[str]:
+        """A survey has asked all. Without one, the leader can wait only for the members that have a fork beside it."""
+        if self._leg.survey or self._spec["if_active"] != "replace":
+            return []
+        play = self._play
+        with_fork = [] if play.is_looping and play.is_crowded else play.hosts[: play.forks]
+        return [host for host in self._gang[1:] if host in with_fork]
+
     def _await(self, note: str, author: str) -> Any:
         if self._play.has_dropped_out(author) and not self._notes.has(note):
             raise Unreachable(f"{author} has dropped out of the play.")
         return self._notes.wait(note, author)
 
     def _lead(self, placement: Placement, again: bool) -> dict[str, Any]:
-        parcel = self.submission.to_lead(placement, again, self._notes.once("launch", lambda: os.urandom(8).hex()))
+        objection = next(filter(None, (self._await(f"objection {host}", host) for host in self._to_vet())), None)
+        launch = self._notes.once("launch", lambda: os.urandom(8).hex())
+        parcel = self.submission.to_lead(placement, again, launch, objection)
         return accept(self._report, parcel, self._send("submit", parcel))
 
     def _join(self, ticket: dict[str, Any]) -> None:
@@ -111,7 +125,9 @@ class Launch:
                 )
             feed = Feed(self._report, ticket)
             feed.show_log_of_launch(me, self._spec)
-            record = {**Following(self._remote, self._report, [feed]).until_end()[0], "changed": record["changed"]}
+            # The run may have been submitted under another name of the host, which this inventory lacks.
+            kept = {key: record[key] for key in ("changed", "target")}
+            record = {**Following(self._remote, self._report, [feed]).until_end()[0], **kept}
         self._report.records([record], me)
         return record
 

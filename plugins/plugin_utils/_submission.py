@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..module_utils._job.blocks import for_backend
 from ..module_utils._job.errors import Unreachable
-from ..module_utils._job.fingerprint import kin_of
+from ..module_utils._job.fingerprint import former_digest, kin_of
 from ..module_utils._job.logs import harmless
 from ..module_utils._job.matrix import is_sweep
 from . import _singa
@@ -73,15 +73,19 @@ class Submission:
         """A sweep may have other points. A predecessor whose run is not known here is taken to be as it was."""
         spec = self._as_packaged(for_backend(self._job["spec"], sighting.backend))
         spec = {**spec, "_after": {**(sighting.after or {}), **self._after}}
-        return sighting.kin == kin_of(spec, self._digest)
+        return sighting.kin in {kin_of(spec, digest) for digest in (self._digest, former_digest(spec) or self._digest)}
 
-    def to_lead(self, placement: Placement, again: bool, launch: str) -> Parcel:
+    def to_lead(
+        self, placement: Placement, again: bool, launch: str, objection: dict[str, str] | None = None
+    ) -> Parcel:
+        """`objection` is that of a member, for a job that has had no survey."""
         remote, leg, hosts = self._remote, self._leg, placement.hosts
         for host in filter(self._play.has_dropped_out, hosts):
             raise Unreachable(f"{host} has dropped out of the play, so nothing was submitted.")
         spec = housed(self._job["spec"], remote.site)
         gang = {"hosts": hosts, "addresses": list(map(remote.address_of, hosts)), "node": 0}
         deal = _singa.deal(spec, self._ring, remote.address_of) if "singa" in spec else None
+        objections = [*(leg.survey.objections.get(host) for host in hosts[1:] if leg.survey), objection]
         return self._parcel(
             spec=self._as_packaged(spec),
             target=leg.target or self._play.label("all" if deal and hosts[1:] else hosts[0]),
@@ -90,6 +94,9 @@ class Submission:
             deal=deal,
             after=self._after,
             is_retry="stored" in self._job,
+            seen_projects=[match.project for match in leg.survey.matches()] if leg.survey else [],
+            objection=next(filter(None, objections), None),
+            environment=remote.environment_names,
             gang_key=new_gang_key(),
             again=again,
             may_start=placement.may_start,

@@ -6,18 +6,21 @@ import copy
 import json
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..module_utils._backends.host import Host
 from ..module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable, error_of_kind
+from ..module_utils._job.project import Project, guard
 from ..module_utils._job.states import FINAL
 from ._job_file import Job
 from ._notes import Notes
 from ._play import Play
+from ._project import project_of
 from ._remote import Remote
 from ._shortcut import home_in_shell
+from ._vetting import objection_of
 
 _PROBE = """\
 home={home}
@@ -56,9 +59,10 @@ class Sighting(NamedTuple):
     launch: str | None = None  # Shared by the runs that one submit has tried on a list of targets.
     listed: str | list[str] | None = None  # The job's own `target`.
     after: dict[str, Any] | None = None  # The runs that it came after.
+    project: Project | None = None
 
 
-def probe(remote: Remote, names: list[str]) -> dict[str, dict[str, Any]]:
+def probe(remote: Remote, names: list[str], to_launch: Iterable[Job] = ()) -> dict[str, dict[str, Any]]:
     if names and remote.site["backend"] != "host":
         # Only the back end knows where a cluster's records are, and login nodes are few.
         replies = remote.call_each("job_info", {}, "one_job", {name: {"name": name} for name in names})
@@ -68,7 +72,10 @@ def probe(remote: Remote, names: list[str]) -> dict[str, dict[str, Any]]:
     if unattended:  # Settling ends what a killed supervisor has left, which a run on other hosts would overlap.
         remote.call_each("job_info", {}, "one_job", {name: {"name": name} for name in unattended})
         lines |= _probed(remote, unattended)
-    return {name: _on_host(remote, lines[name]) for name in names}
+    found = {name: _on_host(remote, lines[name]) for name in names}
+    for spec in (job["spec"] for job in to_launch if job["spec"]["name"] in found):
+        found[spec["name"]]["objection"] = objection_of(remote, spec)
+    return found
 
 
 def _probed(remote: Remote, names: list[str]) -> dict[str, list[tuple[str, str]]]:
@@ -91,6 +98,7 @@ def _on_host(remote: Remote, lines: list[tuple[str, str]]) -> dict[str, Any]:
     identity: dict[str, Any] = {key: intent.get(key) for key in ("key", "target", "launch")}
     identity["kin"] = intent.get("kin") or intent.get("fingerprint")
     identity |= {"listed": intent.get("spec", {}).get("target"), "after": intent.get("spec", {}).get("_after")}
+    identity["project"] = intent.get("spec", {}).get("_project")
     hosts = intent.get("gang", {}).get("hosts") or [remote.host]
     sighting = Sighting(remote.host, numbers[-1], hosts, state=parts["outcome"].get("state"), **identity)
     return {"floor": max(numbers), "sighting": sighting}
@@ -105,7 +113,7 @@ def _on_login_node(remote: Remote, reply: dict[str, Any]) -> dict[str, Any]:
         return found
     record = reply["record"]
     identity = {key: record[key] for key in ("key", "target")}
-    identity |= {key: reply.get(key) for key in ("kin", "launch", "listed", "after")} | {
+    identity |= {key: reply.get(key) for key in ("kin", "launch", "listed", "after", "project")} | {
         "backend": remote.site["backend"]
     }
     identity["state"] = record["state"] if record["state"] in FINAL and not reply["ahead"] else None
@@ -128,6 +136,10 @@ class Findings:
         self._play = play
         self._probes: dict[str, dict[str, Any] | JobError] = {}
         subjects = self.notes.read("subjects")
+        # One fork asks git for all.
+        jobs = [subject["job"] for subject in subjects["jobs"] if subject["job"]]
+        for job, project in zip(jobs, self.notes.once("projects", lambda: list(map(project_of, jobs))), strict=True):
+            job["spec"] |= {"_project": project} if project else {}
         self.surveys = [Survey(subject, play, self._probe_of) for subject in subjects["jobs"]]
         # Jobs that those of a file of several come after, and that are not in it.
         self.outside = [Survey(subject, play, self._probe_of) for subject in subjects["outside"]]
@@ -149,6 +161,14 @@ class Findings:
         return found
 
 
+def scope_of(surveys: list[Survey], play: Play) -> dict[str, Any]:
+    """What a call that reads or controls these jobs adds to its request. A module's job has no survey."""
+    return {
+        "projects": {survey.name: survey.project for survey in surveys if survey.project},
+        "is_only_host": all(len(pool) == 1 for pool in [survey.pool for survey in surveys] or [play.hosts]),
+    }
+
+
 def is_sought(subject: dict[str, Any], pool: list[str]) -> bool:
     """With one host, the call that acts on the job finds it."""
     return subject["name"] is not None and (len(pool) > 1 or subject.get("must_exist", False))
@@ -166,6 +186,8 @@ class Survey:
         self.silences: dict[str, JobError] = {}
         self._spokesmen: list[str] = []
         self.sightings: list[Sighting] = []
+        self.project: Project | None = self.job["spec"].get("_project") if self.job else None
+        self.objections: dict[str, dict[str, str]] = {}  # By host, why it could not join a gang that replaces another.
         self.was_needed = is_sought(subject, self.pool)
         for host in self.pool if self.was_needed else []:
             try:
@@ -192,6 +214,8 @@ class Survey:
         self.floor = max(self.floor, found["floor"])
         if found.get("speaks_for_all"):
             self._spokesmen.append(host)
+        if found.get("objection"):
+            self.objections[host] = found["objection"]
         if found["sighting"]:
             self.sightings.append(Sighting(*found["sighting"]))
 
@@ -228,6 +252,7 @@ class Survey:
             named = " or ".join(self.target) if isinstance(self.target, list) else self.target
             where = f"on {named}." if named else "on localhost or the hosts that set jobyard_backend. Give -t."
             raise next(iter(self.silences.values()), NoSuchJob(f'There is no job "{self.name}" {where}'))
+        guard(self.name or "", self.project, [chosen[0].project])
         if not chosen[0].hosts:
             return chosen[0].host, [chosen[0].host]
         others = {match.key for match in matches} - {chosen[0].key}

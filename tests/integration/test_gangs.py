@@ -134,6 +134,7 @@ def test_fetch_merges_what_every_member_wrote(user):
         "shard-0": b"0\n",
         "shard-1": b"1\n",
         "both": b"0\n",
+        "both@node02": b"1\n",
         "big": bytes(5_000_000),
         "a b": bytes(5_000_000),
     }

@@ -34,3 +34,20 @@ def check_a_failure_fails_all_successors(target):
     assert record["message"] == f"it comes after {second.name} (run 1 on n1), which failed"
     assert target.marked("ran") == []
     return first, second, third
+
+
+def check_pin_and_chdir_are_settled_in_turn(target, *shapes):
+    """Each shape makes a job of two processes. The first also starts in a folder that its predecessor makes."""
+    train, *readers = steps(target, "train", *(f"read{number}" for number in range(len(shapes))))
+    models = target.marks.resolve()
+    (models / "old").mkdir()
+    (models / "latest").symlink_to("old")
+    train.submit(run=f'{until("go")}; cd "$MARKS"; mkdir new; ln -sfn new latest; ln -s new made')
+    job = {"run": 'echo "$MODEL" >> "$MARKS/ran"; touch here', "after": [train.name]}
+    job["pin"] = {"MODEL": str(models / "latest")}
+    for reader, shape in zip(readers, [{**shapes[0], "chdir": str(models / "made")}, *shapes[1:]], strict=True):
+        reader.submit(**job, **shape)
+    target.mark("go")
+    assert [reader.wait()["state"] for reader in readers] == ["succeeded"] * len(shapes)
+    assert target.marked("ran") == [str(models / "new")] * 2 * len(shapes)
+    assert (models / "new/here").exists()

@@ -32,6 +32,10 @@ class Backend(ABC):
     can_wait = False
     # Whether its supervisors read the store, and so see a change of `time`, `checkpoint` or `retry`.
     can_amend = False
+    # Whether its place is named after the inventory's host, so that one host can have several.
+    is_filed_by_host = True
+    # Whether a job inherits the variables of the call that submits it.
+    passes_environment = True
 
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         """One who follows a run polls it twice a second, and must be answered without a wait for the scheduler."""
@@ -44,6 +48,10 @@ class Backend(ABC):
 
     def can_wait_for(self, others: list[Run]) -> bool:
         return self.can_wait
+
+    def needs_holding(self, run: Run) -> bool:
+        """Whether a run that waits for its predecessors cannot be described to the scheduler until they have ended."""
+        return False
 
     def plan(self, run: Run) -> dict[str, Any]:
         """Check a run that is not yet published, and return what is to be added to its intent."""
@@ -60,6 +68,10 @@ class Backend(ABC):
     @abstractmethod
     def request(self, run: Run) -> dict[str, Any]:
         """Describe what a submit would send, without sending it."""
+
+    def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
+        """Raise what a submit of a published run would, as far as that shows while the runs ahead are still active."""
+        self.request(run)
 
     @abstractmethod
     def submit(self, run: Run) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 A submit binds each name in `after` to one run, and keeps that under `_after` in the job: the run's `key`, `run_number`,
 `target` and `state` at that moment, and whether it `is_here`, in this store. One that is elsewhere had ended by then.
+One that is filed under another name of this host also has that `place`.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import files, states
-from .store import Job, Run
+from .store import Run
 from .words import some
 
 
@@ -49,7 +50,8 @@ def announce(run: Run) -> None:
             folder = _beside(run, name, bound).path / "successors"
             with contextlib.suppress(FileNotFoundError):  # It has been removed.
                 folder.mkdir(mode=0o700, exist_ok=True)
-                files.publish(folder / f"{run.intent['key']}.json", {"name": run.job.name, "run_number": run.number})
+                note = {"name": run.job.name, "run_number": run.number, "place": run.job.place}
+                files.publish(folder / f"{run.intent['key']}.json", note)
 
 
 def successors(run: Run) -> list[Run]:
@@ -90,7 +92,7 @@ def _bound(run: Run) -> dict[str, dict[str, Any]]:
 
 
 def _beside(run: Run, name: str, which: dict[str, Any]) -> Run:
-    return Job(run.job.path.with_name(name)).run(which["run_number"])
+    return run.job.store.job(which.get("place", run.job.place), name).run(which["run_number"])
 
 
 def _ending(run: Run, name: str, bound: dict[str, Any]) -> str | None:

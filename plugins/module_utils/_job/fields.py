@@ -119,6 +119,12 @@ GLOBS = list_of(Kind(_glob, "str"))
 
 FIELDS: dict[str, Field] = {
     "name": Field(NAME, "The job's identity on its target.", required=True),
+    "project": Field(
+        matching(r"[^\x00-\x1f\x7f]{1,1024}", "a project's name: give one line of text"),
+        "Whose job this is. A job of another project cannot use the name. The default is the folder of the job file, "
+        "else of O(workdir), within its git repository.",
+        housing=True,
+    ),
     "target": Field(
         Kind(_target, "raw", schema=TEXT_OR_TEXTS),
         "The inventory host or group to run on. In a play it defaults to the play's hosts. In a job file, a list is a "
@@ -144,7 +150,8 @@ FIELDS: dict[str, Field] = {
     ),
     "pin": Field(
         mapping_of(_VARIABLE, TARGET_PATH),
-        "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used.",
+        "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used, which with O(after) is "
+        "in the job's turn.",
     ),
     "resume": Field(FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, housing=True),
     "nodes": Field(

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import files, globs, job_dir
-from .record import counts
 from .store import Run
 
 _SECOND = 10**9
@@ -68,9 +67,9 @@ def _names(root: Path, pattern: str) -> list[str]:
     return [name for name in names if not name.startswith(job_dir.NOTES + "/")]
 
 
-def of_run(run: Run, root: Path, patterns: list[str]) -> Listing:
-    """`root` is the run's starting folder, resolved."""
-    found, authors = matching(root, patterns), _Authors(run, root)
+def of_run(run: Run, root: Path, patterns: list[str], history: list[Run]) -> Listing:
+    """`root` is the run's starting folder, resolved. `history` holds the job's runs under all the host's names."""
+    found, authors = matching(root, patterns), _Authors(run, root, history)
     listing = Listing([], found.left_out, found.unmatched)
     for file in found.files:
         why_not = authors.why_not_the_runs(file)
@@ -82,11 +81,11 @@ def of_run(run: Run, root: Path, patterns: list[str]) -> Listing:
 
 
 class _Authors:
-    def __init__(self, run: Run, root: Path) -> None:
+    def __init__(self, run: Run, root: Path, history: list[Run]) -> None:
         self._run = run
         self._root = root
         self._is_elsewhere = job_dir.starts_elsewhere(run.intent)
-        self._periods = _periods(run)
+        self._periods = _periods(run, history)
         self._own = next((period for period in self._periods if period.run.number == run.number), None)
         self._shipped = {} if self._is_elsewhere else files.read(root / job_dir.SHIPPED) or {}
         self._shipped_names = set(self._shipped.get("files", ()))
@@ -143,12 +142,12 @@ class _Authors:
         return numbers
 
 
-def _periods(run: Run) -> list[_Period]:
+def _periods(run: Run, history: list[Run]) -> list[_Period]:
     """Those of the job's runs that have begun in this run's starting folder."""
     folder, periods, ended_at = job_dir.starting_folder(run.intent), [], ""
-    for whole in filter(counts, run.job.runs()):
+    for whole in history:
         try:
-            other = run if whole.number == run.number else _same_part(whole, run)
+            other = run if whole.path == run.whole.path else _same_part(whole, run)
             if other is None or job_dir.starting_folder(other.intent) != folder:
                 continue
             note, outcome = files.read(job_dir.beginning_of(other.intent)), other.read("outcome") or {}

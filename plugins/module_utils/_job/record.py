@@ -26,6 +26,7 @@ def _assemble(
     return {
         **{key: intent.get(key) for key in _FROM_INTENT},
         **({"job_dir": None} if intent.get("is_scratch") else {}),
+        "project": intent.get("spec", {}).get("_project", {}).get("name"),
         "run_number": number,
         "attempt": latest.get("attempt", 1),
         "after": {name: bound["run_number"] for name, bound in intent.get("spec", {}).get("_after", {}).items()},

@@ -77,7 +77,15 @@ class Run(_Parts):
         intent = self.read("intent")
         if intent is None:
             raise files.UnreadableRecord(f"{self.path} has been removed")
+        self.take_settled_pins(intent)
         return intent
+
+    def take_settled_pins(self, intent: dict[str, Any]) -> None:
+        """In place, since the intents of a sweep's points share them."""
+        settled = self.read("pins") if intent.get("is_unsettled") else None
+        if settled:
+            intent["pins"].update(settled["values"])
+            intent["is_unsettled"] = False
 
     def current_spec(self) -> dict[str, Any]:
         """The job, with the limits that a later submit has given to this run."""
@@ -87,8 +95,14 @@ class Run(_Parts):
         return {**{key: value for key, value in spec.items() if key not in AMENDABLE}, **amended}
 
     def ahead(self) -> list[Run]:
-        """The job's earlier runs that have no outcome yet."""
-        return [other for other in self.job.runs() if other.number < self.number and not other.has("outcome")]
+        """The job's earlier runs that have no outcome yet, those under the host's other names included."""
+        job = self.job
+        aliased = [job.store.job(place, job.name).run(number) for place, number in self.intent.get("aliased_ahead", ())]
+        earlier = [
+            *(run for run in aliased if run.has("intent")),
+            *(run for run in job.runs() if run.number < self.number),
+        ]
+        return [run for run in earlier if not run.has("outcome")]
 
     @property
     def kin(self) -> str:
@@ -334,6 +348,7 @@ class Job:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = path.name
+        self.place = path.parent.name
 
     @property
     def store(self) -> Store:

@@ -11,8 +11,9 @@ from .._job import after, room
 from .._job.errors import JobError, SnapshotNeeded
 from .._job.store import Store
 from . import slurm_login
+from .subject import Operation as Operation
+from .subject import carry_out
 
-Operation = Callable[[Backend, Store, "dict[str, Any]"], "dict[str, Any]"]
 _ON_FULL_DISK = (
     ". There, a disk or a quota is full; `jobyard remove` frees what old jobs take."
     " If it is the number of files that is at its limit, delete a few by hand first."
@@ -26,7 +27,7 @@ def answer(operation: Operation, backend_class: type[Backend], request: dict[str
         slurm_login.recall(store, request)
         backend = backend_class(request["site"])
         request["place"] = backend.place(request["host"])
-        bound = partial(operation, backend, store)
+        bound = partial(carry_out, operation, backend, store)
         reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
         reply = _as_reply(error, request["host"])

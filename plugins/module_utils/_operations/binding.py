@@ -8,8 +8,9 @@ from .._backends.base import Backend
 from .._job import after, states
 from .._job.errors import InvalidJob, Unreachable
 from .._job.kinds import suggestion
-from .._job.store import Store
-from .settle import history
+from .._job.store import Job, Store
+from . import aliases
+from .settle import settle
 
 
 def bound_spec(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def bound_spec(backend: Backend, store: Store, request: dict[str, Any]) -> dict[
     bound = {}
     for name in spec.get("after", ()):
         if name in brought:
-            bound[name] = brought[name]
+            bound[name] = _located(backend, store.job(request["place"], name), brought[name])
         elif name in stored and not stored[name]["is_here"]:
             bound[name] = stored[name]
         else:
@@ -30,14 +31,22 @@ def bound_spec(backend: Backend, store: Store, request: dict[str, Any]) -> dict[
 
 
 def _latest(backend: Backend, store: Store, request: dict[str, Any], name: str) -> dict[str, Any]:
-    records = history(backend, store.job(request["place"], name))
+    job = store.job(request["place"], name)
+    records = settle(backend, aliases.all_runs(backend, job))
     if not records:
-        others = [job.name for job in store.jobs(request["place"]) if job.runs() and job.name != name]
+        others = [each.name for each in store.jobs(request["place"]) if each.runs() and each.name != name]
         advice = suggestion(name, others, "jobs") if others else "Run it first."
         raise InvalidJob(f'after: there is no job "{name}" on {request["host"]}. {advice}')
     if not records[-1]["key"]:
         raise Unreachable(f"after: the record of {name} cannot be read: {records[-1]['message']}")
-    return after.binding(records[-1], is_here=True)
+    return _located(backend, job, after.binding(records[-1], is_here=True))
+
+
+def _located(backend: Backend, job: Job, bound: dict[str, Any]) -> dict[str, Any]:
+    for run in aliases.runs_under_other_names(backend, job) if bound["is_here"] else ():
+        if run.intent["key"] == bound["key"]:
+            return {**bound, "place": run.job.place}
+    return bound
 
 
 def _check_worth_retrying(own_name: str, name: str, bound: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._job import files, job_dir
 from .._job.data_root import data_root_of
+from .._job.project import Project, is_same
 from .._job.record import counts
 from .._job.store import Job, Run
 from . import migration
@@ -16,11 +17,10 @@ from .ageing import intent_of
 _NOTE = "job-dirs.json"
 
 
-def choose(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> str:
-    """The path under the data root. `history` has the readable records."""
+def choose(job: Job, request: dict[str, Any], earlier: list[Run]) -> str:
+    """The path under the data root. `earlier` has the readable runs."""
     kins, resumes = migration.kins(job, request), request["spec"]["resume"]
-    for record in reversed(history):
-        run = job.run(record["run_number"])
+    for run in reversed(earlier):
         if resumes or run.kin in kins:
             return str(run.intent["dir"])
     parent = f"{request['place']}/{job.name}"
@@ -31,16 +31,26 @@ def choose(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> 
     left = [each["dir"] for each in reversed(removed) if resumes or each["kin"] in kins]
     if resumes and not removed:
         left = [f"{parent}/{path.name}" for path in _last_used_first(root / parent)]
-    return next((folder for folder in (*left, *own) if (root / folder).is_dir()), own[0])
+    foreign = of_other_projects(job, request["spec"].get("_project"))
+    new = f"{own[0]}-{job.removed_up_to()}" if Path(own[0]).name in foreign else own[0]
+    usable = (folder for folder in (*left, *own) if Path(folder).name not in foreign)
+    return next((folder for folder in usable if (root / folder).is_dir()), new)
+
+
+def of_other_projects(job: Job, own: Project | None) -> set[str]:
+    """The names of the JOB_DIRs that another project has left behind, when it had the job's name."""
+    noted = [each for each in _removed(job) if each.get("project")]
+    return {Path(each["dir"]).name for each in noted if own and not is_same(own, each["project"])}
 
 
 def remember(job: Job, going: list[Run], purged: list[Path]) -> None:
     """Note the JOB_DIRs of runs that are about to be removed, oldest first."""
-    known = {each["kin"]: each for each in _removed(job)}
+    known = {(each["kin"], each["dir"]): each for each in _removed(job)}
     for run in going:
         if intent_of(run) and counts(run):
-            known.pop(run.kin, None)
-            known[run.kin] = {"kin": run.kin, "dir": run.intent["dir"]}
+            folder, project = run.intent["dir"], run.intent["spec"].get("_project")
+            known.pop((run.kin, folder), None)
+            known[run.kin, folder] = {"kin": run.kin, "dir": folder, "project": project}
     gone = {path.name for path in purged}
     left = [each for each in known.values() if Path(each["dir"]).name not in gone]
     with contextlib.suppress(OSError):  # A removal has to work on a full disk.

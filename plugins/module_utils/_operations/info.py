@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import job_dir, states
+from .._job import states
 from .._job.errors import InvalidJob, NoSuchJob
+from .._job.outputs import Listing, matching, of_run
 from .._job.record import add_timelines, counts
 from .._job.store import Job, Run, Store
-from . import payload
+from . import aliases, payload
 from .settle import history, settle
 
 
@@ -37,6 +38,7 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     if record["key"]:  # Its intent can be read.
         spec = run.intent["spec"]
         reply.update(kin=run.kin, launch=run.intent["launch"], listed=spec.get("target"), after=spec.get("_after"))
+        reply["project"] = spec.get("_project")
         if request.get("timelines"):
             add_timelines(run, record)
     if request.get("needs_runtime"):
@@ -60,24 +62,32 @@ def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
+    all_runs = aliases.all_runs(backend, run.job)
     if not run.matrix:
-        found, skipped = _listed(backend, run, patterns, "")
+        listings = [_listed(backend, run, all_runs, patterns, "")]
     elif "points" not in request:  # Only the leader knows which of them are on this host.
         return reply
     else:
-        found, skipped = [], []
+        listings = []
         runs = {number: run.job.run(number) for number in {number for _, number, _ in request["points"]}}
         for folder, number, params in request["points"]:
             matrix = runs[number].matrix
             point = runs[number].one_task((matrix.index_of(params) if matrix else None) or 0)
-            files, others = _listed(backend, point, patterns, f"{folder}/")
-            found += files
-            skipped += others
-    return {**reply, "files": found, "skipped": skipped}
+            listings.append(_listed(backend, point.origin(), all_runs, patterns, folder))
+    return {
+        **reply,
+        "files": [file for each in listings for file in each.files],
+        "left_out": {name: why for each in listings for name, why in each.left_out.items()},
+        "unmatched": [pattern for pattern in patterns if all(pattern in each.unmatched for each in listings)],
+    }
 
 
-def _listed(backend: Backend, run: Run, patterns: list[str], prefix: str) -> tuple[list[dict[str, Any]], list[str]]:
-    root = backend.gather_outputs(run).resolve()
-    found, skipped = job_dir.outputs(root, patterns)
-    files = [{**file, "name": prefix + file["name"], "path": str(root / file["name"])} for file in found]
-    return files, [prefix + name for name in skipped]
+def _listed(backend: Backend, run: Run, runs: list[Run], patterns: list[str], point: str) -> Listing:
+    root, prefix = backend.gather_outputs(run).resolve(), f"{point}/" if point else ""
+    # From scratch space, only the run's own files have been saved.
+    found = matching(root, patterns) if run.intent.get("is_scratch") else of_run(run, root, patterns, runs)
+    files = [
+        {**file, "name": prefix + file["name"], "path": str(root / file["name"]), "point": point}
+        for file in found.files
+    ]
+    return Listing(files, {prefix + name: why for name, why in found.left_out.items()}, found.unmatched)

@@ -7,61 +7,59 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._job import files, job_dir, processes
+from .._job import files, inputs, job_dir, processes
 from .._job.blocks import settings_of
 from .._job.data_root import check_nothing_is_left_behind, data_root_of, refuse_variable
 from .._job.errors import InvalidJob
 from .._job.fingerprint import fingerprint, kin_of
 from .._job.matrix import is_sweep
 from .._job.store import Job, Run, target_path
-from . import sweep
+from . import folders, sweep
+from .unfingerprinted import environment_digests
 
 
-def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]]) -> Run:
-    """Plan the job's next run. Nothing is written."""
+def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]], earlier: list[Run]) -> Run:
+    """Plan the job's next run. Nothing is written. `earlier` holds its readable runs under all the host's names."""
     spec = request["spec"]
     kin = kin_of(spec, request["snapshot"])
     readable = [record for record in history if record["fingerprint"]]
-    sharing = readable if spec["resume"] else [each for each in readable if job.run(each["run_number"]).kin == kin]
+    key = os.urandom(16).hex()
     intent = {
         **{key: request[key] for key in ("target", "backend", "spec", "snapshot", "nodes", "gang")},
         "name": job.name,
-        "key": os.urandom(16).hex(),
+        "key": key,
+        "environment": environment_digests(request, key),
+        "is_unsettled": inputs.have_to_wait(spec),
         "launch": request.get("launch"),
         "is_retry": request.get("is_retry", False),
         "is_amendable": True,
         "fingerprint": fingerprint(spec, request["snapshot"]),
         "submitted_at": files.now(),
-        "dir": job.run(sharing[-1]["run_number"]).intent["dir"]
-        if sharing
-        else f"{request['place']}/{job.name}/{kin[:12]}",
+        "dir": folders.choose(job, request, earlier),
     }
     if is_sweep(spec):
         intent.update(sweep.plan(job, request, readable, kin), kin=kin)
         if spec.get("nodes") != "all":  # The gang is all the hosts that the points spread over.
             intent["nodes"] = spec.get("nodes", 1)
-    run = job.run(max(request["last_number"], request["floor"]) + 1)
-    run.intent = on_this_host(job, intent, request)
-    for name, link in spec.get("pin", {}).items():
+    run = job.run(max(request["last_number"], request["floor"], *(each.number for each in earlier)) + 1)
+    run.intent = on_this_host(job, intent, request, earlier)
+    links = spec.get("pin", {})
+    for name, link in links.items():
         refuse_variable(f"pin.{name}", link)
-    run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), spec.get("pin", {}))
+    if intent["is_unsettled"]:  # Only the hooks around the submit see these.
+        run.intent["pins"] = {name: str(target_path(link)) for name, link in links.items()}
+    else:
+        run.intent["pins"] = job_dir.resolve_pins(Path(run.intent["job_dir"]), links)
     return run
 
 
-def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any], earlier: list[Run]) -> dict[str, Any]:
     """Add what differs between the members of a gang, and check that this one can take part."""
     spec, site = intent["spec"], request["site"]
-    for name in spec.get("secrets", []):
-        if name not in request["secrets"]:
-            raise InvalidJob(f"secrets: {name} is neither an Ansible variable nor in the controller's environment.")
-    if not set(spec.get("_hidden", ())) <= set(request["secrets"]):
-        raise InvalidJob("The job came with credentials, which jobyard does not keep. Run the job file instead.")
-    refuse_variable("jobyard_python", site.get("python"))
-    refuse_variable("chdir", spec.get("chdir"), "Write the path in full, or use `cd` in setup.")
-    if "chdir" in spec and not target_path(spec["chdir"]).is_dir():
-        raise InvalidJob(f"chdir: {spec['chdir']} is not a folder on {request['host']}.")
+    check_host(spec, request, intent.get("is_unsettled", False))
     data_root = data_root_of(job.store, site, request["host"])
     check_nothing_is_left_behind(site, intent["dir"], data_root / intent["dir"], request["host"])
+    aliased = [run for run in earlier if run.job.place != job.place and not run.has("outcome")]
     return {
         **intent,
         **({"working_folder": _singa_home(spec, site, request["host"])} if "singa" in spec else {}),
@@ -71,7 +69,27 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any]) -> d
         "python": os.path.expanduser(site.get("python") or sys.executable),
         "runtime": request["runtime_path"],
         "submitter": processes.identity(os.getpid()),
+        "aliased_ahead": [[run.job.place, run.number] for run in aliased],
     }
+
+
+def check_host(spec: dict[str, Any], request: dict[str, Any], is_unsettled: bool) -> None:
+    site = request["site"]
+    for name in spec.get("secrets", []):
+        if name not in request["secrets"]:
+            raise InvalidJob(f"secrets: {name} is neither an Ansible variable nor in the controller's environment.")
+    if not set(spec.get("_hidden", ())) <= set(request["secrets"]):
+        raise InvalidJob("The job came with credentials, which jobyard does not keep. Run the job file instead.")
+    refuse_variable("jobyard_python", site.get("python"))
+    refuse_variable("chdir", spec.get("chdir"), "Write the path in full, or use `cd` in setup.")
+    if "chdir" in spec and not target_path(spec["chdir"]).is_dir():
+        problem = f"chdir: {spec['chdir']} is not a folder on {request['host']}"
+        if not is_unsettled:
+            raise InvalidJob(f"{problem}.")
+        if {"before_submit", "after_submit"} & set(spec.get("hooks", ())):
+            raise InvalidJob(f"{problem} yet, and the hooks start there at the submit. Do their work in setup.")
+    if "singa" in spec:
+        _singa_home(spec, site, request["host"])
 
 
 def _singa_home(spec: dict[str, Any], site: dict[str, Any], host: str) -> str:

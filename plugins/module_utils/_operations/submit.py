@@ -5,24 +5,28 @@ from __future__ import annotations
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Dict, List, Tuple
 
 from .._backends.base import Backend, Refused
-from .._job import job_dir, login, memory, removing, states
+from .._job import amendment, inputs, job_dir, login, memory, project, removing, states
 from .._job.after import announce, awaited, failure
-from .._job.data_root import refuse_variable
+from .._job.data_root import data_root_of, refuse_variable
 from .._job.errors import Conflict, JobError, SnapshotNeeded, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.record import record_of
 from .._job.repeat import decide
 from .._job.store import Job, Run, Store
-from . import dealing, intent, payload, sizing, slurm_login, turn
+from . import aliases, dealing, intent, migration, payload, sizing, slurm_login, turn
 from .amending import amend
 from .binding import bound_spec
 from .cancel import cancel_runs
 from .hooks import run_hook
+from .replacing import check_python, replace_earlier
 from .settle import forestall, history, is_being_submitted, settle
+from .unfingerprinted import check_environment, inventory_warning
 
+# The job's runs from oldest to newest, each with its record.
+_Known = List[Tuple[Run, Dict[str, Any]]]
 _RIVAL_PATIENCE = 600
 # How long a submit that has moved on to the next target may take to show there.
 _PASSING_PATIENCE = 120
@@ -42,20 +46,18 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         records = history(backend, job)
         if records and records[-1]["run_number"] > request["last_number"]:
             continue  # Its submit may yet be refused or killed, and then there is nothing to attach to.
-        action, number = decide(records, fingerprint(spec, request["snapshot"]), spec["if_active"], request["again"])
-        before = _described(job.run(number)) if number else ""
+        known = _with_other_names(backend, job, records)
+        earlier = [run for run, record in known if record["fingerprint"]]
+        action, about = _decided(backend, job, known, request)
+        before = _described(about[0]) if about else ""
         reply: dict[str, Any] = {"action": action, "diff": {"before": before, "after": after}}
-        if action == "conflict":
+        if about and action == "conflict":
             raise Conflict(
-                f"{job.name} is active (run {number}), and this job differs from it:\n{difference(before, after)}\n"
-                "Cancel it, or set if_active to queue or replace."
+                f"{job.name} is active (run {about[0].number}), and this job differs from it:\n"
+                f"{difference(before, after)}\nCancel it, or set if_active to queue or replace."
             )
-        if action in ("attach", "done"):
-            record = next(record for record in records if record["run_number"] == number)
-            run = job.run(record["run_number"])
-            notice = amend(backend, run, spec, is_check) if action == "attach" else ""
-            reply.update(_ticket(run, record, records, request))
-            return {**reply, "record": {**record, "changed": bool(notice)}, "notice": notice}
+        if about and action in ("attach", "done"):
+            return {**reply, **_take_up(backend, *about, known, request)}
         if not request["may_start"]:
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
         if request.get("may_pass_on"):
@@ -63,7 +65,7 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         if _needs_login(backend, spec):
             login.capture(request["site"], request["host"])
             slurm_login.refresh(backend, store, request)
-        run = intent.draft(job, request, records)
+        run = intent.draft(job, request, records, earlier)
         _plan(backend, run, records, request)
         if not is_check:
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
@@ -73,13 +75,71 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
             return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
-        if _wins(backend, run, records):
+        if _wins(backend, run, known):
             with login.umask():
                 warning = _carry_out(backend, run, request, replace=action == "replace")
-            if "pin" in spec and awaited(run):
-                warning += "\npin: its links were resolved now, before the jobs that it comes after have ended."
-            warning = warning.strip()
-            return {**reply, **_ticket(run, {**record_of(run), "changed": True}, records, request), "warning": warning}
+            warning = f"{warning}\n{job_dir.dangling_links(run.intent)}".strip()
+            return {**reply, **_ticket(run, {**record_of(run), "changed": True}, known, request), "warning": warning}
+
+
+def _with_other_names(backend: Backend, job: Job, records: list[dict[str, Any]]) -> _Known:
+    """The job's runs under all the names of this host, once none of them is in the middle of its submit."""
+    record_at = {job.run(record["run_number"]): record for record in records}
+    own, others = list(record_at), aliases.runs_under_other_names(backend, job)
+    for other in {run.job.place: run.job for run in others}.values():
+        _last_number(other)
+    record_at.update(zip(others, settle(backend, others)))
+    return [(run, record_at[run]) for run in (aliases.in_order(own, others) if others else own)]
+
+
+def _decided(
+    backend: Backend, job: Job, known: _Known, request: dict[str, Any]
+) -> tuple[str, tuple[Run, dict[str, Any]] | None]:
+    """The action, and the run that it is about. Raises Conflict if the name or the run is not this job's to take."""
+    spec = request["spec"]
+    own = fingerprint(spec, request["snapshot"])
+    comparable = migration.as_of_today(job, request, [record for _, record in known])
+    action, number = decide(comparable, own, spec["if_active"], request["again"])
+    # An earlier release counted the runs under each of a host's names apart.
+    numbered = [pair for pair in reversed(known) if pair[0].number == number]
+    about = max(
+        numbered, key=lambda pair: (pair[1]["fingerprint"] == own, pair[1]["state"] not in states.FINAL), default=None
+    )
+    only_looks = action == "done" or (action == "attach" and about and not amendment.changes(about[0], spec))
+    if not only_looks and not request.get("is_retry"):
+        owners = [project.owner_of([run for run, _ in known]), *request.get("seen_projects", ())]
+        project.guard(spec["name"], spec.get("_project"), owners)
+    if backend.passes_environment and about and action in ("attach", "done"):
+        check_environment(about[0], request)
+    elif backend.passes_environment and not request["again"]:
+        kins = migration.kins(job, request)
+        for run in [run for run, record in known if record["fingerprint"] and run.kin in kins][-1:]:
+            check_environment(run, request)
+    return action, about
+
+
+def _take_up(
+    backend: Backend, run: Run, record: dict[str, Any], known: _Known, request: dict[str, Any]
+) -> dict[str, Any]:
+    """Answer with a run that is active or has succeeded."""
+    is_done = record["state"] in states.FINAL
+    notice = "" if is_done else amend(backend, run, request["spec"], request["check"])
+    warning = inventory_warning(run, request["site"]) if is_done else ""
+    ticket = _ticket(run, record, known, request)
+    if run.job.place != request["place"]:
+        record = aliases.as_known_here(record, run, request["host"])
+    return {**ticket, "record": {**record, "changed": bool(notice)}, "notice": notice, "warning": warning}
+
+
+def vet(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """Raise what would keep this host from joining the job's gang."""
+    _check_home(request)
+    site, host, spec = request["site"], request["host"], request["spec"]
+    login.capture(site, host)
+    intent.check_host(spec, request, is_unsettled="after" in spec)
+    data_root_of(store, site, host)
+    check_python(site, host)
+    return {}
 
 
 def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +150,9 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
     run = job.run(ticket["record"]["run_number"])
     request["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
     # Not this run itself: settling a copy that a killed join has left would end it, and the gang with it.
-    for record in settle(backend, [other for other in job.runs() if other.number != run.number]):
+    aliased = aliases.runs_under_other_names(backend, job)
+    aliased = [other for other in aliased if other.intent["key"] != ticket["intent"]["key"]]
+    for record in settle(backend, [*aliased, *(other for other in job.runs() if other.number != run.number)]):
         if record["state"] not in states.FINAL and record["key"] not in ticket["known_keys"]:
             raise Conflict(f"{job.name} is already active on {request['host']} (run {record['run_number']}).")
     if not run.has("receipt") and not run.has("outcome"):
@@ -99,7 +161,7 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
         gang = ticket["intent"]["gang"]
         gang = {**gang, "node": gang["hosts"].index(request["host"]), "leader_port": ticket["port"]}
         gang["leader_listens_on"] = ticket["listens_on"]
-        own = intent.on_this_host(job, {**ticket["intent"], "gang": gang}, request)
+        own = intent.on_this_host(job, {**ticket["intent"], "gang": gang}, request, aliased)
         payload.install_snapshot(store, own["snapshot"], request.get("archive"))
         run.publish("intent", own)
     if run.intent["key"] != ticket["intent"]["key"]:
@@ -178,15 +240,18 @@ def _described(run: Run) -> str:
         return ""
 
 
-def _wins(backend: Backend, run: Run, records: list[dict[str, Any]]) -> bool:
+def _wins(backend: Backend, run: Run, known: _Known) -> bool:
     if not run.publish("intent", run.intent):
         return False
     if run.number <= run.job.removed_up_to():  # The number came, went and was removed while we looked away.
         forestall(backend, run, states.withdrawn("its number had been used"))
         return False
     # In this order, since a removal takes its marker away last.
-    if removing.is_under_way(run.job) or not all(run.job.run(each["run_number"]).has("intent") for each in records):
+    if removing.is_under_way(run.job) or not all(each.has("intent") for each, _ in known):
         forestall(backend, run, states.withdrawn("the runs before it were being removed"))
+        return False
+    if aliases.has_lost_race(backend, run, [each for each, _ in known]):
+        forestall(backend, run, states.withdrawn("it was submitted under another name of this host"))
         return False
     return True
 
@@ -209,10 +274,10 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         if problem:
             raise Refused(problem)
         if replace:
-            earlier = [other for other in run.job.runs() if other.number < run.number]
-            cancel_runs(backend, earlier, states.cancelled(f"replaced by run {run.number}"))
+            replace_earlier(backend, run, request)
         others = [*awaited(run), *run.ahead()]
-        held_by = [] if backend.can_wait_for(others) else others
+        needs_holding = run.intent["is_unsettled"] and backend.needs_holding(run)
+        held_by = others if needs_holding or not backend.can_wait_for(others) else []
         if held_by:
             backend.request(run)  # What the scheduler would refuse is better refused now.
     except (JobError, OSError, SnapshotNeeded) as error:
@@ -240,6 +305,8 @@ def _deliver(backend: Backend, run: Run, request: dict[str, Any]) -> str:
 
 def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]:
     try:
+        if not awaited(run):
+            inputs.settle(run)
         if request["secrets"]:
             run.keep_secrets(request["secrets"])
         _add_gang_key(run, request)
@@ -273,7 +340,7 @@ def _add_gang_key(run: Run, request: dict[str, Any]) -> None:
         run.forget_secrets()
 
 
-def _ticket(run: Run, record: dict[str, Any], records: list[dict[str, Any]], request: dict[str, Any]) -> dict[str, Any]:
+def _ticket(run: Run, record: dict[str, Any], known: _Known, request: dict[str, Any]) -> dict[str, Any]:
     """What the controller needs to follow the run, and the other members to join it while it waits for them."""
     ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
     receipt = run.read("receipt") or {}
@@ -282,6 +349,6 @@ def _ticket(run: Run, record: dict[str, Any], records: list[dict[str, Any]], req
         return ticket
     if not record["changed"]:
         _add_gang_key(run, request)
-    known_keys = [run.intent["key"], *(each["key"] for each in records[-100:])]
+    known_keys = [run.intent["key"], *(each["key"] for _, each in known[-100:])]
     ticket["listens_on"] = receipt.get("listens_on")
     return {**ticket, "intent": run.intent, "port": port, "known_keys": known_keys}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from .._backends.host import Host, receipt_of
-from .._job import room, states
+from .._job import inputs, room, states
 from .._job.files import UnreadableRecord
 from .._job.store import Attempt, Run
 from .._operations.turn import await_turn
@@ -34,8 +34,8 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
     if not patiently(partial(attempt.publish, "claim", claim)):
         return
     try:
-        await_turn(Host(run.intent["site"]), run, lambda: keeper.was_terminated)
-        if run.has("outcome") or not run.has("intent"):
+        has_turn = await_turn(Host(run.intent["site"]), run, lambda: keeper.was_terminated)
+        if run.has("outcome") or not run.has("intent") or (has_turn and not inputs.settle_or_fail(run)):
             return
         _outwait_lost_run(run, keeper)
         while not keeper.was_terminated and not run.is_cancelled():

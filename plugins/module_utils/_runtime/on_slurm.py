@@ -13,7 +13,7 @@ from .._backends.slurm.backend import Slurm
 from .._backends.slurm.chain import Chain, fence_off, with_forgotten
 from .._backends.slurm.commands import Silence
 from .._backends.slurm.queue import squeue
-from .._job import memory, room, states
+from .._job import inputs, memory, room, states
 from .._job.store import Attempt, Run, Task
 from .._operations.turn import end_successors, in_the_way
 from .._supervisor.keeper import Keeper
@@ -105,6 +105,9 @@ class _BatchJob:
             except Silence:
                 time.sleep(10)
                 continue
+            if not inputs.settle_or_fail(run):
+                end_successors(self._slurm, run.whole)
+                return None
             if isinstance(run, Task):
                 run.whole.attempt(1).publish("claim", {"receipt": receipt})
                 if run.inherits():

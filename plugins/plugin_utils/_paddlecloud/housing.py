@@ -17,7 +17,7 @@ from ...module_utils._job.paddlecloud_block import JOB_CONF
 _DEFAULTS = {"client": "paddlecloud", "dialect": "new", "cluster_type": "mpi"}
 # Any other field is refused, so that a new one is never ignored.
 _HONOURED = {"name", "target", "run", "setup", "workdir", "include", "env", "nodes", "framework", "resources", "time"}
-_HONOURED |= {"if_active", "hooks", "paddlecloud"}
+_HONOURED |= {"project", "if_active", "hooks", "paddlecloud"}
 _REFUSED_VALUES = {"nodes": ("all",), "framework": ("accelerate", "lightning", "tensorflow"), "if_active": ("queue",)}
 _ADVICE = {
     "procs": "Start a node's processes with a launcher, such as paddle.distributed.launch.",

@@ -14,7 +14,7 @@ from .._play import Play
 from .._points import has_points
 from .._remote import Remote
 from .._report import Report
-from .._survey import Survey
+from .._survey import Survey, scope_of
 from .board import Board
 from .planning import about
 
@@ -84,7 +84,7 @@ class Queries:
     def _call(
         self, module: str, public: dict[str, Any], operation: str, names: list[str], **request: Any
     ) -> dict[str, dict[str, Any]]:
-        each = {name: {"name": name} for name in names}
+        each = {name: {"name": name, **scope_of([self._board.surveys[name]], self._play)} for name in names}
         replies = self._remote.call_each(module, public, operation, each, **request) if names else {}
         for name, reply in replies.items():
             if "error" in reply and reply["error"]["kind"] != NoSuchJob.kind:

@@ -242,3 +242,10 @@ def test_one_who_follows_asks_seldom_and_rides_out_a_silence(cloud, monkeypatch)
     assert (record["state"], "Connection refused" in record["message"]) == ("running", True)
     monkeypatch.setattr(backend, "_SILENCE_PATIENCE", 0)
     assert follow()["state"] == "unknown"
+
+
+def test_a_replacement_with_wrong_keys_cancels_nothing(cloud):
+    cloud.submit(run=HELD)
+    with pytest.raises(InvalidJob, match="authentication failed"):
+        cloud.submit(run="true", if_active="replace", paddlecloud={"ak": "MY-ACCESS-KEY", "sk": "mistyped"})
+    assert not cloud.stored().is_cancelled()

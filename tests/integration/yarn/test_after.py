@@ -57,20 +57,21 @@ def test_a_detached_pipeline_needs_no_controller(user, yarn):
 @pytest.mark.timeout(900)
 def test_the_example_survives_a_controller_killed_during_each_step(user, yarn, tmp_path):
     shutil.copytree(ROOT / "examples/pipeline", user.folder, dirs_exist_ok=True)
-    setup = f"""export DATA={tmp_path}/data; cd {user.marks}
+    setup = f"""cd {user.marks}
         echo "$JOB_NAME $NODE_RANK" >> ran; until [ -e "$JOB_NAME" ]; do sleep 0.1; done; cd -"""
     (user.home / "site.yml").write_text(json.dumps({"all": {"vars": {"jobyard_setup": setup}}}))
+    data = ["--set", f"env.DATA={tmp_path}/data"]
     give(tmp_path)
     with slurm_cluster(tmp_path / "slurm") as slurm:
         user.inventories += [slurm.inventory, user.home / "site.yml"]
         for step, marks, in_slurm in (("prepare", 2, 0), ("train", 3, 1)):
-            controller = user.start("jobyard", "run", "jobs.yml")
+            controller = user.start("jobyard", "run", "jobs.yml", *data)
             eventually(lambda marks=marks, own=controller: len(user.marked("ran")) == marks or own.poll(), timeout=400)
             assert controller.poll() is None, controller.communicate()
             user.kill(controller)
             assert len(slurm.jobs("train")) == in_slurm
             (user.marks / step).touch()
-        records = user.json("run", "jobs.yml")
+        records = user.json("run", "jobs.yml", *data)
         assert [(each["backend"], each["state"], each["run_number"], each["changed"]) for each in records] == [
             ("yarn", "succeeded", 1, False),
             ("slurm", "succeeded", 1, False),

@@ -83,7 +83,7 @@ def test_attempts_have_their_own_logs_and_the_last_gives_the_outputs(edge):
     assert b"attempt 1\n" in (edge.output("0"), edge.output("1"))
     listing = edge.call(info.outputs, outputs=None)
     fetched = {file["name"]: Path(file["path"]).read_text() for file in listing["files"]}
-    assert fetched == {"out/both": "0\n", "out/rank 0": "0\n", "out/rank 1": "1\n"}
+    assert fetched == {"out/both": "0\n", "out/both@node1": "1\n", "out/rank 0": "0\n", "out/rank 1": "1\n"}
 
 
 def test_outputs_that_cannot_be_saved_fail_the_job(edge):

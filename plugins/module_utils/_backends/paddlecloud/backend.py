@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import shlex
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ _SILENCE_PATIENCE = 600
 
 
 class PaddleCloud(Backend):
+    passes_environment = False
+
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         super().__init__(site, is_following)
         self._asked: set[Path] = set()
@@ -66,6 +69,16 @@ class PaddleCloud(Backend):
         }
         return {name: text.encode(errors="replace").decode() for name, text in parts.items() if text}
 
+    def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
+        """The service has no dry run, so this ends with its answer to a listing."""
+        run.keep_secrets(secrets)
+        client = Client(run)
+        probe = _probe(client)
+        if probe.refusal:
+            raise Refused(f"PaddleCloud refuses these settings: {client.words_of(probe)}")
+        with _gathered(run, client) as (upload, _):
+            upload.arguments()
+
     def submit(self, run: Run) -> dict[str, Any]:
         client = Client(run)
         watch = Watch(run, client)
@@ -80,17 +93,8 @@ class PaddleCloud(Backend):
         return {"native_id": watch.job_id}
 
     def _send(self, run: Run, client: Client) -> Reply:
-        # The client repeats a request by itself, so its own failure to connect would not show that none arrived.
-        probe = client.page(1)
-        if probe.is_network_trouble:
-            raise Unavailable(f"PaddleCloud does not answer, so nothing was sent: {client.words_of(probe)}")
-        with contextlib.ExitStack() as stack:
-            try:
-                job_dir.fill(run)
-                upload, folder = Upload(run), stack.enter_context(client.private_folder())
-                upload.write(folder)
-            except OSError as error:
-                raise Refused(f"The files cannot be gathered: {error}.") from None
+        _probe(client)
+        with _gathered(run, client) as (upload, folder):
             if not run.attempt(1).publish("claim", {"receipt": {"native_id": None}}):
                 raise Refused("The run was cancelled before it was sent.")
             return client.call(*upload.arguments(), folder=folder, patience=_UPLOAD_PATIENCE)
@@ -164,3 +168,23 @@ class PaddleCloud(Backend):
 
     def gather_outputs(self, run: Run) -> Path:
         raise InvalidJob("outputs: nothing can be fetched from PaddleCloud's nodes. Look in the job's output_path.")
+
+
+def _probe(client: Client) -> Reply:
+    # The client repeats a request by itself, so its own failure to connect would not show that none arrived.
+    probe = client.page(1)
+    if probe.is_network_trouble:
+        raise Unavailable(f"PaddleCloud does not answer, so nothing was sent: {client.words_of(probe)}")
+    return probe
+
+
+@contextlib.contextmanager
+def _gathered(run: Run, client: Client) -> Iterator[tuple[Upload, Path]]:
+    with contextlib.ExitStack() as stack:
+        try:
+            job_dir.fill(run)
+            upload, folder = Upload(run), stack.enter_context(client.private_folder())
+            upload.write(folder)
+        except OSError as error:
+            raise Refused(f"The files cannot be gathered: {error}.") from None
+        yield upload, folder

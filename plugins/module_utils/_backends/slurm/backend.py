@@ -32,6 +32,7 @@ _CONTAINER_OPTIONS = ("container", "container-image", "container-name")
 class Slurm(Backend):
     can_wait = True
     can_amend = True
+    is_filed_by_host = False
 
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         super().__init__(site, is_following)
@@ -42,6 +43,11 @@ class Slurm(Backend):
     def can_wait_for(self, others: list[Run]) -> bool:
         # Nothing can depend on jobs that are yet to be sent, and it would take the room that they need.
         return not any(other.is_fed or (other.has("holder") and not other.has("receipt")) for other in others)
+
+    def needs_holding(self, run: Run) -> bool:
+        # sbatch has to start in the folder, and tells a script where a link led at that moment.
+        spec, folder = run.intent["spec"], Batch(run).submit_folder()
+        return "chdir" in spec and (not folder.is_dir() or (bool(script_of(spec)) and folder.resolve() != folder))
 
     def place(self, host: str) -> str:
         # Login nodes of one cluster are one target, and clusters that share a home are not.
@@ -130,6 +136,24 @@ class Slurm(Backend):
         script = batch.script().encode(errors="replace").decode()
         return {"command": shlex.join(["sbatch", *arguments]), "script": script, "verdict": verdict}
 
+    def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
+        batch = Batch(run)
+        if not (run.intent.get("is_unsettled") and self.needs_holding(run)):
+            _make_folders(batch)
+        arguments = batch.first_arguments([])
+        answer = self._commands.run(["sbatch", "--test-only", *arguments], script=batch.script())
+        if answer.exit_code != 0:
+            failure = self._commands.failure(answer)
+            if isinstance(failure, Unclear):
+                raise Unavailable(f"Slurm gave no verdict on the job: {answer.words}")
+            if not feeding.limit_in(failure):  # The end of the runs ahead makes room.
+                raise failure
+        partition = re.search(r"in partition (\S+)", answer.words)
+        chosen = partition[1] if partition else str(batch.options.get("partition", ""))
+        why = limits.why_never(self._commands, batch.options, chosen, run.intent["nodes"]) if chosen else None
+        if why:
+            raise Refused(f"Slurm would never start the job: {why}.")
+
     def _over_limits(self, run: Run, batch: Batch, verdict: str) -> str | None:
         partition = re.search(r"in partition (\S+)", verdict)
         if not partition:
@@ -147,11 +171,7 @@ class Slurm(Backend):
         # The tasks of an array would unpack under each other's feet, and a sweep's script has one folder for all.
         if (run.has_tasks and (not run.matrix or script_of(spec))) or "chdir" in batch.options:
             job_dir.fill_unless_in_use(run)
-        try:
-            for folder in [batch.working_folder(), *batch.log_folders()]:
-                folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
+        _make_folders(batch)
         for name, text in (("batch.sh", batch.script()), ("script", script_of(spec))):
             if text:
                 (run.path / name).write_bytes(text.encode(errors="surrogateescape"))
@@ -263,6 +283,14 @@ class Slurm(Backend):
 
     def amend(self, run: Run, spec: dict[str, Any]) -> str:
         return time_limits.change(run, spec, self._commands, self.live_ids([run]))
+
+
+def _make_folders(batch: Batch) -> None:
+    try:
+        for folder in [batch.working_folder(), *batch.log_folders()]:
+            folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
 
 
 def _with_advice(failure: Exception) -> Exception:

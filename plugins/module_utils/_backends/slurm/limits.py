@@ -31,6 +31,19 @@ def exceeded(commands: Commands, cluster: str | None, partition: str, time: str,
     return over
 
 
+def why_never(commands: Commands, options: Options, partition: str, nodes: int) -> str | None:
+    """For a job that has not been submitted. Unless it names its QOS, any QOS may be the one that lifts a limit."""
+    if "," in str(options.get("partition", "")):
+        return None
+    time = str(options.get("time-min", options.get("time")))
+    for reason, allowed in exceeded(commands, str(options.get("clusters", "")), partition, time, nodes).items():
+        chosen = [f"name={options['qos']}"] if "qos" in options else []
+        flags = commands.run(["sacctmgr", "--noheader", "--parsable2", "show", "qos", *chosen, "format=Flags"], 5)
+        if _LIFTED_BY[reason] not in flags.stdout:
+            return f"partition {partition} allows {allowed} at most ({reason})"
+    return None
+
+
 class Vetting:
     """Looking at jobs that have just been submitted. Of those that ask for the same, Slurm is asked about the first."""
 

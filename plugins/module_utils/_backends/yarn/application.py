@@ -93,6 +93,17 @@ def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_toke
     }
 
 
+def trial(intent: dict[str, Any]) -> dict[str, Any]:
+    """An application for the same queue and label that starts nothing."""
+    real = submission(intent, {}, None)
+    return {
+        **{key: value for key, value in real.items() if key != "application-tags"},
+        "application-name": f"jobyard's check for {intent['name']}",
+        "am-container-spec": {"commands": {"command": "true"}},
+        "max-app-attempts": 1,
+    }
+
+
 def _entries(mapping: dict[str, Any]) -> dict[str, Any]:
     return {"entry": [{"key": key, "value": value} for key, value in mapping.items()]}
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._job import files, job_dir
+from ..._job import files, job_dir, unpacking
 from ..._job.blocks import settings_of
 from ..._job.errors import Unreachable
 from ..._job.ladder import Limits
@@ -27,6 +27,8 @@ _UNDECIDED = ("NEW", "NEW_SAVING", "SUBMITTED")
 
 
 class Yarn(Backend):
+    passes_environment = False
+
     def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
         super().__init__(site, is_following)
         if not is_following:  # A follower has the site as it was at the submit, and tickets move.
@@ -62,6 +64,23 @@ class Yarn(Backend):
             folder = cluster.staging.folder
         containers = {"count": run.intent["nodes"], **demand._asdict()}
         return {"application": application.submission(run.intent, {}, None), "containers": containers, "hdfs": folder}
+
+    def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
+        cluster = Cluster(run)
+        with _before_sending():
+            offer = _fitting_offer(run, cluster)
+            run.publish("staged", {})
+            cluster.hdfs.make_private_folder(cluster.staging.folder)
+        if any(other.intent["yarn"] == run.intent["yarn"] and other.has("receipt") for other in run.ahead()):
+            return
+        # Only the scheduler knows its queues, their rules and who may use them, and it has no dry run.
+        try:
+            _send(cluster, {"application-id": offer.id, **application.trial(run.intent)})
+        except Unclear as unclear:
+            raise Unavailable(str(unclear)) from None
+        finally:
+            with contextlib.suppress(Unreachable, Denied):
+                cluster.manager.kill(offer.id)
 
     def submit(self, run: Run) -> dict[str, Any]:
         cluster = Cluster(run)
@@ -222,9 +241,9 @@ def _send(cluster: Cluster, submission: dict[str, Any]) -> None:
 def _gather(source: staging.Staging, attempt: int, folder: Path) -> bool:
     nodes = source.nodes_with_outputs(attempt)
     folder.mkdir(exist_ok=True)
-    for node in sorted(nodes, reverse=True):  # Where names clash, the first node's file wins.
+    for node in sorted(nodes):
         with files.draft_beside(folder) as archive:
             with archive.open("wb") as file:
                 source.hdfs.download(source.outputs(attempt, node), file.write)
-            job_dir.unpack(archive, folder.resolve(), [])
+            unpacking.merge_outputs(archive, folder.resolve(), f"node{node}")
     return bool(nodes)

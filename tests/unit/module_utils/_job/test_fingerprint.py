@@ -17,6 +17,7 @@ COMPUTED = {
     "framework": "paddle",
 }
 LEFT_OUT = {
+    "project": "vision",
     "target": "hpc",
     "resources": {"gpus": 8},
     "time": "2h",

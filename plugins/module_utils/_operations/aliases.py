@@ -1,0 +1,91 @@
+"""One host under several inventory names. A run is filed under the name that it was submitted by.
+
+Two names are one host if the store, the boot id and the host name all match. Clones of a machine share its machine id.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import Any
+
+from .._backends.base import Backend
+from .._job import files, processes
+from .._job.record import counts
+from .._job.store import Job, Run
+from .settle import is_being_submitted
+
+
+def runs_under_other_names(backend: Backend, job: Job) -> list[Run]:
+    """Of the copies that the members of a gang have, this gives one, and none if `job` has its own."""
+    others = _under_other_names(backend, job)
+    if not others:
+        return []
+    seen, found = {_intent_of(run).get("key") for run in job.runs()}, []
+    readable = [run for other in others for run in other.runs() if _intent_of(run)]
+    for run in sorted(readable, key=lambda run: run.intent["gang"].get("node", 0)):
+        if run.intent["key"] not in seen:
+            seen.add(run.intent["key"])
+            found.append(run)
+    return found
+
+
+def _under_other_names(backend: Backend, job: Job) -> list[Job]:
+    if not backend.is_filed_by_host:
+        return []
+    kind, here = backend.site.get("backend"), processes.identity(os.getpid())
+    places = [place for place in files.names_in(job.path.parents[1]) if place.startswith(f"{kind}-")]
+    found = []
+    for other in (job.store.job(place, job.name) for place in sorted(places) if place != job.place):
+        for intent in filter(None, map(_intent_of, other.runs()[-1:])):
+            is_this_machine = all(intent["submitter"][key] == here[key] for key in ("machine", "boot_id"))
+            # One host may submit to several clusters, under a name for each.
+            if is_this_machine and intent["site"].get(kind) == backend.site.get(str(kind)):
+                found.append(other)
+    return found
+
+
+def _intent_of(run: Run) -> dict[str, Any]:
+    with contextlib.suppress(files.UnreadableRecord):
+        return run.intent
+    return {}
+
+
+def in_order(own: list[Run], others: list[Run]) -> list[Run]:
+    """From oldest to newest, without those that were withdrawn."""
+    runs = list(filter(counts, [*own, *others]))
+    if not others:
+        return runs
+    # A run that cannot be read goes last, where it is not overlooked.
+    return sorted(runs, key=lambda run: (_intent_of(run).get("submitted_at", "~"), run.number))
+
+
+def all_runs(backend: Backend, job: Job) -> list[Run]:
+    return in_order(job.runs(), runs_under_other_names(backend, job))
+
+
+def has_lost_race(backend: Backend, run: Run, known: list[Run]) -> bool:
+    """For a run that has just been published. Of two that meet, the one with the first name waits and wins."""
+    seen = {each.path for each in known}
+    for rival in runs_under_other_names(backend, run.job):
+        if rival.path not in seen:
+            while run.job.place < rival.job.place and is_being_submitted(rival):
+                time.sleep(0.05)
+            if counts(rival):
+                return True
+    return False
+
+
+def as_known_here(record: dict[str, Any], run: Run, host: str) -> dict[str, Any]:
+    """The record of a run that is filed under another name, which the caller's inventory need not have."""
+    intent = _intent_of(run)
+    gang = intent.get("gang")
+    other = gang["hosts"][gang["node"]] if gang else intent.get("target")
+
+    def renamed(holder: dict[str, Any]) -> dict[str, Any]:
+        names = {key: host for key in ("target", "log_host", "failed_host") if other and holder.get(key) == other}
+        hosts = {"hosts": [host if each == other else each for each in holder["hosts"]]} if "hosts" in holder else {}
+        return {**holder, **names, **(hosts if gang else {})}
+
+    return {**renamed(record), "points": list(map(renamed, record["points"]))}

@@ -1,0 +1,40 @@
+"""`if_active: replace`. Nothing is cancelled until all that can be checked of the new run has passed."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from typing import Any
+
+from .._backends.base import Backend, Refused
+from .._job import login, states
+from .._job.errors import error_of_kind
+from .._job.store import Run
+from .cancel import cancel_runs
+
+_NEEDS = "import sys; sys.exit(sys.version_info < (3, 8))"
+
+
+def replace_earlier(backend: Backend, run: Run, request: dict[str, Any]) -> None:
+    """`objection` is the error of a member of the gang that would not be able to join."""
+    if request.get("objection"):
+        raise error_of_kind(**request["objection"])
+    if run.intent["gang"]:
+        check_python(request["site"], request["host"])
+    if not run.has_tasks or run.intent["tasks"]:
+        backend.check_submit(run, request["secrets"])
+    cancel_runs(backend, run.ahead(), states.cancelled(f"replaced by run {run.number}"))
+
+
+def check_python(site: dict[str, Any], host: str) -> None:
+    """For a host that runs the supervisor itself."""
+    python = os.path.expanduser(site.get("python") or sys.executable)
+    try:
+        result = subprocess.run(
+            [python, "-IS", "-c", _NEEDS], env=login.variables(), stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except OSError as error:
+        raise Refused(f"On {host}, {python} cannot be started: {error.strerror}. Check jobyard_python.") from None
+    if result.returncode:
+        raise Refused(f"On {host}, {python} is no working Python of 3.8 or later. Check jobyard_python.")
