@@ -46,7 +46,8 @@ class ActionModule(JobAction):
                     if are_several and not isinstance(subject["target"], list):
                         housed(subject["job"]["spec"], site)  # A refusal should not wait for the job's turn.
         names = dict.fromkeys(subject["name"] for subject, pool in own if is_sought(subject, pool))
-        return {"backend": site["backend"], "found": probe(self.remote, list(names))}
+        to_launch = [subject["job"] for subject, _ in own if is_launching and subject["job"]]
+        return {"backend": site["backend"], "found": probe(self.remote, list(names), to_launch)}
 
     def _subjects(self, given: dict[str, Any]) -> dict[str, Any]:
         target = str(given["target"]) if given.get("target") else None
