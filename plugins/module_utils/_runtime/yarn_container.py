@@ -9,7 +9,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from .._job import job_dir
+from .._job import job_dir, outputs
 from .._job.errors import JobError
 from .._job.store import Run
 from .._supervisor.follower import Follower
@@ -52,7 +52,7 @@ def _supervise(place: Place, run: Run, attempt: int, node: int) -> None:
             sys.exit(128 + signal.SIGTERM)
         sys.exit(outcome["message"])
     if saves_outputs(run.intent):
-        archive = _packed_outputs(run.intent)
+        archive = _packed_outputs(run)
 
         def save() -> None:
             with archive.open("rb") as file:
@@ -65,9 +65,9 @@ def saves_outputs(intent: dict[str, Any]) -> bool:
     return bool(intent["is_scratch"] and intent["spec"].get("outputs"))
 
 
-def _packed_outputs(intent: dict[str, Any]) -> Path:
-    root, path = job_dir.starting_folder(intent).resolve(), Path("outputs.tar")
+def _packed_outputs(run: Run) -> Path:
+    root, path = job_dir.starting_folder(run.intent).resolve(), Path("outputs.tar")
     with tarfile.open(path, "w", dereference=True) as archive:
-        for file in job_dir.outputs(root, intent["spec"]["outputs"])[0]:
+        for file in outputs.of_run(run, root, run.intent["spec"]["outputs"]).files:
             archive.add(root / file["name"], file["name"])
     return path

@@ -58,13 +58,14 @@ class Node:
         )
         self._handlers: Handlers | None = None
         self._setup_state: shell.State | None = None
+        self._notices: list[str] = []
         self._problem = None if seat.shares_store and seat.node else self._fill_job_dir()
         loop.on_signal(signal.SIGCHLD, self._reap)
 
     def _fill_job_dir(self) -> str | None:
         # This can take minutes, so it comes before the gang's heartbeats begin.
         try:
-            fill(self._run)
+            self._notices = fill(self._run)
         except (OSError, JobError) as error:
             return f"the workdir could not be unpacked: {error}"
         return None
@@ -127,6 +128,8 @@ class Node:
         if self._problem:
             self._report({"type": "broken", "problem": self._problem})
             return
+        for notice in self._notices if attempt_number == 1 else ():
+            self._log(f"setup{self._seat.node}", True, os.fsencode(f"jobyard: {notice}\n"))
         addresses = self._seat.addresses if len(self._seat.addresses) > 1 else ["127.0.0.1"]
         self._layout = variables.Layout(addresses, self._ranks, master_port, rank_ports)
         hostfile = self._run.path / f"hosts-{attempt_number}"
