@@ -1,6 +1,7 @@
 """Two projects that use one name."""
 
 import shutil
+from pathlib import Path
 
 from support.user import HOLD, User
 
@@ -47,6 +48,15 @@ def test_it_may_attach_to_the_identical_job_and_a_bare_name_is_not_guarded(local
     assert vision.record("cancel", vision.name)["changed"]
     speech.finish()
     assert vision.record("retry", vision.name)["project"] == "speech"
+
+
+def test_a_freed_name_brings_no_checkpoints_of_the_other_project(local_user):
+    speech, vision = moved(local_user, "speech"), moved(local_user, "vision")
+    kept = Path(speech.record("run", speech.job(run=TRAIN, resume=True))["job_dir"], "ckpt")
+    vision.jobyard("remove", vision.name)
+    assert vision.record("run", vision.job(run=TRAIN, resume=True))["job_dir"] != str(kept.parent)
+    vision.jobyard("remove", "--purge", "job.yml")
+    assert [path for path in kept.parents[1].iterdir() if path.is_dir()] == [kept.parent]
 
 
 def test_a_group_is_guarded_on_hosts_that_the_job_has_not_used(user):

@@ -392,3 +392,19 @@ def test_a_job_that_waits_for_its_users_other_jobs_is_left_to(login, slurm):
     eventually(lambda: "QOSMaxCpuPerUserLimit" in login.record()["message"])
     slurm.run("scancel", other)
     assert login.wait()["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("limits", [{"qos": "MaxTRESPerJob=cpu=2"}, {"partition": "AllowQos={}"}])
+def test_a_job_that_no_wait_would_help_replaces_nothing(login, slurm, limits):
+    login.submit(run=until("never"), slurm=limited(slurm))
+    needs = {"resources": {"cpus": 4, "gpus": 2, "memory": "1G"}, "time": "10m"}
+    with pytest.raises(InvalidJob, match="can never start"):
+        login.submit(run="true", if_active="replace", slurm=limited(slurm, **limits), **needs)
+    assert not login.stored().is_cancelled()
+
+
+def test_a_replacement_may_need_all_that_the_replaced_run_holds(login, slurm):
+    job = {"slurm": limited(slurm, qos="MaxTRESPerUser=cpu=4"), "resources": {"cpus": 4}, "if_active": "replace"}
+    login.submit(run=GATED, **job)
+    login.await_marks("ran")
+    assert login.run(run="true", time="5m", **job)["state"] == "succeeded"

@@ -16,7 +16,7 @@ from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, endings, feeding, limits, settings, time_limits, translation
+from . import arrays, endings, feeding, limits, settings, time_limits, translation, trial
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
 from .feeding import Feeder
@@ -151,8 +151,9 @@ class Slurm(Backend):
         partition = re.search(r"in partition (\S+)", answer.words)
         chosen = partition[1] if partition else str(batch.options.get("partition", ""))
         why = limits.why_never(self._commands, batch.options, chosen, run.intent["nodes"]) if chosen else None
+        why = why or trial.why_hopeless(run, Commands(self.site, run.intent["spec"].get("secrets", ())))
         if why:
-            raise Refused(f"Slurm would never start the job: {why}.")
+            raise Refused(f"Slurm would take the job, but {why}.")
 
     def _over_limits(self, run: Run, batch: Batch, verdict: str) -> str | None:
         partition = re.search(r"in partition (\S+)", verdict)

@@ -40,7 +40,7 @@ def why_never(commands: Commands, options: Options, partition: str, nodes: int) 
         chosen = [f"name={options['qos']}"] if "qos" in options else []
         flags = commands.run(["sacctmgr", "--noheader", "--parsable2", "show", "qos", *chosen, "format=Flags"], 5)
         if _LIFTED_BY[reason] not in flags.stdout:
-            return f"partition {partition} allows {allowed} at most ({reason})"
+            return f"it can never start ({reason}): partition {partition} allows {allowed} at most"
     return None
 
 
