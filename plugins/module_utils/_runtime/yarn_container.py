@@ -68,6 +68,6 @@ def saves_outputs(intent: dict[str, Any]) -> bool:
 def _packed_outputs(run: Run) -> Path:
     root, path = job_dir.starting_folder(run.intent).resolve(), Path("outputs.tar")
     with tarfile.open(path, "w", dereference=True) as archive:
-        for file in outputs.of_run(run, root, run.intent["spec"]["outputs"]).files:
+        for file in outputs.of_run(run, root, run.intent["spec"]["outputs"], [run.whole]).files:
             archive.add(root / file["name"], file["name"])
     return path
