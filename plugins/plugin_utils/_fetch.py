@@ -79,7 +79,7 @@ class Fetch:
 
     def _ask(self, **more: Any) -> dict[str, Any]:
         request = {key: self._options.get(key) for key in ("name", "run", "outputs")} | more
-        return self._remote.call("job_info", {}, "outputs", **request)
+        return self._remote.call("job_info", {}, "outputs", **request, **self._options["scope"])
 
     def _notes_of(self, note: str, hosts: list[str]) -> dict[str, Any]:
         found = {}

@@ -304,4 +304,4 @@ def test_the_command_and_python_show_what_is_freed_and_kept(local_user, monkeypa
 
     records = json.loads(user.jobyard("remove", file, "--older-than", "30d", "--json").stdout)
     assert [(each["changed"], each["disk"][0]["removed_runs"]) for each in records] == [(True, [1])] * 2
-    assert os.listdir(user.home / ".jobyard/jobs/host-localhost/prep") == ["1.removed"]
+    assert sorted(os.listdir(user.home / ".jobyard/jobs/host-localhost/prep")) == ["1.removed", "job-dirs.json"]

@@ -133,16 +133,3 @@ def dangling_links(intent: dict[str, Any]) -> str:
         f"workdir: these links lead nowhere on the target: {', '.join(dangling[:10])}{more}. "
         "What a link leads to is shipped only if it lies in workdir or its repository, and is not ignored."
     )
-
-
-def outputs(root: Path, patterns: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    from .outputs import matching
-
-    found = matching(root, patterns)
-    return found.files, list(found.left_out)
-
-
-def unpack(archive: Path, root: Path, _earlier: list[str]) -> None:
-    from .unpacking import extract
-
-    extract(archive, root)

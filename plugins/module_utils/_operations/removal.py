@@ -146,4 +146,5 @@ def _job_dirs(job: Job, runs: list[Run], request: dict[str, Any]) -> list[Path]:
             found += [path for path in paths if folder.parent.name == request["place"] or path in recorded]
         elif request["purge"]:
             raise InvalidJob(f"{folder} is not where jobyard keeps the JOB_DIRs of {job.name}. Leave out purge.")
-    return found
+    foreign = folders.of_other_projects(job, request.get("projects", {}).get(job.name))
+    return [path for path in found if path.name not in foreign]
