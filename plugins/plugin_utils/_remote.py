@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.template import trust_as_template
@@ -23,7 +24,8 @@ from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
 from ..module_utils._runtime.main import REPLY_PREFIX, SERVED_HERE
 from . import _shortcut
 from ._runtime import DIGEST, packed_runtime
-from ._site import check_for_submit, site_of
+from ._site import SITE_VARIABLES, check_for_submit, site_of
+from ._variables import misread
 
 # A command travels as one argument, which Linux limits to 128 KiB, and quoting lengthens it several times over.
 _MOST_ARGUMENT_BYTES = 16_000
@@ -95,15 +97,28 @@ class Remote:
 
     def check_for_submit(self) -> None:
         check_for_submit(self.host, self._variables, self.variable)
+        given = {name: self._as_read(name) for name in SITE_VARIABLES} | self.task.args
+        for error in misread(given, (), Origin.get_tag):
+            raise error
 
     def variable(self, name: str) -> Any:
+        try:
+            return transform_to_native_types(self._as_read(name), redact=False)
+        except AnsibleError as error:  # Vault's values are decrypted only now.
+            raise self._unreadable(name, error) from None
+
+    def _unreadable(self, name: str, error: AnsibleError) -> InvalidJob:
+        return InvalidJob(f"The variable {name} cannot be read for {self.host}: {error.message}")
+
+    def _as_read(self, name: str) -> Any:
+        """With Ansible's notes of where each value was typed."""
         if name not in self._variables:
             return None
         try:
             templar = self._action._templar.copy_with_new_env(available_variables=self._variables)
-            return transform_to_native_types(templar.template(self._variables[name]), redact=False)
+            return templar.template(self._variables[name])
         except AnsibleError as error:
-            raise InvalidJob(f"The variable {name} cannot be read for {self.host}: {error.message}") from None
+            raise self._unreadable(name, error) from None
 
     def address_of(self, host: str) -> str:
         variables = self.task_vars["hostvars"][host]

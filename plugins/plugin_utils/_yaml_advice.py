@@ -21,6 +21,8 @@ def advice_on(error: yaml.MarkedYAMLError) -> str:
         return "Split it into several files."
     if "'\\t'" in problem:
         return "Use spaces, not tabs."
+    if "'`'" in problem:
+        return "Remove Markdown's fences, and put quotes around text that begins with a backtick."
     if "escape" in problem:
         return "Between double quotes a backslash escapes; use single quotes."
     mark: Any = error.problem_mark

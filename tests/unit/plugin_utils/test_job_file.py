@@ -98,6 +98,7 @@ def test_a_refusal_names_file_line_and_cause(read, content, beginning):
 @pytest.mark.parametrize(
     ("rest", "line", "advice"),
     [
+        ("```", 3, "Remove Markdown's fences"),
         ("env:\n\tA: 1", 4, "Use spaces, not tabs."),
         ('setup: "grep \\d"', 3, "use single quotes."),
         ("setup: echo a: b", 3, 'put quotes around text that holds ": "'),
