@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import base64
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..module_utils._job.after import binding
 from ..module_utils._job.errors import InvalidJob
+from ..module_utils._job.logs import Masker
 from ._job_file import Job
 from ._notes import Notes
 from ._remote import Remote
 from ._report import Report
-from ._site import SUBMIT_MODULES
+from ._site import SUBMIT_MODULES, secrets_of
 from ._snapshot import Snapshot, pack, run_package_hook, snapshot_of
 from ._variables import unexpanded
 
@@ -45,8 +46,14 @@ class Sender:
             if self._is_check:
                 self._report.notice("hooks.package does not run in a check, so the files are taken as they are now.")
             else:
-                run_package_hook(job, self._report.notice)
+                run_package_hook(job, self._masking(job))
         return snapshot_of(job, self._notes.folder, self._report.notice)
+
+    def _masking(self, job: Job) -> Callable[[str], None]:
+        """The hook has the controller's environment, and so may print a secret. Its output comes line by line."""
+        secrets = secrets_of(job["spec"].get("secrets", []), self._remote.variable).values()
+        masker = Masker([*secrets, *(line for secret in secrets for line in secret.splitlines() if len(line) > 8)])
+        return lambda line: self._report.notice(masker.feed(line.encode(), last=True).decode(errors="replace"))
 
     def secure(self, snapshots: Iterable[Snapshot | None]) -> None:
         """Pack them now, since their files may change before they are sent."""

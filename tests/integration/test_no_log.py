@@ -22,3 +22,9 @@ def test_no_log_hides_the_log_the_hooks_and_the_errors(user):
     result = user.play(play, "-vvvv", "--diff", ANSIBLE_LOG_PATH=user.folder / "ansible.log")
     assert "no_log hides the cause" in result.stdout
     assert "canary" not in result.stdout + result.stderr + (user.folder / "ansible.log").read_text()
+
+
+def test_a_secret_is_masked_in_the_output_of_the_package_hook(local_user):
+    file = local_user.job(run="true", secrets=["TOKEN"], hooks={"package": 'echo "with $TOKEN"; exit 1'})
+    result = local_user.jobyard("run", file, exits=2, TOKEN="made-up-first\nmade-up-second")
+    assert result.stderr.startswith("with ********\n********\n")
