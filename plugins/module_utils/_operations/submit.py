@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, List, Tuple
 
 from .._backends.base import Backend, Refused
-from .._job import amendment, inputs, job_dir, login, memory, project, removing, states
+from .._job import amendment, inputs, job_dir, login, logind, memory, project, removing, states
 from .._job.after import announce, awaited, failure
 from .._job.data_root import data_root_of, refuse_variable
 from .._job.errors import Conflict, JobError, SnapshotNeeded, Unavailable, Unreachable
@@ -273,11 +273,12 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         problem = run_hook(run, "before_submit", request["secrets"]) if has_work else None
         if problem:
             raise Refused(problem)
+        # The process that holds a run stays behind on this host, as a supervisor does.
+        if _held_by(backend, run, [] if replace else run.ahead()) and (refusal := logind.refusal(request["host"])):
+            raise Refused(refusal)
         if replace:
             replace_earlier(backend, run, request)
-        others = [*awaited(run), *run.ahead()]
-        needs_holding = run.intent["is_unsettled"] and backend.needs_holding(run)
-        held_by = others if needs_holding or not backend.can_wait_for(others) else []
+        held_by = _held_by(backend, run, run.ahead())
         if held_by:
             backend.request(run)  # What the scheduler would refuse is better refused now.
     except (JobError, OSError, SnapshotNeeded) as error:
@@ -290,6 +291,12 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         turn.hold(backend, run, held_by, partial(_deliver, backend, run, request))
         return "\n".join(backend.warnings(run))
     return _deliver(backend, run, request)
+
+
+def _held_by(backend: Backend, run: Run, ahead: list[Run]) -> list[Run]:
+    others = [*awaited(run), *ahead]
+    needs_holding = run.intent["is_unsettled"] and backend.needs_holding(run)
+    return others if needs_holding or not backend.can_wait_for(others) else []
 
 
 def _secure_snapshot(run: Run, request: dict[str, Any]) -> None:
