@@ -119,6 +119,8 @@ def test_damaged_notes_in_job_dir_stop_a_run_and_are_named(target, witness):
     target.run(**job)
     damaged = set()
     for path, words in each_damage(target.home() / "data" / "host-n1" / "job"):
+        if path.name.startswith("began-"):  # Only a fetch reads it.
+            continue
         damaged.add(path.name)
         try:
             message = target.run(**job)["message"]

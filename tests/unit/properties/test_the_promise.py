@@ -66,7 +66,7 @@ class OneJob(RuleBasedStateMachine):
     def send(self, code, if_active, again=False, **more):
         request = {"spec": fields.parse({"name": "job", "run": code, "if_active": if_active}), "again": again}
         request |= {"target": "login", "backend": "slurm", "nodes": 1, "gang": {}, "floor": 0, "may_start": True}
-        return self.call(submit.submit, **request | more, snapshot=None, secrets={}, runtime=None)
+        return self.call(submit.submit, **request | more, snapshot=None, secrets={}, gang_key="", runtime=None)
 
     def expected(self, code, if_active, again):
         """The table of docs/running-again.md: an action, and the run that the submit answers with if it starts none."""
