@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import resource
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +49,11 @@ def bash(script: str) -> list[str]:
 
 def command(run: str | list[str]) -> list[str]:
     return bash(run) if isinstance(run, str) else run
+
+
+def outliving(argv: list[str], signal_name: str) -> list[str]:
+    """A `bash` that leaves a signal to its commands. If it died of it, they would be stopped while they save."""
+    return [*argv[:-1], f"trap : {shlex.quote(signal_name)}; {argv[-1]}"]
 
 
 def why_not_started(program: str, folder: Path, error: OSError) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from .._backends.slurm.backend import Slurm
 from .._backends.slurm.chain import Chain, fence_off, with_forgotten
 from .._backends.slurm.commands import Silence
-from .._backends.slurm.queue import squeue
+from .._backends.slurm.queue import Listing, squeue
 from .._job import memory, room, states
 from .._job.store import Attempt, Run, Task
 from .._operations.turn import end_successors, in_the_way
@@ -89,13 +89,15 @@ class _BatchJob:
                     time.sleep(0.5)
                     continue
                 if chain.is_in_attempt:
-                    listing = with_forgotten(squeue(self._commands, None), [chain], self._commands)
+                    listing = self._listing(chain)
                     fence_off([chain] if chain.is_abandoned(listing, is_fresh=True) else [])
                     if not chain.close_attempt(listing, is_fresh=True):
                         if chain.last and chain.last.has("fence"):
                             continue
                         return None
                 outcome = chain.outcome_by_files()
+                if not outcome and chain.is_requeued and chain.claim["job_id"] != self._job.id:
+                    outcome = chain.cancellation_after_requeue(self._listing(chain))
                 if outcome:
                     run.finish(outcome)
                     self._commands.scancel([each for each in chain.ids[-1:] if each != self._job.id], None)
@@ -117,6 +119,9 @@ class _BatchJob:
             claim = {"receipt": receipt, "job_id": self._job.id, "restarts": self._job.restarts, **self._outputs()}
             return attempt if attempt.publish("claim", claim) else None
         return None
+
+    def _listing(self, chain: Chain) -> Listing:
+        return with_forgotten(squeue(self._commands, None), [chain], self._commands)
 
     def _steps_aside(self) -> bool:
         """Go back into the queue if a run in the way is still active, as when it has gone on to a further attempt."""

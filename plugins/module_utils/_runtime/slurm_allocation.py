@@ -19,6 +19,7 @@ from .._backends.host import listen
 from .._backends.slurm.batch import Batch
 from .._backends.slurm.commands import Silence
 from .._job import files, processes
+from .._job.gang import procs_of
 from .._job.job_dir import starting_folder
 from .._job.slurm_block import script_of
 from .._job.store import Attempt, Run, run_at
@@ -56,7 +57,7 @@ class Allocation:
             argv = [str(self._run.whole.path / "script"), *self._spec.get("slurm", {}).get("args", [])]
             hosts = [self._job.node, *(host for host in hosts if host != self._job.node)]
             return seat._replace(hosts=hosts, script=Script(argv, "error" in self._batch.options))
-        slurm_srun.write_guards(_guards(self._attempt), self._is_gang)
+        slurm_srun.write_guards(_guards(self._attempt), self._is_gang, procs_of(self._spec))
         if self._is_gang:
             return self._start_gang(seat, known)
         if self._gets_step_signals():
@@ -90,11 +91,10 @@ class Allocation:
             os.environ["SLURM_SUBMIT_DIR"] = self._run.intent["job_dir"]
 
     def _gets_step_signals(self) -> bool:
-        asked = str(self._batch.options.get("signal") or os.environ.get("SBATCH_SIGNAL", ""))
         has_grace_time = any(
             os.environ.get(name) in names for name, names in self._run.intent["with_grace_time"].items()
         )
-        return has_grace_time or bool(asked and "B" not in asked.upper().rpartition(":")[0])
+        return has_grace_time or self._job.signal_for_steps() is not None
 
     def _addresses(self) -> dict[str, str | None]:
         """A node's name in Slurm need not be one that resolves, but with PrivateData=nodes it is all that we get."""

@@ -71,6 +71,9 @@ class SlurmAttempt:
             return
         self._keeper.terminate()
         cause = causes.of_term(self._run, self._attempt, job)
+        # Slurm says why it requeues a job only in the job's output, which may be /dev/null.
+        if cause.get("is_free") and self._job.has_lost_a_node():
+            cause = causes.forced_requeue(self._run, {**cause, "message": causes.NODE_FAILED})
         # Slurm's KILL may come before the ranks have stopped, and take this process too.
         if self._attempt.publish("interruption", cause) and self._run.earns_attempt(
             [*self._run.attempt_outcomes(), cause]

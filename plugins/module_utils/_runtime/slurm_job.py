@@ -29,6 +29,12 @@ class ThisJob:
         is_remote = "clusters" in Batch(self._run).options or "SBATCH_CLUSTERS" in os.environ
         return {"native_id": self.number, "cluster": os.environ["SLURM_CLUSTER_NAME"] if is_remote else None}
 
+    def signal_for_steps(self) -> str | None:
+        """That of a --signal without B:, by the name or number that the user gave it."""
+        asked = str(Batch(self._run).options.get("signal") or os.environ.get("SBATCH_SIGNAL", ""))
+        flags, _, name = asked.upper().partition("@")[0].rpartition(":")
+        return name if name and "B" not in flags else None
+
     def as_slurm_has_it(self, patience: float = 20) -> SlurmJob | None:
         """None if Slurm is silent. A busy slurmctld is worth a wait, or a preemption could pass for a success."""
         try:
@@ -36,6 +42,14 @@ class ThisJob:
             return squeue(self.commands, None, self.raw_id, patience).get(self.id)
         except Silence:
             return None
+
+    def has_lost_a_node(self) -> bool:
+        nodes = os.environ["SLURM_JOB_NODELIST"]
+        argv = ["sinfo", "--noheader", "--all", f"--nodes={nodes}", "--states=down", "--format=%N"]
+        try:
+            return bool(self.commands.ask(*argv, patience=5).strip())
+        except Silence:
+            return False
 
     def goes_on(self, job: SlurmJob | None) -> bool:
         return job is not None and job.state in _RUNNING and job.restarts == self.restarts

@@ -82,6 +82,11 @@ class SlurmScheduler(Scheduler):
             variables["SLURM_CPUS_PER_TASK"] = min(int(os.environ["SLURM_CPUS_PER_TASK"]), share)
         return {name: str(value) for name, value in variables.items()}
 
+    def signal_for_all(self) -> str | None:
+        name = self._job.signal_for_steps() if self._is_gang and self._run.intent["signals_whole_steps"] else None
+        # After a TERM, a shell must not go on to its next command.
+        return None if name in ("TERM", "SIGTERM", "15") else name
+
     def adapted(self, environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
         if not self._is_script:
             environment = slurm_srun.guarded(environment, self._guards, self._is_gang)
@@ -91,9 +96,9 @@ class SlurmScheduler(Scheduler):
         return {pid for pid in pids if os.path.basename(os.path.realpath(f"/proc/{pid}/exe")) == "srun"}
 
     def launched_handlers(self, number: int) -> Handlers:
-        if self._is_script and self._job.node_count > 1:
-            return slurm_steps.handlers_everywhere(self._run, self._job.node_count, number)
-        return slurm_steps.handlers_here(number)
+        if self._is_script and (self._job.node_count > 1 or "SLURM_HET_SIZE" in os.environ):
+            return slurm_steps.handlers_everywhere(self._run, number)
+        return slurm_steps.handlers_here(number, self._job.raw_id)
 
     def terminate(self, pids: list[int]) -> None:
         """srun answers TERM by killing its tasks outright, so Slurm is asked to signal them instead."""

@@ -12,6 +12,10 @@ _REFUSAL = (
     "srun: jobyard has started `run` on each of this job's nodes, so each would start the tasks again. "
     "Leave srun out, or put it into a batch script and name that in slurm.script."
 )
+_REFUSAL_OF_TASKS = (
+    "srun: jobyard has started `run` once for each of `procs`, so each would start all the tasks again. "
+    "Leave out srun or procs, or put srun into a batch script and name that in slurm.script."
+)
 # A job that is submitted from this one inherits the variables that lead here, and must not be hindered.
 _REFUSING_SRUN = """#!/bin/bash
 [ "$SLURM_JOB_ID" = {job} ] || PATH=${{PATH//{folder}:/}} exec srun "$@"
@@ -25,6 +29,10 @@ exit 1
 """
 _RANKING_PROLOG = """#!/bin/sh
 if [ "$SLURM_JOB_ID" = {job} ] && [ "$SLURM_NTASKS" -gt 1 ]; then
+    if [ {procs} -gt 1 ] && [ -n "$RANK" ]; then
+        echo print {refusal}
+        exit 1
+    fi
     echo "export RANK=$SLURM_PROCID"
     echo "export LOCAL_RANK=$SLURM_LOCALID"
     echo "export WORLD_SIZE=$SLURM_NTASKS"
@@ -34,10 +42,11 @@ fi
 """
 
 
-def write_guards(folder: Path, is_gang: bool) -> None:
+def write_guards(folder: Path, is_gang: bool, procs: int) -> None:
     """For a `run` job. On several nodes srun must fail, and on one its tasks must not all inherit one rank."""
     scripts = {"srun": _REFUSING_SRUN, "prolog": _REFUSING_PROLOG} if is_gang else {"prolog": _RANKING_PROLOG}
-    words = {"job": os.environ["SLURM_JOB_ID"], "folder": shlex.quote(str(folder)), "refusal": shlex.quote(_REFUSAL)}
+    refusal = shlex.quote(_REFUSAL if is_gang else _REFUSAL_OF_TASKS)
+    words = {"job": os.environ["SLURM_JOB_ID"], "folder": shlex.quote(str(folder)), "refusal": refusal, "procs": procs}
     folder.mkdir(exist_ok=True)
     for name, script in scripts.items():
         with files.draft_beside(folder / name) as draft:

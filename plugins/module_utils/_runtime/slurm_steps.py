@@ -85,9 +85,9 @@ def report_signals() -> None:
         print(int(number), flush=True)
 
 
-def handlers_here(number: int) -> Handlers:
+def handlers_here(number: int, job_id: str) -> Handlers:
     """Among the processes of the user's steps on this node. srun itself would kill those that have no handler."""
-    argv = ["scontrol", "listpids", os.environ["SLURM_JOB_ID"], os.environ["SLURMD_NODENAME"]]
+    argv = ["scontrol", "listpids", job_id, os.environ["SLURMD_NODENAME"]]
     shown = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
     # The batch step and the extern step have a name, or in older releases a ten-digit number.
     rows = re.findall(r"^([0-9]+) +[0-9]+ +([0-9]{1,9}) ", shown, re.MULTILINE)
@@ -95,9 +95,24 @@ def handlers_here(number: int) -> Handlers:
     return Handlers(len(pids), lambda: processes.send(pids, number))
 
 
-def handlers_everywhere(run: Run, nodes: int, number: int) -> Handlers:
+def handlers_everywhere(run: Run, number: int) -> Handlers:
+    """Each component of a heterogeneous job is a job of its own, with its own nodes."""
+    groups = range(int(os.environ.get("SLURM_HET_SIZE", "0")))
+    components = {f"_HET_GROUP_{group}": [f"--het-group={group}"] for group in groups} or {"": []}
+    found = [_handlers_of_component(run, number, suffix, options) for suffix, options in components.items()]
+
+    def send() -> None:
+        for handlers in found:
+            handlers.send()
+
+    return Handlers(sum(handlers.number_found for handlers in found), send)
+
+
+def _handlers_of_component(run: Run, number: int, suffix: str, options: list[str]) -> Handlers:
     """A step takes a while to start, so it finds the handlers now, and signals them when it is told to."""
-    step = start(run, nodes, _SMALL, ["slurm-warn", str(number)], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    job_id, nodes = os.environ[f"SLURM_JOB_ID{suffix}"], int(os.environ[f"SLURM_JOB_NUM_NODES{suffix}"])
+    arguments = ["slurm-warn", str(number), job_id]
+    step = start(run, nodes, [*_SMALL, *options], arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     counts = [int(line) for line in _read_lines(step, nodes) if line.isdigit()]
 
     def send() -> None:
@@ -107,11 +122,11 @@ def handlers_everywhere(run: Run, nodes: int, number: int) -> Handlers:
             step.stdin.close()
 
     # A site may allow no further step.
-    return Handlers(sum(counts), send) if step.poll() is None else handlers_here(number)
+    return Handlers(sum(counts), send) if step.poll() is None else handlers_here(number, job_id)
 
 
-def warn_on_order(number: str) -> None:
-    handlers = handlers_here(int(number))
+def warn_on_order(number: str, job_id: str) -> None:
+    handlers = handlers_here(int(number), job_id)
     print(handlers.number_found, flush=True)
     if sys.stdin.buffer.readline():
         handlers.send()

@@ -97,7 +97,7 @@ class Follower:
             self._ask_to_stop("cancelled", states.cancelled())
 
     def _pass_on(self, number: int) -> None:
-        self._node.obey({"type": "signal", "number": number, "is_for_steps": False})
+        self._node.obey({"type": "signal", "number": number, "way": "follower"})
 
     def _note_signal(self, number: int) -> None:
         self._node.obey({"type": "note_signal", "number": number})

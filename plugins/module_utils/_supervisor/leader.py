@@ -204,7 +204,7 @@ class Leader:
     def _pass_on(self, number: int) -> None:
         # When the scheduler ends a job, other nodes get a TERM of their own, and this one should count as its echo.
         delay = self._seat.scheduler.node_lag if number == signal.SIGTERM and not self._node else 0
-        self._loop.after(delay, partial(self._order, "signal", number=number, is_for_steps=False))
+        self._loop.after(delay, partial(self._order, "signal", number=number, way="leader"))
 
     def _note_signal(self, number: int) -> None:
         if self._node and self._seat.scheduler.signals_process_group(number):
@@ -217,7 +217,7 @@ class Leader:
         if not lines:
             del self._loop.readers[pipe]
         for number in filter(bytes.isdigit, lines.split()):
-            self._order("signal", number=int(number), is_for_steps=True)
+            self._order("signal", number=int(number), way="steps")
 
     def _check_cancel(self) -> None:
         if self._run.is_cancelled():

@@ -107,7 +107,7 @@ class Node:
 
     def _pass_on(self, order: dict[str, Any]) -> None:
         if not self._is_stopping:
-            self.signals.pass_on(int(order["number"]), order["is_for_steps"])
+            self.signals.pass_on(int(order["number"]), order["way"])
 
     def set_paused(self, paused: bool) -> None:
         """Stop reading output while the leader cannot take it. The ranks then wait, and nothing is lost."""
@@ -192,6 +192,9 @@ class Node:
 
     def _start_ranks(self) -> None:
         argv = command.of_rank(self._run, self._attempt_number)
+        expected = self._seat.scheduler.signal_for_all()
+        if expected and isinstance(self._spec.get("run"), str):
+            argv = shell.outliving(argv, expected)
         for rank in self._ranks[self._seat.node]:
             schedulers = self._seat.scheduler.rank_variables(self._layout, self._seat.node, rank)
             base = variables.environment(schedulers, self._environment)

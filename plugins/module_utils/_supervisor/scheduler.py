@@ -46,6 +46,10 @@ class Scheduler:
     def rank_variables(self, layout: Layout, node: int, rank: int) -> dict[str, str]:
         return {}
 
+    def signal_for_all(self) -> str | None:
+        """One that the user has asked for, and that will reach each process of a rank, its shell too."""
+        return None
+
     def adapted(self, environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
         """The environment for a process that may call the scheduler's launcher."""
         return environment

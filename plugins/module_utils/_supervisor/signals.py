@@ -22,7 +22,7 @@ _OWN = ("KILL", "STOP", "CHLD", "PIPE", "XFSZ", "SEGV", "BUS", "FPE", "ILL", "TR
 PASSED_ON = sorted(set(signal.valid_signals()) - {signal.Signals[f"SIG{name}"] for name in _OWN})
 # On the keeper's pipe, any other byte is a signal's number.
 STOP_ORDER = 0
-# One signal may come by several ways, and counts once within this many seconds.
+# One signal may come by several ways, and counts once within this many seconds. By the same way, it is another.
 _SAME_SIGNAL_WITHIN = 2
 
 
@@ -67,25 +67,30 @@ class ProgramSignals:
         self._grace = grace
         self._top_processes = top_processes
         self._sent_at: dict[int, float] = {}
+        self._came_by: dict[int, str] = {}
         self._missed_term: set[int] = set()
         self._for_group: set[int] = set()
 
     def note_sent_to_all(self, number: int) -> None:
-        self._note(number, missed=[])
+        self._note(number, "all", missed=[])
 
     def note_sent_to_group(self, number: int) -> None:
         self._for_group.add(number)
 
-    def pass_on(self, number: int, is_for_steps: bool) -> None:
-        """A signal for the scheduler's steps is not meant to kill anything here, nor needed if there are steps."""
+    def pass_on(self, number: int, way: str) -> None:
+        """It has come by the `leader`'s keeper, by this `follower`'s, or as one for the scheduler's `steps`.
+
+        The last is not meant to kill anything here, nor needed if there are steps.
+        """
         is_for_group = number in self._for_group
         self._for_group.discard(number)
-        if self._age(number) < _SAME_SIGNAL_WITHIN:
+        # Slurm sends its last TERM twice in a row.
+        if self._age(number) < _SAME_SIGNAL_WITHIN and (self._came_by[number] != way or number == signal.SIGTERM):
             return
         members = tree.members()
         launchers = self._scheduler.launchers(members)
         handlers = tree.handlers(number, set(members) - launchers)
-        if is_for_steps:
+        if way == "steps":
             chosen = [] if launchers else handlers
         elif handlers and not self._is_script:
             chosen = handlers
@@ -95,7 +100,7 @@ class ProgramSignals:
             chosen = list(self._top_processes())
         if chosen:
             processes.send(chosen, number)
-            self._note(number, missed=set(members) - set(chosen))
+            self._note(number, way, missed=set(members) - set(chosen))
 
     def find_handlers(self, number: int) -> Handlers:
         members = tree.members()
@@ -116,7 +121,8 @@ class ProgramSignals:
             members = [pid for pid in members if pid in self._missed_term]
         self._scheduler.terminate(members)
 
-    def _note(self, number: int, missed: Iterable[int]) -> None:
+    def _note(self, number: int, way: str, missed: Iterable[int]) -> None:
+        self._came_by[number] = way
         self._sent_at[number] = time.monotonic()
         if number != signal.SIGCONT:
             self._on_signalled()

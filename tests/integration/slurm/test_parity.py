@@ -44,8 +44,9 @@ def numbers(pairs):
         (f"{GANG_OPTIONS} --gpus-per-task=1 --mem-per-cpu=200", "srun PROBE", "COMPLETED"),
         ("-N 2 --export=NONE", "srun PROBE", "COMPLETED"),
         ("-w n1 --array=1-3 -o out-%a", "PROBE; echo $SLURM_ARRAY_TASK_ID", "COMPLETED"),
+        ("-w n1\n#PBS -W umask=077 -l walltime=00:10:00,mem=1gb", "PROBE", "COMPLETED"),
     ],
-    ids=["plain", "a module and a failure", "tasks with GPUs", "no exports", "an array"],
+    ids=["plain", "a module and a failure", "tasks with GPUs", "no exports", "an array", "PBS lines"],
 )
 def test_a_script(login, options, body, state):
     Pair(login, "script", script(options, body)).check(state)

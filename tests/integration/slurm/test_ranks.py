@@ -1,6 +1,7 @@
 """What each rank gets of its allocation, and what becomes of srun in `run`."""
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import JobError
 from support.target import ending
 
 
@@ -44,6 +45,23 @@ def test_every_way_of_asking_reaches_every_node(login, options, gpus, cpus):
     assert record["state"] == "succeeded", record["message"]
     shares = [output.split() for output in outputs(login, 2)]
     assert (sum(len(share[1:]) for share in shares), sum(int(share[0]) for share in shares)) == (gpus, cpus)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"slurm": {"ntasks": 100}}, "write nodes"),
+        ({"slurm": {"gpus": 12}}, "write nodes"),
+        ({"slurm": {"ntasks": 4, "ntasks_per_node": 2}}, "write nodes"),
+        ({"slurm": {"nodelist": "n1,n2"}}, "write nodes"),
+        ({"nodes": 2, "slurm": {"ntasks": 1}}, "fewer than 2 nodes"),
+        ({"slurm": {"input": "/etc/passwd"}}, "PROGRAM < /etc/passwd"),
+    ],
+    ids=str,
+)
+def test_options_under_which_run_would_do_other_work_are_refused(login, fields, words):
+    with pytest.raises(JobError, match=words):
+        login.submit(run="true", **fields)
 
 
 def test_the_ranks_see_what_the_job_has_asked_for(login):
@@ -93,6 +111,14 @@ def test_on_one_node_each_task_of_srun_has_its_own_rank(login):
     run = "srun sh -c 'echo $RANK $LOCAL_RANK $WORLD_SIZE $OWN' | sort; srun -n1 printenv RANK WORLD_SIZE"
     login.run(run=run, env={"SLURM_TASK_PROLOG": str(login.folder / "prolog")}, slurm={"ntasks": 2})
     assert login.output() == b"0 0 2 prolog\n1 1 2 prolog\n0\n1\n"
+
+
+def test_several_ranks_of_one_node_may_not_each_start_all_tasks(login):
+    job = {"procs": 2, "slurm": {"ntasks_per_node": 2}, "setup": 'srun echo task >> "$MARKS/setup"'}
+    record = login.run(run='srun touch "$MARKS/ran"', **job)
+    assert (ending(record)[:2], (login.marks / "ran").exists()) == (("failed", "error"), False)
+    assert "Leave out srun or procs" in "".join(record["log_tail"])
+    assert login.marked("setup") == ["task", "task"]
 
 
 def test_what_setup_does_to_its_shell_reaches_every_rank(login):

@@ -70,6 +70,29 @@ def test_a_written_bound_ends_the_restarts(login, slurm, event, bound):
     assert len(login.marked("ran")) == bound + 1
 
 
+def test_a_written_bound_holds_although_slurms_remarks_are_thrown_away(login, slurm):
+    script = f"#!/bin/bash\n#SBATCH -N 2 -o /dev/null\n{NOTE_RESTART}; sleep 600\n"
+    login.submit_script(script, retry={"lost": 0})
+    login.await_marks("ran")
+    slurm.run("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")
+    eventually(lambda: login.stored().attempt(1).has("outcome"))
+    assert login.stored().attempt(1).read("outcome")["message"] == "one of its nodes failed"
+    assert (login.await_outcome()["reason"], login.marked("ran")) == ("lost", ["0"])
+
+
+@pytest.mark.parametrize("has_spare", [True, False])
+def test_scancel_of_a_job_that_waits_for_its_restart_ends_the_run(login, slurm, has_spare):
+    run = f"{NOTE_RESTART}; [ $JOB_ATTEMPT = 2 ] || sleep 600"
+    number = login.submit(run=run, retry={"timeout": int(has_spare)})["native_id"]
+    login.await_marks("ran")
+    slurm.run("scontrol", "requeue", number)
+    eventually(lambda: slurm.shown(number)["JobState"] == "PENDING")
+    assert f"as job {number} " in login.record()["message"]
+    slurm.run("scancel", number)
+    record = login.await_outcome() if has_spare else login.wait()
+    assert (record["state"], login.marked("ran")) == ("cancelled", ["0"])
+
+
 def test_a_preempted_job_is_restarted_without_a_bound(login, slurm):
     number = login.submit(run=HANGS_ONCE, slurm={"partition": "again"})["native_id"]
     login.await_marks("ran")

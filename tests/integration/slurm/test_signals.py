@@ -56,6 +56,14 @@ def test_the_signal_that_slurm_is_asked_for_reaches_each_rank_once(login, slurm,
     assert labels(login.marked("heard")) == list("01")[:nodes]
 
 
+def test_the_shell_of_run_outlives_the_signal_that_slurm_is_asked_for(login, slurm):
+    run = 'python3 listener.py $RANK || echo $? >> "$MARKS/ended"'
+    number = login.submit(run=run, workdir=".", nodes=2, time="1h", slurm={"signal": "USR1@60"})["native_id"]
+    login.await_marks("up", 2)
+    slurm.run("scancel", "--signal=USR1", number)
+    assert (login.wait()["state"], login.marked("ended")) == ("succeeded", ["75", "75"])
+
+
 @pytest.mark.parametrize(("nodes", "flag"), [(1, "--batch"), (1, "--full"), (2, "--batch"), (2, "--full")])
 def test_a_signal_of_scancel_reaches_each_rank_once(login, slurm, nodes, flag):
     # Without cgroups, Slurm signals a shell in a step along with its children.
@@ -78,6 +86,17 @@ wait; sleep 1
     login.await_marks("up")
     slurm.run("scancel", flag, "--signal=USR1", number)
     assert (login.wait()["state"], labels(login.marked("heard"))) == ("succeeded", heard)
+
+
+def test_a_signal_that_is_repeated_at_once_arrives_each_time(login, slurm):
+    script = f'#!/bin/bash\ntrap \'echo >> "$MARKS/heard"\' USR1\necho >> "$MARKS/up"\n{until("go")}\n'
+    number = login.submit_script(script)["native_id"]
+    login.await_marks("up")
+    for count in (1, 2, 3):
+        slurm.run("scancel", "--batch", "--signal=USR1", number)
+        login.await_marks("heard", count)
+    login.mark("go")
+    assert (login.wait()["state"], len(login.marked("heard"))) == ("succeeded", 3)
 
 
 def test_a_term_that_is_only_a_warning_ends_nothing(login, slurm):
@@ -120,6 +139,17 @@ srun /usr/bin/env -u JOBYARD_RUN /usr/bin/python3 listener.py task {login.marks}
     assert ending(login.wait()) == ("failed", "timeout", 75)
     assert (login.marked("up"), labels(login.marked("heard"))) == (["task bar"] * nodes, ["task"] * nodes)
     assert b"unheard" not in login.output("jobyard")
+
+
+def test_the_warning_reaches_each_component_of_a_heterogeneous_job(login):
+    script = """#!/bin/bash
+#SBATCH -n 1 -w n1
+#SBATCH hetjob
+#SBATCH -n 2 -w n2
+srun python3 listener.py first : python3 listener.py second
+"""
+    login.submit_script(script, workdir=".", **WARNED)
+    assert (login.wait()["exit_code"], labels(login.marked("heard"))) == (75, ["first", "second", "second"])
 
 
 def test_the_first_node_waits_with_the_warning_until_the_others_can_send_it(login, tmp_path):

@@ -90,6 +90,24 @@ def test_a_longer_time_needs_an_administrator_or_further_attempts(login, slurm):
     assert not login.submit(run=HELD, time="20m", retry={"timeout": 2})["changed"]
 
 
+def test_the_spares_limit_is_lowered_although_the_jobs_cannot_be_raised(login, slurm):
+    login.submit(run=HELD, time="10m")
+    login.await_marks("up")
+    login.submit(run=HELD, time="30m", retry={"timeout": 1})
+    eventually(lambda: slurm.jobs(login.name, "%l") == ["10:00", "30:00"])
+    login.submit(run=HELD, time="20m", retry={"timeout": 1})
+    assert slurm.jobs(login.name, "%l") == ["10:00", "20:00"]
+
+
+def test_when_time_is_taken_back_the_scripts_own_limit_holds_for_further_attempts(login, slurm):
+    script = f"#!/bin/bash\n#SBATCH --time=5\n{HELD}\n"
+    login.submit_script(script, time="10m")
+    login.await_marks("up")
+    login.submit_script(script, retry={"timeout": 1})
+    eventually(lambda: len(slurm.jobs(login.name)) == 2)
+    assert slurm.jobs(login.name, "%l") == ["5:00", "5:00"]
+
+
 def test_a_budget_that_is_added_to_an_active_run_is_used(login):
     run = f"{HELD}; [ $JOB_ATTEMPT = 2 ]"
     login.submit(run=run)

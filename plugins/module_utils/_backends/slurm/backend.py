@@ -61,6 +61,7 @@ class Slurm(Backend):
             "working_folder": str(batch.working_folder()),
             "script_folder": _script_folder(run),
             "site": {**site, "timeouts": {**site["timeouts"], "stop": stop}},
+            "signals_whole_steps": settings.signals_whole_steps(configuration),
             "with_grace_time": settings.with_grace_time(self._commands, cluster, configuration),
         }
         if run.matrix:
@@ -90,6 +91,8 @@ class Slurm(Backend):
             )
         if run.matrix and "array" in options:
             raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
+        if not script_of(run.intent["spec"]):
+            _check_options_of_run(options)
         time_limits.check_checkpoint(run.intent["spec"], options)
 
     def memory_limits(self, run: Run) -> Limits:
@@ -124,7 +127,7 @@ class Slurm(Backend):
         if answer.exit_code != 0:
             failure = self._commands.failure(answer)
             if not feeding.limit_in(failure) or self.can_wait_for([*after.awaited(run), *run.ahead()]):
-                raise _with_advice(failure)
+                raise _with_advice(failure, run)
             remark = "It would be sent once the runs before it have ended, and have made room."
         verdict = "\n".join(filter(None, [answer.words, self._over_limits(run, batch, answer.words), remark]))
         script = batch.script().encode(errors="replace").decode()
@@ -162,7 +165,7 @@ class Slurm(Backend):
             limit = feeding.limit_in(refusal)
             if limit and run.has("holder"):
                 raise Unavailable(f"waiting for room in Slurm's queue ({limit})") from None
-            raise _with_advice(refusal) from None
+            raise _with_advice(refusal, run) from None
         self._check_it_can_start(run, batch, receipt)
         return receipt
 
@@ -265,7 +268,23 @@ class Slurm(Backend):
         return time_limits.change(run, spec, self._commands, self.live_ids([run]))
 
 
-def _with_advice(failure: Exception) -> Exception:
+def _check_options_of_run(options: Options) -> None:
+    """What sbatch would accept, and then do other work than the job says."""
+    nodes = count(options, "nodes")
+    if count(options, "ntasks", nodes) < nodes:
+        raise Refused(
+            f"slurm: with --ntasks={options['ntasks']}, Slurm would give it fewer than {nodes} nodes. "
+            "Ask for at least one task on each, or write ntasks: false."
+        )
+    if "input" in options:
+        raise Refused(f"slurm: --input does not reach `run`. Redirect it there, as in: PROGRAM < {options['input']}")
+
+
+def _with_advice(failure: Exception, run: Run) -> Exception:
+    spec = run.intent["spec"]
+    has_one_node = "nodes" not in spec and not script_of(spec) and Batch(run).options.get("nodes") == "1"
+    if has_one_node and re.search("node configuration is not|invalid number of nodes", str(failure)):
+        return Refused(f"{failure}\nThe job has one node. If it needs more, write nodes, and `run` starts on each.")
     limit = feeding.limit_in(failure)
     if not limit:
         return failure

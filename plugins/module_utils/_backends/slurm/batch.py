@@ -36,7 +36,9 @@ class Batch:
         intent = run.whole.intent
         spec = spec or run.whole.current_spec()
         self._header = [line for line in directives.header_of(script_of(spec)) if not directives.is_foreign(line)]
-        translated = intent.get("translated_options", {})
+        translated = dict(intent.get("translated_options", {}))
+        if "umask" in translated:  # sbatch has no option of its own for it.
+            self._header.insert(0, f"#PBS -W umask={translated.pop('umask')}")
         self._directives = {**directives.options_of(self._header), **translated}
         self.options = effective(spec, self._directives, intent["site"]["slurm"])
         self.options.pop("wait", None)
@@ -45,7 +47,9 @@ class Batch:
         if self.options.get("nodes") == "all":
             self.options["nodes"] = str(intent["nodes"])
         # What the job itself asks for goes on the command line, where no SBATCH_* variable outranks it.
-        on_command_line = {*effective(spec, {}, {}), *_FIRST_SUBMISSION_ONLY, *translated}
+        # The batch script was written for the first submit, and stays as it is when the job is changed.
+        asked = {*effective(spec, {}, {}), *effective(intent["spec"], {}, {})}
+        on_command_line = {*asked, *_FIRST_SUBMISSION_ONLY, *translated}
         self._lifted = {
             name
             for name, value in self._directives.items()

@@ -17,6 +17,7 @@ from . import endings
 from .queue import SlurmJob
 
 _LAST_BYTES = 1 << 16
+NODE_FAILED = "one of its nodes failed"
 UNEXPLAINED = states.failed("lost", "it was told to stop, and Slurm did not say why")
 
 
@@ -43,7 +44,7 @@ def of_end(run: Run, attempt: Attempt, job: SlurmJob | None) -> dict[str, Any] |
 def _requeue(run: Run, attempt: Attempt, job: SlurmJob, cause: dict[str, Any], was_told: bool) -> dict[str, Any]:
     """As under sbatch, a requeue restarts the job. Only one that nobody has asked for counts against `retry.lost`."""
     if _has_said(attempt, r"JOB {} ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE"):
-        cause = {**cause, "message": "one of its nodes failed"}
+        cause = {**cause, "message": NODE_FAILED}
     elif job.was_preempted or _has_said(attempt, r"JOB {} ON \S+ CANCELLED AT \S+ DUE TO PREEMPTION"):
         cause = {**cause, "message": "it was preempted"}
     elif was_told:  # A node that has died tells nobody.

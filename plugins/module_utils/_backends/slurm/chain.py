@@ -53,7 +53,19 @@ class Chain:
         self.is_in_attempt = "job_id" in self.claim and self.last is not None and not self.last.read("outcome")
         self.next_attempt = run.attempt(self.last.number + bool(self.claim) if self.last else 1)
         self.ids = run.native_ids()
-        self.deciding_ids = self.ids[-1:] + ([self.claim["job_id"]] if self.is_in_attempt else [])
+        self.deciding_ids = self.ids[-1:] + ([self.claim["job_id"]] if self.is_in_attempt or self.is_requeued else [])
+
+    @property
+    def is_requeued(self) -> bool:
+        """Whether the last attempt has ended, and its job was to make the next one too."""
+        outcome = self.last.read("outcome") if self.last and not self.is_in_attempt else None
+        return bool(self.last and outcome and (outcome.get("was_requeued") or self.last.has("own-requeue")))
+
+    def cancellation_after_requeue(self, listing: Listing) -> dict[str, Any] | None:
+        """scancel of a job that waits for its restart ends the run. The spare must not take its place."""
+        job = listing.get(self.claim["job_id"]) if self.is_requeued else None
+        is_cancelled = job is not None and job.state == "CANCELLED" and not self._is_overtaken()
+        return states.cancelled("cancelled in Slurm") if is_cancelled else None
 
     def live_jobs(self, listing: Listing) -> list[SlurmJob]:
         """Among the jobs of its task: the known ones, and those that a submit with an unclear end has left."""
@@ -111,7 +123,7 @@ class Chain:
         if not self.close_attempt(listing, is_fresh):
             return None
         live = self.live_jobs(listing)
-        outcome = self.outcome_by_files() or self._hopeless(live)
+        outcome = self.outcome_by_files() or self.cancellation_after_requeue(listing) or self._hopeless(live)
         if outcome:
             # The job that wrote the outcome is about to exit, and Slurm's record of it would say CANCELLED.
             author = self.claim.get("job_id"), self.claim.get("restarts")
@@ -120,7 +132,8 @@ class Chain:
         if self._is_overtaken():
             return None
         if live:
-            return {"state": "pending", "message": endings.waiting_message(live[0])}
+            requeued = [job for job in live if job.id == self.claim.get("job_id") and job.state == "PENDING"]
+            return {"state": "pending", "message": endings.waiting_message([*requeued, *live][0])}
         if self.last and self.last.has("left-to-feeder") and self.ids[-1] == self.claim.get("job_id"):
             return {"state": "pending", "message": "its next attempt waits for room in Slurm's queue", "is_owed": True}
         return self._never_started(self._find(self.ids[-1], listing, is_fresh))

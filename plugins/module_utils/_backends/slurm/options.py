@@ -21,6 +21,8 @@ _RIVALS = (
     {"requeue", "no-requeue"},
     {"exclusive", "oversubscribe"},
 )
+# With these and no --nodes, Slurm takes as many nodes as suits it.
+_TOTALS = {"ntasks", "gpus", "nodelist", "nodefile"}
 
 
 def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> Options:
@@ -28,7 +30,10 @@ def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> O
     block = {name: value for name, value in spec.get("slurm", {}).items() if name not in ("script", "args")}
     layout = _merged(defaults, directives, _of_fields(spec, 1), block)
     tasks_per_node = count(layout, "ntasks-per-node", math.ceil(count(layout, "ntasks") / count(layout, "nodes")))
-    return _merged(defaults, directives, _of_fields(spec, tasks_per_node), block)
+    options = _merged(defaults, directives, _of_fields(spec, tasks_per_node), block)
+    if _TOTALS & options.keys() and "script" not in spec.get("slurm", {}):  # `run` would start on each of them.
+        options.setdefault("nodes", "1")
+    return options
 
 
 def count(options: Options, name: str, default: int = 1) -> int:

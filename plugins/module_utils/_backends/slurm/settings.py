@@ -24,6 +24,12 @@ def kill_wait(configured: str) -> int:
     return int(setting[1]) if setting else _STOCK_KILL_WAIT
 
 
+def signals_whole_steps(configured: str) -> bool:
+    """Whether a signal for a step reaches all of its processes, and not only its tasks."""
+    pattern = r"^(ProctrackType\s*=\s*proctrack/(linuxproc|pgid)|SignalChildrenProcesses\s*=\s*yes)"
+    return bool(re.search(pattern, configured, re.MULTILINE))
+
+
 def with_grace_time(commands: Commands, cluster: str | None, configured: str) -> dict[str, list[str]]:
     """The partitions and QOSs in which a preemption is announced, by the variable that names a job's own."""
     found: dict[str, list[str]] = {}

@@ -58,15 +58,16 @@ def change(run: Run, spec: dict[str, Any], commands: Commands, ids: list[str]) -
         raise Refused("Slurm cannot take a job's time limit away.")
     if any(usage.used >= limit_of(options) for usage in usages(commands, cluster, ids).values()):
         raise Refused("It has used that much time already, and Slurm would stop it.")
-    for job_id in ids:
+    denied = []
+    for job_id in ids:  # For one job the new limit may be higher, and for its spare lower.
         try:
             commands.ask("scontrol", *on_cluster(cluster), "update", f"JobId={job_id}", f"TimeLimit={options['time']}")
         except Silence as silence:
             if "denied" in str(silence):
-                return _without_permission(run, spec, ids)
-            if "already finished" not in str(silence):
+                denied.append(job_id)
+            elif "already finished" not in str(silence):
                 raise
-    return ""
+    return _without_permission(run, spec, denied) if denied else ""
 
 
 def _without_permission(run: Run, spec: dict[str, Any], ids: list[str]) -> str:

@@ -11,7 +11,7 @@ from . import directives
 from .commands import Commands
 from .options import Options
 
-_DEFINED = re.compile(r"^sbatch: ([a-z][a-z0-9-]*) +: (.*)$", re.MULTILINE)
+_DEFINED = re.compile(r"^sbatch: ([a-z][a-z0-9-]*|\(null\)) +: (.*)$", re.MULTILINE)
 
 
 def translated_options(commands: Commands, script: str) -> Options:
@@ -43,4 +43,5 @@ def _defined_options(commands: Commands, lines: list[str], folder: Path) -> dict
         raise Refused(
             f"slurm.script: sbatch cannot read its #PBS or #BSUB lines. Write them as #SBATCH.\n{answer.words}"
         )
-    return dict(_DEFINED.findall(listed))
+    # The one option without a name is that of `#PBS -W umask`.
+    return {"umask" if name == "(null)" else name: value for name, value in _DEFINED.findall(listed)}
