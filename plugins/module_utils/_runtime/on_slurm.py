@@ -12,8 +12,9 @@ from typing import Any
 from .._backends.slurm.backend import Slurm
 from .._backends.slurm.chain import Chain, fence_off, with_forgotten
 from .._backends.slurm.commands import Silence
+from .._backends.slurm.endings import UNASKED_ARRAY
 from .._backends.slurm.queue import Listing, squeue
-from .._job import memory, room, states
+from .._job import memory, room
 from .._job.store import Attempt, Run, Task
 from .._operations.turn import end_successors, in_the_way
 from .._supervisor.keeper import Keeper
@@ -29,7 +30,7 @@ def supervise(run_path: str, array: str = "0") -> None:
     slot = os.environ.get("SLURM_ARRAY_TASK_ID")
     run = Run(Path(run_path))
     if slot is not None and not run.has_tasks:  # One task would run, and its outcome would pass for that of all.
-        run.finish(states.failed("error", "Slurm has made a job array of it. Ask for that by #SBATCH or slurm.array."))
+        run.finish(UNASKED_ARRAY)
         sys.exit(1)
     if slot is not None:
         position = int(array) * run.intent.get("array_size", 0) + int(slot)

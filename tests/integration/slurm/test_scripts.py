@@ -177,8 +177,9 @@ def test_the_lines_of_pbs_may_be_ignored(login):
     assert (login.wait()["state"], login.output("script")) == ("succeeded", b"none\n")
 
 
-def test_an_array_that_jobyard_has_not_asked_for_is_no_success(login, tmp_path):
-    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", '$REAL --array=1-2 "$@"')
+@pytest.mark.parametrize("wait", ["", "--hold"])
+def test_an_array_that_jobyard_has_not_asked_for_is_no_success(login, tmp_path, wait):
+    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", f'$REAL --array=1-2 {wait} "$@"')
     record = login.run(run='touch "$MARKS/ran"')
     assert (record["state"], (login.marks / "ran").exists()) == ("failed", False)
     assert "job array" in record["message"]

@@ -8,6 +8,7 @@ from typing import Any
 from ..._job import states
 from .queue import SlurmJob
 
+UNASKED_ARRAY = states.failed("error", "Slurm has made a job array of it. Ask for that by #SBATCH or slurm.array.")
 _FAILURES = {
     "TIMEOUT": ("timeout", "reached Slurm's time limit"),
     "DEADLINE": ("timeout", "missed its deadline in Slurm"),

@@ -131,4 +131,11 @@ def _cancel_once_stopped(run: Run) -> dict[str, Any] | None:
 def _compared(chains: list[Chain], listing: Listing, is_fresh: bool) -> dict[Run, dict[str, Any] | None]:
     listings = by_task(listing)
     fence_off([chain for chain in chains if chain.is_abandoned(listings[chain.run.slot], is_fresh)])
-    return {chain.run: chain.review(listings[chain.run.slot], is_fresh) for chain in chains}
+    arrays = {job_id.partition("_")[0] for job_id in listing if "_" in job_id}
+    statuses: dict[Run, dict[str, Any] | None] = {}
+    for chain in chains:
+        if chain.run.slot is None and arrays.intersection(chain.ids):  # Its own id is in no listing.
+            statuses[chain.run] = dict(endings.UNASKED_ARRAY)
+        else:
+            statuses[chain.run] = chain.review(listings[chain.run.slot], is_fresh)
+    return statuses
