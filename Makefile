@@ -11,7 +11,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
 
-setup: .build/dev .build/examples/installed .build/python3.8/installed .build/hadoop/installed
+setup: .build/dev .build/examples/installed .build/python3.8/installed .build/hadoop/installed .build/guest/installed
 
 packages:
 	tests/clusters/install
@@ -66,6 +66,10 @@ $(UV):
 .build/python3.8/installed: | $(UV)
 	PYENV_VERSION=3.8 $(UV) venv --quiet --allow-existing --python 3.8 $(@D)
 	touch $@
+
+# A kernel and NFS's tools, for the tests that run in a virtual machine.
+.build/guest/installed: tests/clusters/guest/fetch | packages
+	$< $(@D)
 
 # Hadoop's daemons, which only Maven Central packages.
 .build/hadoop/installed: tests/clusters/hadoop/pom.xml | packages

@@ -125,6 +125,7 @@ class Allocation:
         self._run.add_gang_key(os.urandom(32).hex())
         self._listener = listen(known[me] or me)
         gang = {"addresses": known, "leader": me, "port": self._listener.getsockname()[1]}
+        gang["job_name"] = os.environ["SLURM_JOB_NAME"]  # srun puts the step's name in its place.
         self._attempt.publish("gang", {**gang, "task_options": slurm_steps.task_options(os.environ)})
         # Once one supervisor has gone, the others need no longer than this.
         options = ["--whole", f"--wait={self._run.intent['site']['timeouts']['stop'] + 10}"]
@@ -156,7 +157,7 @@ def follow(run_path: str, attempt_number: str) -> None:
     gang = attempt.read("gang") or {}
     for name in slurm_steps.task_options(os.environ):
         del os.environ[name]
-    os.environ.update(gang["task_options"])
+    os.environ.update(gang["task_options"], SLURM_JOB_NAME=gang["job_name"])
     job = slurm_job.ThisJob(run)
     with sentinel.posted(slurm_job.mark()):
         keeper = Keeper(run, job.node)

@@ -14,6 +14,11 @@ def test_each_node_knows_its_place_and_its_cpus(login):
     assert outputs(login, 2) == ["0 2 4 0", "1 2 4 1"]
 
 
+def test_each_node_knows_the_jobs_name(login):
+    login.run(run="echo $SLURM_JOB_NAME", nodes=2)
+    assert outputs(login, 2) == [login.name] * 2
+
+
 @pytest.mark.parametrize(("nodes", "options"), [(1, {"ntasks": 1}), (2, {}), (2, {"ntasks_per_node": 2})], ids=str)
 def test_slurms_variables_agree_with_the_ranks(login, nodes, options):
     run = """
