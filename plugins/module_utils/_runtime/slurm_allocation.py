@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -83,6 +84,10 @@ class Allocation:
 
     def _set_variables(self) -> None:
         os.environ[processes.MARKER] = f"{self._run.intent['key']}-{self._job.id}"
+        # After --export=NONE, only the inventory's PATH may lead to Slurm.
+        srun = shutil.which("srun", path=self._job.commands.environment.get("PATH"))
+        if srun and not shutil.which("srun"):
+            os.environ["PATH"] += os.pathsep + os.path.dirname(srun)
         # In some releases srun does not inherit --cpus-per-task.
         if "cpus" in self._spec.get("resources", {}) and "SLURM_CPUS_PER_TASK" in os.environ and not self._is_gang:
             os.environ["SRUN_CPUS_PER_TASK"] = os.environ["SLURM_CPUS_PER_TASK"]

@@ -26,8 +26,8 @@ OUT_OF_MEMORY = {
     "second-node": {"run": f'[ "$(hostname)" = n1 ] || {HOG} || true', "nodes": 2},
     "task-of-srun": {"script": f"srun {HOG}"},
     "task-on-second-node": {"script": f"#SBATCH --nodes=2\nsrun --nodes=1 --nodelist=n2 {HOG} || exit 1"},
-    "task-then-0": {"script": f"srun {HOG} || true"},
 }
+FORGIVING = {"task-then-0": {"script": f"srun {HOG} || true"}}
 RANK = {"run": f"exec {saver(10)}"}
 CHILDREN = {"run": f"{saver(10)}; true", "nodes": 2}
 TASKS = {"script": f"#SBATCH --nodes=2\nsrun {saver(10)}"}
@@ -62,7 +62,8 @@ def signalled(guest):
 
 @pytest.fixture(scope="module")
 def hogs(guest):
-    return guest.submit({name: {**job, "resources": {"memory": "120M"}} for name, job in OUT_OF_MEMORY.items()})
+    jobs = OUT_OF_MEMORY | FORGIVING
+    return guest.submit({name: {**job, "resources": {"memory": "120M"}} for name, job in jobs.items()})
 
 
 def await_ready(guest, job, count):
@@ -109,6 +110,11 @@ def test_a_warning_reaches_each_process_once(guest, signalled, name, count):
 def test_whichever_process_runs_out_of_memory_the_reason_is_oom(hogs, name):
     record = hogs[name].wait()
     assert (record["state"], record["reason"]) == ("failed", "oom"), (record["message"], hogs[name].slurm_state())
+
+
+def test_a_script_may_do_without_a_step_that_has_run_out_of_memory(hogs):
+    job = hogs["task-then-0"]
+    assert (job.wait()["state"], job.slurm_state()) == ("succeeded", "COMPLETED")
 
 
 def test_a_child_that_runs_out_of_memory_makes_the_job_climb(guest):

@@ -78,6 +78,12 @@ def test_a_refusal_has_its_cause_and_leaves_the_name_free(login, slurm, fields, 
     assert login.run(run="true")["state"] == "succeeded"
 
 
+def test_a_container_that_a_variable_asks_for_is_refused(login):
+    login.variables["jobyard_env"]["SBATCH_CONTAINER"] = "/bundle"
+    with pytest.raises(InvalidJob, match="would put jobyard's supervisor into the container"):
+        login.submit(run="true")
+
+
 def test_a_pending_job_shows_its_reason_and_can_be_cancelled(login, slurm):
     number = login.submit(run="true", slurm={"hold": True})["native_id"]
     assert login.record()["message"] == f"in Slurm's queue as job {number} (JobHeldUser)"

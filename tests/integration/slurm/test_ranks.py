@@ -14,6 +14,12 @@ def test_each_node_knows_its_place_and_its_cpus(login):
     assert outputs(login, 2) == ["0 2 4 0", "1 2 4 1"]
 
 
+def test_a_gang_starts_where_only_the_inventory_leads_to_slurm(login):
+    login.variables["jobyard_env"]["PATH"] = "/usr/bin:/bin"
+    login.run(run="echo $SLURM_NODEID", nodes=2, slurm={"export": "ALL,PATH=/nowhere"})
+    assert outputs(login, 2) == ["0", "1"]
+
+
 def test_each_node_knows_the_jobs_name(login):
     login.run(run="echo $SLURM_JOB_NAME", nodes=2)
     assert outputs(login, 2) == [login.name] * 2

@@ -72,7 +72,8 @@ class Slurm(Backend):
         options, folder = batch.options, batch.working_folder()
         if "test-only" in options:
             raise Refused("slurm: with --test-only, sbatch would submit nothing. Remove it, and use --check.")
-        for name in sorted(options.keys() & _CONTAINER_OPTIONS):
+        asked = {*options, "container"} if self._commands.environment.get("SBATCH_CONTAINER") else set(options)
+        for name in sorted(asked.intersection(_CONTAINER_OPTIONS)):
             raise Refused(
                 f"slurm: --{name} would put jobyard's supervisor into the container. Give the option to srun instead, "
                 "in slurm.script or in a run of one node."
