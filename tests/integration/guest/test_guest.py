@@ -94,10 +94,17 @@ def test_a_cancel_gives_one_term_and_time_to_save(guest, signalled, name):
     assert (job.wait()["state"], events(guest, job)) == ("cancelled", [["ready", "TERM", "saved"]] * count)
 
 
-@pytest.mark.parametrize(("name", "count"), [("limit-children", 2), ("limit-tasks", 2)])
-def test_a_limit_gives_one_term_and_time_to_save(guest, signalled, name, count):
-    job = signalled[name]
-    assert (job.wait()["reason"], events(guest, job)) == ("timeout", [["ready", "TERM", "saved"]] * count)
+def test_a_limit_gives_ranks_one_term_and_time_to_save(guest, signalled):
+    job = signalled["limit-children"]
+    assert (job.wait()["reason"], events(guest, job)) == ("timeout", [["ready", "TERM", "saved"]] * 2)
+
+
+def test_a_limit_gives_tasks_slurms_terms_and_time_to_save(guest, signalled):
+    job = signalled["limit-tasks"]
+    # Under plain sbatch too, a step gets two TERMs in quick succession, which may merge.
+    as_under_sbatch = (["ready", "TERM", "saved"], ["ready", "TERM", "TERM", "saved"])
+    assert job.wait()["reason"] == "timeout"
+    assert [noted in as_under_sbatch for noted in events(guest, job)] == [True, True], marks(guest, job)
 
 
 @pytest.mark.parametrize(("name", "count"), [("signal-one-node", 2), ("signal-two-nodes", 4), ("checkpoint", 2)])
