@@ -33,3 +33,8 @@ def test_functions_that_no_environment_can_hold_do_no_harm(target):
         "shopt -s extglob; eval 'odd() { case $1 in @(a|b)) :;; esac; }'; eval \"huge() { : $(printf %0200000d 0); }\""
     )
     assert (target.run(setup=setup, run="echo fine")["state"], target.output()) == ("succeeded", b"fine\n")
+
+
+def test_a_message_of_bash_names_the_line_in_setup(target):
+    record = target.run(setup="true\nno-such-command", run="true")
+    assert "line 2: no-such-command" in record["log_tail"][-1]

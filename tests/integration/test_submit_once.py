@@ -27,7 +27,7 @@ def files_with_the_secret(target):
 
 
 def test_a_repeat_attaches_and_then_does_nothing_until_again(target):
-    changes = [target.submit(run=held())["changed"], target.submit(run=held(), time="1h")["changed"]]
+    changes = [target.submit(run=held())["changed"], target.submit(run=held())["changed"]]
     target.mark("finish")
     target.wait()
     assert [*changes, target.submit(run=held())["changed"]] == [True, False, False]

@@ -15,7 +15,7 @@ class Scheduler(Backend):
     can_wait = True
 
     def __init__(self, path):
-        super().__init__({})
+        super().__init__({"backend": "scheduler"})
         self.path = path
         self.fault = None
         self.is_silent = False

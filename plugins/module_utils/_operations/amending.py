@@ -19,8 +19,12 @@ def amend(backend: Backend, run: Run, spec: dict[str, Any], is_check: bool) -> s
         return ""
     name, difference = run.job.name, amendment.shown(changed)
     try:
-        if not (all(map(amendment.is_amendable, changed)) and backend.can_amend and run.intent.get("is_amendable")):
-            raise Refused("This cannot be changed on an active run.")
+        if not all(map(amendment.is_amendable, changed)):
+            raise Refused("This cannot be changed on an active run: only time, checkpoint and retry can.")
+        if not backend.can_amend:
+            raise Refused("This cannot be changed on an active run of this back end.")
+        if not run.intent.get("is_amendable"):
+            raise Refused("This cannot be changed on a run that an earlier release of jobyard has started.")
         if "time" in changed and "time" in spec:
             _check_time_is_left(run, spec["time"])
         if is_check:

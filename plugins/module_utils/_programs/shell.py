@@ -9,9 +9,9 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-# The trap covers a setup that calls exit, and the last line one that sets a trap of its own.
+# The trap covers a setup that calls exit, and the last command one that sets a trap of its own.
 # A function is left out if no program could start with it in its environment, or if each bash would complain of it.
-_SETUP = """\
+_REPORT = """\
 __jobyard_report() {{
     {{ set +x -f; }} 2>/dev/null
     local IFS=$'\\n' __jobyard_name __jobyard_body
@@ -24,9 +24,9 @@ __jobyard_report() {{
         command -p env -0 >&{fd}
 }}
 trap __jobyard_report EXIT
-for __jobyard_script in "$@"; do set --; eval "$__jobyard_script"; done
-__jobyard_report
 """
+# On one line, so that bash's messages count a script's lines from 1.
+_SETUP = 'eval "$1"; for __jobyard_script in "${@:2}"; do set --; eval "$__jobyard_script"; done; __jobyard_report'
 
 
 class State(NamedTuple):
@@ -71,7 +71,7 @@ def why_not_started(program: str, folder: Path, error: OSError) -> str:
 
 def setup(scripts: list[str], report_fd: int) -> list[str]:
     """Run scripts in one bash, which then writes its state to a file descriptor."""
-    return [*bash(_SETUP.format(fd=report_fd)), "setup", *scripts]
+    return [*bash(_SETUP), "setup", _REPORT.format(fd=report_fd), *scripts]
 
 
 def reported(report: bytes) -> tuple[dict[bytes, bytes], State]:

@@ -64,6 +64,9 @@ def test_the_warning_reaches_a_program_under_srun_and_kills_nothing_else(login):
         ({"slurm": {"array": "0-1001"}}, "Invalid job array specification"),
         ({"slurm": {"chdir": "/no/such/folder"}}, "is not a folder"),
         ({"slurm": {"container_image": "ubuntu"}}, "would put jobyard's supervisor into the container"),
+        ({"slurm": {"output": "~/logs/%j.out"}}, "expands neither"),
+        ({"slurm": {"error": "$SCRATCH/%j.err"}}, "expands neither"),
+        ({"run": "#!/bin/bash\n#SBATCH --nodes=2\ntrue"}, "never sees its #SBATCH lines"),
         ({"slurm": {"container": "/bundle"}}, "would put jobyard's supervisor into the container"),
         ({"slurm": {"partition": "main"}, "checkpoint": {"before": "1m"}}, "needs time"),
         ({"slurm": {"time": "2"}, "checkpoint": {"before": "2m"}}, "must be shorter than"),
@@ -71,7 +74,7 @@ def test_the_warning_reaches_a_program_under_srun_and_kills_nothing_else(login):
 )
 def test_a_refusal_has_its_cause_and_leaves_the_name_free(login, slurm, fields, words):
     with pytest.raises(InvalidJob, match=words):
-        login.submit(run="true", **fields)
+        login.submit(**{"run": "true", **fields})
     assert slurm.live(login.name) == []
     with pytest.raises(InvalidJob, match="There is no job"):
         login.record()

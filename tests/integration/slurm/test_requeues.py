@@ -129,7 +129,8 @@ def test_a_script_may_answer_its_time_limit_with_a_requeue(login, slurm):
     script = f"""#!/bin/bash
 #SBATCH --time=1
 trap 'sleep 2; scontrol requeue $SLURM_JOB_ID; exit' TERM
-{{ {HANGS_ONCE}; }} & wait
+{{ {HANGS_ONCE}; }} &
+wait $! || sleep 5  # Slurm's TERM may reach the child before the script.
 """
     number = login.submit_script(script)["native_id"]
     eventually(lambda: login.stored().attempt(1).has("outcome"), timeout=200)

@@ -60,6 +60,7 @@ def test_the_example_survives_a_controller_killed_during_each_step(user, yarn, t
     setup = f"""export DATA={tmp_path}/data; cd {user.marks}
         echo "$JOB_NAME $NODE_RANK" >> ran; until [ -e "$JOB_NAME" ]; do sleep 0.1; done; cd -"""
     (user.home / "site.yml").write_text(json.dumps({"all": {"vars": {"jobyard_setup": setup}}}))
+    (user.marks / "ran").touch()  # YARN's containers and Slurm's jobs run as different users.
     give(tmp_path)
     with slurm_cluster(tmp_path / "slurm") as slurm:
         user.inventories += [slurm.inventory, user.home / "site.yml"]

@@ -16,7 +16,7 @@ from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, endings, feeding, limits, settings, time_limits, translation
+from . import arrays, directives, endings, feeding, limits, settings, time_limits, translation
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
 from .feeding import Feeder
@@ -94,6 +94,10 @@ class Slurm(Backend):
             raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
         if not script_of(run.intent["spec"]):
             _check_options_of_run(options)
+            _check_text_of_run(run.intent["spec"].get("run"))
+        for name in ("output", "error"):
+            if re.match(r"~.*/|.*\$.*/", str(options.get(name, ""))):
+                raise Refused(f"slurm: sbatch expands neither ~ nor $ in --{name}={options[name]}. Write it in full.")
         time_limits.check_checkpoint(run.intent["spec"], options)
 
     def memory_limits(self, run: Run) -> Limits:
@@ -281,6 +285,11 @@ def _check_options_of_run(options: Options) -> None:
         raise Refused(f"slurm: --input does not reach `run`. Redirect it there, as in: PROGRAM < {options['input']}")
 
 
+def _check_text_of_run(run: str | list[str] | None) -> None:
+    if isinstance(run, str) and re.search(r"^#SBATCH\s", "\n".join(directives.header_of(f"#!\n{run}")), re.MULTILINE):
+        raise Refused("run: sbatch never sees its #SBATCH lines. Save it as a file, and name that in slurm.script.")
+
+
 def _with_advice(failure: Exception, run: Run) -> Exception:
     spec = run.intent["spec"]
     has_one_node = "nodes" not in spec and not script_of(spec) and Batch(run).options.get("nodes") == "1"
@@ -289,10 +298,10 @@ def _with_advice(failure: Exception, run: Run) -> Exception:
     limit = feeding.limit_in(failure)
     if not limit:
         return failure
-    return Refused(
-        f"{failure}\n{limit} leaves no room for it. Submit it again when other jobs have ended, "
-        "or choose another account, QOS or partition."
-    )
+    advice = "Submit it again when other jobs have ended, or choose another account, QOS or partition."
+    if "array" in Batch(run).options:
+        advice += " Each task of --array counts; a matrix would go out in pieces instead."
+    return Refused(f"{failure}\n{limit} leaves no room for it. {advice}")
 
 
 def _script_folder(run: Run) -> str | None:
