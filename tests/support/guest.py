@@ -112,7 +112,8 @@ def booted(path):
     for program in ("qemu-system-x86_64", "busybox", "/usr/sbin/slurmd", "/usr/bin/python3"):
         if not shutil.which(program):
             pytest.skip(f"no guest: {program} is not installed")
-    argv = ["setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", "tcg", "-m", "3072", "-nodefaults", "-no-reboot"]
+    argv = ["setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-accel", "tcg", "-m", "3072"]
+    argv += ["-nodefaults", "-no-reboot"]
     # The guest's clock counts its instructions, so a load on this machine makes nothing time out in there.
     argv += ["-icount", "shift=2"]
     argv += ["-nic", "none", "-display", "none", "-serial", f"file:{path}/console"]
