@@ -12,8 +12,9 @@ from typing import Any
 from .._backends.slurm.backend import Slurm
 from .._backends.slurm.chain import Chain, fence_off, with_forgotten
 from .._backends.slurm.commands import Silence
-from .._backends.slurm.queue import squeue
-from .._job import inputs, memory, room, states
+from .._backends.slurm.endings import UNASKED_ARRAY
+from .._backends.slurm.queue import Listing, squeue
+from .._job import inputs, memory, room
 from .._job.store import Attempt, Run, Task
 from .._operations.turn import end_successors, in_the_way
 from .._supervisor.keeper import Keeper
@@ -29,7 +30,7 @@ def supervise(run_path: str, array: str = "0") -> None:
     slot = os.environ.get("SLURM_ARRAY_TASK_ID")
     run = Run(Path(run_path))
     if slot is not None and not run.has_tasks:  # One task would run, and its outcome would pass for that of all.
-        run.finish(states.failed("error", "Slurm has made a job array of it. Ask for that by #SBATCH or slurm.array."))
+        run.finish(UNASKED_ARRAY)
         sys.exit(1)
     if slot is not None:
         position = int(array) * run.intent.get("array_size", 0) + int(slot)
@@ -89,13 +90,15 @@ class _BatchJob:
                     time.sleep(0.5)
                     continue
                 if chain.is_in_attempt:
-                    listing = with_forgotten(squeue(self._commands, None), [chain], self._commands)
+                    listing = self._listing(chain)
                     fence_off([chain] if chain.is_abandoned(listing, is_fresh=True) else [])
                     if not chain.close_attempt(listing, is_fresh=True):
                         if chain.last and chain.last.has("fence"):
                             continue
                         return None
                 outcome = chain.outcome_by_files()
+                if not outcome and chain.is_requeued and chain.claim["job_id"] != self._job.id:
+                    outcome = chain.cancellation_after_requeue(self._listing(chain))
                 if outcome:
                     run.finish(outcome)
                     self._commands.scancel([each for each in chain.ids[-1:] if each != self._job.id], None)
@@ -120,6 +123,9 @@ class _BatchJob:
             claim = {"receipt": receipt, "job_id": self._job.id, "restarts": self._job.restarts, **self._outputs()}
             return attempt if attempt.publish("claim", claim) else None
         return None
+
+    def _listing(self, chain: Chain) -> Listing:
+        return with_forgotten(squeue(self._commands, None), [chain], self._commands)
 
     def _steps_aside(self) -> bool:
         """Go back into the queue if a run in the way is still active, as when it has gone on to a further attempt."""

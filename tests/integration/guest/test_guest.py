@@ -26,8 +26,8 @@ OUT_OF_MEMORY = {
     "second-node": {"run": f'[ "$(hostname)" = n1 ] || {HOG} || true', "nodes": 2},
     "task-of-srun": {"script": f"srun {HOG}"},
     "task-on-second-node": {"script": f"#SBATCH --nodes=2\nsrun --nodes=1 --nodelist=n2 {HOG} || exit 1"},
-    "task-then-0": {"script": f"srun {HOG} || true"},
 }
+FORGIVING = {"task-then-0": {"script": f"srun {HOG} || true"}}
 RANK = {"run": f"exec {saver(10)}"}
 CHILDREN = {"run": f"{saver(10)}; true", "nodes": 2}
 TASKS = {"script": f"#SBATCH --nodes=2\nsrun {saver(10)}"}
@@ -62,7 +62,8 @@ def signalled(guest):
 
 @pytest.fixture(scope="module")
 def hogs(guest):
-    return guest.submit({name: {**job, "resources": {"memory": "120M"}} for name, job in OUT_OF_MEMORY.items()})
+    jobs = OUT_OF_MEMORY | FORGIVING
+    return guest.submit({name: {**job, "resources": {"memory": "120M"}} for name, job in jobs.items()})
 
 
 def await_ready(guest, job, count):
@@ -93,10 +94,17 @@ def test_a_cancel_gives_one_term_and_time_to_save(guest, signalled, name):
     assert (job.wait()["state"], events(guest, job)) == ("cancelled", [["ready", "TERM", "saved"]] * count)
 
 
-@pytest.mark.parametrize(("name", "count"), [("limit-children", 2), ("limit-tasks", 2)])
-def test_a_limit_gives_one_term_and_time_to_save(guest, signalled, name, count):
-    job = signalled[name]
-    assert (job.wait()["reason"], events(guest, job)) == ("timeout", [["ready", "TERM", "saved"]] * count)
+def test_a_limit_gives_ranks_one_term_and_time_to_save(guest, signalled):
+    job = signalled["limit-children"]
+    assert (job.wait()["reason"], events(guest, job)) == ("timeout", [["ready", "TERM", "saved"]] * 2)
+
+
+def test_a_limit_gives_tasks_slurms_terms_and_time_to_save(guest, signalled):
+    job = signalled["limit-tasks"]
+    # Under plain sbatch too, a step gets two TERMs in quick succession, which may merge.
+    as_under_sbatch = (["ready", "TERM", "saved"], ["ready", "TERM", "TERM", "saved"])
+    assert job.wait()["reason"] == "timeout"
+    assert [noted in as_under_sbatch for noted in events(guest, job)] == [True, True], marks(guest, job)
 
 
 @pytest.mark.parametrize(("name", "count"), [("signal-one-node", 2), ("signal-two-nodes", 4), ("checkpoint", 2)])
@@ -109,6 +117,11 @@ def test_a_warning_reaches_each_process_once(guest, signalled, name, count):
 def test_whichever_process_runs_out_of_memory_the_reason_is_oom(hogs, name):
     record = hogs[name].wait()
     assert (record["state"], record["reason"]) == ("failed", "oom"), (record["message"], hogs[name].slurm_state())
+
+
+def test_a_script_may_do_without_a_step_that_has_run_out_of_memory(hogs):
+    job = hogs["task-then-0"]
+    assert (job.wait()["state"], job.slurm_state()) == ("succeeded", "COMPLETED")
 
 
 def test_a_child_that_runs_out_of_memory_makes_the_job_climb(guest):

@@ -16,7 +16,7 @@ from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, endings, feeding, limits, settings, time_limits, translation, trial
+from . import arrays, directives, endings, feeding, limits, settings, time_limits, translation, trial
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
 from .feeding import Feeder
@@ -67,6 +67,7 @@ class Slurm(Backend):
             "working_folder": str(batch.working_folder()),
             "script_folder": _script_folder(run),
             "site": {**site, "timeouts": {**site["timeouts"], "stop": stop}},
+            "signals_whole_steps": settings.signals_whole_steps(configuration),
             "with_grace_time": settings.with_grace_time(self._commands, cluster, configuration),
         }
         if run.matrix:
@@ -77,7 +78,8 @@ class Slurm(Backend):
         options, folder = batch.options, batch.working_folder()
         if "test-only" in options:
             raise Refused("slurm: with --test-only, sbatch would submit nothing. Remove it, and use --check.")
-        for name in sorted(options.keys() & _CONTAINER_OPTIONS):
+        asked = {*options, "container"} if self._commands.environment.get("SBATCH_CONTAINER") else set(options)
+        for name in sorted(asked.intersection(_CONTAINER_OPTIONS)):
             raise Refused(
                 f"slurm: --{name} would put jobyard's supervisor into the container. Give the option to srun instead, "
                 "in slurm.script or in a run of one node."
@@ -96,6 +98,12 @@ class Slurm(Backend):
             )
         if run.matrix and "array" in options:
             raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
+        if not script_of(run.intent["spec"]):
+            _check_options_of_run(options)
+            _check_text_of_run(run.intent["spec"].get("run"))
+        for name in ("output", "error"):
+            if re.match(r"~.*/|.*\$.*/", str(options.get(name, ""))):
+                raise Refused(f"slurm: sbatch expands neither ~ nor $ in --{name}={options[name]}. Write it in full.")
         time_limits.check_checkpoint(run.intent["spec"], options)
 
     def memory_limits(self, run: Run) -> Limits:
@@ -130,7 +138,7 @@ class Slurm(Backend):
         if answer.exit_code != 0:
             failure = self._commands.failure(answer)
             if not feeding.limit_in(failure) or self.can_wait_for([*after.awaited(run), *run.ahead()]):
-                raise _with_advice(failure)
+                raise _with_advice(failure, run)
             remark = "It would be sent once the runs before it have ended, and have made room."
         verdict = "\n".join(filter(None, [answer.words, self._over_limits(run, batch, answer.words), remark]))
         script = batch.script().encode(errors="replace").decode()
@@ -183,7 +191,7 @@ class Slurm(Backend):
             limit = feeding.limit_in(refusal)
             if limit and run.has("holder"):
                 raise Unavailable(f"waiting for room in Slurm's queue ({limit})") from None
-            raise _with_advice(refusal) from None
+            raise _with_advice(refusal, run) from None
         self._check_it_can_start(run, batch, receipt)
         return receipt
 
@@ -294,14 +302,35 @@ def _make_folders(batch: Batch) -> None:
         raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
 
 
-def _with_advice(failure: Exception) -> Exception:
+def _check_options_of_run(options: Options) -> None:
+    """What sbatch would accept, and then do other work than the job says."""
+    nodes = count(options, "nodes")
+    if count(options, "ntasks", nodes) < nodes:
+        raise Refused(
+            f"slurm: with --ntasks={options['ntasks']}, Slurm would give it fewer than {nodes} nodes. "
+            "Ask for at least one task on each, or write ntasks: false."
+        )
+    if "input" in options:
+        raise Refused(f"slurm: --input does not reach `run`. Redirect it there, as in: PROGRAM < {options['input']}")
+
+
+def _check_text_of_run(run: str | list[str] | None) -> None:
+    if isinstance(run, str) and re.search(r"^#SBATCH\s", "\n".join(directives.header_of(f"#!\n{run}")), re.MULTILINE):
+        raise Refused("run: sbatch never sees its #SBATCH lines. Save it as a file, and name that in slurm.script.")
+
+
+def _with_advice(failure: Exception, run: Run) -> Exception:
+    spec = run.intent["spec"]
+    has_one_node = "nodes" not in spec and not script_of(spec) and Batch(run).options.get("nodes") == "1"
+    if has_one_node and re.search("node configuration is not|invalid number of nodes", str(failure)):
+        return Refused(f"{failure}\nThe job has one node. If it needs more, write nodes, and `run` starts on each.")
     limit = feeding.limit_in(failure)
     if not limit:
         return failure
-    return Refused(
-        f"{failure}\n{limit} leaves no room for it. Submit it again when other jobs have ended, "
-        "or choose another account, QOS or partition."
-    )
+    advice = "Submit it again when other jobs have ended, or choose another account, QOS or partition."
+    if "array" in Batch(run).options:
+        advice += " Each task of --array counts; a matrix would go out in pieces instead."
+    return Refused(f"{failure}\n{limit} leaves no room for it. {advice}")
 
 
 def _script_folder(run: Run) -> str | None:
