@@ -3,6 +3,7 @@
 from .._interrupts import exiting_at_once
 
 with exiting_at_once():
+    import io
     import signal
     import sys
     from typing import NoReturn
@@ -17,6 +18,8 @@ with exiting_at_once():
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Logs are UTF-8 in any locale, and so is the rest.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # Unwinding removes the private folder, and stops Ansible.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

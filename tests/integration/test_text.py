@@ -79,3 +79,8 @@ def test_the_command_needs_no_locale_no_activation_and_no_short_tmpdir(local_use
     result = local_user.jobyard("run", job, LC_ALL=locale, PATH="/usr/bin:/bin", TMPDIR=temporary)
     assert result.stdout == f"模型 {temporary}\n"
     assert list(temporary.iterdir()) == []
+
+
+def test_a_check_shows_any_text_where_python_is_held_to_ascii(local_user):
+    job = local_user.job(run="echo café")
+    assert "café" in local_user.jobyard("run", job, "--check", LC_ALL="C", PYTHONUTF8="0").stdout

@@ -19,8 +19,9 @@ from ansible_collections.jobyard.core.plugins.plugin_utils._site import housed, 
 
 from .cluster import ROOT, built
 
-HOME = "/home/ann/jobyard"
-_AS_USER = ["setpriv", "--reuid=ann", "--regid=ann", "--clear-groups", "--reset-env", "env", "--chdir=/home/ann"]
+HOME = "/home/researcher/jobyard"
+_AS_USER = ["setpriv", "--reuid=researcher", "--regid=researcher", "--clear-groups", "--reset-env"]
+_AS_USER += ["env", "--chdir=/home/researcher"]
 _INSTALL_RUNTIME = """
 import json, sys
 sys.path.insert(0, "/guest/sources.zip")
@@ -31,7 +32,7 @@ print(install_runtime(Store(sys.argv[1]), json.load(sys.stdin)))
 
 
 class Guest:
-    """A login node and the nodes n1 and n2. The user is ann; /home and /small are on NFS, and /marks is not."""
+    """A login node and the nodes n1 and n2. The user is researcher; /home and /small are on NFS, and /marks is not."""
 
     def __init__(self, path, qemu):
         self.path, self._qemu = path, qemu
@@ -56,7 +57,9 @@ class Guest:
 
     def until(self, condition, interval=1):
         """Wait in the guest, by its clock, for a shell command to succeed."""
-        script = 'timeout 180 sh -c "$0" || { (echo "in vain: $0"; squeue; ps -fu ann; tail /marks/*) >&2; exit 1; }'
+        script = (
+            'timeout 180 sh -c "$0" || { (echo "in vain: $0"; squeue; ps -fu researcher; tail /marks/*) >&2; exit 1; }'
+        )
         self.run_as_root("sh", "-c", script, f"until {condition}; do sleep {interval}; done")
 
     def now(self):

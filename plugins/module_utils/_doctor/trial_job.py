@@ -83,7 +83,8 @@ def _judge(backend: Backend, run: Run, record: dict[str, Any], timeout: float) -
     if record["state"] == "succeeded":
         problem = f"a job ran, but what it wrote to {run.intent['job_dir']} is not there"
         return failed("job", problem, "Set jobyard_data to a folder that this host shares with the nodes.")
-    said = "".join(f"; its last line: {line}" for line in record["log_tail"][-1:])
+    # Lmod, for one, names the cause well above its last line.
+    said = "".join(f"\n  {line}" for line in record["log_tail"] if line.strip())
     mend = "Check jobyard_setup, jobyard_env and jobyard_python, which every job here depends on."
     return failed("job", f"a job {record['state']}: {record['message'].rstrip('.')}{said}", mend)
 

@@ -83,7 +83,7 @@ def test_a_longer_time_needs_an_administrator_or_further_attempts(login, slurm):
     assert (login.record()["state"], slurm.jobs(login.name, "%l")) == ("running", ["10:00"])
 
     ticket = login.lead(run=HELD, time="20m", retry={"timeout": 2})
-    assert "The attempts after that get the new one" in ticket["notice"]
+    assert "Later attempts get the new limit" in ticket["notice"]
     eventually(lambda: slurm.jobs(login.name, "%l") == ["10:00", "20:00"])
 
     slurm.run("scontrol", "update", f"JobId={number}", "TimeLimit=20")

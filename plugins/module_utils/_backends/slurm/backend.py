@@ -16,7 +16,7 @@ from ..._job.memory import AUTO
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, directives, endings, feeding, limits, settings, time_limits, translation, trial
+from . import arrays, endings, feeding, limits, refusals, settings, time_limits, translation, trial
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster
 from .feeding import Feeder
@@ -25,8 +25,6 @@ from .polling import Polling
 from .queue import squeue
 
 _SEARCH_PATIENCE = 45
-_FIRST_TO_MAKE_LOG_FOLDERS = 23
-_CONTAINER_OPTIONS = ("container", "container-image", "container-name")
 
 
 class Slurm(Backend):
@@ -58,7 +56,7 @@ class Slurm(Backend):
         if "ignore-pbs" not in Batch(run).options:
             run.intent["translated_options"] = translation.translated_options(self._commands, script_of(spec))
         batch = Batch(run)
-        self._check(run, batch)
+        refusals.check(run, batch, self._commands)
         options, cluster = batch.options, str(batch.options.get("clusters", ""))
         configuration = settings.configuration(self._commands, cluster)
         stop = max(site["timeouts"]["stop"], settings.kill_wait(configuration))
@@ -73,38 +71,6 @@ class Slurm(Backend):
         if run.matrix:
             return {**planned, "array_size": arrays.largest_array(configuration)}
         return {**planned, "tasks": array_indices(str(options["array"])) if "array" in options else []}
-
-    def _check(self, run: Run, batch: Batch) -> None:
-        options, folder = batch.options, batch.working_folder()
-        if "test-only" in options:
-            raise Refused("slurm: with --test-only, sbatch would submit nothing. Remove it, and use --check.")
-        asked = {*options, "container"} if self._commands.environment.get("SBATCH_CONTAINER") else set(options)
-        for name in sorted(asked.intersection(_CONTAINER_OPTIONS)):
-            raise Refused(
-                f"slurm: --{name} would put jobyard's supervisor into the container. Give the option to srun instead, "
-                "in slurm.script or in a run of one node."
-            )
-        # Slurm would run the job in /tmp, and call it a success.
-        if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():
-            raise Refused(f"slurm: the job's --chdir, {folder}, is not a folder.")
-        for other in after.awaited(run):
-            if Batch(other).options.get("clusters") != options.get("clusters"):
-                raise Refused(f"after: {other.job.name} has other --clusters, and Slurm cannot wait across them.")
-        log_folder = batch.log_folder_with_id()
-        if log_folder and self._commands.release() < _FIRST_TO_MAKE_LOG_FOLDERS:
-            raise Refused(
-                f"slurm: the log folder {log_folder} is named after the job's id, and this release of Slurm fails a "
-                "job whose log folder is missing. Put the id into the file's name instead."
-            )
-        if run.matrix and "array" in options:
-            raise Refused("matrix: a sweep goes out as job arrays, so it cannot have an --array of its own.")
-        if not script_of(run.intent["spec"]):
-            _check_options_of_run(options)
-            _check_text_of_run(run.intent["spec"].get("run"))
-        for name in ("output", "error"):
-            if re.match(r"~.*/|.*\$.*/", str(options.get(name, ""))):
-                raise Refused(f"slurm: sbatch expands neither ~ nor $ in --{name}={options[name]}. Write it in full.")
-        time_limits.check_checkpoint(run.intent["spec"], options)
 
     def memory_limits(self, run: Run) -> Limits:
         options = Batch(run).options
@@ -138,7 +104,7 @@ class Slurm(Backend):
         if answer.exit_code != 0:
             failure = self._commands.failure(answer)
             if not feeding.limit_in(failure) or self.can_wait_for([*after.awaited(run), *run.ahead()]):
-                raise _with_advice(failure, run)
+                raise refusals.with_advice(failure, run)
             remark = "It would be sent once the runs before it have ended, and have made room."
         verdict = "\n".join(filter(None, [answer.words, self._over_limits(run, batch, answer.words), remark]))
         script = batch.script().encode(errors="replace").decode()
@@ -191,7 +157,7 @@ class Slurm(Backend):
             limit = feeding.limit_in(refusal)
             if limit and run.has("holder"):
                 raise Unavailable(f"waiting for room in Slurm's queue ({limit})") from None
-            raise _with_advice(refusal, run) from None
+            raise refusals.with_advice(refusal, run) from None
         self._check_it_can_start(run, batch, receipt)
         return receipt
 
@@ -300,37 +266,6 @@ def _make_folders(batch: Batch) -> None:
             folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
-
-
-def _check_options_of_run(options: Options) -> None:
-    """What sbatch would accept, and then do other work than the job says."""
-    nodes = count(options, "nodes")
-    if count(options, "ntasks", nodes) < nodes:
-        raise Refused(
-            f"slurm: with --ntasks={options['ntasks']}, Slurm would give it fewer than {nodes} nodes. "
-            "Ask for at least one task on each, or write ntasks: false."
-        )
-    if "input" in options:
-        raise Refused(f"slurm: --input does not reach `run`. Redirect it there, as in: PROGRAM < {options['input']}")
-
-
-def _check_text_of_run(run: str | list[str] | None) -> None:
-    if isinstance(run, str) and re.search(r"^#SBATCH\s", "\n".join(directives.header_of(f"#!\n{run}")), re.MULTILINE):
-        raise Refused("run: sbatch never sees its #SBATCH lines. Save it as a file, and name that in slurm.script.")
-
-
-def _with_advice(failure: Exception, run: Run) -> Exception:
-    spec = run.intent["spec"]
-    has_one_node = "nodes" not in spec and not script_of(spec) and Batch(run).options.get("nodes") == "1"
-    if has_one_node and re.search("node configuration is not|invalid number of nodes", str(failure)):
-        return Refused(f"{failure}\nThe job has one node. If it needs more, write nodes, and `run` starts on each.")
-    limit = feeding.limit_in(failure)
-    if not limit:
-        return failure
-    advice = "Submit it again when other jobs have ended, or choose another account, QOS or partition."
-    if "array" in Batch(run).options:
-        advice += " Each task of --array counts; a matrix would go out in pieces instead."
-    return Refused(f"{failure}\n{limit} leaves no room for it. {advice}")
 
 
 def _script_folder(run: Run) -> str | None:

@@ -71,8 +71,8 @@ def change(run: Run, spec: dict[str, Any], commands: Commands, ids: list[str]) -
 
 
 def _without_permission(run: Run, spec: dict[str, Any], ids: list[str]) -> str:
-    rule = f"Only an administrator can raise the limit of a job that Slurm has ({', '.join(ids)})."
+    rule = f"Only an administrator can raise the limit of Slurm's job {' and '.join(ids)}."
     timeouts = [states.failed("timeout", "")] * len(ids)
     if run.has_tasks or not states.has_budget(spec, [*run.attempt_outcomes(), *timeouts]):
         raise Refused(rule)
-    return f"{rule} The attempts after that get the new one."
+    return f"{rule} Later attempts get the new limit."
