@@ -94,4 +94,4 @@ def test_every_command_finds_the_job_under_either_name(tmp_path):
     user.finish()
     assert user.record("retry", "-t", "b", file)["run_number"] == 2
     user.jobyard("remove", "-t", "b", file)
-    assert user.json("list") == []
+    assert list(user.home.rglob("intent.json")) == []
