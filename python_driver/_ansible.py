@@ -162,6 +162,9 @@ def _configure(
     environment[strictness] = os.environ.get(strictness, "true")
     if not _has_usable_locale():
         environment["LC_ALL"] = "C.UTF-8"
+    # Without this file Runner drops the settings that it is given, and looks for a cancel only every five seconds.
+    (private / "env").mkdir()
+    (private / "env" / "settings").write_text(json.dumps({"pexpect_timeout": 0.1, "suppress_output_file": True}))
     config = RunnerConfig(
         str(private),
         playbook=str(private / "play.yml"),
@@ -171,7 +174,6 @@ def _configure(
         verbosity=settings.verbosity,
         envvars=environment,
         passwords=dict(_PROMPTS),
-        settings={"pexpect_timeout": 0.1, "suppress_output_file": True},
         fact_cache_type=None,
         omit_event_data=True,
         quiet=True,

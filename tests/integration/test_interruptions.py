@@ -57,6 +57,16 @@ def test_the_package_hook_ends_with_all_that_it_has_started(local_user, command)
     assert not (user.home / ".jobyard/jobs").exists()
 
 
+def test_nothing_is_begun_after_ctrl_c(local_user):
+    user = local_user
+    user.job(run="true", hooks={"package": f"echo began > {user.marks}/hook"})
+    slow = user.folder / "slow-inventory"
+    slow.write_text(f"#!/bin/sh\necho read > {user.marks}/inventory; sleep 1; echo {{}}\n")
+    slow.chmod(0o755)
+    assert interrupt(user, COMMANDS["command"], lambda: user.marked("inventory"), "-i", slow) == 130
+    assert not user.marked("hook") and not (user.home / ".jobyard/jobs").exists()
+
+
 def test_an_upload_is_taken_off_the_target(user, tmp_path):
     (user.folder / "weights.bin").write_bytes(os.urandom(1_000_000))
     slow = tmp_path / "slow-sftp"
