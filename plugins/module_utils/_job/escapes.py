@@ -8,6 +8,9 @@ from functools import lru_cache
 
 # A longer text is escaped only once, since the forms of its forms would take seconds to compile.
 _LONGEST_TO_NEST = 4096
+# A shorter line of a text, such as a closing brace, tells nothing and would be found all over a log.
+_SHORTEST_LINE = 8
+_QUOTED_IN_TRACE = r"""[!"$&'()*;<>?\[\\\]^`{|}]|^[#~]"""
 _C_ESCAPES = dict(zip(b"\a\b\t\n\v\f\r\x1b\\'", "abtnvfrE\\'"))
 
 
@@ -15,9 +18,21 @@ _C_ESCAPES = dict(zip(b"\a\b\t\n\v\f\r\x1b\\'", "abtnvfrE\\'"))
 def forms_of(text: str) -> frozenset[str]:
     """The text, each escaped form, and each of those inside a trace, a printed string or JSON."""
     once = {text, *_as_literals(text), *_in_shell(text), *_in_markup(text)}
-    if len(text) > _LONGEST_TO_NEST:
-        return frozenset(once)
-    return frozenset(once.union(*map(_as_literals, once)))
+    twice = map(_as_literals, once) if len(text) <= _LONGEST_TO_NEST else ()
+    return frozenset(once.union(*twice, _as_words(text), _line_by_line(text)))
+
+
+def _as_words(text: str) -> set[str]:
+    """A shell splits a variable that has no quotes around it."""
+    words = re.findall(r"[^ \t\n]+", text)
+    traced = ("'" + word.replace("'", "'\\''") + "'" if re.search(_QUOTED_IN_TRACE, word) else word for word in words)
+    return {" ".join(words), " ".join(traced)} if words[1:] else set()
+
+
+def _line_by_line(text: str) -> set[str]:
+    """pprint, YAML and loggers put text of their own between the lines, as of a private key."""
+    lines = [line.strip() for line in text.split("\n")] if "\n" in text else []
+    return {form for line in lines if len(line) >= _SHORTEST_LINE for form in (line, *_as_literals(line))}
 
 
 def _as_literals(text: str) -> set[str]:

@@ -1,5 +1,6 @@
 import html
 import json
+import pprint
 import shlex
 import subprocess
 import urllib.parse
@@ -50,3 +51,22 @@ def test_an_escaped_secret_is_masked(printer, secret):
 
 def test_the_text_around_it_stays():
     assert masked("'it's", yaml.safe_dump({"token": "'it's", "lr": 1})) == "lr: 1\ntoken: '********'\n"
+
+
+@pytest.mark.parametrize(
+    "printer",
+    [bash("echo $S"), bash('sed "s/^/  /" <<<"$S"'), lambda key: pprint.pformat({"key": key}, width=20), yaml.dump],
+)
+def test_a_key_is_masked_whatever_comes_between_its_lines(printer):
+    key = "-----BEGIN-----\nMIIEleft/+AAAA\nBKcwrightAA==\n-----END-----\n"
+    shown = masked(key, printer(key))
+    assert "********" in shown and "left" not in shown and "right" not in shown
+
+
+def test_a_passphrase_is_masked_when_a_shell_has_split_it():
+    phrase = "it's  a,b horse!"
+    assert masked(phrase, bash("set -x; echo $S")(phrase)) == "+ echo ********\n********\n"
+
+
+def test_the_short_lines_of_a_secret_are_not_masked_alone():
+    assert masked('{\n  "token": "abcdef"\n}', "{'loss': 1}") == "{'loss': 1}"
