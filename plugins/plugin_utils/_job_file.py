@@ -14,17 +14,19 @@ from ..module_utils._job import fields
 from ..module_utils._job.blocks import BLOCKS
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
+from ..module_utils._job.matrix import Matrix
 from . import _singa
 from ._job_document import MOST_TEXT, Document, KeyPath, Problem, refusal
 from ._job_settings import with_settings
 from ._paddlecloud import backend_yaml
 from ._paths import typed_path
 from ._pipeline.order import Cycle, predecessors_first
-from ._variables import check_size, unexpanded
+from ._variables import check_size, unexpanded_in
 
 _MOST_BYTES = 1 << 20
 _MOST_RENDERED = 4 << 20
 _MOST_JOBS = 10_000
+_MOST_POINTS = 500_000
 _MOST_ERRORS = 20
 
 
@@ -64,13 +66,16 @@ def load(
     entries, problems = _entries_of_driver(file, render, folder) if folder else _entries(file, render)
     if len(entries) > _MOST_JOBS:
         raise InvalidJob(f"One submit may hold {_MOST_JOBS:,} jobs, not {len(entries):,}. Use matrix, or split them.")
-    parsed, size = [], 0
+    parsed, size, points = [], 0, 0
     for entry in entries:
         job, own = _parsed(entry, settings)
         problems += own
         if job:
             parsed.append((job, entry))
             size += sum(map(len, job["spec"].get("_files", {}).values()))
+            points += len(Matrix(job["spec"].get("matrix", [])))
+        if points > _MOST_POINTS and is_launching:
+            raise InvalidJob(f"The sweeps of one submit may have {_MOST_POINTS:,} points in all. Split them.")
         if size > MOST_TEXT:
             raise InvalidJob(f"The files that the jobs name hold more than {MOST_TEXT >> 20} MiB in all. Split them.")
         if not job and len(problems) > _MOST_ERRORS:
@@ -122,8 +127,7 @@ def _parsed(entry: _Entry, settings: list[str]) -> tuple[Job | None, list[Proble
         was_set = any(error.path[: len(each)] == each[: len(error.path)] for each in set_paths if error.path)
         return Problem(0, f"--set {error}", is_slip) if was_set else entry.problem(error, is_slip)
 
-    variables = changed.get("env") if isinstance(changed, dict) else None
-    slips = [problem(error, is_slip=True) for error in unexpanded(variables, "env", "setup")]
+    slips = [problem(error, is_slip=True) for error in unexpanded_in(changed)]
     try:
         return {**from_mapping(changed, entry.folder), "file": entry.file}, slips
     except FieldError as error:

@@ -8,7 +8,7 @@ import os
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +98,15 @@ class Remote:
     def check_for_submit(self) -> None:
         check_for_submit(self.host, self._variables, self.variable)
         given = {name: self._as_read(name) for name in SITE_VARIABLES} | self.task.args
-        for error in misread(given, (), Origin.get_tag):
+        for error in misread(given, (), Origin.get_tag, cache(self._lines_of)):
             raise error
+
+    def _lines_of(self, path: str) -> list[str]:
+        """Ansible's loader opens a file that Vault has encrypted, too."""
+        try:
+            return str(self._action._loader.get_text_file_contents(path)).split("\n")
+        except AnsibleError:
+            return []
 
     def variable(self, name: str) -> Any:
         try:

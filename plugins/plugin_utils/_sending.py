@@ -17,7 +17,7 @@ from ._remote import Remote
 from ._report import Report
 from ._site import SUBMIT_MODULES, secrets_of
 from ._snapshot import Snapshot, pack, run_package_hook, snapshot_of
-from ._variables import unexpanded
+from ._variables import unexpanded_in
 
 # Up to here an archive is quicker as a module's argument than as a file transfer.
 _INLINE_BYTES = 256_000
@@ -40,7 +40,7 @@ class Sender:
         if "stored" in job:  # Its snapshot is on the target and nowhere else.
             digest = job["stored"]["snapshot"]
             return {"digest": digest, "root": "", "names": [], "size": 0} if digest else None
-        for error in unexpanded(job["spec"].get("env"), "env", "setup"):  # A module's options have no job file.
+        for error in unexpanded_in(job["spec"]):  # A module's options have no job file.
             raise error
         if "package" in job["spec"].get("hooks", {}):
             if self._is_check:

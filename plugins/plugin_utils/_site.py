@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -62,6 +63,7 @@ SITE_VARIABLES = {
     "jobyard_timeouts": Field(_TIMEOUTS, "", _TIMEOUTS.check({})),
 }
 _KNOWN = [*SITE_VARIABLES, "jobyard_address"]
+_MISSPELT = 0.8  # How alike two names are, past their prefix, if a letter is missing or two have changed places.
 
 
 def unread(names: Iterable[str]) -> dict[str, str]:
@@ -78,12 +80,16 @@ def check_for_submit(host: str, names: Iterable[str], variable: Callable[[str], 
         meant = by_letters.get(_letters(name), name)
         if meant != name and variable(meant) != variable(name):
             problems.append(f"jobyard does not read {name}. Write {meant}.")
+        elif _letters(name) not in by_letters:
+            for near in difflib.get_close_matches(_letters(name), by_letters, n=1, cutoff=_MISSPELT):
+                if variable(by_letters[near]) is None:
+                    problems.append(f'jobyard does not read {name}. Did you mean "{by_letters[near]}"?')
     if problems:
         raise InvalidJob("\n".join(f"In the inventory, for {host}: {problem}" for problem in problems))
 
 
 def _letters(name: str) -> str:
-    return re.sub("[^a-z]", "", name.lower())
+    return re.sub("[^a-z]", "", name.lower()).removeprefix("jobyard")
 
 
 def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:

@@ -1,3 +1,6 @@
+from ansible.parsing.vault import VaultLib, VaultSecret
+
+
 def test_what_ansible_has_misread_is_refused_before_anything_runs(local_user):
     user = local_user
     play = """
@@ -29,3 +32,14 @@ def test_a_job_can_be_read_through_a_file_that_has_a_slip(local_user):
     (user.folder / "job.yml").write_text("name: a\nrun: echo step #1\n")
     assert user.jobyard("run", "job.yml", exits=2).stderr.startswith("job.yml:2: YAML drops")
     assert user.jobyard("logs", "job.yml").stdout == "step\n"
+
+
+def test_a_number_is_checked_in_a_file_that_vault_has_encrypted(local_user):
+    user = local_user
+    password, variables = user.folder / "password", user.folder / "vars.yml"
+    password.write_text("open sesame")
+    vault = VaultLib([("default", VaultSecret(b"open sesame"))])
+    variables.write_bytes(vault.encrypt("jobyard_env:\n  DAY: 2024_01\n"))
+    (user.folder / "ansible.cfg").write_text(f"[defaults]\nvault_password_file = {password}\n")
+    refusal = user.jobyard("run", user.job(run="true"), "-e", f"@{variables}", exits=2).stderr
+    assert f"jobyard_env.DAY: Ansible reads the value at {variables}:2 as another number" in refusal

@@ -116,7 +116,7 @@ def test_mistakes_in_an_inventory_are_named(local_user):
     inventory.write_text("all: {hosts: {a: {ansible_connection: local, jobyard_env: {CUDA: 12.10}}}}")
     assert "jobyard_env.CUDA: Ansible reads this as the number 12.1." in user.jobyard(*run, exits=2).stderr
     inventory.write_text("all: {hosts: {a: {ansible_connection: local, jobyard_backnd: slurm}}}")
-    assert 'does not read jobyard_backnd. Did you mean "jobyard_backend"?' in user.jobyard(*run, "--check").stderr
+    assert 'does not read jobyard_backnd. Did you mean "jobyard_backend"?' in user.jobyard(*run, exits=2).stderr
     inventory.write_text("all: {host: {a: {ansible_connection: local}}}")
     assert "It has no hosts." in user.jobyard(*run, exits=2).stderr
     assert "no host but localhost" in user.jobyard("doctor", "-i", inventory).stderr

@@ -57,6 +57,16 @@ def read(tmp_path_factory):
         ('run: x\nenv: {PATH: "/x:$PATH"}', 3, 'export PATH="..." in setup'),
         ('run: x\nenv: {FLAGS: "${FLAGS} -g"}', 3, 'export FLAGS="..." in setup'),
         ("run: x\nenv: {PYTHONPATH: $HOME/lib}", 3, "in setup"),
+        ("run: x\nmatrix: {PATH: [/bin, /x:$PATH]}", 3, "never expanded"),
+        ("run: x\nmatrix: [{PATH: /x:$PATH}]", 3, "never expanded"),
+        ("run: >\n  prepare  # first\n  && train", 3, "the comment swallows it"),
+        (f"run: train --out=/{'x' * 70}\n  python3 evaluate.py", 3, 'write "|"'),
+        ("run: train --fast\n  ./evaluate", 3, 'write "|"'),
+        ("run: cd src\n  lr=1 train", 3, 'write "|"'),
+        ("run: [python3, train.py\n  --fast]", 3, "mend its dash, comma"),
+        ("run: x\nmatrix:\n  A:\n  - 1\n   -2", 6, "mend its dash"),
+        ('run: echo "$A # 1"', 2, 'from "#" on'),
+        ("run: x\nenv:\n  WORD: &abc1", 4, 'begins with "&"'),
     ],
 )
 def test_a_slip_stops_only_a_submit(read, text, line, advice, line_end):
@@ -77,6 +87,11 @@ def test_a_slip_stops_only_a_submit(read, text, line, advice, line_end):
         ("run: train\n  --lr 1\n  -v\n  +seed=2\n  2>&1\n  | tee log", "train --lr 1 -v +seed=2 2>&1 | tee log"),
         ("run: make &&\n  train;\n  report", "make && train; report"),
         ("run: make\n\n  train", "make\ntrain"),
+        ("run: train --lr\n  1e-4 --conf\n  a/b.yaml --tag\n  'a b'", "train --lr 1e-4 --conf a/b.yaml --tag 'a b'"),
+        ("run: train\n  lr=0.1 +seed=1\n  model.depth=3", "train lr=0.1 +seed=1 model.depth=3"),
+        (f"run: srun --comment={'x' * 70}\n  python3 a.py", f"srun --comment={'x' * 70} python3 a.py"),
+        ("run: >-\n  echo 'a # b'\n  c", "echo 'a # b' c"),
+        ("run: train\nbenchmark:\n  runs: 3 #few", "train"),
         ("run: >-\n  train\n  fast", "train fast"),
         ("run: >-\n  train \\\n    fast", "train \\\n  fast"),
         ("run: |-\n  echo #1\n  train", "echo #1\ntrain"),
@@ -92,8 +107,9 @@ def test_what_is_meant_passes(read, text, run):
 @given(st.lists(st.sampled_from(["train", "a", "--lr", "x" * 30, "#1", "'", "\\", " ", "\n", "é"]), max_size=60))
 def test_a_file_that_pyyaml_wrote_passes(read, words):
     text = " ".join(["echo", *words])
-    for dumper in (yaml.SafeDumper, getattr(yaml, "CSafeDumper", yaml.SafeDumper)):
-        spec = read(yaml.dump([{"name": "a", "run": text, "env": {"A": text}}], Dumper=dumper))
+    in_c = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    for options in ({}, {"Dumper": in_c}, {"width": 120}, {"default_flow_style": True}):
+        spec = read(yaml.dump([{"name": "a", "run": text, "env": {"A": text}}], **options))
         assert isinstance(spec, dict) and (spec["run"], spec["env"]) == (text, {"A": text})
 
 
@@ -145,8 +161,10 @@ def test_a_flood_of_errors_is_cut_short(read):
         (f"run: [&a {{? {'x' * 100_000}: x}}{', *a' * 2000}]", "its aliases expand to more than 16 MiB of text."),
         (f"run: [&a {'x' * 100_000}{', *a' * 11}]", "may hold 1 MiB in all."),
         (f"run: {'[' * 100}{']' * 100}", "it is nested too deeply"),
+        (f"run: x\nmatrix: {{A: [{'x' * 100_000}], B: {[*range(700)]}}}", "all points may hold 64 MiB."),
+        (f"run: x\nmatrix: [{{A: &a {'x' * 100_000}{''.join(f', B{n}: *a' for n in range(11))}}}]", "1 MiB in all."),
     ],
-    ids=["values", "keys", "arguments", "depth"],
+    ids=["values", "keys", "arguments", "depth", "grid", "point"],
 )
 def test_a_small_file_cannot_take_much_memory(read, text, refusal):
     tracemalloc.start()
@@ -159,6 +177,8 @@ def test_a_small_file_cannot_take_much_memory(read, text, refusal):
 def test_the_limits_of_a_template_and_of_a_list(read):
     assert read("#" * 1_000_000, file="job.j2") == "job.j2: a template may render to 4 MiB at most."
     assert read("- &a {name: a}\n" + "- *a\n" * 10_000).startswith("One submit may hold 10,000 jobs")
+    sweeps = [{"name": f"a{n}", "run": "x", "matrix": {"A": [*range(300)], "B": [*range(300)]}} for n in range(6)]
+    assert "500,000 points in all" in read(yaml.dump(sweeps))
 
 
 @pytest.mark.parametrize(
@@ -167,12 +187,18 @@ def test_the_limits_of_a_template_and_of_a_list(read):
         ({"JOBYARD_BACKEND": "slurm"}, "does not read JOBYARD_BACKEND. Write jobyard_backend."),
         ({"Jobyard_backend": "slurm", "jobyard_backend": "host"}, "Write jobyard_backend."),
         ({"jobyardHome": "/x"}, "Write jobyard_home."),
+        ({"jobyard_bakcend": "slurm"}, 'Did you mean "jobyard_backend"?'),
         ({"jobyard_env": {"PATH": "/x:$PATH"}}, "in jobyard_setup."),
     ],
 )
 def test_a_slip_in_the_inventory_is_refused(variables, advice):
     with pytest.raises(InvalidJob, match=re.escape(advice)):
         _site.check_for_submit("login", variables, variables.get)
+
+
+def test_variables_of_the_users_own_are_no_slips():
+    variables = {"jobyard_version": "1", "jobyard_data_root": "/x", "jobyard_homes": "/y", "jobyard_home": "/y/a"}
+    assert _site.check_for_submit("login", variables, variables.get) is None
 
 
 @pytest.mark.parametrize("value", [5349, 1.1, True, date(2024, 1, 2), ["a"]])
