@@ -9,6 +9,7 @@ from pathlib import Path
 from ansible import constants, context
 
 _KEY_NAME = re.compile(r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx)")
+_KEY_SUFFIXES = (".pem", ".key", ".p12", ".pfx")
 _PASSWORD_NAME = re.compile(r"\.?vault[-_.]?pass(word)?(\.txt)?")
 # A key file is small, and holds little else. A program that merely quotes a key has to be shipped.
 _KEY_BYTES = 1 << 16
@@ -43,9 +44,23 @@ def secret_in(path: Path, size: int, passwords: set[Path]) -> str | None:
         return "a private key"
     if size <= _KEY_BYTES:
         content = path.read_bytes()
-        if _KEY_FILE.match(content) or (path.suffix in (".pem", ".key") and re.search(_PEM_KEY, content)):
+        if _KEY_FILE.match(content) or (path.suffix in _KEY_SUFFIXES and re.search(_PEM_KEY, content)):
             return "a private key"
     return None
+
+
+def names_file(patterns: list[str], name: str) -> bool:
+    """Whether patterns that match a file ask for it, as `certs/*.key` does. `certs` and `**` only happen on it."""
+    suffix = Path(name).suffix
+    if suffix in _KEY_SUFFIXES and any(each.endswith(suffix) for each in patterns):
+        return True
+    return any(Path(each).name == Path(name).name for each in patterns)
+
+
+def names_environment(patterns: list[str], folder: Path, links: tuple[Path, ...]) -> bool:
+    """Whether a pattern spells out the folder's name, or that of a link which leads into it."""
+    names = {folder.name, *(link.name for link in links if link.resolve().is_relative_to(folder))}
+    return any(not names.isdisjoint(Path(each).parts) for each in patterns)
 
 
 def is_virtual_environment(folder: Path) -> bool:

@@ -45,7 +45,7 @@ class Selection:
                 name = str(path.relative_to(root))
                 if name not in self._listed and self._may_ship(path):
                     self._listed[name] = path.lstat().st_size
-                    self._add(name, path, path in included, ())
+                    self._add(name, path, included.get(path, []), ())
         for pattern in include:
             if pattern not in self._matched:
                 raise InvalidJob(f'include: "{pattern}" matches nothing in {root}.')
@@ -68,14 +68,14 @@ class Selection:
 
         return {name: destination for name, destination in sorted(found.items()) if not is_shipped(destination)}
 
-    def _included(self, folder: Path, prefix: str) -> set[Path]:
-        """What `include` names in a folder that arrives under this prefix."""
-        paths = set()
+    def _included(self, folder: Path, prefix: str) -> dict[Path, list[str]]:
+        """What `include` matches in a folder that arrives under this prefix, each with the patterns that do."""
+        paths: dict[Path, list[str]] = {}
         for pattern in self._include:
             if pattern.startswith(prefix):
-                matches = globs.matching(folder, [pattern[len(prefix) :]])
-                paths |= {folder / name for name in matches}
-                self._matched |= {pattern} if matches else set()
+                for name in globs.matching(folder, [pattern[len(prefix) :]]):
+                    paths.setdefault(folder / name, []).append(pattern)
+                    self._matched.add(pattern)
         return paths
 
     def _may_ship(self, path: Path) -> bool:
@@ -98,17 +98,17 @@ class Selection:
             return None
         return self._environment(folder.parent) or (folder if _sensitive.is_virtual_environment(folder) else None)
 
-    def _add(self, name: str, path: Path, is_included: bool, followed: tuple[Path, ...]) -> None:
-        """`followed` holds the links through which the path was reached."""
-        environment = None if is_included else self._environment(path.parent)
-        if environment:
+    def _add(self, name: str, path: Path, patterns: list[str], followed: tuple[Path, ...]) -> None:
+        """`patterns` are those of `include` that match it. `followed` holds the links through which it was reached."""
+        environment = self._environment(path.parent)
+        if environment and not _sensitive.names_environment(patterns, environment, followed):
             self.withheld[os.path.relpath(environment, self._root)] = "a virtual environment"
             return
         status = path.lstat()
         if stat.S_ISLNK(status.st_mode):
-            if path not in followed and self._follow(name, path, is_included, followed):
+            if path not in followed and self._follow(name, path, patterns, followed):
                 return
-        elif not is_included:
+        elif not _sensitive.names_file(patterns, name):
             secret = _sensitive.secret_in(path, status.st_size, self._passwords)
             if secret:
                 self.withheld[name] = secret
@@ -122,7 +122,7 @@ class Selection:
                 "Keep data on the target, and list it in .gitignore."
             )
 
-    def _follow(self, name: str, link: Path, is_included: bool, followed: tuple[Path, ...]) -> bool:
+    def _follow(self, name: str, link: Path, patterns: list[str], followed: tuple[Path, ...]) -> bool:
         """Ship what a link leads to in its place, if the link would dangle. Says whether there was anything."""
         shipped_folder = Path(os.path.realpath(followed[-1])) if followed else self._root
         leaves = _destination(str(link.relative_to(shipped_folder)), link).split("/")[0] == ".."
@@ -130,15 +130,15 @@ class Selection:
         if not (leaves and self._repository and real.is_relative_to(self._repository) and real.exists()):
             return False
         if not real.is_dir():
-            included = {real} if is_included else set()
-        elif is_included:
-            included = {real / each for each in globs.matching(real, ["**"])}
+            included = {real: patterns} if patterns else {}
         else:
             included = self._included(real, f"{name}/")
+            for each in globs.matching(real, ["**"]) if patterns else ():
+                included.setdefault(real / each, []).extend(patterns)
         before = len(self.sources)
         for path in sorted({*self._unignored_under(real), *included}):
             if self._may_ship(path):
-                self._add(str(name / path.relative_to(real)), path, path in included, (*followed, link))
+                self._add(str(name / path.relative_to(real)), path, included.get(path, []), (*followed, link))
         return len(self.sources) > before
 
     def _unignored_under(self, path: Path) -> list[Path]:

@@ -282,3 +282,25 @@ def test_a_link_that_leaves_workdir_brings_what_the_repository_has_and_does_not_
     assert {"data/big", "lib/x.o"} < set(shipped(workdir="src", include=["data", "lib/*.o"]))
     write("lib/x.py", text="v2")
     assert digest(workdir="src") != contents_of(snapshot["digest"])
+
+
+@pytest.mark.parametrize("through_link", [False, True])
+@pytest.mark.parametrize(
+    ("include", "named"),
+    [
+        (["**"], []),
+        (["data"], []),
+        (["data/*", "data/*.txt"], []),
+        (["data", "data/id_rsa"], ["data/id_rsa"]),
+        (["data/*.key"], ["data/tls.key"]),
+        (["data/venv/**"], ["data/venv/pyvenv.cfg"]),
+    ],
+)
+def test_a_glob_that_only_happens_on_a_key_or_an_environment_does_not_ship_it(through_link, include, named):
+    git("init")
+    folder = "data" if through_link else "src/data"
+    write("src/a.py", *(f"{folder}/{name}" for name in ("set", "id_rsa", "vault_pass.txt", "venv/pyvenv.cfg")))
+    write(f"{folder}/tls.key", text=pem("PRIVATE KEY"))
+    if through_link:
+        os.symlink("../data", "src/data")
+    assert shipped(workdir="src", include=include) == sorted(["a.py", "data/set", *named])
