@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import math
 import os
 import stat
 import time
@@ -26,7 +27,14 @@ class _Period(NamedTuple):
 
     run: Run
     began_ns: int
+    ended_ns: float  # When the run ended, which is infinite until then.
     note: dict[str, Any]  # Empty for a run of the first release.
+    has_succeeded: bool
+    keeps_change_times: bool
+
+    def had_ended(self, name: str, moment: int) -> bool:
+        # A scheduler adds its last words to a log such as slurm-123.out.
+        return moment > self.ended_ns and not any(each and each in name for each in self.run.native_ids())
 
 
 def matching(root: Path, patterns: list[str]) -> Listing:
@@ -85,12 +93,10 @@ class _Authors:
         self._run = run
         self._root = root
         self._is_elsewhere = job_dir.starts_elsewhere(run.intent)
-        self._periods = _periods(run, history)
+        self._periods = _periods(run, history) if root.is_dir() else []
         self._own = next((period for period in self._periods if period.run.number == run.number), None)
         self._shipped = {} if self._is_elsewhere else files.read(root / job_dir.SHIPPED) or {}
         self._shipped_names = set(self._shipped.get("files", ()))
-        # Copying the folder, or `chmod -R`, gives every file a new change time.
-        self._clock = "changed_ns" if all(map(_keeps_change_times, self._periods)) else "written_ns"
         self._continued = self._unfinished_before()
 
     def why_not_the_runs(self, file: dict[str, Any]) -> str | None:
@@ -102,7 +108,7 @@ class _Authors:
             return f"it was there before run {number} began" if self._own else f"run {number} has not begun"
         if author.run.number > number:
             return f"the later run {author.run.number} wrote it"
-        if self._is_elsewhere and _is_after_the_end(author, file, self._root):
+        if self._is_elsewhere and author.had_ended(file["name"], self._arrival_of(file)):
             return f"it was written after run {author.run.number} had ended"
         if author.run.number < number and author.run.number not in self._continued:
             return f"run {author.run.number} wrote it, and run {number} has not"
@@ -117,16 +123,35 @@ class _Authors:
         return {"identity": token, "continued_from": continued}
 
     def _author_of(self, file: dict[str, Any]) -> _Period | None:
-        begun = [period for period in self._periods if period.began_ns <= file[self._clock]]
-        was_new = not self._is_elsewhere and not self._run.job.removed_up_to()
-        return next(iter(begun[-1:] or (self._periods[:1] if was_new else ())), None)
+        author = self._period_at(self._arrival_of(file))
+        if author is None and self._periods and not self._is_elsewhere and not self._run.job.removed_up_to():
+            return self._periods[0]  # The folder was new, so nobody wrote before it.
+        return author
+
+    def _arrival_of(self, file: dict[str, Any]) -> int:
+        """When the content came to lie here. `cp -p` sets only the change time, but so do `chmod` and `ln`."""
+        name, changed = file["name"], int(file["changed_ns"])
+        written = min(int(file["written_ns"]), changed)
+        changer, writer = self._period_at(changed), self._period_at(written)
+        if changer is None or not changer.keeps_change_times or changer.had_ended(name, changed):
+            return written
+        # An earlier run's result must not pass for that of a run which may have got no further than a `chmod`.
+        if writer and not writer.had_ended(name, written) and not changer.has_succeeded:
+            return written
+        return changed
+
+    def _period_at(self, moment: int) -> _Period | None:
+        return next((period for period in reversed(self._periods) if period.began_ns <= moment), None)
 
     def _is_as_shipped(self, file: dict[str, Any]) -> bool:
         path, name = (self._root / file["name"]).resolve(), file["name"]
-        if name not in self._shipped_names or file[self._clock] > (self._root / job_dir.SHIPPED).stat().st_mtime_ns:
+        if name not in self._shipped_names:
             return False
+        shipped_ns = (self._root / job_dir.SHIPPED).stat().st_mtime_ns
         if "contents" not in self._shipped:  # The first release replaced every shipped file.
-            return True
+            return self._arrival_of(file) <= shipped_ns
+        if file["written_ns"] > shipped_ns:
+            return False
         from .unpacking import content_of  # Most runs get by without its imports.
 
         return bool(content_of(path) == self._shipped["contents"].get(str(path.relative_to(self._root))))
@@ -134,9 +159,9 @@ class _Authors:
     def _unfinished_before(self) -> set[int]:
         """A run that succeeds has finished the work of those that stopped short, as a further attempt would."""
         numbers: set[int] = set()
-        if _has_succeeded(self._run):
+        if self._own and self._own.has_succeeded:
             for period in reversed([period for period in self._periods if period.run.number < self._run.number]):
-                if _has_succeeded(period.run) or period.run.intent["job_dir"] != self._run.intent["job_dir"]:
+                if period.has_succeeded or period.run.intent["job_dir"] != self._run.intent["job_dir"]:
                     break
                 numbers.add(period.run.number)
         return numbers
@@ -154,11 +179,22 @@ def _periods(run: Run, history: list[Run]) -> list[_Period]:
         except files.UnreadableRecord:
             continue
         if note:
-            periods.append(_Period(other, note["ns"], note))
+            periods.append(_period(other, note["ns"], note, outcome))
         elif any(part.has("start") for each in (other, *_array_tasks(other)) for part in each.attempts()):
-            periods.append(_Period(other, _as_ns(max(other.intent["submitted_at"], ended_at)), {}))
+            periods.append(_period(other, _as_ns(max(other.intent["submitted_at"], ended_at)), {}, outcome))
         ended_at = max(ended_at, outcome.get("ended_at", ""))
     return periods
+
+
+def _period(run: Run, began_ns: int, note: dict[str, Any], outcome: dict[str, Any]) -> _Period:
+    return _Period(
+        run,
+        began_ns,
+        ended_ns=_end_of(run, note, outcome) if outcome else math.inf,
+        note=note,
+        has_succeeded=outcome.get("state") == "succeeded",
+        keeps_change_times=bool(note) and _keeps_change_times(run),
+    )
 
 
 def _same_part(whole: Run, run: Run) -> Run | None:
@@ -172,27 +208,18 @@ def _array_tasks(run: Run) -> list[Run]:
     return list(run.tasks()) if run.has_tasks else []
 
 
-def _keeps_change_times(period: _Period) -> bool:
-    if not period.note:
-        return False
-    status = job_dir.beginning_of(period.run.intent).stat()
+def _keeps_change_times(run: Run) -> bool:
+    """Copying the folder, or `chmod -R`, gives every file a new change time, and the run's note too."""
+    status = job_dir.beginning_of(run.intent).stat()
     return abs(status.st_ctime_ns - status.st_mtime_ns) < _SECOND // 20
 
 
-def _is_after_the_end(period: _Period, file: dict[str, Any], root: Path) -> bool:
-    outcome = period.run.read("outcome")
-    # A scheduler adds its last words to a log such as slurm-123.out.
-    if not outcome or any(each and each in file["name"] for each in period.run.native_ids()):
-        return False
-    status = (period.run.path / "outcome.json").stat()
+def _end_of(run: Run, note: dict[str, Any], outcome: dict[str, Any]) -> int:
+    status = (run.path / "outcome.json").stat()
+    if status.st_dev == job_dir.starting_folder(run.intent).stat().st_dev:
+        return status.st_mtime_ns
     # Another file system has another clock, and the record's time is in whole seconds.
-    roughly = _as_ns(outcome["ended_at"]) + period.note.get("skew_ns", 0) + 2 * _SECOND
-    ended = status.st_mtime_ns if status.st_dev == root.stat().st_dev else roughly
-    return bool(min(file["written_ns"], file["changed_ns"]) > ended)
-
-
-def _has_succeeded(run: Run) -> bool:
-    return (run.read("outcome") or {}).get("state") == "succeeded"
+    return _as_ns(outcome["ended_at"]) + int(note.get("skew_ns", 0)) + 2 * _SECOND
 
 
 def _as_ns(stamp: str) -> int:
