@@ -16,6 +16,15 @@ def test_a_python_that_does_not_start(target):
     assert not target.stored().is_cancelled()
 
 
+@pytest.mark.parametrize("field", ["run", "setup"])
+def test_a_script_that_bash_cannot_read(target, field):
+    target.submit(run=until("never"))
+    with pytest.raises(InvalidJob, match=f"{field}: bash: line 1: unexpected EOF"):
+        target.submit(**{"run": "true", field: 'echo "unclosed'}, if_active="replace")
+    assert not target.stored().is_cancelled()
+    assert target.run(run="shopt -s extglob\necho !(a)", if_active="replace")["state"] == "succeeded"
+
+
 def test_a_member_that_could_not_join(user):
     job = {"run": HOLD, "target": "pair", "nodes": 2, "if_active": "replace"}
     user.jobyard("run", "-d", user.job(**job))

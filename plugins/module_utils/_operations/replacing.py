@@ -20,11 +20,30 @@ def replace_earlier(backend: Backend, run: Run, request: dict[str, Any]) -> None
     """`objection` is the error of a member of the gang that would not be able to join."""
     if request.get("objection"):
         raise error_of_kind(**request["objection"])
+    _check_syntax(run.intent["spec"])
     if run.intent["gang"]:
         check_python(request["site"], request["host"])
     if not run.has_tasks or run.intent["tasks"]:
         backend.check_submit(run, request["secrets"])
     cancel_runs(backend, run.ahead(), states.cancelled(f"replaced by run {run.number}"))
+
+
+def _check_syntax(spec: dict[str, Any]) -> None:
+    for field in ("setup", "run"):
+        script = spec.get(field)
+        if not isinstance(script, str):
+            continue
+        # Nothing is executed, so a script cannot turn extglob on by itself.
+        argv = ["bash", "--norc", "-O", "extglob", "-n"]
+        try:
+            result = subprocess.run(argv, input=os.fsencode(script), capture_output=True)
+        except OSError:  # Only the nodes need a bash.
+            return
+        if result.returncode:
+            raise Refused(
+                f"{field}: {result.stderr.decode(errors='replace').strip()}\n"
+                "The active run goes on. Mend the script, or if it is right as it is, cancel that run first."
+            )
 
 
 def check_python(site: dict[str, Any], host: str) -> None:
