@@ -16,6 +16,7 @@ from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.kinds import FieldError
 from ..module_utils._job.matrix import Matrix
 from . import _singa
+from ._cpu_limit import OutOfTime, cpu_limit
 from ._job_document import MOST_TEXT, Document, KeyPath, Problem, refusal
 from ._job_settings import with_settings
 from ._paddlecloud import backend_yaml
@@ -25,6 +26,7 @@ from ._variables import check_size, unexpanded_in
 
 _MOST_BYTES = 1 << 20
 _MOST_RENDERED = 4 << 20
+_MOST_RENDERING_SECONDS = 10  # Ansible renders in one call, so a runaway loop shows only by its time.
 _MOST_JOBS = 10_000
 _MOST_POINTS = 500_000
 _MOST_ERRORS = 20
@@ -235,7 +237,10 @@ def _read(path: Path, file: str, render: Callable[[str], str]) -> bytes | str:
     if path.suffix != ".j2":
         return content
     try:
-        rendered = render(content.decode("utf-8-sig"))
+        with cpu_limit(_MOST_RENDERING_SECONDS):
+            rendered = render(content.decode("utf-8-sig"))
+    except OutOfTime:
+        raise InvalidJob(f"{file}: a template may take {_MOST_RENDERING_SECONDS} s of CPU time at most.") from None
     except UnicodeDecodeError:
         raise InvalidJob(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
     except InvalidJob as error:

@@ -163,6 +163,8 @@ class Service:
     def call(self, arguments):
         with (self.folder / "calls").open("a") as calls:
             calls.write(json.dumps(arguments) + "\n")
+        with (self.folder / "command-lines").open("ab") as seen_by_ps:
+            seen_by_ps.write(Path("/proc/self/cmdline").read_bytes())
         options = parser(self.is_new).parse_args(arguments)
         fault = self.settings["faults"].get(options.verb, {})
         answers = [self.answer(options) for _ in range(fault.get("copies", 1))]

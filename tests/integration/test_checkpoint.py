@@ -14,6 +14,7 @@ while :; do sleep 0.1; done
 @pytest.fixture(autouse=True)
 def saver(target):
     (target.marks / "saver").write_text(SAVER)
+    (target.marks / "traps").write_text("trap 'echo saved' USR1\n")
 
 
 @pytest.mark.parametrize(
@@ -23,8 +24,11 @@ def saver(target):
         """trap 'rm -f scratch' EXIT; sh "$MARKS/saver"; echo outlived""",
         """trap 'rm -f scratch' EXIT; sh "$MARKS/saver" "" --stop-on USR1; echo outlived""",
         """trap 'rm -f scratch' EXIT; trap 'echo saved' usr1; sleep 600 & wait || echo outlived""",
+        """trap 'rm -f scratch' EXIT; source "$MARKS/traps"; sleep 600 & wait || echo outlived""",
+        """echo 'trap : EXIT; . "$(dirname "$0")/traps"; sleep 600 & wait || echo outlived' > "$MARKS/main"
+        bash "$MARKS/main" || exit""",
     ],
-    ids=["nested shells", "an exit trap", "an exit trap and the signal's name", "a trap of the shell's own"],
+    ids=["nested shells", "an exit trap", "the signal's name", "its own trap", "a sourced trap", "beside the script"],
 )
 def test_the_warning_reaches_a_handler_and_spares_the_shells_around_it(target, run):
     record = target.run(time="20s", checkpoint={"before": "18s", "signal": "USR1"}, run=run)

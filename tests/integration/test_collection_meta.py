@@ -8,7 +8,7 @@ import yaml
 from support.cluster import ROOT
 
 MODULES = {path.stem for path in (ROOT / "plugins/modules").glob("[!_]*.py")}
-COMES_WITH_ANSIBLE = {"ansible", "jinja2", "yaml"}
+COMES_WITH_ANSIBLE = {"ansible", "cryptography", "jinja2", "yaml"}
 
 
 def test_module_defaults_reach_every_module_through_its_group(local_user):

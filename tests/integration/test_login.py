@@ -118,8 +118,8 @@ def test_a_variable_that_cannot_be_expanded_makes_no_folder(user, homes, variabl
 
 def test_files_in_a_folder_named_after_the_variable_are_not_left_behind(user, homes):
     file = user.job(target="node01", run='echo step >> checkpoint; cat checkpoint; test -e "$MARKS/finish"')
-    # An earlier release took the name as it stood, which a variable whose value is its own name imitates.
-    as_before = inventory(jobyard_data="$SCRATCH/jobs", jobyard_env={"SCRATCH": "$SCRATCH"})
+    # An earlier release took the name as it stood, which a variable whose value is that name imitates.
+    as_before = inventory(jobyard_data="$LITERAL/jobs", jobyard_env={"LITERAL": "$SCRATCH"})
     earlier = Path(user.record("run", file, *as_before, exits=1)["job_dir"])
     assert earlier.parents[2] == homes[0] / "$SCRATCH/jobs"
 

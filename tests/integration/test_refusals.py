@@ -125,3 +125,10 @@ def test_mistakes_in_an_inventory_are_named(local_user):
 def test_a_list_of_commands_is_explained_once_on_a_terminal(local_user):
     shown = local_user.on_terminal("run", local_user.job(run=["echo one", "echo two"])).read()
     assert shown.count("for commands, write run: |") == 1 and "127" in shown
+
+
+@pytest.mark.slow
+def test_a_template_that_runs_away_is_refused(local_user):
+    loop = "{% for i in range(100000) %}{% for j in range(100000) %}x{% endfor %}{% endfor %}"
+    (local_user.folder / "job.yml.j2").write_text(f"name: a\nrun: {loop}\n")
+    assert "10 s of CPU time" in local_user.jobyard("run", "job.yml.j2", exits=2).stderr

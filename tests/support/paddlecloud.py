@@ -31,11 +31,19 @@ class Service:
         for folder in (path / "jobs", self.user_config.parent):
             folder.mkdir(parents=True)
         self.user_config.write_text(OWN_KEYS)
-        argv = [sys.executable, "-IS", str(ROOT / "tests/clusters/paddlecloud.py"), str(path)]
-        self.client.write_text(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n')
+        self.client.write_text(
+            f"#!{sys.executable} -IS\nimport runpy, sys\nsys.argv.insert(1, {str(path)!r})\n"
+            f"runpy.run_path({str(ROOT / 'tests/clusters/paddlecloud.py')!r}, run_name='__main__')\n"
+        )
         self.client.chmod(0o755)
         self.settings = {}
         self.set(dialect="new", accounts=ACCOUNTS, faults={}, environment={"PATH": os.defpath, **environment})
+
+    def wrap_client(self):
+        """Put a shell script in the client's place."""
+        inner = self.client.rename(self.path / "inner")
+        self.client.write_text(f'#!/bin/sh\nexec {shlex.quote(str(inner))} "$@"\n')
+        self.client.chmod(0o755)
 
     def set(self, **settings):
         self.settings |= settings

@@ -79,10 +79,13 @@ class Side:
         }
 
     def files(self):
-        """The contents of the working folder, less Slurm's own remarks, which have ids and times in them."""
+        """The contents of the working folder, less Slurm's own remarks, which have ids and times in them.
+
+        A script may also report the KILL of its child, in the instant before its own.
+        """
         return {
             re.sub(r"(?<=slurm-)\d+", "ID", path.name): sorted(
-                line for line in lines_of(path) if not line.startswith(("slurmstepd", "srun:"))
+                line for line in lines_of(path) if not re.match(r"slurmstepd|srun:|\S+: line \d+: +\d+ Killed ", line)
             )
             for path in self.folder.iterdir()
         }

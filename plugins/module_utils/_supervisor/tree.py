@@ -4,28 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import os
-import re
 import resource
-import signal
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._job import processes
+from . import handling
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _M_ARENA_MAX = -8
 _RECENT_PIDS = 1 << 16
 _libc = ctypes.CDLL(None)
-_SCRIPT_FDS = {"bash": "fd/255", "dash": "fd/10"}  # Where each keeps its script file open.
-_QUOTED = rb"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
-# Comments and quoted text are matched only to be passed over.
-_TRAP = re.compile(
-    rb"""(?<![\w./-])trap +(?:-- +)?(?!-)(?:%s|[^\s'"\\;])+((?:[ \t\w'"]|\\\n)+)|(?<!\S)#[^\n]*|%s"""
-    % (_QUOTED, _QUOTED),
-    re.DOTALL,
-)
 
 
 def adopt_orphans() -> None:
@@ -120,26 +111,4 @@ def is_empty() -> bool:
 
 def handlers(number: int, pids: Iterable[int]) -> list[int]:
     """Those who handle a signal, and so nobody whom it would kill."""
-    return [pid for pid in pids if _handles(pid, number)]
-
-
-def _handles(pid: int, number: int) -> bool:
-    caught = re.search(rb"^SigCgt:\s*(\w+)", processes.read_proc(pid, "status"), re.MULTILINE)
-    mask = int(caught[1], 16) if caught else 0
-    if not mask >> (number - 1) & 1:
-        return False
-    # Shells catch INT, and a bash with an EXIT trap every fatal signal, only to die of it. Then the script alone tells.
-    script_fd = _SCRIPT_FDS.get(os.path.basename(os.path.realpath(f"/proc/{pid}/exe")))
-    if not script_fd or not (number == signal.SIGINT or mask >> (signal.SIGVTALRM - 1) & 1):
-        return True
-    scripts = processes.read_proc(pid, "cmdline").split(b"\0")
-    if os.path.isfile(f"/proc/{pid}/{script_fd}"):
-        scripts.append(processes.read_proc(pid, script_fd))
-    return any(sets_trap(script, number) for script in scripts)
-
-
-def sets_trap(script: bytes, number: int) -> bool:
-    """Say whether a shell script traps a signal itself, and not in a comment or in text for another shell."""
-    names = [each.name.encode() for each in signal.Signals if each == number]
-    spellings = {*names, *(name[3:] for name in names), b"%d" % number}
-    return any(spellings.intersection(re.findall(rb"\w+", names.upper())) for names in _TRAP.findall(script))
+    return [pid for pid in pids if handling.handles(pid, number)]

@@ -244,9 +244,12 @@ def test_reusing_the_output_path_gives_a_warning(cloud, block, warns):
 
 @pytest.mark.parametrize("origin", ["job", "inventory"])
 @pytest.mark.parametrize(
-    ("dialect", "has_config", "on_argv"), [("old", False, False), ("new", True, False), ("new", False, True)]
+    ("dialect", "has_config", "is_wrapped"),
+    [("old", False, False), ("new", True, False), ("new", False, False), ("new", False, True)],
 )
-def test_credentials_are_used_but_never_shown_or_kept(cloud, origin, dialect, has_config, on_argv):
+def test_credentials_are_used_but_never_shown_or_kept(cloud, origin, dialect, has_config, is_wrapped):
+    if is_wrapped:
+        cloud.service.wrap_client()
     if dialect == "old":
         cloud.speak_old_dialect()
     if not has_config:
@@ -268,10 +271,8 @@ def test_credentials_are_used_but_never_shown_or_kept(cloud, origin, dialect, ha
     assert cloud.service.request(sent.name)["account"] == KEYS["ak"]
     assert (sent / "conf").read_text() == CONF + 'afs_ugi="you,hunter3"\n'
     assert not (sent / "trainer-0/conf.ini").exists()
-    assert (KEYS["sk"] in str(cloud.service.calls("job")), "command line" in replies[1]["warning"]) == (
-        on_argv,
-        on_argv,
-    )
+    is_shown = KEYS["sk"] in (cloud.service.path / "command-lines").read_text()
+    assert (is_shown, "command line" in replies[1]["warning"]) == (is_wrapped, is_wrapped)
     seen = json.dumps([record, *({**reply, "common": None} for reply in replies)]).encode() + cloud.all_that_is_stored()
     assert [secret for secret in (*KEYS.values(), "hunter") if secret.encode() in seen] == []
 

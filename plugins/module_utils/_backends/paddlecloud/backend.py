@@ -53,7 +53,7 @@ class PaddleCloud(Backend):
         if conf.get(paddlecloud_conf.REUSE_OUTPUT, "").lower() not in ("", "false", "0"):
             path = conf.get("output_path") or "the output path"
             warnings.append(f"{paddlecloud_conf.REUSE_OUTPUT} is on, so PaddleCloud deletes {path} first.")
-        if Client(run).credentials.go_by_argv:
+        if Client(run).shows_keys:
             warnings.append(
                 "ak and sk go on the client's command line, where other users of its host can see them. "
                 "Leave them out to use the client's own configuration."

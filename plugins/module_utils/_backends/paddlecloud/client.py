@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -22,6 +24,14 @@ from .replies import Listed, Reply
 _PATIENCE = 60
 _PAGE_SIZE = 100
 _MOST_PAGES = 50
+# Other users can read a command line, but not what Python adds to sys.argv. The client's Python may be 2.7.
+_ADD_KEYS_AND_RUN = """
+import json, os, runpy, sys
+client, job = sys.argv[1:3]
+sys.argv[:3] = [client, job] + [str(word) for word in json.loads(os.environ.pop("JOBYARD_KEY_OPTIONS"))]
+sys.path[:] = [folder or os.path.dirname(os.path.realpath(client)) for folder in sys.path]
+runpy.run_path(client, run_name="__main__")
+"""
 
 
 class Silence(Unreachable):
@@ -50,6 +60,18 @@ class Client:
     def argv(self, arguments: list[str]) -> list[str]:
         return [self.program(), "job", *self.credentials.arguments(), *arguments]
 
+    @property
+    def shows_keys(self) -> bool:
+        return self.credentials.go_by_argv and not self._python()
+
+    def _python(self) -> list[str] | None:
+        """How the client's #! line starts Python, if it does."""
+        with contextlib.suppress(OSError, Unavailable), open(self.program(), "rb") as file:
+            line = os.fsdecode(file.readline(256)).strip()
+            if re.match(r"#!.*\bpython[0-9.]*( |$)", line):
+                return line[2:].split(maxsplit=1)
+        return None
+
     @contextlib.contextmanager
     def private_folder(self) -> Iterator[Path]:
         """For files that hold credentials. What a killed call leaves there goes when the run ends."""
@@ -63,6 +85,10 @@ class Client:
     def call(self, *arguments: str, folder: Path | None = None, patience: float = _PATIENCE) -> Reply:
         """Raises Unavailable only if the client was not started."""
         argv, environment = self.argv(list(arguments)), dict(self._environment)
+        python = self._python() if self.credentials.go_by_argv else None
+        if python:
+            environment["JOBYARD_KEY_OPTIONS"] = json.dumps(self.credentials.arguments())
+            argv = [*python, "-c", _ADD_KEYS_AND_RUN, self.program(), "job", *arguments]
         try:
             with self.private_folder() as home:
                 if self.credentials.go_by_file:
@@ -79,7 +105,7 @@ class Client:
         except subprocess.TimeoutExpired:
             return Reply(None, "", f"the client gave no answer in {patience:g}s")
         except OSError as error:
-            raise Unavailable(f"The client {argv[0]} cannot be started: {error.strerror}.") from None
+            raise Unavailable(f"The client {self.program()} cannot be started: {error.strerror}.") from None
         return Reply(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))
 
     def words_of(self, reply: Reply) -> str:

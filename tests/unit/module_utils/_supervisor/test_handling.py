@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._supervisor.tree import sets_trap
+from ansible_collections.jobyard.core.plugins.module_utils._supervisor.handling import sets_trap
 
 
 @pytest.mark.parametrize(
