@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,10 @@ from ._report import Report
 from ._sending import Parcel, Sender
 from ._site import housed
 from ._submission import Leg, Submission, accept, failure_text, joiners, withdraw
+from ._survey import probe
 from ._vetting import objection_of
+
+_FORKS_START_WITHIN = 3
 
 
 class Launch:
@@ -48,6 +52,8 @@ class Launch:
         self._gang = placement.hosts
         if me in self._to_vet():
             self._notes.once(f"objection {me}", lambda: objection_of(self._remote, self._spec))
+        if me in self._outsiders():
+            self._notes.once(f"has a run {me}", self._has_run_apart)
         if me == self._gang[0]:
             ticket = self._notes.once(self._leg.ticket_note, lambda: self._lead(placement, again))
         elif me in self._gang or play.may_linger(me):
@@ -80,13 +86,27 @@ class Launch:
             raise InvalidJob(f"To wait for gangs in a loop, this play needs {len(self._play.hosts)} forks.")
         return placement
 
-    def _to_vet(self) -> list[str]:
-        """A survey has asked all. Without one, the leader can wait only for the members that have a fork beside it."""
-        if self._leg.survey or self._spec["if_active"] != "replace":
-            return []
+    def _to_ask(self) -> list[str]:
+        """A survey has asked all. Without one, the leader can wait only for the hosts that have a fork beside it."""
         play = self._play
-        with_fork = [] if play.is_looping and play.is_crowded else play.hosts[: play.forks]
-        return [host for host in self._gang[1:] if host in with_fork]
+        if self._leg.survey or (play.is_looping and play.is_crowded) or self._remote.site["backend"] != "host":
+            return []
+        return [host for host in play.hosts[: play.forks] if host in self._leg.pool and host != self._gang[0]]
+
+    def _to_vet(self) -> list[str]:
+        return [host for host in self._to_ask() if host in self._gang and self._spec["if_active"] == "replace"]
+
+    def _outsiders(self) -> list[str]:
+        return [host for host in self._to_ask() if host not in self._gang and not self._play.has_dropped_out(host)]
+
+    def _has_run_apart(self) -> bool:
+        """Whether this host has an active run that the leader knows nothing of, as after a group was reordered."""
+        name = self._spec["name"]
+        try:
+            seen = probe(self._remote, [name])[name]["sighting"]
+        except JobError:  # The job does not need this host.
+            return False
+        return bool(seen and seen.state is None and self._gang[0] not in seen.hosts)
 
     def _await(self, note: str, author: str) -> Any:
         if self._play.has_dropped_out(author) and not self._notes.has(note):
@@ -95,6 +115,9 @@ class Launch:
 
     def _lead(self, placement: Placement, again: bool) -> dict[str, Any]:
         objection = next(filter(None, (self._await(f"objection {host}", host) for host in self._to_vet())), None)
+        by = time.monotonic() + _FORKS_START_WITHIN
+        if any(self._notes.wait_if_begun(f"has a run {host}", host, by) for host in self._outsiders()):
+            placement = placement._replace(may_start=False)
         launch = self._notes.once("launch", lambda: os.urandom(8).hex())
         parcel = self.submission.to_lead(placement, again, launch, objection)
         return accept(self._report, parcel, self._send("submit", parcel))

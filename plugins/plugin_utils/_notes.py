@@ -54,6 +54,14 @@ class Notes:
         with contextlib.suppress(JobError):
             self.once(name, work)
 
+    def wait_if_begun(self, name: str, author: str, by: float) -> Any:
+        """As `wait`, but None if the author has not begun by a time of the monotonic clock. It may skip the task."""
+        while not (self._is_being_written(name) or self.has(name)):
+            if time.monotonic() > by:
+                return None
+            time.sleep(0.02)
+        return self.wait(name, author)
+
     def wait(self, name: str, author: str) -> Any:
         """Return the result of a `once` that only one host's fork calls."""
         deadline = time.monotonic() + _TURN_PATIENCE

@@ -143,3 +143,17 @@ def test_a_job_runs_as_the_user_that_the_play_becomes(user):
         assert "\nI am nobody\n" in user.play(plays, "-e", json.dumps(variables)).stdout
         assert {path.stat().st_uid for path in Path(home).rglob("*")} == {pwd.getpwnam("nobody").pw_uid}
     assert (user.folder / "results" / user.name / "weights.bin").read_bytes() == weights
+
+
+def test_host_job_does_not_run_a_job_again_after_its_hosts_have_been_reordered(user):
+    job = {"name": user.name, "run": f'echo >> "$MARKS/ran"; {HOLD}', "env": {"MARKS": str(user.marks)}, "wait": False}
+    task = {"jobyard.core.host_job": job}
+    plays = [
+        {"hosts": "node01,node02", "tasks": [task | {"when": "inventory_hostname == 'node01'"}]},
+        {"hosts": "node02,node01", "tasks": [task]},
+    ]
+    said = user.play([play | {"gather_facts": False} for play in plays], exits=2).stdout
+    user.finish()
+    assert "is active on other hosts" in said
+    assert user.record("wait", user.name)["hosts"] == ["node01"]
+    assert len(user.marked("ran")) == 1
