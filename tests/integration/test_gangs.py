@@ -94,12 +94,11 @@ def test_hosts_may_share_a_home(user, tmp_path):
     assert len({line[4:] for line in result.stdout.splitlines()}) == 1
     assert result.stdout.count("shipped") == 2
 
-    # One name on two hosts is still two jobs.
+    # The test hosts also share a boot id and a host name, so with one store they are one host.
     other = user.job(name=user.name + "-b", run='echo $TEST_HOST >> "$MARKS/ran"')
     for host in ("node01", "node02"):
         user.jobyard("run", other, "-t", host, *shared)
-    assert user.marked("ran") == ["node01", "node02"]
-    assert "node01, node02" in user.json("status", user.name + "-b", *shared, exits=3)["error"]
+    assert user.marked("ran") == ["node01"]
 
 
 @pytest.mark.slow

@@ -136,7 +136,7 @@ def test_a_job_runs_as_the_user_that_the_play_becomes(user):
         shutil.chown(home, "nobody")
         variables = {"jobyard_home": home, "ansible_become_flags": "-s /bin/sh", "ansible_remote_tmp": f"{home}/tmp"}
         tasks = [
-            host_job(user, workdir="src", run='echo "I am $(id -un)"', outputs=["*.bin"]),
+            host_job(user, workdir="src", run='echo "I am $(id -un)"; touch weights.bin', outputs=["*.bin"]),
             {"jobyard.core.job_info": {"name": user.name, "dest": "results"}},
         ]
         plays = [play("node01", *tasks, become=True, become_method="su", become_user="nobody")]
