@@ -376,9 +376,10 @@ def test_bad_constraints_lift_when_a_node_has_the_feature_again(login, slurm):
 
 @pytest.mark.slow
 def test_a_job_whose_reservation_has_ended_ends(login, slurm):
+    place = limited(slurm)
     reservation = ["ReservationName=talk", "StartTime=now+1hour", "Duration=10", "Nodes=n1", f"Users={slurm.user}"]
     slurm.run("scontrol", "create", *reservation)
-    login.submit(run="true", slurm=limited(slurm) | {"reservation": "talk", "hold": True})
+    login.submit(run="true", slurm=place | {"reservation": "talk", "hold": True})
     slurm.run("scontrol", "update", "ReservationName=talk", "StartTime=now", "EndTime=now+2")
     assert "its reservation" in login.wait()["message"]
 

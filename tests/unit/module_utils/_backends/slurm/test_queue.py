@@ -44,3 +44,8 @@ def test_a_listing_is_split_by_task():
         0: ["7_0"],
         1: ["7_1", "8_1"],
     }
+
+
+@pytest.mark.parametrize("flag", ["RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT"])
+def test_a_held_job_is_pending(flag):
+    assert queue.parse(f"7|N/A|{flag}|JobHeldUser|1|N/A|main|1:00|x")["7"].state == "PENDING"
