@@ -15,7 +15,8 @@ PROBE = Path(__file__).with_name("parity_probe.py")
 MANUAL = Path(__file__).parents[2] / "docs/slurm.md"
 # Any two jobs differ in these, so only their presence is compared.
 EACH_JOBS_OWN = re.compile(
-    r"SLURM_(\w*JOB_?ID|TASK_PID|\w+_PORT|JOB_NAME|JOB_(START|END)_TIME|(JOB|STEP)_GPUS)|GPU_DEVICE_ORDINAL|\w+_VISIBLE_DEVICES"
+    r"SLURM_(\w*JOB_?ID|TASK_PID|\w+_PORT|JOB_NAME|JOB_(START|END)_TIME|(JOB|STEP)_GPUS)"
+    r"|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|\w+_VISIBLE_DEVICES"
 )
 # Seconds by which two moments may differ on a busy machine.
 TOLERANCE = 6
