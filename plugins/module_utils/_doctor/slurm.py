@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from .._backends.slurm.commands import Commands, on_cluster
-from .._backends.slurm.options import effective
+from .._backends.slurm.options import as_arguments, effective
 from .._job.errors import Unreachable
 from .findings import Finding, failed, ok, warning
 
@@ -20,7 +20,7 @@ def examine(site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
     try:
         version = commands.ask("sinfo", "--version", patience=_PATIENCE).strip()
         nodes = commands.ask("sinfo", "--noheader", "--Node", "--format=node %N %t", *cluster, patience=_PATIENCE)
-        flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+        flags = as_arguments(options)
         trial = commands.run(["sbatch", "--test-only", *flags], _PATIENCE, script="#!/bin/bash\n")
     except Unreachable as error:
         mend = "See that `sinfo` works in a login shell there. jobyard_env can also set PATH and SLURM_CONF."

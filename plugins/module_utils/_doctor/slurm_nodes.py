@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from .._backends.slurm.batch import Batch
 from .._backends.slurm.commands import Commands, on_cluster
+from .._backends.slurm.options import as_arguments
 from .._backends.slurm.queue import squeue
 from .._job.errors import JobError
 from .._job.store import Run
@@ -78,7 +79,7 @@ def _run_beside(run: Run, commands: Commands, script: str, timeout: float) -> tu
     node = _field(commands, first, "BatchHost")
     if node not in ("", "n/a"):
         options["nodelist"] = node
-    arguments = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+    arguments = as_arguments(options)
     second = commands.sbatch(arguments, Path("/"))
     try:
         _await_end(commands, second, timeout)

@@ -137,17 +137,6 @@ def test_a_sweep_that_uses_up_the_inodes_ends_and_says_so(target, disk, parallel
     assert listed(target) == {"other": "succeeded"}
 
 
-def test_without_a_free_inode_a_job_can_be_cancelled_and_removed(target, witness, disk):
-    target.submit(run=witness.held())
-    witness.await_starts()
-    disk.use_up_inodes()
-    assert target.cancel()[0]["state"] == "cancelled"
-    witness.check(starts=1, ends=0)
-    disk.use_up_inodes()
-    target.remove()
-    assert listed(target) == {"other": "succeeded"}
-
-
 def test_the_log_goes_on_whole_when_there_is_room_again(target, witness, disk):
     body = f'[ $RANK = 1 ] || {{ {until("full")}; head -c 1M /dev/zero; echo >> "$MARKS/written"; }}; {witness.hold}'
     target.submit(procs=2, run=witness.job(body) + "[ $RANK = 0 ] || echo later")
@@ -179,13 +168,14 @@ def test_an_outcome_that_finds_no_room_is_kept_until_there_is(target, witness, d
     witness.check(starts=1, ends=1)
 
 
-def test_a_job_on_a_full_disk_can_be_cancelled_and_removed(target, witness, disk):
+@pytest.mark.parametrize("exhaust", ["fill", "use_up_inodes"])
+def test_a_job_on_a_full_disk_can_be_cancelled_and_removed(target, witness, disk, exhaust):
     target.submit(run=witness.held())
     witness.await_starts()
-    disk.fill()
+    getattr(disk, exhaust)()
     assert target.cancel()[0]["state"] == "cancelled"
     witness.check(starts=1, ends=0)
-    disk.fill()
+    getattr(disk, exhaust)()
     target.remove()
     assert listed(target) == {"other": "succeeded"}
 

@@ -16,7 +16,7 @@ from ..._job.job_dir import starting_folder
 from ..._job.slurm_block import script_of
 from ..._job.store import Run, Task
 from . import directives
-from .options import Options, effective
+from .options import Options, as_arguments, effective
 
 # A later attempt must be free of these, and the command line cannot take them back from a script.
 _FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency", "clusters")
@@ -141,11 +141,12 @@ class Batch:
             options["mem"] = f"{memory.next_size(part)}M"
         if not self.has_own_log:  # Slurm would leave an empty file in the starting folder.
             options["output"] = str(self._run.path).replace("%", "%%") + "/slurm-%j.out"
-        return [
-            f"--{name}" if value is True else f"--{name}={value}"
+        not_in_script = {
+            name: value
             for name, value in options.items()
             if name in self._lifted or self._directives.get(name) != value
-        ]
+        }
+        return as_arguments(not_in_script)
 
     def working_folder(self) -> Path:
         return self.submit_folder() / str(self.options.get("chdir", ""))

@@ -36,6 +36,10 @@ def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> O
     return options
 
 
+def as_arguments(options: Options) -> list[str]:
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+
+
 def count(options: Options, name: str, default: int = 1) -> int:
     """Read a number, or the least of a range. What is neither is left for sbatch to refuse."""
     least = re.match(r"[1-9][0-9]{0,8}", str(options.get(name)))

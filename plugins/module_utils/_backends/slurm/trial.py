@@ -12,7 +12,7 @@ from ..._job.store import Run
 from . import limits
 from .batch import Batch
 from .commands import Commands
-from .options import Options
+from .options import Options, as_arguments
 from .queue import squeue
 
 # Slurm gives a new job its reason in the scheduler's next pass, which by default comes within three seconds.
@@ -28,9 +28,8 @@ def why_hopeless(run: Run, commands: Commands) -> str | None:
     if any(_needs_of(other) == needs and other.attempt(1).has("claim") for other in run.ahead()):
         return None
     options = {**needs, "job-name": "jobyard-check", "output": "/dev/null", "parsable": True, "wrap": "true"}
-    arguments = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
     with contextlib.suppress(JobError):  # As under a submit limit. Then the verdict of --test-only has to do.
-        receipt = commands.sbatch(arguments, Path("/"))
+        receipt = commands.sbatch(as_arguments(options), Path("/"))
         try:
             return _verdict(run, commands, receipt["native_id"], receipt["cluster"])
         finally:
