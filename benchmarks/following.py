@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from pairs import BIN, ON_CLUSTER, arguments, cluster, job_file
 
 LINES, UNTIMED = 150, 30  # The first lines wait for the submit to return.

@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
 from soak_checks import Outcome, judge
 from soak_story import FIGURES, Site, Story
@@ -53,7 +53,7 @@ def site_on(kind: str, cluster: Cluster, folder: Path) -> Site:
 def sites_in(folder: Path, kinds: list[str]) -> Iterator[list[Site]]:
     with contextlib.ExitStack() as stack:
         # Supervisors that a direct call starts on a host belong to no cluster.
-        stack.callback(processes.end, partial(started_in, folder), grace=2, patience=10)
+        stack.callback(processes.end, partial(started_in, folder), grace=2, timeout=10)
         clusters = [stack.enter_context(started(kind, folder / f"{kind}-cluster", HOSTS="2")) for kind in kinds]
         yield [site_on(kind, cluster, folder / kind) for kind, cluster in zip(kinds, clusters, strict=True)]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import JobError
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 from ansible_collections.jobyard.core.plugins.module_utils._operations.settle import history
-from soak_story import PATIENCE_S, Story, soon
+from soak_story import TIMEOUT_S, Story, soon
 from support.witness import Start
 
 Record = dict[str, Any]
@@ -40,13 +40,13 @@ def stuck(story: Story) -> Iterator[str]:
     def active() -> list[Record]:
         return [each for host in story.site.hosts for each in records_on(story, host) if each["state"] not in FINAL]
 
-    if soon(lambda: not active(), PATIENCE_S, pause=0.5):
+    if soon(lambda: not active(), TIMEOUT_S, pause=0.5):
         try:
             story.target.submit(**story.job())
         except JobError as error:
             yield f"the last repeat was turned down: {error}"
             return
-        soon(lambda: not active(), PATIENCE_S, pause=0.5)
+        soon(lambda: not active(), TIMEOUT_S, pause=0.5)
     last = (active() or records_on(story, "n1"))[-1]
     if last["state"] != "succeeded":
         yield f"it is stuck: run {last['run_number']} is {last['state']} ({last['message']})"

@@ -12,8 +12,8 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import JobError
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support.crashes import FORK
 from support.promise import IGNORES_TERM, NOTE_SUPERVISOR, kill_at_once, supervisor_of
 from support.target import Target
@@ -36,7 +36,7 @@ FIGURES = (
 )
 # The store's layout is the only place where a job can learn the number of its run.
 RUN_NUMBER = '$(basename "${JOB_HOSTFILE%/*}")'
-PATIENCE_S = 180
+TIMEOUT_S = 180
 
 
 class Site(NamedTuple):
@@ -110,7 +110,7 @@ class Story:
         process = _in_a_fork(self.target, partial(self.target.submit, again=again, **job))
         if aim:
             if aim == "intent":
-                soon(lambda: self._last_number() > known or not process.is_alive(), PATIENCE_S)
+                soon(lambda: self._last_number() > known or not process.is_alive(), TIMEOUT_S)
             time.sleep(share * (0.1 if aim == "anywhere" else 0.02))
             process.kill()
             process.join()
@@ -130,7 +130,7 @@ class Story:
                 user.kill(process)
             self._count_kill("a command", process.returncode == -signal.SIGKILL, known)
         elif aim == "intent":
-            soon(lambda: self._last_number() > known or process.poll() is not None, PATIENCE_S)
+            soon(lambda: self._last_number() > known or process.poll() is not None, TIMEOUT_S)
             time.sleep(share * 0.02)
             submitter = self.target.stored(known + 1).intent["submitter"] if self._last_number() > known else None
             # A rival's direct call may have won, and is a child of this process.
@@ -163,8 +163,8 @@ class Story:
             self.figures["kills of both" if which == "both" else f"kills of a supervisor's {which} process"] += 1
 
     def _finish(self, process: BaseProcess | subprocess.Popen[str]) -> None:
-        if not soon(lambda: not _is_alive(process), PATIENCE_S, pause=0.02):
-            self.breaches.append(f"a submit or a cancel took more than {PATIENCE_S} s")
+        if not soon(lambda: not _is_alive(process), TIMEOUT_S, pause=0.02):
+            self.breaches.append(f"a submit or a cancel took more than {TIMEOUT_S} s")
             process.kill()
         elif isinstance(process, subprocess.Popen):
             said = "".join(process.communicate())

@@ -27,7 +27,7 @@ from ._errors import InvalidJob
 _COLLECTIONS = Path(__file__).parent.parent / "ansible_collections"
 # Nobody sees Ansible's terminal. An empty answer turns a prompt into an error that names it.
 _PROMPTS = {r"(?i)(password|passphrase)[^\n]*: $": "", r"continue connecting[^\n]*\? $": "no"}
-_CLEARING_PATIENCE = 10
+_CLEARING_TIMEOUT = 10
 # The newest Ansible keeps a socket in Python's temporary folder. Setting TMPDIR would also move a local job's files.
 _ANSIBLE_PLAYBOOK = """
 import runpy, sys, tempfile
@@ -95,7 +95,7 @@ def _awaiting_workers(private: Path) -> Iterator[None]:
             yield
         finally:
             (private / "events").unlink(missing_ok=True)
-            deadline = time.monotonic() + _CLEARING_PATIENCE
+            deadline = time.monotonic() + _CLEARING_TIMEOUT
             while _is_locked(lock) and time.monotonic() < deadline:
                 time.sleep(0.02)
 

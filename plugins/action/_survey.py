@@ -8,11 +8,11 @@ from typing import Any
 
 from ..module_utils._job.fields import NAME
 from ..module_utils._job.kinds import within
-from ..plugin_utils import _job_file
 from ..plugin_utils._action import JobAction
+from ..plugin_utils._jobfile import loading
 from ..plugin_utils._pipeline.planning import about
 from ..plugin_utils._placement import node_count
-from ..plugin_utils._site import housed, unread
+from ..plugin_utils._site import fit_to_target, unread
 from ..plugin_utils._survey import is_sought, probe
 
 
@@ -44,7 +44,7 @@ class ActionModule(JobAction):
                     if site["backend"] == "host":
                         node_count(subject["job"]["spec"], pool)
                     if are_several and not isinstance(subject["target"], list):
-                        housed(subject["job"]["spec"], site)  # A refusal should not wait for the job's turn.
+                        fit_to_target(subject["job"]["spec"], site)  # A refusal should not wait for the job's turn.
         names = dict.fromkeys(subject["name"] for subject, pool in own if is_sought(subject, pool))
         to_launch = [subject["job"] for subject, _ in own if is_launching and subject["job"]]
         return {"backend": site["backend"], "found": probe(self.remote, list(names), to_launch)}
@@ -54,7 +54,7 @@ class ActionModule(JobAction):
         if not given.get("file"):
             name = within("name", NAME.check, given["name"]) if given.get("name") is not None else None
             return {"jobs": [{"job": None, "name": name, "target": target}], "outside": []}
-        jobs = _job_file.load(
+        jobs = loading.load(
             given["file"],
             self.remote.render,
             given.get("set") or [],

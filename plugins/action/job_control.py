@@ -8,13 +8,13 @@ from ..module_utils._job.errors import InvalidJob, JobError, NoSuchJob, Unreacha
 from ..module_utils._job.options import CONTROL_OPTIONS
 from ..module_utils._job.units import seconds
 from ..plugin_utils._action import JobAction
-from ..plugin_utils._job_file import Job
-from ..plugin_utils._job_settings import with_settings
+from ..plugin_utils._jobfile.loading import LoadedJob
+from ..plugin_utils._jobfile.overrides import with_settings
+from ..plugin_utils._jobfile.project import with_project
 from ..plugin_utils._launch import Launch
 from ..plugin_utils._pipeline.board import Board
 from ..plugin_utils._pipeline.queries import Queries
 from ..plugin_utils._play import BYSTANDER
-from ..plugin_utils._project import with_project
 from ..plugin_utils._submission import Leg
 from ..plugin_utils._survey import Survey, scope_of
 
@@ -139,7 +139,7 @@ class ActionModule(JobAction):
         return {"changed": False, "is_to_launch": True}
 
 
-def _to_retry(stored: dict[str, Any], options: dict[str, Any], host: str) -> Job:
+def _to_retry(stored: dict[str, Any], options: dict[str, Any], host: str) -> LoadedJob:
     changed, paths = with_settings(stored["spec"], options.get("set", []))
     read_at_submit = {key: changed.pop(key) for key in stored["spec"] if key.startswith("_")}
     for key in {".".join(map(str, path)) for path in paths}.intersection(_FIXED_BY_THE_STORED_RUN):

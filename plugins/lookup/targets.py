@@ -50,8 +50,9 @@ from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.errors import InvalidJob
-from ..plugin_utils import _job_file, _singa
+from ..plugin_utils._jobfile import loading
 from ..plugin_utils._play import hosts_of
+from ..plugin_utils._programs.singa import hosts as singa_hosts
 from ..plugin_utils._remote import rendered
 from ..plugin_utils._report import current_report
 
@@ -70,7 +71,7 @@ class LookupModule(LookupBase):
         if file:
             folder = self._templar.template(variables.get("__job_folder"))
             render = partial(rendered, self._templar)
-            jobs = _job_file.load(str(file), render, self.get_option("set"), target, folder, is_launching=False)
+            jobs = loading.load(str(file), render, self.get_option("set"), target, folder, is_launching=False)
             pools = dict.fromkeys(tuple(self._hosts_of_job(job["spec"], variables)) for job in jobs)
             # The largest first, so that a group keeps its order although another job names one of its hosts.
             return list(dict.fromkeys(host for pool in sorted(pools, key=len, reverse=True) for host in pool))
@@ -83,7 +84,7 @@ class LookupModule(LookupBase):
         return self._hosts_of_target(target, variables)
 
     def _hosts_of_job(self, spec: dict[str, Any], variables: dict[str, Any]) -> list[str]:
-        listed = list(dict.fromkeys(_singa.listed_hosts(spec, variables["groups"]["all"])))
+        listed = list(dict.fromkeys(singa_hosts.listed_hosts(spec, variables["groups"]["all"])))
         if listed and "target" not in spec:
             self._check_limit(variables, listed, "singa.hostfile", "its hosts")
             return listed

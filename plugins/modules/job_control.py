@@ -62,7 +62,6 @@ disk:
   elements: dict
 """
 
-from ..module_utils._backends.registry import BACKENDS
 from ..module_utils._job.options import CONTROL_OPTIONS
 from ..module_utils._operations.control import cancel, stored
 from ..module_utils._operations.removal import prune, remove
@@ -70,7 +69,7 @@ from ..module_utils._operations.serve import serve
 
 
 def main() -> None:
-    serve(CONTROL_OPTIONS, {"cancel": cancel, "remove": remove, "prune": prune, "stored": stored}, BACKENDS)
+    serve(CONTROL_OPTIONS, {"cancel": cancel, "remove": remove, "prune": prune, "stored": stored})
 
 
 if __name__ == "__main__":

@@ -52,7 +52,6 @@ jobs:
   elements: dict
 """
 
-from ..module_utils._backends.registry import BACKENDS
 from ..module_utils._job.options import INFO_OPTIONS
 from ..module_utils._operations.info import all_jobs, one_job, outputs
 from ..module_utils._operations.news import news
@@ -60,7 +59,7 @@ from ..module_utils._operations.serve import serve
 
 
 def main() -> None:
-    serve(INFO_OPTIONS, {"one_job": one_job, "all_jobs": all_jobs, "outputs": outputs, "news": news}, BACKENDS)
+    serve(INFO_OPTIONS, {"one_job": one_job, "all_jobs": all_jobs, "outputs": outputs, "news": news})
 
 
 if __name__ == "__main__":

@@ -60,14 +60,13 @@ job:
   type: dict
 """
 
-from ..module_utils._backends.paddlecloud.backend import PaddleCloud
 from ..module_utils._job.options import JOB_OPTIONS
 from ..module_utils._operations.serve import serve
 from ..module_utils._operations.submit import submit
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit}, {"paddlecloud": PaddleCloud})
+    serve(JOB_OPTIONS, {"submit": submit})
 
 
 if __name__ == "__main__":

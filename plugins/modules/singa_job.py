@@ -62,14 +62,13 @@ job:
   type: dict
 """
 
-from ..module_utils._backends.host import Host
 from ..module_utils._job.options import JOB_OPTIONS
 from ..module_utils._operations.serve import serve
 from ..module_utils._operations.submit import join, submit, withdraw
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit, "join": join, "withdraw": withdraw}, {"host": Host})
+    serve(JOB_OPTIONS, {"submit": submit, "join": join, "withdraw": withdraw})
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..module_utils._job.errors import JobError, Unavailable
-from ._job_file import Job
+from ._jobfile.loading import LoadedJob
 from ._launch import Launch
 from ._play import BYSTANDER, Play
 from ._remote import Remote
@@ -42,7 +42,7 @@ def passed_on(target: str | None, next_target: str | None, error: JobError) -> s
 class FallBack:
     """Each host belongs to one target. Its fork waits until the targets before that one have passed the job on."""
 
-    def __init__(self, remote: Remote, play: Play, report: Report, job: Job, survey: Survey) -> None:
+    def __init__(self, remote: Remote, play: Play, report: Report, job: LoadedJob, survey: Survey) -> None:
         self._play = play
         self._report = report
         self._survey = survey

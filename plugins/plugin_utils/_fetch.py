@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ..module_utils._job import files
 from ..module_utils._job.errors import InvalidJob, JobError, Unreachable
 from ..module_utils._job.matrix import folder_names
-from ..module_utils._job.unpacking import labelled
+from ..module_utils._store import files
+from ..module_utils._store.unpacking import labelled
 from ._fetched_folder import FetchedFolder, has_size_and_time
 from ._paths import typed_path
 from ._play import Play

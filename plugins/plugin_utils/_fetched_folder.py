@@ -9,9 +9,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._job import files
 from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.unpacking import content_of
+from ..module_utils._store import files
+from ..module_utils._store.unpacking import content_of
 
 
 class FetchedFolder:

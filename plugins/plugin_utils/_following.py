@@ -23,7 +23,7 @@ _SHORTEST_MODULE_INTERVAL = 1.0
 _LONGEST_QUESTION = 10.0
 _LONGEST_FLOW = 20.0
 _LONGEST_LULL = 4.0
-_RECONNECT_PATIENCE = 120
+_RECONNECT_TIMEOUT = 120
 # A question travels in one argument. Further runs get their turn as these end.
 _MOST_RUNS_ASKED = 200
 
@@ -164,7 +164,7 @@ class Following:
             self._report.status("" if is_quiet else f"{record['name']} is {state}")
 
     def _ask_patiently(self, patience: float, deadline: float) -> dict[Feed, bool]:
-        deadline = min(deadline, time.monotonic() + patience + _RECONNECT_PATIENCE)
+        deadline = min(deadline, time.monotonic() + patience + _RECONNECT_TIMEOUT)
         while True:
             try:
                 feeds = self.open_feeds()[:_MOST_RUNS_ASKED]

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from ..module_utils._job import processes
+from ..module_utils._machine import processes
 
 _ABANDONED = signal.SIGUSR2
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, _ABANDONED)
 _GRACE = 2
-_PATIENCE = 30  # For a target that no longer answers.
+_TIMEOUT = 30  # For a target that no longer answers.
 
 
 class _Interrupted(BaseException):
@@ -43,7 +43,7 @@ def clearing_up(clear_up: Callable[[], None], is_in_call: Callable[[], bool], dr
         if not is_interrupted:
             is_interrupted = True
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(_PATIENCE)
+            signal.alarm(_TIMEOUT)
             if not is_in_call():
                 _stop_children()
             raise _Interrupted

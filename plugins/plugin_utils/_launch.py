@@ -11,13 +11,13 @@ from typing import Any
 from ..module_utils._job.errors import InvalidJob, JobError, Unreachable, error_of_kind
 from ..module_utils._job.states import FINAL
 from ._following import Feed, Following
-from ._job_file import Job
+from ._jobfile.loading import LoadedJob
 from ._placement import Placement
 from ._play import BYSTANDER, Play
 from ._remote import Remote
 from ._report import Report
 from ._sending import Parcel, Sender
-from ._site import housed
+from ._site import fit_to_target
 from ._submission import Leg, Submission, accept, failure_text, joiners, withdraw
 from ._survey import probe
 from ._vetting import objection_of
@@ -26,7 +26,7 @@ _FORKS_START_WITHIN = 3
 
 
 class Launch:
-    def __init__(self, remote: Remote, play: Play, report: Report, job: Job, leg: Leg) -> None:
+    def __init__(self, remote: Remote, play: Play, report: Report, job: LoadedJob, leg: Leg) -> None:
         self._remote = remote
         self._play = play
         self._notes = play.notes
@@ -77,7 +77,7 @@ class Launch:
         return result
 
     def _place(self, again: bool, wait: bool) -> Placement:
-        housed(self._spec, self._remote.site)  # What this host refuses is refused before anything starts.
+        fit_to_target(self._spec, self._remote.site)  # What this host refuses is refused before anything starts.
         backend = self._remote.site["backend"]
         if self._notes.once(f"backend {self._leg.target}", lambda: backend) != backend:
             raise InvalidJob("target: its hosts differ in jobyard_backend.")

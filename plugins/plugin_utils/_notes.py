@@ -19,7 +19,7 @@ from ..module_utils._job.errors import JobError, Unreachable, error_of_kind
 
 _T = TypeVar("_T")
 # A fork that is awaited is running or next in line, unless its host has been left out of the task.
-_TURN_PATIENCE = 120
+_TURN_TIMEOUT = 120
 
 
 class Notes:
@@ -64,10 +64,10 @@ class Notes:
 
     def wait(self, name: str, author: str) -> Any:
         """Return the result of a `once` that only one host's fork calls."""
-        deadline = time.monotonic() + _TURN_PATIENCE
+        deadline = time.monotonic() + _TURN_TIMEOUT
         while not self.has(name):
             if self._is_being_written(name):
-                deadline = time.monotonic() + _TURN_PATIENCE
+                deadline = time.monotonic() + _TURN_TIMEOUT
             elif time.monotonic() > deadline:
                 raise Unreachable(f"{author} did not take part in this task. Every host of a job must run it.")
             time.sleep(0.02)

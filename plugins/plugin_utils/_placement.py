@@ -23,7 +23,7 @@ def node_count(spec: dict[str, Any], pool: list[str]) -> int:
     return count
 
 
-def place(pool: list[str], count: int, matches: list[Sighting], is_done: Callable[[Sighting], bool]) -> Placement:
+def place_gang(pool: list[str], count: int, matches: list[Sighting], is_done: Callable[[Sighting], bool]) -> Placement:
     """Hosts keep the play's order, so the leader's fork always starts before those that wait for it."""
     if not matches:
         return Placement(pool[:count])

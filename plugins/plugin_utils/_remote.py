@@ -19,13 +19,13 @@ from ansible.plugins.action import ActionBase
 from ansible.template import trust_as_template
 from ansible.utils.vars import transform_to_native_types
 
-from ..module_utils._job import login
 from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
+from ..module_utils._machine import login
 from ..module_utils._runtime.main import REPLY_PREFIX, SERVED_HERE
 from . import _shortcut
+from ._jobfile.variables import misread
 from ._runtime import DIGEST, packed_runtime
 from ._site import SITE_VARIABLES, check_for_submit, site_of
-from ._variables import misread
 
 # A command travels as one argument, which Linux limits to 128 KiB, and quoting lengthens it several times over.
 _MOST_ARGUMENT_BYTES = 16_000

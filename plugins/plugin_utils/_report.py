@@ -11,7 +11,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ..module_utils._job.errors import JobError
-from ..module_utils._job.logs import harmless
+from ..module_utils._store.logs import harmless
 from ._interruption import abandon
 
 DRIVER_SOCKET = "__JOBYARD_EVENTS"

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..module_utils._job.after import binding
 from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.logs import Masker
-from ._job_file import Job
+from ..module_utils._store.after import reference_to
+from ..module_utils._store.logs import Masker
+from ._jobfile.loading import LoadedJob
+from ._jobfile.snapshot import Snapshot, pack, run_package_hook, snapshot_of
+from ._jobfile.variables import unexpanded_in
 from ._notes import Notes
 from ._remote import Remote
 from ._report import Report
 from ._site import SUBMIT_MODULES, secrets_of
-from ._snapshot import Snapshot, pack, run_package_hook, snapshot_of
-from ._variables import unexpanded_in
 
 # Up to here an archive is quicker as a module's argument than as a file transfer.
 _INLINE_BYTES = 256_000
@@ -36,7 +36,7 @@ class Sender:
         self._notes = notes
         self._is_check = bool(remote.task.check_mode)
 
-    def freeze(self, job: Job) -> Snapshot | None:
+    def freeze(self, job: LoadedJob) -> Snapshot | None:
         if "stored" in job:  # Its snapshot is on the target and nowhere else.
             digest = job["stored"]["snapshot"]
             return {"digest": digest, "root": "", "names": [], "size": 0} if digest else None
@@ -49,7 +49,7 @@ class Sender:
                 run_package_hook(job, self._masking(job))
         return snapshot_of(job, self._notes.folder, self._report.notice)
 
-    def _masking(self, job: Job) -> Callable[[str], None]:
+    def _masking(self, job: LoadedJob) -> Callable[[str], None]:
         """The hook has the controller's environment, and so may print a secret. Its output comes line by line."""
         secrets = secrets_of(job["spec"].get("secrets", []), self._remote.variable).values()
         masker = Masker([*secrets, *(line for secret in secrets for line in secret.splitlines() if len(line) > 8)])
@@ -108,6 +108,6 @@ class Sender:
 def _rebound(request: dict[str, Any], replies: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """A request for a further call, which lacks the jobs that have got their runs in the last."""
     records = {name: replies.get(name, {}).get("record") for name in request.get("behind", ())}
-    bound = {name: binding(record, is_here=True) for name, record in records.items() if record}
+    bound = {name: reference_to(record, is_here=True) for name, record in records.items() if record}
     behind = [name for name in records if name not in bound]
     return {**request, "after": {**request.get("after", {}), **bound}, "behind": behind}

@@ -24,9 +24,9 @@ from ..module_utils._job.kinds import (
     whole_number,
 )
 from ..module_utils._job.units import seconds
-from ..module_utils._programs import dml
-from ._paddlecloud import housing
-from ._variables import unexpanded
+from ..module_utils._programs.dml import systemds
+from ._backends.paddlecloud import fitting
+from ._jobfile.variables import unexpanded
 
 SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_launch", "paddlecloud": "paddlecloud_job"}
 _TIMEOUTS = block(
@@ -116,16 +116,16 @@ def _as_given(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
     return {**site, "timeouts": {name: seconds(value) for name, value in site["timeouts"].items()}}
 
 
-def housed(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
+def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     """Fit a job to a site: keep only its back end's block, and apply the site's limits."""
     spec = for_backend(spec, site["backend"])
     if site["backend"] == "paddlecloud":
-        spec = housing.housed(spec, site)
+        spec = fitting.fit_to_target(spec, site)
     if site["backend"] != "slurm":
         check_checkpoint(spec)
     resources, limits = dict(spec.get("resources", {})), site["limits"]
     if "dml" in spec:
-        resources.setdefault("memory", dml.DEFAULT_MEMORY)
+        resources.setdefault("memory", systemds.DEFAULT_MEMORY)
     if resources.get("gpus") and "cpus_per_gpu" in limits:
         resources.setdefault("cpus", resources["gpus"] * limits["cpus_per_gpu"])
     for name in ("gpus", "cpus"):

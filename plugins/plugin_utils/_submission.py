@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 from ..module_utils._job.blocks import for_backend
 from ..module_utils._job.errors import Unreachable
-from ..module_utils._job.fingerprint import former_digest, kin_of
-from ..module_utils._job.logs import harmless
+from ..module_utils._job.fingerprint import base_fingerprint_of, former_digest
 from ..module_utils._job.matrix import is_sweep
-from . import _singa
+from ..module_utils._store.logs import harmless
 from ._gang_key import new_gang_key
-from ._job_file import Job
-from ._placement import Placement, node_count, place, place_sweep, place_to_deal
+from ._jobfile.loading import LoadedJob
+from ._jobfile.snapshot import Snapshot
+from ._placement import Placement, node_count, place_gang, place_sweep, place_to_deal
 from ._play import Play
+from ._programs.singa import hosts as singa_hosts
 from ._remote import Remote
 from ._report import Report
 from ._sending import Parcel
-from ._site import credentials_of, housed, secrets_of
-from ._snapshot import Snapshot
+from ._site import credentials_of, fit_to_target, secrets_of
 from ._survey import Sighting, Survey
 
 
@@ -43,7 +43,7 @@ class Submission:
         self,
         remote: Remote,
         play: Play,
-        job: Job,
+        job: LoadedJob,
         leg: Leg,
         freeze: Callable[[], Snapshot | None],
         after: Mapping[str, dict[str, Any]] | None = None,
@@ -67,13 +67,15 @@ class Submission:
             return place_to_deal(pool, self._ring, matches, is_done)
         if is_sweep(spec):
             return place_sweep(pool, spec, matches, partial(self._is_continued, again), self._play.is_crowded)
-        return place(pool, node_count(spec, pool), matches, is_done)
+        return place_gang(pool, node_count(spec, pool), matches, is_done)
 
     def is_same_job(self, sighting: Sighting) -> bool:
         """A sweep may have other points. A predecessor whose run is not known here is taken to be as it was."""
         spec = self._as_packaged(for_backend(self._job["spec"], sighting.backend))
         spec = {**spec, "_after": {**(sighting.after or {}), **self._after}}
-        return sighting.kin in {kin_of(spec, digest) for digest in (self._digest, former_digest(spec) or self._digest)}
+        return sighting.base_fingerprint in {
+            base_fingerprint_of(spec, digest) for digest in (self._digest, former_digest(spec) or self._digest)
+        }
 
     def to_lead(
         self, placement: Placement, again: bool, launch: str, objection: dict[str, str] | None = None
@@ -82,9 +84,9 @@ class Submission:
         remote, leg, hosts = self._remote, self._leg, placement.hosts
         for host in filter(self._play.has_dropped_out, hosts):
             raise Unreachable(f"{host} has dropped out of the play, so nothing was submitted.")
-        spec = housed(self._job["spec"], remote.site)
+        spec = fit_to_target(self._job["spec"], remote.site)
         gang = {"hosts": hosts, "addresses": list(map(remote.address_of, hosts)), "node": 0}
-        deal = _singa.deal(spec, self._ring, remote.address_of) if "singa" in spec else None
+        deal = singa_hosts.deal(spec, self._ring, remote.address_of) if "singa" in spec else None
         objections = [*(leg.survey.objections.get(host) for host in hosts[1:] if leg.survey), objection]
         return self._parcel(
             spec=self._as_packaged(spec),
@@ -120,7 +122,7 @@ class Submission:
 
     @cached_property
     def _ring(self) -> list[str]:
-        return _singa.ring_of(self._job["spec"], self._remote.task_vars["groups"], self._leg.pool)
+        return singa_hosts.ring_of(self._job["spec"], self._remote.task_vars["groups"], self._leg.pool)
 
     def _is_done(self, again: bool, last: Sighting) -> bool:
         return last.state == "succeeded" and self._is_continued(again, last)

@@ -6,10 +6,10 @@ from typing import Any
 
 from ..module_utils._job.errors import InvalidJob
 from ..module_utils._job.options import JOB_OPTIONS, SUBMIT_OPTIONS
-from . import _job_file
 from ._action import JobAction
+from ._jobfile import loading
+from ._jobfile.project import with_project
 from ._launch import Launch
-from ._project import with_project
 from ._submission import Leg
 
 
@@ -18,7 +18,7 @@ class SubmitAction(JobAction):
         options = self.checked(given, JOB_OPTIONS)
         fields = {key: value for key, value in options.items() if key not in SUBMIT_OPTIONS}
         # Every fork has templated the options for its own host, and the gang must agree on one job.
-        job = self.play.notes.once("job", lambda: with_project(_job_file.from_mapping(fields, self.remote.base_folder)))
+        job = self.play.notes.once("job", lambda: with_project(loading.from_mapping(fields, self.remote.base_folder)))
         if job["spec"]["name"] != options["name"]:
             raise InvalidJob(
                 "name: it differs between the play's hosts, which run one job together. "

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..module_utils._backends.host import Host
+from ..module_utils._backends.host.backend import Host
 from ..module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable, error_of_kind
-from ..module_utils._job.project import Project, guard
 from ..module_utils._job.states import FINAL
-from ._job_file import Job
+from ..module_utils._store.project import Project, guard
+from ._jobfile.loading import LoadedJob
+from ._jobfile.project import project_of
 from ._notes import Notes
 from ._play import Play
-from ._project import project_of
 from ._remote import Remote
 from ._shortcut import home_in_shell
 from ._vetting import objection_of
@@ -53,7 +53,7 @@ class Sighting(NamedTuple):
     hosts: list[str]  # Empty under a scheduler, where every login node sees the same record.
     key: str | None = None
     target: str | None = None
-    kin: str | None = None  # The fingerprint, less a sweep's points.
+    base_fingerprint: str | None = None  # The fingerprint, less a sweep's points.
     state: str | None = None  # None until it has ended.
     backend: str = "host"
     launch: str | None = None  # Shared by the runs that one submit has tried on a list of targets.
@@ -62,7 +62,7 @@ class Sighting(NamedTuple):
     project: Project | None = None
 
 
-def probe(remote: Remote, names: list[str], to_launch: Iterable[Job] = ()) -> dict[str, dict[str, Any]]:
+def probe(remote: Remote, names: list[str], to_launch: Iterable[LoadedJob] = ()) -> dict[str, dict[str, Any]]:
     if names and remote.site["backend"] != "host":
         # Only the back end knows where a cluster's records are, and login nodes are few.
         replies = remote.call_each("job_info", {}, "one_job", {name: {"name": name} for name in names})
@@ -80,7 +80,7 @@ def probe(remote: Remote, names: list[str], to_launch: Iterable[Job] = ()) -> di
 
 def _probed(remote: Remote, names: list[str]) -> dict[str, list[tuple[str, str]]]:
     word = home_in_shell(remote.site)
-    place = shlex.quote(f"jobs/{Host(remote.site).place(remote.host)}")
+    place = shlex.quote(f"jobs/{Host(remote.site).target_folder(remote.host)}")
     lines: dict[str, list[tuple[str, str]]] = {name: [] for name in names}
     for first in range(0, len(names), _MOST_NAMES):
         output = remote.shell(_PROBE.format(home=word, place=place, names=shlex.join(names[first:][:_MOST_NAMES])))
@@ -96,7 +96,7 @@ def _on_host(remote: Remote, lines: list[tuple[str, str]]) -> dict[str, Any]:
         return {"floor": max(numbers, default=0), "sighting": None}
     intent = parts["intent"]
     identity: dict[str, Any] = {key: intent.get(key) for key in ("key", "target", "launch")}
-    identity["kin"] = intent.get("kin") or intent.get("fingerprint")
+    identity["base_fingerprint"] = intent.get("kin") or intent.get("fingerprint")
     identity |= {"listed": intent.get("spec", {}).get("target"), "after": intent.get("spec", {}).get("_after")}
     identity["project"] = intent.get("spec", {}).get("_project")
     hosts = intent.get("gang", {}).get("hosts") or [remote.host]
@@ -113,8 +113,9 @@ def _on_login_node(remote: Remote, reply: dict[str, Any]) -> dict[str, Any]:
         return found
     record = reply["record"]
     identity = {key: record[key] for key in ("key", "target")}
-    identity |= {key: reply.get(key) for key in ("kin", "launch", "listed", "after", "project")} | {
-        "backend": remote.site["backend"]
+    identity |= {key: reply.get(key) for key in ("launch", "listed", "after", "project")} | {
+        "base_fingerprint": reply.get("kin"),
+        "backend": remote.site["backend"],
     }
     identity["state"] = record["state"] if record["state"] in FINAL and not reply["ahead"] else None
     sighting = Sighting(remote.host, record["run_number"], [], **identity)
@@ -178,7 +179,7 @@ class Survey:
     """What has been found of one job."""
 
     def __init__(self, subject: dict[str, Any], play: Play, probe_of: Callable[[str], dict[str, Any]]) -> None:
-        self.job: Job | None = subject["job"]
+        self.job: LoadedJob | None = subject["job"]
         self.name: str | None = subject["name"]
         self.target: str | list[str] | None = subject["target"]
         self.pool = play.pool(self.target)

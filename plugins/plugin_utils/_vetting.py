@@ -6,7 +6,7 @@ from typing import Any
 
 from ..module_utils._job.errors import JobError
 from ._remote import Remote
-from ._site import housed, secrets_of
+from ._site import fit_to_target, secrets_of
 
 
 def objection_of(remote: Remote, spec: dict[str, Any]) -> dict[str, str] | None:
@@ -16,7 +16,7 @@ def objection_of(remote: Remote, spec: dict[str, Any]) -> dict[str, str] | None:
         return None
     try:
         secrets = dict.fromkeys(secrets_of(spec.get("secrets", []), remote.variable), "")
-        remote.call("host_job", {"name": spec["name"]}, "vet", spec=housed(spec, remote.site), secrets=secrets)
+        remote.call("host_job", {"name": spec["name"]}, "vet", spec=fit_to_target(spec, remote.site), secrets=secrets)
     except JobError as error:
         return {"kind": error.kind, "message": str(error)}
     return None

@@ -28,7 +28,7 @@ def jobs(context: click.Context, parameter: click.Parameter, typed: str) -> list
 
 def _names_in(path: Path) -> list[str]:
     from ansible_collections.jobyard.core.plugins.module_utils._job import errors, fields
-    from ansible_collections.jobyard.core.plugins.plugin_utils._job_document import Document
+    from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.document import Document
 
     with contextlib.suppress(OSError, errors.InvalidJob):
         if path.is_file() and path.stat().st_size < _MOST_BYTES:

@@ -23,7 +23,7 @@ import processes
 USER = pwd.getpwuid(os.getuid()).pw_name
 SEARCH_PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
 MARKER = "JOBYARD_TEST_CLUSTER"
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 class ClusterError(Exception):
@@ -157,7 +157,7 @@ class Cluster:
         self._pid_file(name).unlink(missing_ok=True)
 
     def wait_until(self, what: str, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not done():
             for name, keeper in self._keepers.items():
                 if keeper.poll() is not None:

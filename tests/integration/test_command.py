@@ -17,7 +17,7 @@ def test_a_repeat_executes_nothing_until_the_job_changes_or_is_forced(user):
     first = user.record("run", job)
     assert (first["changed"], first["state"], first["exit_code"]) == (True, "succeeded", 0)
 
-    user.job(target="node01", workdir=".", run='cat input.txt >> "$MARKS/ran"', time="1h")  # Only its housing.
+    user.job(target="node01", workdir=".", run='cat input.txt >> "$MARKS/ran"', time="1h")  # Only its limit differs.
     assert "--again forces a new run" in user.jobyard("run", job).stderr
     assert user.marked("ran") == ["first"]
 

@@ -5,9 +5,10 @@ import shutil
 import sys
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._doctor import canary, machine, paddlecloud
-from ansible_collections.jobyard.core.plugins.module_utils._job import logind, processes
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed
+from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud import doctor
+from ansible_collections.jobyard.core.plugins.module_utils._doctor import canary, machine
+from ansible_collections.jobyard.core.plugins.module_utils._machine import logind, processes
+from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, fit_to_target
 from jobyard import InvalidJob, runner
 from support.doctor import diagnosis, program, traces, trial_job, verdicts
 from support.paddlecloud import KEYS
@@ -189,8 +190,8 @@ def test_a_canary_is_told_from_a_stranger_and_ends_by_itself():
 def test_paddleclouds_client_must_exist_and_be_let_in(cloud, tmp_path):
     def examined(**settings):
         cloud.defaults |= settings
-        site = {**cloud.site(), "trial": housed({"name": "trial"}, cloud.site())}
-        return paddlecloud.examine(site, credentials_of({}, "paddlecloud", "n1", cloud.variables.get))
+        site = {**cloud.site(), "trial": fit_to_target({"name": "trial"}, cloud.site())}
+        return doctor.examine(site, credentials_of({}, "paddlecloud", "n1", cloud.variables.get))
 
     user = User(tmp_path / "laptop")
     found = diagnosis(user, exits=0, jobyard_backend="paddlecloud", jobyard_paddlecloud=cloud.defaults | KEYS)

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
 from ansible_collections.jobyard.core.plugins.module_utils._operations import aliases, info, submit
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
 from support.target import until
 from support.user import HOLD, MARK, User
 from support.waiting import eventually
@@ -74,7 +74,7 @@ def test_of_two_submits_that_miss_each_other_one_gives_way(host, monkeypatch):
 def test_machines_that_share_a_store_stay_apart(host, key):
     submit_as(host, "a", run="true")
     ended(host, "a")
-    job = Store(str(host.home())).job(host.place("b"), "job")
+    job = Store(str(host.home())).job(host.target_folder("b"), "job")
     (run,) = aliases.runs_under_other_names(host.backend(), job)
     intent = {**run.intent, "submitter": {**run.intent["submitter"], key: "another"}, "format": 1}
     (run.path / "intent.json").write_text(json.dumps(intent))

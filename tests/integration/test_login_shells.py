@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._job.login_shell import ask
-from ansible_collections.jobyard.core.plugins.module_utils._programs.shell import bash
+from ansible_collections.jobyard.core.plugins.module_utils._machine.login_shell import ask
+from ansible_collections.jobyard.core.plugins.module_utils._programs.shell.command_line import bash
 from support.profiles import SECRET, SHOW, append, expected, write_full_profile, write_profile_for
 from support.waiting import eventually, is_running
 

@@ -8,10 +8,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import disk, files, removing
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, NoSuchJob
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Run, Store
+from ansible_collections.jobyard.core.plugins.module_utils._machine import disk
 from ansible_collections.jobyard.core.plugins.module_utils._operations import leftovers, payload, removal
+from ansible_collections.jobyard.core.plugins.module_utils._store import files, removing
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Run, Store
 from jobyard import runner
 from support.target import until
 from support.user import HOLD

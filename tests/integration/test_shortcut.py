@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
 from ansible_collections.jobyard.core.plugins.module_utils._runtime.answering import OPERATIONS
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 from ansible_collections.jobyard.core.plugins.plugin_utils._shortcut import home_in_shell
 from support.user import MARK
 
@@ -71,7 +71,7 @@ def test_the_runtime_has_each_operation_of_the_modules(monkeypatch):
     served = {}
     for name in ("host_job", "slurm_submit", "singa_job", "paddlecloud_job", "job_info", "job_control"):
         module = importlib.import_module(f"ansible_collections.jobyard.core.plugins.modules.{name}")
-        monkeypatch.setattr(module, "serve", lambda _, operations, __: served.update(operations))
+        monkeypatch.setattr(module, "serve", lambda _, operations: served.update(operations))
         module.main()
     assert {name: call.__module__.rpartition(".")[2] for name, call in served.items()} == OPERATIONS
 

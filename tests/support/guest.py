@@ -13,9 +13,9 @@ import subprocess
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._runtime.main import REPLY_PREFIX
 from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import housed, site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._site import fit_to_target, site_of
 
 from .cluster import ROOT, built
 
@@ -88,7 +88,7 @@ class Guest:
         if script:
             (self.path / f"{name}.sh").write_text(f"#!/bin/bash\n{script}\n")
             fields["slurm"] = {**fields.get("slurm", {}), "script": f"{name}.sh"}
-        return housed(from_mapping({"name": name, **fields}, str(self.path))["spec"], site)
+        return fit_to_target(from_mapping({"name": name, **fields}, str(self.path))["spec"], site)
 
 
 class Job:

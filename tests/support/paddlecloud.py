@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud import backend
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 
 from .cluster import ROOT
 from .target import Target

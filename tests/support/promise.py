@@ -3,7 +3,7 @@
 import signal
 from functools import partial
 
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
 
 from .crashes import FORK, each_kill

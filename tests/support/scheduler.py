@@ -3,8 +3,9 @@
 import os
 
 from ansible_collections.jobyard.core.plugins.module_utils._backends.base import Backend, Refused, Unavailable, Unclear
-from ansible_collections.jobyard.core.plugins.module_utils._job import files, states
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import run_at
+from ansible_collections.jobyard.core.plugins.module_utils._job import states
+from ansible_collections.jobyard.core.plugins.module_utils._store import files
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import run_at
 
 FAULTS = ("away", "refuses", "loses its answer", "accepts late")
 
@@ -25,7 +26,7 @@ class Scheduler(Backend):
     def jobs(self, stage):
         return sorted(map(int, os.listdir(self.path / stage)))
 
-    def place(self, host):
+    def target_folder(self, host):
         return "scheduler"
 
     def request(self, run):

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from kazoo.client import KazooClient
 
-PEER_PATIENCE = 8
+PEER_TIMEOUT = 8
 STEPS = 100
 MARKS = Path(os.environ["MARKS"])
 
@@ -47,12 +47,12 @@ def require(condition, problem):
         os.abort()
 
 
-def meet(zookeeper, path, count, patience):
+def meet(zookeeper, path, count, timeout):
     """Arrive at a path, wait for the others, and return the order of arrival."""
     own = zookeeper.create(f"{path}/proc-", sequence=True, makepath=True)
     order = int(own.rpartition("-")[2])
     require(order < count, "this job id is in use")
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while len(zookeeper.get_children(path)) < count:
         require(time.monotonic() < deadline, "a peer has not registered")
         time.sleep(0.05)
@@ -71,7 +71,7 @@ def main():
     zookeeper = KazooClient(setting(Path(option("-singa_conf")).read_text(), "zookeeper_host", None))
     zookeeper.start()
     job = f"/singa/app/job-{option('-singa_job')}"
-    rank = meet(zookeeper, f"{job}/started", count, PEER_PATIENCE)
+    rank = meet(zookeeper, f"{job}/started", count, PEER_TIMEOUT)
 
     checkpoints = workspace / "checkpoint"
     saved = [int(re.findall(r"\d+", path.name)[0]) for path in checkpoints.glob("step*-worker*")]

@@ -148,7 +148,7 @@ class Login(Target):
     def site(self, host="n1"):
         return super().site(host) | ({"login": {"outranked_by": [], "has_become": False}} if self.logs_in else {})
 
-    def place(self, host="n1"):
+    def target_folder(self, host="n1"):
         return "slurm-jobyard"
 
     def become_user(self):

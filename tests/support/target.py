@@ -9,16 +9,17 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.registry import BACKENDS
-from ansible_collections.jobyard.core.plugins.module_utils._job import logs, processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import is_sweep
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, removal, submit
+from ansible_collections.jobyard.core.plugins.module_utils._store import logs
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import pack, snapshot_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, housed, site_of
-from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, snapshot_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, fit_to_target, site_of
 
 from .cluster import make_folder
 from .waiting import eventually, is_running, lines_of
@@ -55,10 +56,10 @@ class Target:
         return site_of(host, {"jobyard_home": str(self.home(host)), **self.variables}.get)
 
     def backend(self, host="n1"):
-        return BACKENDS[self.site(host)["backend"]](self.site(host))
+        return BACKENDS[self.site(host)["backend"]].load()(self.site(host))
 
-    def place(self, host="n1"):
-        return self.backend(host).place(host)
+    def target_folder(self, host="n1"):
+        return self.backend(host).target_folder(host)
 
     def become_user(self):
         """For a process that a test has forked in order to kill it: calls are then made in that very process."""
@@ -70,13 +71,13 @@ class Target:
     def call(self, operation, host="n1", **request):
         site, backend = self.site(host), self.backend(host)
         request = {"name": self.name, "check": False, **request, "host": host, "site": site, "backend": site["backend"]}
-        request |= {"place": backend.place(host), "runtime": packed_runtime()}
+        request |= {"target_folder": backend.target_folder(host), "runtime": packed_runtime()}
         return _as_sent(operation(backend, Store(site["home"]), _as_sent(request)))
 
     def lead(self, again=False, check=False, secret_values=None, **fields):
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
         job = from_mapping({"name": self.name, **fields}, str(self.folder))
-        spec, is_gang = housed(job["spec"], self.site()), self.site()["backend"] == "host"
+        spec, is_gang = fit_to_target(job["spec"], self.site()), self.site()["backend"] == "host"
         hosts = list(ADDRESSES)[: (self.pool if is_sweep(spec) else spec.get("nodes", 1)) if is_gang else 1]
         snapshot = snapshot_of(job, self.path, print)
         spec |= (snapshot or {}).get("spec", {})
@@ -131,7 +132,7 @@ class Target:
 
     def stored(self, number=1, host="n1"):
         """A run's files, which unlike a record can be read without settling anything."""
-        return Store(str(self.home(host))).job(self.place(host), self.name).run(number)
+        return Store(str(self.home(host))).job(self.target_folder(host), self.name).run(number)
 
     def output(self, source="0", number=1, attempt=1):
         run = self.stored(number)
@@ -173,4 +174,4 @@ def target(tmp_path, monkeypatch):
     target = Target(tmp_path)
     monkeypatch.setenv("MARKS", str(target.marks))
     yield target
-    assert processes.end(target.processes, grace=0, patience=60)
+    assert processes.end(target.processes, grace=0, timeout=60)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pexpect
 import yaml
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 
 from .cluster import make_folder
 from .waiting import lines_of

@@ -6,14 +6,17 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 UTILS = "plugins.module_utils"
+BASE = ["_job", "_machine", "_store", "_programs", "_backends"]
 MAY_IMPORT = {
-    "_job": [],
-    "_programs": ["_job"],
-    "_backends": ["_job", "_programs"],
-    "_operations": ["_job", "_programs", "_backends"],
-    "_doctor": ["_job", "_backends", "_operations"],
-    "_supervisor": ["_job", "_programs"],
-    "_runtime": ["_job", "_programs", "_backends", "_operations", "_supervisor"],
+    "_job": BASE,
+    "_machine": ["_job"],
+    "_store": ["_job", "_machine"],
+    "_programs": [*BASE, "_operations"],
+    "_supervisor": BASE,
+    "_operations": BASE,
+    "_doctor": [*BASE, "_operations"],
+    "_backends": [*BASE, "_operations", "_supervisor", "_doctor"],
+    "_runtime": [*BASE, "_operations", "_supervisor"],
 }
 
 
@@ -70,7 +73,7 @@ def test_all_that_the_supervisor_and_runtime_reach_needs_only_the_standard_libra
     reached = [*under(f"{UTILS}._runtime"), *under(f"{UTILS}._supervisor")]
     for module in reached:
         reached += {name for name in imports(module) if name in TREES} - set(reached)
-    assert f"{UTILS}._job.files" in reached
+    assert f"{UTILS}._store.files" in reached
     assert [(module, name) for module in reached for name in imports(module) if not is_allowed(name, UTILS)] == []
 
 

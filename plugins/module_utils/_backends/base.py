@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from .._job import job_dir, logs
 from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
-from .._job.ladder import Limits
-from .._job.store import Attempt, Run
+from .._job.memory_sizes import Limits
+from .._store import job_dir, logs
+from .._store.store import Attempt, Run
 
 
 class Refused(InvalidJob):
@@ -22,7 +22,7 @@ class Unclear(Unreachable):
     """The request may have been accepted, or may still be."""
 
 
-def place_of_host(backend: str, host: str) -> str:
+def folder_of_host(backend: str, host: str) -> str:
     # Hosts may share a home and still be different targets.
     return f"{backend}-" + re.sub(r"[^A-Za-z0-9_.~-]", lambda odd: f"%{ord(odd[0]):02X}", host)
 
@@ -43,7 +43,7 @@ class Backend(ABC):
         self.is_following = is_following
 
     @abstractmethod
-    def place(self, host: str) -> str:
+    def target_folder(self, host: str) -> str:
         """Name the part of the store that holds this target's jobs."""
 
     def can_wait_for(self, others: list[Run]) -> bool:

@@ -1,11 +1,11 @@
-"""Every back end, for the operations that meet runs of any kind."""
+"""Every back end, by its name in `jobyard_backend`."""
 
 from __future__ import annotations
 
-from .base import Backend
-from .host import Host
-from .paddlecloud.backend import PaddleCloud
-from .slurm.backend import Slurm
-from .yarn.backend import Yarn
+from .descriptor import BackendDescriptor
+from .host.descriptor import HOST
+from .paddlecloud.descriptor import PADDLECLOUD
+from .slurm.descriptor import SLURM
+from .yarn.descriptor import YARN
 
-BACKENDS: dict[str, type[Backend]] = {"host": Host, "slurm": Slurm, "paddlecloud": PaddleCloud, "yarn": Yarn}
+BACKENDS: dict[str, BackendDescriptor] = {each.name: each for each in (HOST, SLURM, YARN, PADDLECLOUD)}

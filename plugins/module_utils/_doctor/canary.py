@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from .._job import network, processes
+from .._machine import network, processes
 
-_PATIENCE = 5
+_TIMEOUT = 5
 # The alarm ends it if the doctor is interrupted.
 _PROGRAM = """\
 import contextlib, signal, socket, sys  # jobyard doctor
@@ -49,7 +49,7 @@ def stop(canary: dict[str, Any]) -> bool | None:
     process = canary["process"]
     was_alive = processes.is_alive(process)
     if was_alive:
-        processes.end(partial(_if_alive, process), grace=0, patience=_PATIENCE)
+        processes.end(partial(_if_alive, process), grace=0, timeout=_TIMEOUT)
     return was_alive
 
 
@@ -66,7 +66,7 @@ def troubles_reaching(canaries: dict[str, dict[str, Any]]) -> dict[str, str]:
 def _call(canary: dict[str, Any]) -> str | None:
     word = canary["word"].encode()
     try:
-        with network.connect(canary["address"], canary["listens_on"], canary["port"], _PATIENCE) as connection:
+        with network.connect(canary["address"], canary["listens_on"], canary["port"], _TIMEOUT) as connection:
             heard = connection.makefile("rb").read(len(word))
     except (OSError, UnicodeError) as error:
         return getattr(error, "strerror", None) or str(error)

@@ -11,10 +11,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._job import files, login
-from .._job.data_root import data_root_of, refuse_variable
 from .._job.errors import InvalidJob
-from .._job.store import Store
+from .._machine import login
+from .._store import files
+from .._store.data_root import data_root_of, refuse_variable
+from .._store.store import Store
 from .findings import Finding, failed, ok, refused, warning
 
 _LITTLE_SPACE = 1 << 30

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from .._job import logind
-from . import canary, machine, paddlecloud, slurm, trial_job, yarn
+from .._backends.paddlecloud import doctor
+from .._backends.slurm import doctor as slurm
+from .._backends.yarn import doctor as yarn
+from .._machine import logind
+from . import canary, machine, trial_job
 
-_SCHEDULERS = {"slurm": slurm.examine, "yarn": yarn.examine, "paddlecloud": paddlecloud.examine}
+_SCHEDULERS = {"slurm": slurm.examine, "yarn": yarn.examine, "paddlecloud": doctor.examine}
 
 
 def _examine(request: dict[str, Any]) -> dict[str, Any]:

@@ -11,14 +11,16 @@ from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._backends.registry import BACKENDS
-from .._job import disk, files, states
+from .._backends.slurm import node_faults
+from .._job import states
 from .._job.errors import InvalidJob, JobError
-from .._job.store import Job, Run, Store
+from .._machine import disk
 from .._operations.batch import answer
 from .._operations.cancel import cancel_runs
 from .._operations.settle import settle
 from .._operations.submit import submit
-from . import slurm_nodes
+from .._store import files
+from .._store.store import Run, Store, StoredJob
 from .findings import Finding, failed, ok, refused
 
 _OUTPUT = "written-by-the-job"
@@ -30,7 +32,7 @@ _POLL_INTERVAL = 2
 
 def examine(request: dict[str, Any]) -> Finding:
     """`request` is that of a submit, with the `timeout` within which the job has to start."""
-    reply = answer(_run_and_clear, BACKENDS[request["backend"]], request)
+    reply = answer(_run_and_clear, BACKENDS[request["backend"]].load(), request)
     if "error" not in reply:
         return dict(reply["finding"])
     return failed("job", _on_one_line(reply["error"]["message"]), "Mend that, or try again later.")
@@ -41,7 +43,7 @@ def _on_one_line(message: str) -> str:
 
 
 def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    job = store.job(request["place"], request["spec"]["name"])
+    job = store.job(request["target_folder"], request["spec"]["name"])
     try:
         run = Run(Path(submit(backend, store, request)["run_path"]))
         return {"finding": _judge(backend, run, _await_end(backend, run, request["timeout"]), request["timeout"])}
@@ -77,7 +79,7 @@ def _judge(backend: Backend, run: Run, record: dict[str, Any], timeout: float) -
     is_seen = name == "yarn" or _OUTPUT in files.names_in(Path(run.intent["job_dir"]))
     if record["state"] == "succeeded" and is_seen:
         return ok("job", f"a job ran on {', '.join(record['hosts'])}")
-    faults = slurm_nodes.faults(run, timeout) if name == "slurm" else None
+    faults = node_faults.faults(run, timeout) if name == "slurm" else None
     if faults:
         return faults
     if record["state"] == "succeeded":
@@ -89,7 +91,7 @@ def _judge(backend: Backend, run: Run, record: dict[str, Any], timeout: float) -
     return failed("job", f"a job {record['state']}: {record['message'].rstrip('.')}{said}", mend)
 
 
-def _clear(backend: Backend, job: Job) -> None:
+def _clear(backend: Backend, job: StoredJob) -> None:
     runs = job.runs()
     try:
         cancel_runs(backend, runs, states.cancelled())
@@ -97,7 +99,7 @@ def _clear(backend: Backend, job: Job) -> None:
         raise JobError(f"The job {job.name} is left, for `jobyard cancel` and `jobyard remove`. {error}") from None
     for run in runs:
         if run.intent["backend"] == "slurm":
-            slurm_nodes.await_departure(run)
+            node_faults.await_departure(run)
         backend.discard(run)
         disk.delete(Path(run.intent["job_dir"]).parent)
     disk.delete(job.path)

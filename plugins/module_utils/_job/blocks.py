@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Callable, NamedTuple
 
-from . import paddlecloud_block, slurm_block
-from .dml_block import DML_BLOCK, DML_DEFAULTS, check_dml
+from .._backends.paddlecloud import block as paddlecloud_block
+from .._backends.slurm import block as slurm_block
+from .._backends.yarn.block import YARN_BLOCK
+from .._programs.dml.block import DML_BLOCK, DML_DEFAULTS, check_dml
+from .._programs.singa.block import SINGA_BLOCK, SINGA_DEFAULTS, check_singa
 from .errors import InvalidJob
 from .kinds import Kind
-from .singa_block import SINGA_BLOCK, SINGA_DEFAULTS, check_singa
-from .yarn_block import YARN_BLOCK
 
 
 class Block(NamedTuple):

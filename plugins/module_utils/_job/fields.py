@@ -123,13 +123,13 @@ FIELDS: dict[str, Field] = {
         matching(r"[^\x00-\x1f\x7f]{1,1024}", "a project's name: give one line of text"),
         "Whose job this is. A job of another project cannot use the name. The default is the folder of the job file, "
         "else of O(workdir), within its git repository.",
-        housing=True,
+        in_fingerprint=False,
     ),
     "target": Field(
         Kind(_target, "raw", schema=TEXT_OR_TEXTS),
         "The inventory host or group to run on. In a play it defaults to the play's hosts. In a job file, a list is a "
         "fall-back order.",
-        housing=True,
+        in_fingerprint=False,
     ),
     "run": Field(
         Kind(_command, "raw", schema=TEXT_OR_TEXTS),
@@ -153,7 +153,9 @@ FIELDS: dict[str, Field] = {
         "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used, which with O(after) is "
         "in the job's turn.",
     ),
-    "resume": Field(FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, housing=True),
+    "resume": Field(
+        FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, in_fingerprint=False
+    ),
     "nodes": Field(
         _NODES,
         "How many nodes to use, or V(all) for every host of a group or partition. The default is one.",
@@ -177,9 +179,9 @@ FIELDS: dict[str, Field] = {
             ),
         ),
         "What each node needs. A scheduler enforces it; on plain hosts it is a statement of need.",
-        housing=True,
+        in_fingerprint=False,
     ),
-    "time": Field(DURATION, "The limit per attempt, such as V(90m), V(1h30m) or V(4:00:00).", housing=True),
+    "time": Field(DURATION, "The limit per attempt, such as V(90m), V(1h30m) or V(4:00:00).", in_fingerprint=False),
     "checkpoint": Field(
         block(
             before=Field(DURATION, "How long before the limit the warning comes.", required=True),
@@ -187,7 +189,7 @@ FIELDS: dict[str, Field] = {
         ),
         "A warning before O(time) runs out. An attempt that ends after it is unfinished unless it has created "
         "E(JOB_DONE_FILE).",
-        housing=True,
+        in_fingerprint=False,
     ),
     "retry": Field(
         block(
@@ -198,14 +200,14 @@ FIELDS: dict[str, Field] = {
         ),
         "How many further attempts a run gets, by reason. The default is none, except that a job without O(retry.lost) "
         "restarts whenever Slurm requeues it.",
-        housing=True,
+        in_fingerprint=False,
     ),
     "if_active": Field(
         one_of("attach", "queue", "replace"),
         "What a changed job does while a run is active. V(attach) refuses, V(queue) waits behind it, V(replace) "
         "cancels it. An unchanged job always attaches.",
         "attach",
-        housing=True,
+        in_fingerprint=False,
     ),
     "after": Field(
         list_of(NAME)._replace(check=_names),
@@ -220,9 +222,9 @@ FIELDS: dict[str, Field] = {
     "parallel": Field(
         whole_number(1),
         "How many points of a sweep run at a time. The default is one for each host, or no limit under a scheduler.",
-        housing=True,
+        in_fingerprint=False,
     ),
-    "outputs": Field(GLOBS, "Globs under the starting folder that a fetch brings back.", housing=True),
+    "outputs": Field(GLOBS, "Globs under the starting folder that a fetch brings back.", in_fingerprint=False),
     "hooks": Field(
         block(
             package=Field(TEXT, "Runs on the controller before the snapshot. A failure stops the submit."),
@@ -230,14 +232,14 @@ FIELDS: dict[str, Field] = {
             after_submit=Field(TEXT, "Runs on the target after a real submit, with E(JOB_NATIVE_ID)."),
         ),
         "Bash that runs around a submit.",
-        housing=True,
+        in_fingerprint=False,
     ),
     "benchmark": Field(
         BENCHMARK,
         "Time the program many times in one allocation, one run at a time. The points of a O(matrix) take turns, and "
         "share O(setup) and E(JOB_DIR).",
     ),
-    **{name: Field(each.kind, each.doc, housing=True) for name, each in BLOCKS.items()},
+    **{name: Field(each.kind, each.doc, in_fingerprint=False) for name, each in BLOCKS.items()},
 }
 
 

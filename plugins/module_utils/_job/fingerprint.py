@@ -1,4 +1,4 @@
-"""What a job computes, as opposed to how it is housed."""
+"""The fingerprint: a digest of what a job computes. Where it runs, and with which limits, is left out."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     computed = {
         key: sorted(set(value)) if key == "secrets" else value
         for key, value in spec.items()
-        if key in FIELDS and key not in _SHIPPING and not FIELDS[key].housing and value and value != FIELDS[key].default
+        if key in FIELDS
+        and key not in _SHIPPING
+        and FIELDS[key].in_fingerprint
+        and value
+        and value != FIELDS[key].default
     }
     if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
         del computed["nodes"]
@@ -57,7 +61,7 @@ def fingerprint(spec: dict[str, Any], snapshot: str | None) -> str:
     return hashlib.sha256(json.dumps(_computed(spec, snapshot), sort_keys=True).encode()).hexdigest()
 
 
-def kin_of(spec: dict[str, Any], snapshot: str | None) -> str:
+def base_fingerprint_of(spec: dict[str, Any], snapshot: str | None) -> str:
     """What the runs of a sweep have in common whichever points they have. For any other job, its fingerprint."""
     return fingerprint({**spec, "matrix": [{}]} if is_sweep(spec) else spec, snapshot)
 

@@ -48,7 +48,7 @@ class Field(NamedTuple):
     doc: str
     default: Any = None
     required: bool = False
-    housing: bool = False  # Says how the job is housed, not what it computes, so it is not in the fingerprint.
+    in_fingerprint: bool = True  # False for where and how long a job runs, which does not change what it computes.
 
 
 def within(key: str | int, check: Callable[[Any], Any], value: Any) -> Any:

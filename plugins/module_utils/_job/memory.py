@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .store import Run
+from .._store.store import Run
 from .units import mebibytes
 
 AUTO = "auto"

@@ -6,8 +6,8 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from .._job import files
-from .._job.store import Job, Run
+from .._store import files
+from .._store.store import Run, StoredJob
 
 
 def expired(runs: list[Run], names: list[str] | None, cutoff: float) -> list[Run]:
@@ -49,7 +49,7 @@ def intent_of(run: Run) -> dict[str, Any]:
         return {}
 
 
-def _is_named(job: Job, names: list[str] | None) -> bool:
+def _is_named(job: StoredJob, names: list[str] | None) -> bool:
     return names is None or job.name in names
 
 

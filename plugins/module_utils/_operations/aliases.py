@@ -11,13 +11,14 @@ import time
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import files, processes
-from .._job.record import counts
-from .._job.store import Job, Run
+from .._machine import processes
+from .._store import files
+from .._store.record import counts
+from .._store.store import Run, StoredJob
 from .settle import is_being_submitted
 
 
-def runs_under_other_names(backend: Backend, job: Job) -> list[Run]:
+def runs_under_other_names(backend: Backend, job: StoredJob) -> list[Run]:
     """Of the copies that the members of a gang have, this gives one, and none if `job` has its own."""
     others = _under_other_names(backend, job)
     if not others:
@@ -31,13 +32,19 @@ def runs_under_other_names(backend: Backend, job: Job) -> list[Run]:
     return found
 
 
-def _under_other_names(backend: Backend, job: Job) -> list[Job]:
+def _under_other_names(backend: Backend, job: StoredJob) -> list[StoredJob]:
     if not backend.is_filed_by_host:
         return []
     kind, here = backend.site.get("backend"), processes.identity(os.getpid())
-    places = [place for place in files.names_in(job.path.parents[1]) if place.startswith(f"{kind}-")]
+    target_folders = [
+        target_folder for target_folder in files.names_in(job.path.parents[1]) if target_folder.startswith(f"{kind}-")
+    ]
     found = []
-    for other in (job.store.job(place, job.name) for place in sorted(places) if place != job.place):
+    for other in (
+        job.store.job(target_folder, job.name)
+        for target_folder in sorted(target_folders)
+        if target_folder != job.target_folder
+    ):
         for intent in filter(None, map(_intent_of, other.runs()[-1:])):
             is_this_machine = all(intent["submitter"][key] == here[key] for key in ("machine", "boot_id"))
             # One host may submit to several clusters, under a name for each.
@@ -61,7 +68,7 @@ def in_order(own: list[Run], others: list[Run]) -> list[Run]:
     return sorted(runs, key=lambda run: (_intent_of(run).get("submitted_at", "~"), run.number))
 
 
-def all_runs(backend: Backend, job: Job) -> list[Run]:
+def all_runs(backend: Backend, job: StoredJob) -> list[Run]:
     return in_order(job.runs(), runs_under_other_names(backend, job))
 
 
@@ -70,7 +77,7 @@ def has_lost_race(backend: Backend, run: Run, known: list[Run]) -> bool:
     seen = {each.path for each in known}
     for rival in runs_under_other_names(backend, run.job):
         if rival.path not in seen:
-            while run.job.place < rival.job.place and is_being_submitted(rival):
+            while run.job.target_folder < rival.job.target_folder and is_being_submitted(rival):
                 time.sleep(0.05)
             if counts(rival):
                 return True

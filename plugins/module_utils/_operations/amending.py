@@ -6,10 +6,10 @@ import time
 from typing import Any
 
 from .._backends.base import Backend, Refused
-from .._job import amendment, files
 from .._job.errors import Conflict
-from .._job.store import AMENDABLE, Run
 from .._job.units import seconds
+from .._store import amendment, files
+from .._store.store import AMENDABLE, Run
 
 
 def amend(backend: Backend, run: Run, spec: dict[str, Any], is_check: bool) -> str:

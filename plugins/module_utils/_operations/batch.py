@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any, Callable
 
 from .._backends.base import Backend
-from .._job import after, room
+from .._backends.slurm import login_cache
 from .._job.errors import JobError, SnapshotNeeded
-from .._job.store import Store
-from . import slurm_login
-from .subject import Operation as Operation
-from .subject import carry_out
+from .._store import after, disk_reserve
+from .._store.store import Store
+from .job_lookup import Operation as Operation
+from .job_lookup import carry_out
 
 _ON_FULL_DISK = (
     ". There, a disk or a quota is full; `jobyard remove` frees what old jobs take."
@@ -24,9 +24,9 @@ _EXPECTED = (SnapshotNeeded, JobError, OSError)
 def answer(operation: Operation, backend_class: type[Backend], request: dict[str, Any]) -> dict[str, Any]:
     try:
         store = Store(request["site"].get("home"))
-        slurm_login.recall(store, request)
+        login_cache.recall(store, request)
         backend = backend_class(request["site"])
-        request["place"] = backend.place(request["host"])
+        request["target_folder"] = backend.target_folder(request["host"])
         bound = partial(carry_out, operation, backend, store)
         reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
@@ -39,7 +39,7 @@ def _as_reply(error: Exception, host: str) -> dict[str, Any]:
         return {"needs_snapshot": True}
     if isinstance(error, JobError):
         return {"error": {"kind": error.kind, "message": str(error)}}
-    advice = _ON_FULL_DISK if room.is_want_of_room(error) else ""
+    advice = _ON_FULL_DISK if disk_reserve.is_out_of_space(error) else ""
     return {"error": {"kind": JobError.kind, "message": f"On {host}: {error}{advice}"}}
 
 
@@ -52,7 +52,7 @@ def _answer_each(operation: Callable[[dict[str, Any]], dict[str, Any]], request:
     replies: dict[str, dict[str, Any]] = {}
     for name, own in request["each"].items():
         records = {other: replies[other].get("record") for other in own.get("behind", ())}
-        bound = {other: after.binding(record, is_here=True) for other, record in records.items() if record}
+        bound = {other: after.reference_to(record, is_here=True) for other, record in records.items() if record}
         if len(bound) < len(records):
             replies[name] = {"passed_over": True}
             continue

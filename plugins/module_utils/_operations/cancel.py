@@ -7,13 +7,14 @@ import time
 from typing import Any
 
 from .._backends.base import Backend, Refused
-from .._job import files, states
+from .._job import states
 from .._job.errors import Unreachable
-from .._job.store import Run
-from .settle import forestall, settle
-from .turn import end_successors
+from .._store import files
+from .._store.store import Run
+from .queueing import end_successors
+from .settle import prevent_start, settle
 
-_FORCED_PATIENCE = 15
+_FORCED_TIMEOUT = 15
 
 
 def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], force: bool = False) -> None:
@@ -22,15 +23,15 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], forc
     # Newest first, or the end of one would start the one queued behind it.
     for run in reversed(active):
         run.ask_to_stop(outcome)
-    patience = 0.0
+    timeout = 0.0
     for run in reversed(active):
         with contextlib.suppress(Unreachable):
             timeouts = run.intent["site"]["timeouts"]
-            patience = max(patience, timeouts["stop"] + (_FORCED_PATIENCE if force else timeouts["silence"] + 30))
+            timeout = max(timeout, timeouts["stop"] + (_FORCED_TIMEOUT if force else timeouts["silence"] + 30))
             with contextlib.suppress(Refused) if force else contextlib.nullcontext():
                 backend.cancel(run, force=False)
-            forestall(backend, run, outcome)
-    deadline = time.monotonic() + patience
+            prevent_start(backend, run, outcome)
+    deadline = time.monotonic() + timeout
     # One that has its outcome is as gone as it will be, even if its files cannot be read.
     while not all(run.has("outcome") for run in active) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._backends.base import Backend
 from .._job import states
-from .._job.store import Store
+from .._store.store import Store
 from .cancel import cancel_runs
 from .info import chosen_record, known_job
 from .settle import history

@@ -6,29 +6,29 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from .._job import files, job_dir
-from .._job.data_root import data_root_of
-from .._job.project import Project, is_same
-from .._job.record import counts
-from .._job.store import Job, Run
+from .._store import files, job_dir
+from .._store.data_root import data_root_of
+from .._store.project import Project, is_same
+from .._store.record import counts
+from .._store.store import Run, StoredJob
 from . import migration
 from .ageing import intent_of
 
 _NOTE = "job-dirs.json"
 
 
-def choose(job: Job, request: dict[str, Any], earlier: list[Run]) -> str:
+def choose(job: StoredJob, request: dict[str, Any], earlier: list[Run]) -> str:
     """The path under the data root. `earlier` has the readable runs."""
-    kins, resumes = migration.kins(job, request), request["spec"]["resume"]
+    base_fingerprints, resumes = migration.base_fingerprints(job, request), request["spec"]["resume"]
     for run in reversed(earlier):
-        if resumes or run.kin in kins:
+        if resumes or run.base_fingerprint in base_fingerprints:
             return str(run.intent["dir"])
-    parent = f"{request['place']}/{job.name}"
-    own = [f"{parent}/{kin[:12]}" for kin in kins]
+    parent = f"{request['target_folder']}/{job.name}"
+    own = [f"{parent}/{base_fingerprint[:12]}" for base_fingerprint in base_fingerprints]
     if not job.removed_up_to():
         return own[0]
     root, removed = data_root_of(job.store, request["site"], request["host"]), _removed(job)
-    left = [each["dir"] for each in reversed(removed) if resumes or each["kin"] in kins]
+    left = [each["dir"] for each in reversed(removed) if resumes or each["kin"] in base_fingerprints]
     if resumes and not removed:
         left = [f"{parent}/{path.name}" for path in _last_used_first(root / parent)]
     foreign = of_other_projects(job, request["spec"].get("_project"))
@@ -37,20 +37,20 @@ def choose(job: Job, request: dict[str, Any], earlier: list[Run]) -> str:
     return next((folder for folder in usable if (root / folder).is_dir()), new)
 
 
-def of_other_projects(job: Job, own: Project | None) -> set[str]:
+def of_other_projects(job: StoredJob, own: Project | None) -> set[str]:
     """The names of the JOB_DIRs that another project has left behind, when it had the job's name."""
     noted = [each for each in _removed(job) if each.get("project")]
     return {Path(each["dir"]).name for each in noted if own and not is_same(own, each["project"])}
 
 
-def remember(job: Job, going: list[Run], purged: list[Path]) -> None:
+def remember(job: StoredJob, going: list[Run], purged: list[Path]) -> None:
     """Note the JOB_DIRs of runs that are about to be removed, oldest first."""
     known = {(each["kin"], each["dir"]): each for each in _removed(job)}
     for run in going:
         if intent_of(run) and counts(run):
             folder, project = run.intent["dir"], run.intent["spec"].get("_project")
-            known.pop((run.kin, folder), None)
-            known[run.kin, folder] = {"kin": run.kin, "dir": folder, "project": project}
+            known.pop((run.base_fingerprint, folder), None)
+            known[run.base_fingerprint, folder] = {"kin": run.base_fingerprint, "dir": folder, "project": project}
     gone = {path.name for path in purged}
     left = [each for each in known.values() if Path(each["dir"]).name not in gone]
     with contextlib.suppress(OSError):  # A removal has to work on a full disk.
@@ -60,7 +60,7 @@ def remember(job: Job, going: list[Run], purged: list[Path]) -> None:
             (job.path / _NOTE).unlink()
 
 
-def _removed(job: Job) -> list[dict[str, Any]]:
+def _removed(job: StoredJob) -> list[dict[str, Any]]:
     try:
         return list((files.read(job.path / _NOTE) or {}).get("runs", []))
     except files.UnreadableRecord:

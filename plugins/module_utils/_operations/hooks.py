@@ -6,11 +6,13 @@ import os
 import subprocess
 import tempfile
 
-from .._job import job_dir, login
-from .._job.logs import Masker, harmless
-from .._job.paddlecloud_block import forms_of
-from .._job.store import Run
-from .._programs import shell, variables
+from .._backends.paddlecloud.block import forms_of
+from .._machine import login
+from .._programs import variables
+from .._programs.shell import command_line
+from .._store import job_dir
+from .._store.logs import Masker, harmless
+from .._store.store import Run
 
 
 def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str | None:
@@ -24,7 +26,7 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
     # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
     with tempfile.TemporaryFile() as output:
         exit_code = subprocess.call(
-            [variables.as_bytes(argument) for argument in shell.bash(script)],
+            [variables.as_bytes(argument) for argument in command_line.bash(script)],
             cwd=job_dir.starting_folder(run.intent),
             env=variables.environment({**variables.of_job(run.intent, own), **extra}, inherited),
             stdin=subprocess.DEVNULL,

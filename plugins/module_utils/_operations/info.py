@@ -7,15 +7,15 @@ from typing import Any
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import InvalidJob, NoSuchJob
-from .._job.outputs import Listing, matching, of_run
-from .._job.record import add_timelines, counts
-from .._job.store import Job, Run, Store
+from .._store.outputs import Listing, matching, of_run
+from .._store.record import add_timelines, counts
+from .._store.store import Run, Store, StoredJob
 from . import aliases, payload
 from .settle import history, settle
 
 
-def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[Job, list[dict[str, Any]]]:
-    job = store.job(request["place"], request["name"])
+def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[StoredJob, list[dict[str, Any]]]:
+    job = store.job(request["target_folder"], request["name"])
     records = history(backend, job)
     if not records:
         raise NoSuchJob(f'There is no job "{job.name}" on {request["host"]}.')
@@ -37,7 +37,12 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     reply = {"record": record, "ahead": ahead, "run_path": str(run.path)}
     if record["key"]:  # Its intent can be read.
         spec = run.intent["spec"]
-        reply.update(kin=run.kin, launch=run.intent["launch"], listed=spec.get("target"), after=spec.get("_after"))
+        reply.update(
+            kin=run.base_fingerprint,
+            launch=run.intent["launch"],
+            listed=spec.get("target"),
+            after=spec.get("_after"),
+        )
         reply["project"] = spec.get("_project")
         if request.get("timelines"):
             add_timelines(run, record)
@@ -49,7 +54,7 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
 def all_jobs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     """Each job's latest run, and any that are active ahead of it."""
     runs = []
-    for job in store.jobs(request["place"]):
+    for job in store.jobs(request["target_folder"]):
         counted = list(filter(counts, job.runs()))
         runs += [run for run in counted[:-1] if not run.has("outcome")] + counted[-1:]
     return {"records": settle(backend, runs)}
@@ -57,7 +62,7 @@ def all_jobs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[st
 
 def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     reply = one_job(backend, store, {**request, "needs_runtime": True})
-    run = store.job(request["place"], request["name"]).run(reply["record"]["run_number"])
+    run = store.job(request["target_folder"], request["name"]).run(reply["record"]["run_number"])
     intent = run.intent
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:

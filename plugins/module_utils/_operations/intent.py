@@ -7,21 +7,22 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._job import files, inputs, job_dir, processes
 from .._job.blocks import settings_of
-from .._job.data_root import check_nothing_is_left_behind, data_root_of, refuse_variable
 from .._job.errors import InvalidJob
-from .._job.fingerprint import fingerprint, kin_of
+from .._job.fingerprint import base_fingerprint_of, fingerprint
 from .._job.matrix import is_sweep
-from .._job.store import Job, Run, target_path
+from .._machine import processes
+from .._store import files, inputs, job_dir
+from .._store.data_root import check_nothing_is_left_behind, data_root_of, refuse_variable
+from .._store.store import Run, StoredJob, target_path
 from . import folders, sweep
 from .unfingerprinted import environment_digests
 
 
-def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]], earlier: list[Run]) -> Run:
+def draft(job: StoredJob, request: dict[str, Any], history: list[dict[str, Any]], earlier: list[Run]) -> Run:
     """Plan the job's next run. Nothing is written. `earlier` holds its readable runs under all the host's names."""
     spec = request["spec"]
-    kin = kin_of(spec, request["snapshot"])
+    base_fingerprint = base_fingerprint_of(spec, request["snapshot"])
     readable = [record for record in history if record["fingerprint"]]
     key = os.urandom(16).hex()
     intent = {
@@ -38,7 +39,7 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]], earl
         "dir": folders.choose(job, request, earlier),
     }
     if is_sweep(spec):
-        intent.update(sweep.plan(job, request, readable, kin), kin=kin)
+        intent.update(sweep.plan(job, request, readable, base_fingerprint), kin=base_fingerprint)
         if spec.get("nodes") != "all":  # The gang is all the hosts that the points spread over.
             intent["nodes"] = spec.get("nodes", 1)
     run = job.run(max(request["last_number"], request["floor"], *(each.number for each in earlier)) + 1)
@@ -53,13 +54,13 @@ def draft(job: Job, request: dict[str, Any], history: list[dict[str, Any]], earl
     return run
 
 
-def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any], earlier: list[Run]) -> dict[str, Any]:
+def on_this_host(job: StoredJob, intent: dict[str, Any], request: dict[str, Any], earlier: list[Run]) -> dict[str, Any]:
     """Add what differs between the members of a gang, and check that this one can take part."""
     spec, site = intent["spec"], request["site"]
     check_host(spec, request, intent.get("is_unsettled", False))
     data_root = data_root_of(job.store, site, request["host"])
     check_nothing_is_left_behind(site, intent["dir"], data_root / intent["dir"], request["host"])
-    aliased = [run for run in earlier if run.job.place != job.place and not run.has("outcome")]
+    aliased = [run for run in earlier if run.job.target_folder != job.target_folder and not run.has("outcome")]
     return {
         **intent,
         **({"working_folder": _singa_home(spec, site, request["host"])} if "singa" in spec else {}),
@@ -69,7 +70,7 @@ def on_this_host(job: Job, intent: dict[str, Any], request: dict[str, Any], earl
         "python": os.path.expanduser(site.get("python") or sys.executable),
         "runtime": request["runtime_path"],
         "submitter": processes.identity(os.getpid()),
-        "aliased_ahead": [[run.job.place, run.number] for run in aliased],
+        "aliased_ahead": [[run.job.target_folder, run.number] for run in aliased],
     }
 
 

@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._job import disk, files
-from .._job.store import Run, Store
+from .._machine import disk
+from .._store import files
+from .._store.store import Run, Store
 from .ageing import intent_of
 
 # A call may be running from a runtime, or writing a draft, without any run to show for it.

@@ -9,28 +9,30 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from .._job import files
-from .._job.fingerprint import contents_of, fingerprint, former_digest, kin_of
-from .._job.record import counts
-from .._job.store import Job
+from .._job.fingerprint import base_fingerprint_of, contents_of, fingerprint, former_digest
+from .._store import files
+from .._store.record import counts
+from .._store.store import StoredJob
 from .ageing import intent_of
 
 _NOTE = "former-snapshot-"
 
 
-def as_of_today(job: Job, request: dict[str, Any], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def as_of_today(job: StoredJob, request: dict[str, Any], records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The records, with the request's fingerprint on those that are the same job under the former rules."""
     former = {fingerprint(request["spec"], digest) for digest in _former_digests(job, request)}
     today = fingerprint(request["spec"], request["snapshot"])
     return [{**record, "fingerprint": today} if record["fingerprint"] in former else record for record in records]
 
 
-def kins(job: Job, request: dict[str, Any]) -> list[str]:
+def base_fingerprints(job: StoredJob, request: dict[str, Any]) -> list[str]:
     """Today's comes first."""
-    return [kin_of(request["spec"], digest) for digest in (request["snapshot"], *_former_digests(job, request))]
+    return [
+        base_fingerprint_of(request["spec"], digest) for digest in (request["snapshot"], *_former_digests(job, request))
+    ]
 
 
-def _former_digests(job: Job, request: dict[str, Any]) -> list[str]:
+def _former_digests(job: StoredJob, request: dict[str, Any]) -> list[str]:
     if not request["snapshot"]:
         return []
     today, former = contents_of(request["snapshot"]), former_digest(request["spec"])
@@ -44,7 +46,7 @@ def _former_digests(job: Job, request: dict[str, Any]) -> list[str]:
     return [digest for digest, meaning in meanings.items() if meaning == today]
 
 
-def _may_have_shipped(job: Job, former: str) -> bool:
+def _may_have_shipped(job: StoredJob, former: str) -> bool:
     """Today's rules can give the same digest to other files, as when a link's destination was still missing."""
     runs = [run for run in job.runs() if counts(run)]
     if not runs:

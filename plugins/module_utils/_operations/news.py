@@ -11,9 +11,9 @@ from typing import Any
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Unreachable
-from .._job.files import UnreadableRecord
-from .._job.record import record_of
-from .._job.store import Attempt, Run, Store, Task
+from .._store.files import UnreadableRecord
+from .._store.record import record_of
+from .._store.store import Attempt, Run, Store, Task
 from .settle import settle
 
 _MOST_LOG_BYTES = 1 << 20

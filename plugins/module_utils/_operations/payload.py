@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._job import files
 from .._job.errors import InvalidJob, SnapshotNeeded
-from .._job.store import Store
+from .._store import files
+from .._store.store import Store
 
 
 def runtime_path(store: Store, runtime: dict[str, str]) -> Path:

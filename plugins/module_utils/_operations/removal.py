@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import after, disk, files, removing, states
-from .._job.data_root import data_root_of
+from .._job import states
 from .._job.errors import Conflict, InvalidJob
-from .._job.record import counts
-from .._job.store import Job, Run, Store
+from .._machine import disk
+from .._store import after, files, removing
+from .._store.data_root import data_root_of
+from .._store.record import counts
+from .._store.store import Run, Store, StoredJob
 from . import folders, leftovers
 from .ageing import expired, intent_of
 from .info import known_job
@@ -41,7 +43,7 @@ def remove(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
 def prune(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     """Every job that takes any room has a row of `disk`, whether or not it loses a run."""
     names, cutoff = request["names"], time.time() - request["older_than"]
-    jobs = [job for job in store.jobs(request["place"]) if names is None or job.name in names]
+    jobs = [job for job in store.jobs(request["target_folder"]) if names is None or job.name in names]
     settle(backend, [run for job in jobs for run in job.runs() if not run.has("outcome")])
     everywhere = store.runs()
     old = set(expired(everywhere, names, cutoff))
@@ -70,7 +72,7 @@ def prune(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, 
 class _Removal:
     """The oldest of a job's runs, or all, and the JOB_DIRs that go with them."""
 
-    def __init__(self, job: Job, runs: list[Run], going: list[Run], job_dirs: list[Path]) -> None:
+    def __init__(self, job: StoredJob, runs: list[Run], going: list[Run], job_dirs: list[Path]) -> None:
         self._job = job
         self._runs = runs
         self._going = going
@@ -129,11 +131,11 @@ def _unused(job_dirs: list[Path], in_use: set[str]) -> list[Path]:
     return [path for path in job_dirs if os.path.realpath(path) not in in_use]
 
 
-def _job_dirs(job: Job, runs: list[Run], request: dict[str, Any]) -> list[Path]:
+def _job_dirs(job: StoredJob, runs: list[Run], request: dict[str, Any]) -> list[Path]:
     """In this host's folder, with those of runs that were removed earlier. Another host's may hold later ones."""
     try:
         root = data_root_of(job.store, request["site"], request["host"])
-        roots = {root / request["place"] / job.name: root}
+        roots = {root / request["target_folder"] / job.name: root}
     except InvalidJob:  # A variable in it has no value now. Each run has noted where its own folder is.
         roots = {}
     recorded = {Path(each["job_dir"]): Path(each["data_root"]) for each in map(intent_of, runs) if each}
@@ -143,7 +145,7 @@ def _job_dirs(job: Job, runs: list[Run], request: dict[str, Any]) -> list[Path]:
         is_in_place = folder == root / folder.parent.name / job.name and folder.parent.name != ".."
         if is_in_place and not folder.is_symlink():
             paths = [folder / name for name in files.names_in(folder) if name != files.IGNORE_MARKER]
-            found += [path for path in paths if folder.parent.name == request["place"] or path in recorded]
+            found += [path for path in paths if folder.parent.name == request["target_folder"] or path in recorded]
         elif request["purge"]:
             raise InvalidJob(f"{folder} is not where jobyard keeps the JOB_DIRs of {job.name}. Leave out purge.")
     foreign = folders.of_other_projects(job, request.get("projects", {}).get(job.name))

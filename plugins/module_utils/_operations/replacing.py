@@ -8,9 +8,10 @@ import sys
 from typing import Any
 
 from .._backends.base import Backend, Refused
-from .._job import login, states
+from .._job import states
 from .._job.errors import error_of_kind
-from .._job.store import Run
+from .._machine import login
+from .._store.store import Run
 from .cancel import cancel_runs
 
 _NEEDS = "import sys; sys.exit(sys.version_info < (3, 8))"

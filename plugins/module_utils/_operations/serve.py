@@ -9,10 +9,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._backends.base import Backend
+from .._backends.registry import BACKENDS
 from .._job.errors import JobError
 from .._job.kinds import Field
-from .._job.store import Store
+from .._store.store import Store
 from . import payload
 from .batch import Operation, answer
 
@@ -34,16 +34,14 @@ def argument_spec(fields: Mapping[str, Field]) -> dict[str, Any]:
     return spec
 
 
-def serve(
-    options: Mapping[str, Field], operations: Mapping[str, Operation], backends: Mapping[str, type[Backend]]
-) -> None:
+def serve(options: Mapping[str, Field], operations: Mapping[str, Operation]) -> None:
     # The call is one string because no_log on a mapping would blank every word of it in the result too.
     spec = {**argument_spec(options), "_call": {"type": "str", "no_log": True}}
     module = AnsibleModule(argument_spec=spec, supports_check_mode=True)
     if not module.params["_call"]:
         module.fail_json(msg="This module works only through its action plugin.")
     request = json.loads(module.params["_call"])
-    reply = answer(operations[request["operation"]], backends[request["backend"]], request)
+    reply = answer(operations[request["operation"]], BACKENDS[request["backend"]].load(), request)
     if request["shortcut"] and not request["check"]:
         with contextlib.suppress(JobError, OSError):  # Then the next call is a module's too.
             payload.open_shortcut(Store(request["site"].get("home")), request)

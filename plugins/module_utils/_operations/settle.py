@@ -7,14 +7,16 @@ import time
 from typing import Any
 
 from .._backends.base import Backend
-from .._job import after, processes, states
+from .._job import states
 from .._job.errors import Unreachable
-from .._job.files import UnreadableRecord
-from .._job.record import counts, record_of
-from .._job.store import Job, Run
+from .._machine import processes
+from .._store import after
+from .._store.files import UnreadableRecord
+from .._store.record import counts, record_of
+from .._store.store import Run, StoredJob
 
 # How long a submit by another machine, whose processes cannot be seen, counts as still under way.
-_SUBMIT_PATIENCE = 300
+_SUBMIT_TIMEOUT = 300
 
 
 def settle(backend: Backend, runs: list[Run], with_predecessors: bool = True) -> list[dict[str, Any]]:
@@ -62,7 +64,7 @@ def _statuses(backend: Backend, runs: list[Run]) -> dict[Run, dict[str, Any] | N
     return statuses
 
 
-def history(backend: Backend, job: Job) -> list[dict[str, Any]]:
+def history(backend: Backend, job: StoredJob) -> list[dict[str, Any]]:
     runs = job.runs()
     return [record for run, record in zip(runs, settle(backend, runs)) if counts(run)]
 
@@ -71,7 +73,7 @@ def is_being_submitted(run: Run) -> bool:
     if run.has("receipt") or run.has("outcome") or run.has("holder"):
         return False
     alive = processes.is_alive(run.intent["submitter"])
-    return time.time() - (run.path / "intent.json").stat().st_mtime < _SUBMIT_PATIENCE if alive is None else alive
+    return time.time() - (run.path / "intent.json").stat().st_mtime < _SUBMIT_TIMEOUT if alive is None else alive
 
 
 def _is_held(run: Run) -> bool:
@@ -83,7 +85,7 @@ def _is_held(run: Run) -> bool:
     return bool(alive)
 
 
-def forestall(backend: Backend, run: Run, outcome: dict[str, Any]) -> dict[str, Any] | None:
+def prevent_start(backend: Backend, run: Run, outcome: dict[str, Any]) -> dict[str, Any] | None:
     """End a run by taking its first claim, after which nothing of it can start.
 
     If a supervisor was first, the run goes on, and its receipt is returned.
@@ -102,7 +104,7 @@ def _has_receipt(backend: Backend, run: Run) -> bool:
     if run.intent and not run.read("receipt"):
         what = f"the process that held it died{run.last_words()}" if run.has("holder") else "the submit was interrupted"
         interrupted = states.failed("lost", f"{what}, and nothing ran")
-        receipt = claim.get("receipt") or backend.find(run) or forestall(backend, run, interrupted)
+        receipt = claim.get("receipt") or backend.find(run) or prevent_start(backend, run, interrupted)
         if not receipt:
             return False
         run.publish("receipt", receipt)

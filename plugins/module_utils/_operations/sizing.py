@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._backends.base import Backend
-from .._job import ladder, memory, usage
-from .._job.ladder import MIB
-from .._job.store import Run
-from . import dml_plan
+from .._job import memory, memory_sizes, usage
+from .._job.memory_sizes import MIB
+from .._programs.dml import explain
+from .._store.store import Run
 
 _DEFAULT_MIB = 2048
 # Rungs can lie close together, and each costs an attempt.
@@ -27,11 +27,11 @@ def plan(backend: Backend, run: Run, history: list[dict[str, Any]], archive: dic
     recent = [record for record in history if record["fingerprint"] and record["started_at"]][-_RUNS_RECALLED:]
     try:
         need = _of_compiler(run, archive) if "dml" in run.intent["spec"] else _of_earlier_runs(recent)
-    except dml_plan.NoPlan as trouble:
+    except explain.NoPlan as trouble:
         need = _of_earlier_runs(recent)
         need = need._replace(why=f"{need.why}, and SystemDS gave no estimate ({trouble})")
-    rungs = ladder.rungs(backend.memory_limits(run), need.heaps)
-    first = next((rung for rung in rungs if ladder.heap_within(rung) * MIB >= max(need.heaps)), None)
+    rungs = memory_sizes.rungs(backend.memory_limits(run), need.heaps)
+    first = next((rung for rung in rungs if memory_sizes.heap_within(rung) * MIB >= max(need.heaps)), None)
     why = need.why if first else f"{need.why}, but the target has no more"
     first = first or rungs[-1]
     too_small, number = max(_sizes_outgrown(run, recent), default=(0, 0))
@@ -48,9 +48,9 @@ def _above(size: int, rungs: list[int]) -> int:
 
 
 def _of_compiler(run: Run, archive: dict[str, Any] | None) -> _Need:
-    estimates, unsized = dml_plan.estimates(run, archive)
+    estimates, unsized = explain.estimates(run, archive)
     why = f"SystemDS estimates {max(estimates)}M for the largest operator"
-    heaps = [ladder.heap_for_operator(estimate * MIB) for estimate in estimates]
+    heaps = [memory_sizes.heap_for_operator(estimate * MIB) for estimate in estimates]
     return _Need(heaps, f"{why}, and cannot tell the size of {unsized}" if unsized else why)
 
 
@@ -61,8 +61,8 @@ def _of_earlier_runs(records: list[dict[str, Any]]) -> _Need:
     has_success = any(point["state"] == "succeeded" for record in records for point in record["points"])
     if peak and (has_success or measured > _DEFAULT_MIB):
         why = f"run {number} peaked at {peak // MIB}M, and a quarter is added"
-        return _Need([ladder.heap_within(measured) * MIB], why)
-    return _Need([ladder.heap_within(_DEFAULT_MIB) * MIB], "no recent run has succeeded, and this rung holds 2G")
+        return _Need([memory_sizes.heap_within(measured) * MIB], why)
+    return _Need([memory_sizes.heap_within(_DEFAULT_MIB) * MIB], "no recent run has succeeded, and this rung holds 2G")
 
 
 def _node_peaks(record: dict[str, Any]) -> Iterator[int]:
@@ -73,7 +73,7 @@ def _sizes_outgrown(run: Run, records: list[dict[str, Any]]) -> Iterator[tuple[i
     """With their runs' numbers. Changed code gets the benefit of the doubt, once a run of it has come between."""
     for record in records:
         earlier = run.job.run(record["run_number"])
-        if earlier.kin != run.kin and record is not records[-1]:
+        if earlier.base_fingerprint != run.base_fingerprint and record is not records[-1]:
             continue
         for part in _troubled(earlier, record):
             outcomes = part.attempt_outcomes()

@@ -8,35 +8,38 @@ from pathlib import Path
 from typing import Any, Dict, List, Tuple
 
 from .._backends.base import Backend, Refused
-from .._job import amendment, inputs, job_dir, login, logind, memory, project, removing, states
-from .._job.after import announce, awaited, failure
-from .._job.data_root import data_root_of, refuse_variable
+from .._backends.slurm import login_cache
+from .._job import memory, states
 from .._job.errors import Conflict, JobError, SnapshotNeeded, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
-from .._job.record import record_of
 from .._job.repeat import decide
-from .._job.store import Job, Run, Store
-from . import aliases, dealing, intent, migration, payload, sizing, slurm_login, turn
+from .._machine import login, logind
+from .._store import amendment, inputs, job_dir, project, removing
+from .._store.after import announce, awaited, failure
+from .._store.data_root import data_root_of, refuse_variable
+from .._store.record import record_of
+from .._store.store import Run, Store, StoredJob
+from . import aliases, intent, migration, payload, queueing, round_robin, sizing
 from .amending import amend
-from .binding import bound_spec
 from .cancel import cancel_runs
+from .dependencies import with_references
 from .hooks import run_hook
 from .replacing import check_python, replace_earlier
-from .settle import forestall, history, is_being_submitted, settle
+from .settle import history, is_being_submitted, prevent_start, settle
 from .unfingerprinted import check_environment, inventory_warning
 
 # The job's runs from oldest to newest, each with its record.
 _Known = List[Tuple[Run, Dict[str, Any]]]
-_RIVAL_PATIENCE = 600
+_RIVAL_TIMEOUT = 600
 # How long a submit that has moved on to the next target may take to show there.
-_PASSING_PATIENCE = 120
+_PASSING_TIMEOUT = 120
 
 
 def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     _check_home(request)
-    request["spec"] = bound_spec(backend, store, request)
+    request["spec"] = with_references(backend, store, request)
     spec, is_check = request["spec"], request["check"]
-    job = store.job(request["place"], spec["name"])
+    job = store.job(request["target_folder"], spec["name"])
     locate = payload.runtime_path if is_check else payload.install_runtime
     request["runtime_path"] = str(locate(store, request["runtime"]))
     after = describe(spec, request["snapshot"])
@@ -64,13 +67,13 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             _follow_rival(job, request["seen_launches"])
         if _needs_login(backend, spec):
             login.capture(request["site"], request["host"])
-            slurm_login.refresh(backend, store, request)
+            login_cache.refresh(backend, store, request)
         run = intent.draft(job, request, records, earlier)
         _plan(backend, run, records, request)
         if not is_check:
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
         if request.get("deal"):  # Only now, since a call that lacks its snapshot is made again.
-            dealing.deal(run, request, records)
+            round_robin.assign_hosts(run, request, records)
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
@@ -82,18 +85,18 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             return {**reply, **_ticket(run, {**record_of(run), "changed": True}, known, request), "warning": warning}
 
 
-def _with_other_names(backend: Backend, job: Job, records: list[dict[str, Any]]) -> _Known:
+def _with_other_names(backend: Backend, job: StoredJob, records: list[dict[str, Any]]) -> _Known:
     """The job's runs under all the names of this host, once none of them is in the middle of its submit."""
     record_at = {job.run(record["run_number"]): record for record in records}
     own, others = list(record_at), aliases.runs_under_other_names(backend, job)
-    for other in {run.job.place: run.job for run in others}.values():
+    for other in {run.job.target_folder: run.job for run in others}.values():
         _last_number(other)
     record_at.update(zip(others, settle(backend, others)))
     return [(run, record_at[run]) for run in (aliases.in_order(own, others) if others else own)]
 
 
 def _decided(
-    backend: Backend, job: Job, known: _Known, request: dict[str, Any]
+    backend: Backend, job: StoredJob, known: _Known, request: dict[str, Any]
 ) -> tuple[str, tuple[Run, dict[str, Any]] | None]:
     """The action, and the run that it is about. Raises Conflict if the name or the run is not this job's to take."""
     spec = request["spec"]
@@ -112,8 +115,10 @@ def _decided(
     if backend.passes_environment and about and action in ("attach", "done"):
         check_environment(about[0], request)
     elif backend.passes_environment and not request["again"]:
-        kins = migration.kins(job, request)
-        for run in [run for run, record in known if record["fingerprint"] and run.kin in kins][-1:]:
+        base_fingerprints = migration.base_fingerprints(job, request)
+        for run in [
+            run for run, record in known if record["fingerprint"] and run.base_fingerprint in base_fingerprints
+        ][-1:]:
             check_environment(run, request)
     return action, about
 
@@ -126,7 +131,7 @@ def _take_up(
     notice = "" if is_done else amend(backend, run, request["spec"], request["check"])
     warning = inventory_warning(run, request["site"]) if is_done else ""
     ticket = _ticket(run, record, known, request)
-    if run.job.place != request["place"]:
+    if run.job.target_folder != request["target_folder"]:
         record = aliases.as_known_here(record, run, request["host"])
     return {**ticket, "record": {**record, "changed": bool(notice)}, "notice": notice, "warning": warning}
 
@@ -146,7 +151,7 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
     """Take part in a run that another host leads. This host's copy of it is its note of the live run."""
     _check_home(request)
     ticket = request["ticket"]
-    job = store.job(request["place"], ticket["intent"]["name"])
+    job = store.job(request["target_folder"], ticket["intent"]["name"])
     run = job.run(ticket["record"]["run_number"])
     request["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
     # Not this run itself: settling a copy that a killed join has left would end it, and the gang with it.
@@ -212,24 +217,24 @@ def _check_available(run: Run) -> None:
         raise Unavailable(run.intent["unavailable"])
 
 
-def _last_number(job: Job) -> int:
+def _last_number(job: StoredJob) -> int:
     """Give the highest run number, once that run is no longer in the middle of its submit, nor the job of a removal."""
-    deadline = time.monotonic() + _RIVAL_PATIENCE
+    deadline = time.monotonic() + _RIVAL_TIMEOUT
     while True:
         last = job.runs()[-1:]
         if not any(map(is_being_submitted, last)) and not removing.is_under_way(job):
             return max([job.removed_up_to(), *(run.number for run in last)])
         if time.monotonic() > deadline:
-            raise Unreachable(f"Another submit or a removal of {job.name} has taken {_RIVAL_PATIENCE // 60} minutes.")
+            raise Unreachable(f"Another submit or a removal of {job.name} has taken {_RIVAL_TIMEOUT // 60} minutes.")
         time.sleep(0.1)
 
 
-def _follow_rival(job: Job, seen_launches: list[str]) -> None:
+def _follow_rival(job: StoredJob, seen_launches: list[str]) -> None:
     """A scheduler may come back just after a rival has given up on it. Both must go on, to meet at the next target."""
     for run in job.runs()[-1:]:
         outcome = run.read("outcome") or {}
         is_unseen = outcome.get("passed_on") and run.intent["launch"] not in seen_launches
-        if is_unseen and time.time() - (run.path / "outcome.json").stat().st_mtime < _PASSING_PATIENCE:
+        if is_unseen and time.time() - (run.path / "outcome.json").stat().st_mtime < _PASSING_TIMEOUT:
             raise Unavailable(f"A moment ago, another submit moved on to the next target: {outcome['message']}")
 
 
@@ -244,14 +249,14 @@ def _wins(backend: Backend, run: Run, known: _Known) -> bool:
     if not run.publish("intent", run.intent):
         return False
     if run.number <= run.job.removed_up_to():  # The number came, went and was removed while we looked away.
-        forestall(backend, run, states.withdrawn("its number had been used"))
+        prevent_start(backend, run, states.withdrawn("its number had been used"))
         return False
     # In this order, since a removal takes its marker away last.
     if removing.is_under_way(run.job) or not all(each.has("intent") for each, _ in known):
-        forestall(backend, run, states.withdrawn("the runs before it were being removed"))
+        prevent_start(backend, run, states.withdrawn("the runs before it were being removed"))
         return False
     if aliases.has_lost_race(backend, run, [each for each, _ in known]):
-        forestall(backend, run, states.withdrawn("it was submitted under another name of this host"))
+        prevent_start(backend, run, states.withdrawn("it was submitted under another name of this host"))
         return False
     return True
 
@@ -282,13 +287,13 @@ def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: boo
         if held_by:
             backend.request(run)  # What the scheduler would refuse is better refused now.
     except (JobError, OSError, SnapshotNeeded) as error:
-        forestall(backend, run, _unsent(run, error, request))
+        prevent_start(backend, run, _unsent(run, error, request))
         raise
     if not has_work:
         run.finish(states.succeeded())
         return ""
     if held_by:
-        turn.hold(backend, run, held_by, partial(_deliver, backend, run, request))
+        queueing.hold(backend, run, held_by, partial(_deliver, backend, run, request))
         return "\n".join(backend.warnings(run))
     return _deliver(backend, run, request)
 
@@ -322,7 +327,7 @@ def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]
         if isinstance(error, Unavailable) and run.has("holder"):  # The holder tries again.
             raise
         # Taking the claim settles even an unclear submit: whatever the scheduler still starts will exit at once.
-        late = forestall(backend, run, _unsent(run, error, request))
+        late = prevent_start(backend, run, _unsent(run, error, request))
         if not late:
             raise
         if not late["native_id"]:  # Without a supervisor, nothing stops it. It stays unknown until it is found.

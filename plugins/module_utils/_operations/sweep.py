@@ -7,15 +7,21 @@ from typing import Any
 
 from .._job.matrix import Matrix
 from .._job.states import FINAL
-from .._job.store import Job
+from .._store.store import StoredJob
 from . import migration
 
 
-def plan(job: Job, request: dict[str, Any], history: list[dict[str, Any]], kin: str) -> dict[str, Any]:
+def plan(
+    job: StoredJob, request: dict[str, Any], history: list[dict[str, Any]], base_fingerprint: str
+) -> dict[str, Any]:
     """As for any job, a success counts until the job has run with other code. `history` has the readable records."""
     matrix = Matrix(request["spec"]["matrix"])
-    kins = {kin, *migration.kins(job, request)}
-    related = list(itertools.takewhile(lambda each: job.run(each["run_number"]).kin in kins, reversed(history)))
+    base_fingerprints = {base_fingerprint, *migration.base_fingerprints(job, request)}
+    related = list(
+        itertools.takewhile(
+            lambda each: job.run(each["run_number"]).base_fingerprint in base_fingerprints, reversed(history)
+        )
+    )
     latest: dict[int, tuple[dict[str, Any], int]] = {}
     homes: dict[int, list[str]] = {}
     for record in related:

@@ -7,8 +7,8 @@ import os
 from typing import Any
 
 from .._job.errors import Conflict
-from .._job.store import Run
 from .._job.words import some
+from .._store.store import Run
 
 
 def environment_digests(request: dict[str, Any], key: str) -> dict[str, str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from .._job import files
-from .._job.store import Attempt, Run
-from . import frameworks, shell, singa_job_info
+from .._store import files
+from .._store.store import Attempt, Run
+from . import frameworks
+from .shell import command_line
+from .singa import job_info
 
 
 def preparation(run: Run) -> list[str] | None:
@@ -16,12 +18,12 @@ def of_rank(run: Run, attempt: int) -> list[str]:
     spec = run.intent["spec"]
     if preparation(run):
         return list((files.read(run.command_file(attempt)) or {})["argv"])
-    return _of_runtime(run, "dml") if "dml" in spec else shell.command(frameworks.with_launch_flags(spec))
+    return _of_runtime(run, "dml") if "dml" in spec else command_line.command(frameworks.with_launch_flags(spec))
 
 
 def note_start(run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str | None:
     """The leader calls this once every node has started its ranks. Returns a line for the log, if there is one."""
-    return singa_job_info.write(run, attempt, pids) if "singa" in run.intent["spec"] else None
+    return job_info.write(run, attempt, pids) if "singa" in run.intent["spec"] else None
 
 
 def _of_runtime(run: Run, command: str) -> list[str]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend
-from .._job.store import Store
 from .._operations import news
 from .._operations.batch import answer
+from .._store.store import Store
 
 # Each operation of the modules, and the file that has it.
 OPERATIONS = {
@@ -30,7 +30,7 @@ def _backend_class(name: str) -> type[Backend]:
     elif name == "paddlecloud":
         from .._backends.paddlecloud.backend import PaddleCloud as backend
     else:
-        from .._backends.host import Host as backend
+        from .._backends.host.backend import Host as backend
     return backend
 
 
@@ -55,7 +55,7 @@ def _pieces(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _digests(request: dict[str, Any]) -> dict[str, Any]:
-    from .._job.unpacking import content_of  # Every other question would pay for its imports.
+    from .._store.unpacking import content_of  # Every other question would pay for its imports.
 
     return {"digests": [content_of(Path(path).resolve()) for path in request["paths"]]}
 

@@ -15,45 +15,45 @@ FOLLOWED_HERE = ("host", "slurm")
 def main() -> None:
     command, *arguments = sys.argv[1:]
     if command == "host":
-        from . import on_host
+        from .._backends.host import supervise
 
-        on_host.supervise(*arguments)
+        supervise.supervise(*arguments)
     elif command == "host-point":
-        from . import host_sweep
+        from .._backends.host import sweep
 
-        host_sweep.supervise_point(*arguments)
+        sweep.supervise_point(*arguments)
     elif command == "slurm":
-        from . import on_slurm
+        from .._backends.slurm.allocation import supervise as on_slurm
 
         on_slurm.supervise(*arguments)
     elif command == "slurm-follow":
-        from . import slurm_allocation
+        from .._backends.slurm.allocation import nodes
 
-        slurm_allocation.follow(*arguments)
+        nodes.follow(*arguments)
     elif command == "slurm-warn":
-        from . import slurm_steps
+        from .._backends.slurm.allocation import steps
 
-        slurm_steps.warn_on_order(*arguments)
+        steps.warn_on_order(*arguments)
     elif command == "slurm-listen":
-        from . import slurm_steps
+        from .._backends.slurm.allocation import steps
 
-        slurm_steps.report_signals()
+        steps.report_signals()
     elif command == "yarn-master":
-        from . import yarn_master
+        from .._backends.yarn.allocation import master
 
-        yarn_master.supervise()
+        master.supervise()
     elif command == "yarn-container":
-        from . import yarn_container
+        from .._backends.yarn.allocation import container
 
-        yarn_container.supervise(*arguments)
+        container.supervise(*arguments)
     elif command == "dml":
-        from . import dml
+        from .._programs.dml import rank
 
-        dml.run(*arguments)
+        rank.run(*arguments)
     elif command == "singa":
-        from . import singa
+        from .._programs.singa import node_setup
 
-        singa.prepare(*arguments)
+        node_setup.prepare(*arguments)
     else:
         from .answering import COMMANDS
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._job import files
-from .._job.store import Attempt, Run
+from .._store import files
+from .._store.store import Attempt, Run
 from .follower import Follower
 from .leader import Leader
-from .seat import Seat
+from .membership import Membership
 
 
-def take_part(run: Run, attempt: Attempt, seat: Seat) -> tuple[dict[str, Any], bool | None]:
+def take_part(run: Run, attempt: Attempt, membership: Membership) -> tuple[dict[str, Any], bool | None]:
     """Return the outcome, and whether the leader has announced another attempt, if this node has been told."""
 
     def note_start(**more: Any) -> None:
-        attempt.publish("start", {"started_at": files.now(), "hosts": seat.hosts, **more})
+        attempt.publish("start", {"started_at": files.now(), "hosts": membership.hosts, **more})
 
-    if not seat.leads:
-        return Follower(run, seat, note_start).follow()
-    return Leader(run, attempt, seat, note_start).lead(), None
+    if not membership.leads:
+        return Follower(run, membership, note_start).follow()
+    return Leader(run, attempt, membership, note_start).lead(), None

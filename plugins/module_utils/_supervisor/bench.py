@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._job import samples, states, usage
+from .._job import states, usage
 from .._job.benchmark import points_to_time
 from .._job.gang import procs_of
 from .._job.matrix import label_of
-from .._job.store import Attempt, Run
 from .._programs.variables import as_bytes
+from .._store import samples
+from .._store.store import Attempt, Run
 from .journal import Journal
 from .loop import Loop
+from .membership import Membership
 from .readings import usage_of
-from .seat import Seat
 from .verdict import Verdict
 
 _PAUSE_AFTER_SIGNAL = 5
@@ -33,14 +34,14 @@ class Lead(NamedTuple):
 class Bench:
     REPORTS = ("cleaned", "exited", "settled", "checked", "signalled")
 
-    def __init__(self, run: Run, attempt: Attempt, seat: Seat, lead: Lead) -> None:
+    def __init__(self, run: Run, attempt: Attempt, membership: Membership, lead: Lead) -> None:
         spec = run.intent["spec"]
         self._attempt = attempt
-        self._seat = seat
+        self._membership = membership
         self._lead = lead
         self._settings = spec["benchmark"]
         self._points = points_to_time(spec)
-        self._rank_hosts = seat.rank_hosts(procs_of(spec))
+        self._rank_hosts = membership.rank_hosts(procs_of(spec))
         self._total = (self._settings["warmup"] + self._settings["runs"]) * len(self._points)
         self._done = 0
         self._stored = 0
@@ -80,7 +81,7 @@ class Bench:
 
     def usage(self) -> dict[str, Any]:
         """Of all the timed runs so far."""
-        hosts = enumerate(self._seat.hosts)
+        hosts = enumerate(self._membership.hosts)
         nodes = [
             {"host": host, **usage.one_after_another([each["nodes"][node] for each in self._usages])}
             for node, host in hosts
@@ -91,7 +92,7 @@ class Bench:
         self._cleaned.add(node)
         if exit_code:
             self._verdict.rule(self._chore_failure("clean", node, exit_code))
-        if len(self._cleaned) < len(self._seat.members):
+        if len(self._cleaned) < len(self._membership.members):
             return
         if self._verdict.is_decided:
             self._conclude(self._verdict.outcome())
@@ -100,7 +101,7 @@ class Bench:
 
     def _node_settled(self, node: int, reading: dict[str, Any]) -> None:
         self._readings[node] = reading
-        if len(self._readings) < len(self._seat.members):
+        if len(self._readings) < len(self._membership.members):
             return
         outcome = self._verdict.outcome()
         if outcome["state"] == "succeeded":
@@ -109,12 +110,12 @@ class Bench:
             self._conclude({**outcome, "log_tail": self._lead.journal.tail(str(outcome["failed_rank"]))})
 
     def _chore_failure(self, chore: str, node: int, exit_code: int) -> dict[str, Any]:
-        host, said = self._seat.members[node], self._lead.journal.tail(f"{chore}{node}")
+        host, said = self._membership.members[node], self._lead.journal.tail(f"{chore}{node}")
         message = f"{chore} on {host} exited with {exit_code}"
         return states.failed("error", message, exit_code=exit_code, failed_host=host, log_tail=said)
 
     def _conclude(self, outcome: dict[str, Any]) -> None:
-        self._lead.loop.after(self._seat.scheduler.process_lag, self._take_sample, outcome)
+        self._lead.loop.after(self._membership.scheduler.process_lag, self._take_sample, outcome)
 
     def _take_sample(self, outcome: dict[str, Any]) -> None:
         if self._lead.is_ending():  # The run may have been cut short.
@@ -122,7 +123,7 @@ class Bench:
         if self._is_disturbed:  # By a scheduler's signal. If that was the job's end, the order to stop follows soon.
             self._lead.loop.after(_PAUSE_AFTER_SIGNAL, self._repeat_run)
             return
-        used, has_failed = usage_of(self._seat.hosts, self._readings), outcome["state"] != "succeeded"
+        used, has_failed = usage_of(self._membership.hosts, self._readings), outcome["state"] != "succeeded"
         if has_failed or not self._is_warmup:
             self._stored += 1
             sample = {**outcome, "point": self._point, "is_warmup": self._is_warmup, "usage": used}

@@ -7,11 +7,12 @@ import time
 from functools import cached_property
 from typing import Any
 
-from .._job import processes
 from .._job.benchmark import points_to_time
 from .._job.matrix import Params
-from .._job.store import Run
-from .._programs import shell, variables
+from .._machine import processes
+from .._programs import variables
+from .._programs.shell import command_line
+from .._store.store import Run
 from . import tree
 from .node import Node
 
@@ -31,9 +32,9 @@ class BenchNode(Node):
             self._run.cause_file(self._attempt_number).unlink(missing_ok=True)
             self._do_chore("clean", "cleaned")
         elif order["type"] == "settle":
-            self._seat.scheduler.terminate(list(set(self._leftovers()) - tree.pipe_readers(self._leftovers())))
+            self._membership.scheduler.terminate(list(set(self._leftovers()) - tree.pipe_readers(self._leftovers())))
             self._settle(kill_at=time.monotonic() + self._grace)
-        elif order["type"] == "check" and not self._seat.node:
+        elif order["type"] == "check" and not self._membership.node:
             self._do_chore("check", "checked")
         else:
             super()._carry_out(order)
@@ -51,7 +52,7 @@ class BenchNode(Node):
 
         script = self._spec["benchmark"].get(chore)
         if script:
-            self._spawn(f"{chore}{self._seat.node}", shell.bash(script), self._environment, on_exit)
+            self._spawn(f"{chore}{self._membership.node}", command_line.bash(script), self._environment, on_exit)
         else:
             on_exit(0)
 

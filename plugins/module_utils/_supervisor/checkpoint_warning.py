@@ -10,7 +10,7 @@ from .journal import Journal
 from .loop import Loop
 
 # A node that stalls must not keep the warning from the others.
-_PATIENCE = 5
+_TIMEOUT = 5
 
 
 class CheckpointWarning:
@@ -22,7 +22,7 @@ class CheckpointWarning:
         self._found: dict[int, int] = {}
         self._is_sent = False
         order("find_handlers", number=signal.Signals[f"SIG{name}"])
-        loop.after(_PATIENCE, self._send)
+        loop.after(_TIMEOUT, self._send)
 
     def hear(self, node: int, number_found: int) -> None:
         self._found[node] = number_found

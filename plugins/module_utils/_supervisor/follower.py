@@ -8,27 +8,30 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .._job import network, states
-from .._job.store import Run
+from .._job import states
+from .._machine import network
+from .._store.store import Run
 from . import signals
 from .bench_node import node_class
 from .channel import Channel, key_behind, proof
-from .crew import Crew
 from .loop import Loop
-from .seat import Seat
+from .membership import Membership
+from .point_runner import PointRunner
 
 _MOST_BACKLOG = 1 << 22
 
 
 class Follower:
-    def __init__(self, run: Run, seat: Seat, on_start: Callable[[], None], crew: type[Crew] | None = None) -> None:
+    def __init__(
+        self, run: Run, membership: Membership, on_start: Callable[[], None], runner: type[PointRunner] | None = None
+    ) -> None:
         self._run = run
-        self._seat = seat
+        self._membership = membership
         self._on_start = on_start
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
-        signals.listen(self._loop, seat, self._terminated, self._pass_on, self._note_signal)
-        self._node = crew(self._loop, run) if crew else node_class(run)(self._loop, run, seat, self._report)
+        signals.listen(self._loop, membership, self._terminated, self._pass_on, self._note_signal)
+        self._node = runner(self._loop, run) if runner else node_class(run)(self._loop, run, membership, self._report)
         self._keys = run.gang_keys()
         self._nonce = os.urandom(16).hex()
         self._channel: Channel | None = None
@@ -51,14 +54,14 @@ class Follower:
         if not self._keys:
             self._abandon("the run has ended, and its key has gone", False)
             return
-        address = self._seat.leader_address, self._seat.leader_port
+        address = self._membership.leader_address, self._membership.leader_port
         try:
-            connection = network.connect(address[0], self._seat.leader_listens_on, address[1], timeout=3)
+            connection = network.connect(address[0], self._membership.leader_listens_on, address[1], timeout=3)
         except OSError as error:
             # The leader listens before any follower starts, so a refusal means that it has gone.
             if isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
                 self._abandon(
-                    f"cannot reach {self._seat.leader_host} at {address[0]} port {address[1]}: {error}", False
+                    f"cannot reach {self._membership.leader_host} at {address[0]} port {address[1]}: {error}", False
                 )
             else:
                 self._loop.after(1, self._connect, deadline)
@@ -72,14 +75,14 @@ class Follower:
     def _greet(self, message: dict[str, Any]) -> None:
         assert self._channel is not None
         if message["type"] == "challenge":
-            hello = {"node": self._seat.node, "nonce": self._nonce, **self._node.greeting()}
+            hello = {"node": self._membership.node, "nonce": self._nonce, **self._node.greeting()}
             self._channel.send({"type": "hello", "proof": proof(self._keys[0], "follower", message["nonce"]), **hello})
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
             self._is_admitted = True
             self._channel.on_message = self._obey
-            self._channel.keep_alive(self._timeouts["silence"], self._seat.scheduler.is_job_running)
+            self._channel.keep_alive(self._timeouts["silence"], self._membership.scheduler.is_job_running)
         else:
-            self._abandon(f"the port on {self._seat.leader_host} belongs to another program", False)
+            self._abandon(f"the port on {self._membership.leader_host} belongs to another program", False)
 
     def _obey(self, order: dict[str, Any]) -> None:
         if order["type"] == "result":
@@ -98,7 +101,7 @@ class Follower:
     def _tick(self) -> None:
         if self._channel and self._channel.backlog <= _MOST_BACKLOG:
             self._node.set_paused(False)
-        if not self._seat.shares_store and self._run.is_cancelled():
+        if not self._membership.shares_store and self._run.is_cancelled():
             self._ask_to_stop("cancelled", states.cancelled())
 
     def _pass_on(self, number: int) -> None:
@@ -108,7 +111,7 @@ class Follower:
         self._node.obey({"type": "note_signal", "number": number})
 
     def _terminated(self) -> None:
-        host = self._seat.hosts[self._seat.node]
+        host = self._membership.hosts[self._membership.node]
         self._ask_to_stop("terminated", states.failed("lost", f"the supervisor on {host} was told to stop"))
 
     def _ask_to_stop(self, why: str, outcome: dict[str, Any]) -> None:
@@ -122,10 +125,10 @@ class Follower:
         how = f"was silent for {self._timeouts['silence']}s" if was_silent else "has gone"
         if not self._is_admitted:
             how += ", or does not have this host's key"
-        self._abandon(f"the leader on {self._seat.leader_host} {how}", None if self._is_admitted else False)
+        self._abandon(f"the leader on {self._membership.leader_host} {how}", None if self._is_admitted else False)
 
     def _abandon(self, message: str, again: bool | None) -> None:
-        self._conclude(states.failed("lost", message, failed_host=self._seat.leader_host), again)
+        self._conclude(states.failed("lost", message, failed_host=self._membership.leader_host), again)
 
     def _conclude(self, outcome: dict[str, Any], again: bool | None) -> None:
         self._result = self._result or (outcome, again)

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._job import processes
+from .._machine import processes
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _PF_FORKNOEXEC = 0x40

@@ -9,7 +9,7 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._job import processes
+from .._machine import processes
 
 _SCRIPT_FDS = {"bash": "fd/255", "dash": "fd/10"}  # Where each keeps its script file open.
 _QUOTED = rb"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""

@@ -6,7 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from .._job import files, logs, room
+from .._store import disk_reserve, files, logs
 
 _TAIL_BYTES = 4096
 _TAIL_LINES = 10
@@ -28,7 +28,7 @@ class Journal:
         self._has_gap = False  # Before what is unwritten.
         self._recent = bytearray()
         self._reserve = contextlib.ExitStack()
-        self._reserve.enter_context(room.reserve(path.parent, file_count=1))
+        self._reserve.enter_context(disk_reserve.reserve(path.parent, file_count=1))
 
     @property
     def has_lost_its_end(self) -> bool:

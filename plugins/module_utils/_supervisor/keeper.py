@@ -13,9 +13,11 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .._job import processes, room, states
+from .._job import states
 from .._job.gang import most_procs
-from .._job.store import Run
+from .._machine import processes
+from .._store import disk_reserve
+from .._store.store import Run
 from . import signals, tree
 from .scheduler import Scheduler
 
@@ -108,7 +110,7 @@ class Keeper:
         deadline = time.monotonic() + self._run.intent["site"]["timeouts"]["stop"]
         while tree.members() and time.monotonic() < deadline:
             time.sleep(0.05)
-        processes.end(tree.members, grace=0, patience=float("inf"))
+        processes.end(tree.members, grace=0, timeout=float("inf"))
         list(tree.reap())
 
     def _be_child(self, attempt: Callable[[], object], results: int) -> NoReturn:
@@ -124,7 +126,7 @@ class Keeper:
             if os.getppid() != self._pid:
                 self._on_death()
         except BaseException as error:
-            if room.is_want_of_room(error):  # Then its log cannot tell of it either.
+            if disk_reserve.is_out_of_space(error):  # Then its log cannot tell of it either.
                 os.write(results, b"!the disk of its records is full")
             sys.excepthook(*sys.exc_info())
         finally:

@@ -11,44 +11,44 @@ from typing import Any
 
 from .._job import memory, states, usage
 from .._job.gang import procs_of
-from .._job.store import Attempt, Run
 from .._programs import command, variables
+from .._store.store import Attempt, Run
 from . import machines, signals
 from .bench import Bench, Lead
 from .bench_node import node_class
 from .channel import Channel
 from .checkpoint_warning import CheckpointWarning
-from .door import Door, dismiss, is_awaiting
+from .gang_server import GangServer, dismiss, is_awaiting
 from .journal import Journal
 from .loop import Loop
+from .membership import Membership
 from .readings import usage_of
-from .seat import Seat
 from .time_limit import TimeLimit
 from .verdict import Verdict
 
 
 class Leader:
-    def __init__(self, run: Run, attempt: Attempt, seat: Seat, on_start: Callable[..., None]) -> None:
+    def __init__(self, run: Run, attempt: Attempt, membership: Membership, on_start: Callable[..., None]) -> None:
         self._run = run
         self._attempt = attempt
-        self._seat = seat
+        self._membership = membership
         self._on_start = on_start
         self._spec = run.intent["spec"]
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
-        if not seat.interruption:
-            signals.listen(self._loop, seat, self._terminated, self._pass_on, self._note_signal)
-        if seat.step_pipe is not None:
-            self._loop.readers[seat.step_pipe] = partial(self._read_step_signals, seat.step_pipe)
-        self._time_limit = TimeLimit(self._loop, run, seat.scheduler, self._warn, self._reach_limit)
+        if not membership.interruption:
+            signals.listen(self._loop, membership, self._terminated, self._pass_on, self._note_signal)
+        if membership.step_pipe is not None:
+            self._loop.readers[membership.step_pipe] = partial(self._read_step_signals, membership.step_pipe)
+        self._time_limit = TimeLimit(self._loop, run, membership.scheduler, self._warn, self._reach_limit)
         self._warning: CheckpointWarning | None = None
-        self._journal = Journal(attempt.log, seat.mirrors_log)
-        self._verdict = Verdict(seat.rank_hosts(procs_of(self._spec)), is_script=bool(seat.script))
+        self._journal = Journal(attempt.log, membership.mirrors_log)
+        self._verdict = Verdict(membership.rank_hosts(procs_of(self._spec)), is_script=bool(membership.script))
         report = partial(self._loop.after, 0, self._hear, 0)
-        self._node = None if seat.master else node_class(run)(self._loop, run, seat, report)
+        self._node = None if membership.master else node_class(run)(self._loop, run, membership, report)
         lead = Lead(self._loop, self._journal, self._order, self._end, lambda: self._verdict.is_decided)
-        self._bench = Bench(run, attempt, seat, lead) if "benchmark" in self._spec else None
-        self._door = seat.listener and Door(self._loop, run, seat.listener, self._admit)
+        self._bench = Bench(run, attempt, membership, lead) if "benchmark" in self._spec else None
+        self._server = membership.listener and GangServer(self._loop, run, membership.listener, self._admit)
         self._followers: dict[int, Channel] = {}
         # By node, of those that have arrived.
         self._rank_ports = {0: self._node.reserve_rank_ports()} if self._node else {}
@@ -92,8 +92,8 @@ class Leader:
     def _usage(self, elapsed: float) -> dict[str, Any]:
         if self._bench:
             return self._bench.usage()
-        used = usage_of(self._seat.hosts, self._readings)
-        if len(self._readings) < len(self._seat.members):  # A lost node may have run the longest.
+        used = usage_of(self._membership.hosts, self._readings)
+        if len(self._readings) < len(self._membership.members):  # A lost node may have run the longest.
             used["wall_s"] = round(elapsed, 4)
         return used if self._run.task is None else usage.of_point(used)
 
@@ -106,7 +106,7 @@ class Leader:
 
     def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
         node = hello["node"]
-        if node in self._rank_ports or node not in range(len(self._seat.members)):
+        if node in self._rank_ports or node not in range(len(self._membership.members)):
             channel.close()
             return
         self._followers[node] = channel
@@ -118,15 +118,15 @@ class Leader:
         self._arrived()
 
     def _are_nodes_vouched_for(self) -> bool:
-        return not self._verdict.is_decided and self._seat.scheduler.is_job_running()
+        return not self._verdict.is_decided and self._membership.scheduler.is_job_running()
 
     def _arrived(self) -> None:
         if self._verdict.is_decided:
             return
         if is_awaiting(self._loop, self._run, self._missing, self._end, self._are_nodes_vouched_for):
             return
-        if self._door:
-            self._door.close()
+        if self._server:
+            self._server.close()
         self._is_prepared = True
         self._run.note_waiting("setting up")
         rank_ports = [port for node in sorted(self._rank_ports) for port in self._rank_ports[node]]
@@ -137,10 +137,10 @@ class Leader:
         self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports, seconds=seconds, pins=pins)
 
     def _missing(self) -> list[str]:
-        return [host for node, host in enumerate(self._seat.members) if node not in self._rank_ports]
+        return [host for node, host in enumerate(self._membership.members) if node not in self._rank_ports]
 
     def _hear(self, node: int, report: dict[str, Any]) -> None:
-        kind, host = report["type"], self._seat.members[node]
+        kind, host = report["type"], self._membership.members[node]
         self._verdict.is_done |= report.get("done", False)
         if kind == "log":
             self._journal.add(report["source"], report["data"].encode("latin-1"), report["is_stderr"])
@@ -148,7 +148,7 @@ class Leader:
             self._bench.hear(node, report)
         elif kind == "ready":
             self._machines[node] = report["machine"]
-            if len(self._machines) == len(self._seat.members) and not self._verdict.is_decided:
+            if len(self._machines) == len(self._membership.members) and not self._verdict.is_decided:
                 self._go()
         elif kind == "started":
             self._started(node, report["pids"])
@@ -175,7 +175,7 @@ class Leader:
             self._stopped.add(node)
 
     def _go(self) -> None:
-        self._on_start(machines=machines.grouped(self._seat.members, self._machines))
+        self._on_start(machines=machines.grouped(self._membership.members, self._machines))
         self._started_at = time.monotonic()
         if self._bench:
             self._bench.begin_run()
@@ -185,8 +185,8 @@ class Leader:
 
     def _started(self, node: int, pids: list[int]) -> None:
         self._pids[node] = pids
-        if len(self._pids) == len(self._seat.members):
-            by_host = {host: self._pids[node] for node, host in enumerate(self._seat.members)}
+        if len(self._pids) == len(self._membership.members):
+            by_host = {host: self._pids[node] for node, host in enumerate(self._membership.members)}
             line = command.note_start(self._run, self._attempt, by_host)
             if line:
                 self._journal.add("setup", variables.as_bytes(line + "\n"))
@@ -196,7 +196,9 @@ class Leader:
             return
         self._verdict.was_warned = True
         if signal_name:
-            self._warning = CheckpointWarning(self._loop, self._journal, self._order, self._seat.members, signal_name)
+            self._warning = CheckpointWarning(
+                self._loop, self._journal, self._order, self._membership.members, signal_name
+            )
 
     def _reach_limit(self, limit: str) -> None:
         self._verdict.reached_limit(limit)
@@ -204,11 +206,11 @@ class Leader:
 
     def _pass_on(self, number: int) -> None:
         # When the scheduler ends a job, other nodes get a TERM of their own, and this one should count as its echo.
-        delay = self._seat.scheduler.node_lag if number == signal.SIGTERM and not self._node else 0
+        delay = self._membership.scheduler.node_lag if number == signal.SIGTERM and not self._node else 0
         self._loop.after(delay, partial(self._order, "signal", number=number, way="leader"))
 
     def _note_signal(self, number: int) -> None:
-        if self._node and self._seat.scheduler.signals_process_group(number):
+        if self._node and self._membership.scheduler.signals_process_group(number):
             self._node.signals.note_sent_to_group(number)
         elif self._node:
             self._node.signals.note_sent_to_all(number)
@@ -222,22 +224,22 @@ class Leader:
 
     def _check_cancel(self) -> None:
         if self._run.is_cancelled():
-            if self._started_at and self._seat.scheduler.node_lag:  # The scheduler's own TERM should come first.
-                self._loop.after(self._seat.scheduler.node_lag, self._end, states.cancelled())
+            if self._started_at and self._membership.scheduler.node_lag:  # The scheduler's own TERM should come first.
+                self._loop.after(self._membership.scheduler.node_lag, self._end, states.cancelled())
             else:
                 self._end(states.cancelled())
-        interruption = self._seat.interruption and self._seat.interruption()
+        interruption = self._membership.interruption and self._membership.interruption()
         if interruption:
             self._end(interruption)
 
     def _terminated(self) -> None:
-        host = self._seat.leader_host
+        host = self._membership.leader_host
         self._end(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
 
     def _lose(self, node: int, was_silent: bool) -> None:
         if node in self._stopped:
             return
-        host = self._seat.members[node]
+        host = self._membership.members[node]
         what = f"{host} was silent for {self._timeouts['silence']}s" if was_silent else f"the supervisor on {host} died"
         self._end(states.failed("lost", what, failed_host=host))
         # It cannot confirm that it has stopped, so allow for the longest that it takes to notice and to stop.
@@ -251,6 +253,6 @@ class Leader:
     def _stop_if_decided(self) -> None:
         if self._verdict.is_decided and self._stopping_at is None:
             self._stopping_at = time.monotonic()
-            if self._door:
-                self._door.close()
+            if self._server:
+                self._server.close()
             self._order("stop")

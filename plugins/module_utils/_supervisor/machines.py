@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from .._job import processes
+from .._machine import processes
 
 
 def this_machine() -> dict[str, Any]:

@@ -10,12 +10,12 @@ import time
 from collections import Counter
 from typing import Any
 
-from .._job import processes
+from .._machine import processes
 from . import tree
-from .census import TICKS_PER_SECOND, Census
 from .footprint import Footprint
 from .gpus import GpuWatch
 from .loop import Loop
+from .process_tracker import TICKS_PER_SECOND, ProcessTracker
 from .timeline import Timeline
 
 _SHORTEST_INTERVAL = 0.05
@@ -35,10 +35,10 @@ class Meter:
         """Make it just before the ranks start, and call `watch` just after."""
         # The program's processes have the first mark wherever they are, and the scheduler's own do not.
         marks = {b"JOB_DONE_FILE=" + environment.get(b"JOB_DONE_FILE", b""), *map(str.encode, scheduler_marks)}
-        self._census = Census(marks if scheduler_marks else set())
-        self._members = self._census.take()
+        self._tracker = ProcessTracker(marks if scheduler_marks else set())
+        self._members = self._tracker.take()
         self._left_by_setup = set(self._members)
-        self.helpers = self._census.helpers
+        self.helpers = self._tracker.helpers
         self._gpus = GpuWatch(loop, environment, self.helpers, lambda: self._members)
         self._timeline = Timeline()
         self._is_over = threading.Event()
@@ -94,7 +94,7 @@ class Meter:
         footprint, shares_due, pause = Footprint(), 0.0, _SHORTEST_INTERVAL / 2
         spent = time.thread_time() + _FIRST_READING_SECONDS
         while not self._is_over.wait(pause):
-            self._members = self._census.take()
+            self._members = self._tracker.take()
             if time.monotonic() >= shares_due:
                 before = time.thread_time()
                 footprint.read_shares(self._members)
@@ -111,6 +111,6 @@ class Meter:
         """Another parent waits for these, so their time is known only as it was last seen."""
         ticks: Counter[int] = Counter()
         for pid, root in self._members.items():
-            if root != self._census.me:
+            if root != self._tracker.me:
                 ticks[root] += sum(map(int, processes.stat(pid)[11:15]))
         self._outside_ticks |= ticks

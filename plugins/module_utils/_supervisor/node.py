@@ -11,21 +11,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._job import files, processes
 from .._job.errors import JobError
 from .._job.gang import procs_of
-from .._job.job_dir import fill, starting_folder
-from .._job.logs import Masker
-from .._job.store import Run
-from .._programs import command, shell, variables
+from .._machine import processes
+from .._programs import command, variables
+from .._programs.shell import command_line
+from .._store import files
+from .._store.job_dir import fill, starting_folder
+from .._store.logs import Masker
+from .._store.store import Run
 from . import tree
 from .loop import Loop
 from .machines import this_machine
+from .membership import Membership
 from .meter import Meter
 from .oom import OomWatch
 from .output import Output, Pipe
 from .scheduler import Handlers
-from .seat import Seat
 from .signals import ProgramSignals
 
 # A writer that has not finished by itself gets its TERM this long before the KILL.
@@ -33,12 +35,12 @@ _WRITERS_NOTICE = 2
 
 
 class Node:
-    def __init__(self, loop: Loop, run: Run, seat: Seat, report: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(self, loop: Loop, run: Run, membership: Membership, report: Callable[[dict[str, Any]], None]) -> None:
         self._loop = loop
         self._run = run
         self._spec = run.intent["spec"]
-        self._seat = seat
-        self._ranks = seat.ranks(procs_of(self._spec))
+        self._membership = membership
+        self._ranks = membership.ranks(procs_of(self._spec))
         self._report = report
         self._secrets = run.secrets()
         self._outputs: list[Output] = []
@@ -54,12 +56,15 @@ class Node:
         self.has_stopped = False
         self._grace = run.intent["site"]["timeouts"]["stop"]
         self.signals = ProgramSignals(
-            seat, self._grace, lambda: self._children if self._meter else (), partial(report, {"type": "signalled"})
+            membership,
+            self._grace,
+            lambda: self._children if self._meter else (),
+            partial(report, {"type": "signalled"}),
         )
         self._handlers: Handlers | None = None
-        self._setup_state: shell.State | None = None
+        self._setup_state: command_line.State | None = None
         self._notices: list[str] = []
-        self._problem = None if seat.shares_store and seat.node else self._fill_job_dir()
+        self._problem = None if membership.shares_store and membership.node else self._fill_job_dir()
         loop.on_signal(signal.SIGCHLD, self._reap)
 
     def _fill_job_dir(self) -> str | None:
@@ -77,11 +82,11 @@ class Node:
         return int(self._reserved[-1].getsockname()[1])
 
     def reserve_rank_ports(self) -> list[int]:
-        return [self.reserve_port() for _ in self._ranks[self._seat.node] if "framework" in self._spec]
+        return [self.reserve_port() for _ in self._ranks[self._membership.node] if "framework" in self._spec]
 
     def greeting(self) -> dict[str, Any]:
         """What a leader elsewhere needs to know of this node."""
-        master_port = {} if self._seat.node else {"master_port": self.reserve_port()}
+        master_port = {} if self._membership.node else {"master_port": self.reserve_port()}
         return {"rank_ports": self.reserve_rank_ports(), **master_port}
 
     def obey(self, order: dict[str, Any]) -> None:
@@ -109,7 +114,7 @@ class Node:
         elif order["type"] == "warn" and self._handlers:
             self._handlers.send()
         elif order["type"] == "signal":
-            self._loop.after(self._seat.scheduler.process_lag, self._pass_on, order)
+            self._loop.after(self._membership.scheduler.process_lag, self._pass_on, order)
         elif order["type"] == "stop":
             self.stop()
 
@@ -129,8 +134,8 @@ class Node:
             self._report({"type": "broken", "problem": self._problem})
             return
         for notice in self._notices if attempt_number == 1 else ():
-            self._log(f"setup{self._seat.node}", True, os.fsencode(f"jobyard: {notice}\n"))
-        addresses = self._seat.addresses if len(self._seat.addresses) > 1 else ["127.0.0.1"]
+            self._log(f"setup{self._membership.node}", True, os.fsencode(f"jobyard: {notice}\n"))
+        addresses = self._membership.addresses if len(self._membership.addresses) > 1 else ["127.0.0.1"]
         self._layout = variables.Layout(addresses, self._ranks, master_port, rank_ports)
         hostfile = self._run.path / f"hosts-{attempt_number}"
         with files.draft_beside(hostfile) as draft:
@@ -141,7 +146,7 @@ class Node:
         self._environment = variables.environment(
             {
                 **variables.of_job(self._run.intent, self._secrets),
-                **({} if self._seat.script else variables.of_node(self._layout, self._seat.node)),
+                **({} if self._membership.script else variables.of_node(self._layout, self._membership.node)),
                 "JOB_ATTEMPT": str(attempt_number),
                 **({"JOB_MEMORY_MB": str(memory_mb)} if memory_mb else {}),
                 "JOB_HOSTFILE": str(hostfile),
@@ -169,11 +174,11 @@ class Node:
             elif not exports:
                 self._report({"type": "broken", "problem": "setup replaced its shell, so its exports were lost"})
             else:
-                self._environment, self._setup_state = shell.reported(bytes(exports))
+                self._environment, self._setup_state = command_line.reported(bytes(exports))
                 self._prepare_program()
 
-        argv = shell.setup(scripts, pipe.write_end)
-        self._spawn(f"setup{self._seat.node}", argv, self._environment, on_exit, (pipe.write_end,))
+        argv = command_line.setup(scripts, pipe.write_end)
+        self._spawn(f"setup{self._membership.node}", argv, self._environment, on_exit, (pipe.write_end,))
         os.close(pipe.write_end)
 
     def _prepare_program(self) -> None:
@@ -186,29 +191,29 @@ class Node:
 
         argv = command.preparation(self._run)
         if argv and not self._is_stopping:
-            self._spawn(f"setup{self._seat.node}", argv, self._environment, on_exit)
+            self._spawn(f"setup{self._membership.node}", argv, self._environment, on_exit)
         else:
             on_exit(0)
 
     def _go(self) -> None:
         for reserved in self._reserved:
             reserved.close()
-        self._meter = Meter(self._loop, self._environment, self._seat.scheduler.marks)
-        if self._seat.script:
-            self._spawn("script", self._seat.script.argv, self._environment, partial(self._rank_ended, 0))
+        self._meter = Meter(self._loop, self._environment, self._membership.scheduler.marks)
+        if self._membership.script:
+            self._spawn("script", self._membership.script.argv, self._environment, partial(self._rank_ended, 0))
         else:
             self._start_ranks()
         self._meter.watch()
 
     def _start_ranks(self) -> None:
         argv = command.of_rank(self._run, self._attempt_number)
-        expected = self._seat.scheduler.signal_for_all()
+        expected = self._membership.scheduler.signal_for_all()
         if expected and isinstance(self._spec.get("run"), str):
-            argv = shell.outliving(argv, expected)
-        for rank in self._ranks[self._seat.node]:
-            schedulers = self._seat.scheduler.rank_variables(self._layout, self._seat.node, rank)
+            argv = command_line.outliving(argv, expected)
+        for rank in self._ranks[self._membership.node]:
+            schedulers = self._membership.scheduler.rank_variables(self._layout, self._membership.node, rank)
             base = variables.environment(schedulers, self._environment)
-            environment = variables.of_rank(base, self._spec, self._layout, self._seat.node, rank)
+            environment = variables.of_rank(base, self._spec, self._layout, self._membership.node, rank)
             self._spawn(str(rank), argv, environment, partial(self._rank_ended, rank))
         self._report({"type": "started", "pids": list(self._children)})
 
@@ -220,7 +225,7 @@ class Node:
         on_exit: Callable[[int], None],
         pass_fds: tuple[int, ...] = (),
     ) -> None:
-        script = self._seat.script if source == "script" else None
+        script = self._membership.script if source == "script" else None
         outputs = [
             self._output(source, is_stderr)
             for is_stderr in [False, True][: 2 if script and script.has_own_stderr else 1]
@@ -230,7 +235,7 @@ class Node:
             child = subprocess.Popen(
                 [variables.as_bytes(argument) for argument in argv],
                 cwd=folder,
-                env={**self._seat.scheduler.adapted(environment), b"PWD": os.fsencode(folder)},
+                env={**self._membership.scheduler.adapted(environment), b"PWD": os.fsencode(folder)},
                 stdin=None if script else subprocess.DEVNULL,
                 stdout=outputs[0].pipe.write_end,
                 stderr=outputs[-1].pipe.write_end,
@@ -239,7 +244,7 @@ class Node:
                 preexec_fn=self._before_exec,  # noqa: PLW1509 The meter's thread comes later.
             )
         except OSError as error:
-            self._log(source, False, os.fsencode(shell.why_not_started(argv[0], folder, error) + "\n"))
+            self._log(source, False, os.fsencode(command_line.why_not_started(argv[0], folder, error) + "\n"))
             on_exit(127 if isinstance(error, FileNotFoundError) else 126)  # As a shell has it.
         else:
             self._children[child.pid] = child, on_exit
@@ -249,7 +254,7 @@ class Node:
 
     def _working_folder(self) -> Path:
         # SINGA and DML have paths that are relative to the starting folder.
-        if self._setup_state and ("run" in self._spec or self._seat.script):
+        if self._setup_state and ("run" in self._spec or self._membership.script):
             return self._setup_state.folder
         return starting_folder(self._run.intent)
 
@@ -301,7 +306,7 @@ class Node:
         self._reap()
         if not self.has_stopped:
             # If the scheduler's TERM has ended a rank, it is about to reach this process too.
-            self._loop.after(self._seat.scheduler.process_lag, self._terminate)
+            self._loop.after(self._membership.scheduler.process_lag, self._terminate)
 
     def _terminate(self) -> None:
         if not self.has_stopped:
@@ -317,10 +322,10 @@ class Node:
         late = writers.intersection(tree.members())
         if late and not self.has_stopped:
             self._remark("a background process that reads a pipe was stopped unfinished; `wait` for it in the job")
-            self._seat.scheduler.terminate([*late.union(processes.descendants(late))])
+            self._membership.scheduler.terminate([*late.union(processes.descendants(late))])
 
     def _remark(self, text: str) -> None:
-        self._log("jobyard", False, variables.as_bytes(f"on {self._seat.hosts[self._seat.node]}, {text}\n"))
+        self._log("jobyard", False, variables.as_bytes(f"on {self._membership.hosts[self._membership.node]}, {text}\n"))
 
     def _kill(self) -> None:
         if not self.has_stopped:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from .._job import processes
+from .._machine import processes
 from .loop import Loop
 
 # For cgroups v1 and v2: the line of /proc/self/cgroup, where the hierarchy is mounted, and the file with the count.

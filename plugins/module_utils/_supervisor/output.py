@@ -6,7 +6,7 @@ import fcntl
 import os
 from collections.abc import Callable
 
-from .._job.logs import Masker
+from .._store.logs import Masker
 from .loop import Loop
 
 _CHUNK = 65536

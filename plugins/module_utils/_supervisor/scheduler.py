@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._job import processes
+from .._machine import processes
 from .._programs.variables import Layout
 
 

@@ -12,11 +12,11 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from .._job import processes
+from .._machine import processes
 from . import tree
 from .loop import Loop
+from .membership import Membership
 from .scheduler import Handlers
-from .seat import Seat
 
 _OWN = ("KILL", "STOP", "CHLD", "PIPE", "XFSZ", "SEGV", "BUS", "FPE", "ILL", "TRAP", "SYS")
 PASSED_ON = sorted(set(signal.valid_signals()) - {signal.Signals[f"SIG{name}"] for name in _OWN})
@@ -28,21 +28,21 @@ _SAME_SIGNAL_WITHIN = 2
 
 def listen(
     loop: Loop,
-    seat: Seat,
+    membership: Membership,
     on_stop: Callable[[], None],
     on_passed: Callable[[int], None],
     on_direct: Callable[[int], None],
 ) -> None:
     """Have the inner process hear the keeper, and the signals that it gets itself."""
-    if seat.keeper_pipe is None:
+    if membership.keeper_pipe is None:
         loop.on_signal(signal.SIGTERM, on_stop)
         return
-    pipe, keeper = seat.keeper_pipe, os.getppid()
+    pipe, keeper = membership.keeper_pipe, os.getppid()
 
     def read() -> None:
         for number in os.read(pipe, 64):
             if number == STOP_ORDER:  # The scheduler's own TERM, if there is one, should come first.
-                loop.after(seat.scheduler.node_lag, on_stop)
+                loop.after(membership.scheduler.node_lag, on_stop)
             else:
                 on_passed(number)
 
@@ -59,11 +59,15 @@ def listen(
 
 class ProgramSignals:
     def __init__(
-        self, seat: Seat, grace: float, top_processes: Callable[[], Iterable[int]], on_signalled: Callable[[], None]
+        self,
+        membership: Membership,
+        grace: float,
+        top_processes: Callable[[], Iterable[int]],
+        on_signalled: Callable[[], None],
     ) -> None:
         self._on_signalled = on_signalled
-        self._scheduler = seat.scheduler
-        self._is_script = bool(seat.script)
+        self._scheduler = membership.scheduler
+        self._is_script = bool(membership.script)
         self._grace = grace
         self._top_processes = top_processes
         self._sent_at: dict[int, float] = {}

@@ -7,9 +7,9 @@ import math
 import time
 from collections.abc import Callable
 
-from .._job.files import UnreadableRecord
-from .._job.store import Run
 from .._job.units import seconds
+from .._store.files import UnreadableRecord
+from .._store.store import Run
 from .loop import Loop
 from .scheduler import Scheduler, TimeAccount
 

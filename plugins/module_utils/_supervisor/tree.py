@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .._job import processes
+from .._machine import processes
 from . import handling
 
 _PR_SET_PDEATHSIG = 1

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...module_utils._doctor.trial_job import FIELDS
 from .._gang_key import new_gang_key
-from .._job_file import from_mapping
+from .._jobfile.loading import from_mapping
 from .._runtime import packed_runtime
-from .._site import credentials_of, housed
+from .._site import credentials_of, fit_to_target
 
 
 def request(
@@ -26,7 +26,7 @@ def request(
         "site": site,
         "backend": backend,
         "runtime": packed_runtime(),
-        "spec": housed(spec, site),
+        "spec": fit_to_target(spec, site),
         "secrets": credentials_of(spec, backend, host, variable),
         "snapshot": None,
         "nodes": 1,

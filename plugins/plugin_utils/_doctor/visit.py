@@ -13,7 +13,7 @@ from ...module_utils._job.words import some
 from .._notes import Notes
 from .._play import Play
 from .._remote import Remote
-from .._site import credentials_of, housed
+from .._site import credentials_of, fit_to_target
 from . import access, trial_job
 
 # On YARN, a process on the target holds a run that has to wait for another.
@@ -46,7 +46,7 @@ class Visit:
         reply = self._call(
             "examine",
             host=self._me,
-            site={**remote.site, "trial": housed({"name": "jobyard-doctor"}, remote.site)},
+            site={**remote.site, "trial": fit_to_target({"name": "jobyard-doctor"}, remote.site)},
             secrets=credentials_of({}, backend, self._me, remote.variable),
             address=remote.address_of(self._me) if has_peers and backend == "host" else None,
             lifetime=self._lifetime,

@@ -10,11 +10,11 @@ from typing import Any, TypedDict
 
 from ...module_utils._job.errors import JobError, error_of_kind
 from ...module_utils._job.states import FINAL
-from .._job_file import Job
+from .._jobfile.loading import LoadedJob
+from .._jobfile.order import predecessors_first
+from .._jobfile.snapshot import Snapshot
 from .._play import Play
-from .._snapshot import Snapshot
 from .._survey import Findings
-from .order import predecessors_first
 
 
 class Order(TypedDict):
@@ -49,7 +49,7 @@ class Board:
         self._play = play
 
     @cached_property
-    def jobs(self) -> dict[str, Job]:
+    def jobs(self) -> dict[str, LoadedJob]:
         """In the order in which they were given. For a retry, those that have run are as they were stored."""
         jobs = {name: survey.job for name, survey in self.surveys.items() if survey.job}
         for stored in self.of_all_hosts("stored"):

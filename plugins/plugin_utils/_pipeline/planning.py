@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ...module_utils._job.after import binding
 from ...module_utils._job.errors import InvalidJob, JobError, Unreachable, error_of_kind
 from ...module_utils._job.kinds import suggestion
+from ...module_utils._store.after import reference_to
 from .._fall_back import legs_of, open_legs
+from .._jobfile.snapshot import Snapshot, source_of
 from .._placement import Placement
 from .._play import Play
 from .._remote import Remote
 from .._sending import Sender
-from .._snapshot import Snapshot, source_of
 from .._submission import Leg, Submission
 from .board import Board, Order, Plan
 
@@ -93,7 +93,9 @@ class Planner:
         """`steps` holds those of the job's predecessors that have a run. The others have an order."""
         board = self._board
         records = {other: step["ticket"]["record"] for other, step in steps.items()}
-        leg, next_target, placement = self._place(name, {other: binding(records[other], False) for other in records})
+        leg, next_target, placement = self._place(
+            name, {other: reference_to(records[other], False) for other in records}
+        )
         leader, behind = placement.hosts[0], [other for other in board.graph[name] if other not in steps]
         elsewhere = [other for other in behind if plan["orders"][other]["hosts"][0] != leader]
         if not self._remote.task.check_mode:
@@ -110,7 +112,7 @@ class Planner:
             next_target=next_target,
             hosts=placement.hosts,
             may_start=placement.may_start,
-            after={other: binding(records[other], steps[other]["leader"] == leader) for other in steps},
+            after={other: reference_to(records[other], steps[other]["leader"] == leader) for other in steps},
             behind=behind,
         )
 

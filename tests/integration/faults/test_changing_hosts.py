@@ -3,8 +3,8 @@
 import signal
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 from support.cluster import started
 from support.user import User
 from support.witness import STUBBORN

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support.namespaces import Namespace, tool
 from support.target import ADDRESSES
 from support.waiting import eventually

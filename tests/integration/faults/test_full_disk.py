@@ -8,9 +8,9 @@ import re
 import signal
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import logs
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import NoSuchJob
 from ansible_collections.jobyard.core.plugins.module_utils._operations import info
+from ansible_collections.jobyard.core.plugins.module_utils._store import logs
 from support.crashes import FORK
 from support.namespaces import Namespace, tool
 from support.target import ending, until

@@ -6,7 +6,7 @@ import socket
 import threading
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import network
+from ansible_collections.jobyard.core.plugins.module_utils._machine import network
 from ansible_collections.jobyard.core.plugins.module_utils._supervisor import tls
 from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
 from support.namespaces import Namespace, tool

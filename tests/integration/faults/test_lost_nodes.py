@@ -6,7 +6,8 @@ import subprocess
 import uuid
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import files, processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
+from ansible_collections.jobyard.core.plugins.module_utils._store import files
 from support.target import ADDRESSES
 from support.waiting import eventually
 from support.witness import STUBBORN

@@ -7,7 +7,8 @@ import re
 import signal
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import logs, processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
+from ansible_collections.jobyard.core.plugins.module_utils._store import logs
 from support.target import until
 from support.waiting import eventually
 

@@ -6,8 +6,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import files
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._store import files
 
 pytest_plugins = ["support.target"]
 

@@ -4,8 +4,8 @@ import shlex
 import shutil
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud.job_conf import entries
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._job.paddlecloud_conf import entries
 from support.cluster import ROOT
 from support.paddlecloud import KEYS, flags_of
 

@@ -34,7 +34,7 @@ def either(request, cloud):
 
 @pytest.fixture
 def impatient(cloud, monkeypatch):
-    monkeypatch.setattr(cancel, "_FORCED_PATIENCE", 0)
+    monkeypatch.setattr(cancel, "_FORCED_TIMEOUT", 0)
 
 
 def test_a_refusal_that_exits_0_is_a_refusal_and_leaves_the_name_free(either):
@@ -240,7 +240,7 @@ def test_one_who_follows_asks_seldom_and_rides_out_a_silence(cloud, monkeypatch)
     cloud.service.fail(state=DOWN)
     record = follow()
     assert (record["state"], "Connection refused" in record["message"]) == ("running", True)
-    monkeypatch.setattr(backend, "_SILENCE_PATIENCE", 0)
+    monkeypatch.setattr(backend, "_SILENCE_TIMEOUT", 0)
     assert follow()["state"] == "unknown"
 
 

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support.cluster import started
 from support.singa import SingaTarget
 
@@ -15,4 +15,4 @@ def hosts(tmp_path, monkeypatch, zookeeper):
     target = SingaTarget(tmp_path, zookeeper)
     monkeypatch.setenv("MARKS", str(target.marks))
     yield target
-    assert processes.end(target.processes, grace=0, patience=60)
+    assert processes.end(target.processes, grace=0, timeout=60)

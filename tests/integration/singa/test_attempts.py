@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._operations import payload
 from support.singa import make_exit, training
 from support.target import ADDRESSES, ending

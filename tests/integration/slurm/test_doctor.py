@@ -3,7 +3,7 @@ import re
 import shutil
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._doctor.slurm import examine
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.doctor import examine
 from support.cluster import make_folder
 from support.doctor import diagnosis, traces, trial_job
 from support.modules import write_profile

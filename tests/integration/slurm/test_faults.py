@@ -4,8 +4,8 @@ import threading
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.backend import Slurm
-from ansible_collections.jobyard.core.plugins.module_utils._job import files
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob, Unreachable
+from ansible_collections.jobyard.core.plugins.module_utils._store import files
 from support.slurm import faulty, give
 from support.target import ending, until
 from support.waiting import eventually

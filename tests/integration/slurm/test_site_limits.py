@@ -7,8 +7,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._operations import news
 from support.slurm import faulty, give, slurm_cluster
 from support.sweeps import COUNTED, most_at_once

@@ -4,8 +4,8 @@ import signal
 import time
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support import promise
 from support.programs import labels, write_programs
 from support.target import ending, until

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support.target import until
 from support.usage import BURN, MIB, holding
 from support.waiting import eventually

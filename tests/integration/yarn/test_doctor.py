@@ -1,7 +1,7 @@
 import re
 import socket
 
-from ansible_collections.jobyard.core.plugins.module_utils._doctor.yarn import examine
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.doctor import examine
 from support.doctor import diagnosis, traces, verdicts
 
 

@@ -4,8 +4,8 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn import backend
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.resource_manager import ResourceManager
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.web import Silence
-from ansible_collections.jobyard.core.plugins.module_utils._job import processes
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Unavailable, Unreachable
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support import promise
 from support.crashes import END
 from support.target import ending
@@ -45,7 +45,7 @@ def test_an_application_accepted_after_its_submit_was_given_up_runs_nothing(edge
 
     with monkeypatch.context() as patch:
         patch.setattr(ResourceManager, "submit", submit)
-        patch.setattr(backend, "_SENDING_PATIENCE", 0.5)
+        patch.setattr(backend, "_SENDING_TIMEOUT", 0.5)
         if files == "still there":  # Then its master starts, and only the claim stands in its way.
             patch.setattr(backend.staging.Staging, "delete", lambda _: None)
         with pytest.raises(Unreachable) as error:

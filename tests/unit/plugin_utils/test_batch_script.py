@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import fingerprint
 from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import FieldError
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
 
 SCRIPT = b"#!/bin/sh\n#SBATCH -N 2\ntrue\n"
 

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import load
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import load
 
 HEAD = "name: train\nrun: 'true'\n"
 CLEAN = "# A comment\nname: train\nrun: |\n  echo café\n  echo two\nenv:\n  A: 1.10\n"

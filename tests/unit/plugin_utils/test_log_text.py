@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job.logs import encode, harmless
+from ansible_collections.jobyard.core.plugins.module_utils._store.logs import encode, harmless
 from ansible_collections.jobyard.core.plugins.plugin_utils._log_text import LogText
 
 ALONE = {"nodes": 1, "procs": 1, "hosts": ["n1"]}

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._placement import node_count, place, place_sweep
+from ansible_collections.jobyard.core.plugins.plugin_utils._placement import node_count, place_gang, place_sweep
 from ansible_collections.jobyard.core.plugins.plugin_utils._survey import Sighting
 
 
@@ -35,7 +35,7 @@ def test_more_nodes_than_hosts(pool, there):
     ],
 )
 def test_placement(pool, count, matches, hosts, may_start):
-    assert place(list(pool), count, matches, lambda last: last.state == "succeeded") == (list(hosts), may_start)
+    assert place_gang(list(pool), count, matches, lambda last: last.state == "succeeded") == (list(hosts), may_start)
 
 
 def of_sweep(pool, matches, nodes=1, is_continued=True, is_crowded=False):

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import fingerprint
-from ansible_collections.jobyard.core.plugins.module_utils._job.project import is_same, named
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._project import project_of
+from ansible_collections.jobyard.core.plugins.module_utils._store.project import is_same, named
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.project import project_of
 
 
 def git(folder, *arguments):

@@ -2,8 +2,8 @@ import json
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import load
-from ansible_collections.jobyard.core.plugins.plugin_utils._pipeline.order import predecessors_first
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import load
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.order import predecessors_first
 
 
 @pytest.fixture(autouse=True)

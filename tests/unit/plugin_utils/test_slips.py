@@ -9,7 +9,7 @@ import pytest
 import yaml
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.plugin_utils import _site
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import load
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import load
 from hypothesis import given
 from hypothesis import strategies as st
 from support.cluster import ROOT

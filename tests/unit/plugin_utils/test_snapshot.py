@@ -7,11 +7,15 @@ from pathlib import Path
 import pytest
 from ansible import constants
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._job.files import IGNORE_MARKER
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import contents_of
-from ansible_collections.jobyard.core.plugins.plugin_utils import _workdir
-from ansible_collections.jobyard.core.plugins.plugin_utils._job_file import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._snapshot import pack, run_package_hook, take_snapshot
+from ansible_collections.jobyard.core.plugins.module_utils._store.files import IGNORE_MARKER
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile import workdir
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import (
+    pack,
+    run_package_hook,
+    take_snapshot,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -141,7 +145,7 @@ def test_the_job_file_fetched_folders_and_special_files_stay_out(in_repository):
 
 @pytest.mark.parametrize(("limit", "value"), [("MOST_FILES", 2), ("MOST_BYTES", 10)])
 def test_a_workdir_over_a_limit_is_refused_with_its_largest_file(monkeypatch, limit, value):
-    monkeypatch.setattr(_workdir, limit, value)
+    monkeypatch.setattr(workdir, limit, value)
     write("small", text="1")
     write("large", text="123456789")
     assert shipped() == ["large", "small"]
@@ -253,7 +257,7 @@ def test_the_vault_password_file_is_left_out_unless_included(monkeypatch, settin
 def test_a_virtual_environment_is_left_out_and_does_not_count_towards_the_limit(monkeypatch, sign):
     write(f"tools/env/{sign}", "tools/env/bin/pip", "env/a.py")
     assert shipped(include=["tools/env"]) == ["env/a.py", "tools/env/bin/pip", f"tools/env/{sign}"]
-    monkeypatch.setattr(_workdir, "MOST_FILES", 1)
+    monkeypatch.setattr(workdir, "MOST_FILES", 1)
     assert shipped() == ["env/a.py"]
 
 

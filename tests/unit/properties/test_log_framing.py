@@ -2,8 +2,8 @@ import itertools
 import re
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job import logs
-from ansible_collections.jobyard.core.plugins.module_utils._programs import shell
+from ansible_collections.jobyard.core.plugins.module_utils._programs.shell import command_line
+from ansible_collections.jobyard.core.plugins.module_utils._store import logs
 from ansible_collections.jobyard.core.plugins.plugin_utils._log_text import LogText
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,4 +63,4 @@ def test_a_ranks_text_is_shown_whole_wherever_its_bytes_were_cut(text, cuts):
 def test_the_variables_that_setup_reports_come_back_exactly(variables):
     report = b"".join(b"%s=%s\0" % pair for pair in variables.items())
     state = b"__jobyard_folder=/\0__jobyard_umask=0022\0__jobyard_limits=Limit Soft Hard\0"
-    assert shell.reported(report + state)[0] == variables
+    assert command_line.reported(report + state)[0] == variables

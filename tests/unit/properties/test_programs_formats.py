@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud import block as paddlecloud_block
+from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud import job_conf
 from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud.replies import Listed, Reply
-from ansible_collections.jobyard.core.plugins.module_utils._job import paddlecloud_block, paddlecloud_conf
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._programs import dml, singa
-from ansible_collections.jobyard.core.plugins.plugin_utils import _job_file
-from ansible_collections.jobyard.core.plugins.plugin_utils._paddlecloud.document import Document
-from ansible_collections.jobyard.core.plugins.plugin_utils._singa_conf import BadConf, cluster_of
+from ansible_collections.jobyard.core.plugins.module_utils._programs.dml import systemds
+from ansible_collections.jobyard.core.plugins.module_utils._programs.singa import binary
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile import loading
+from ansible_collections.jobyard.core.plugins.plugin_utils._programs.paddlerec.document import Document
+from ansible_collections.jobyard.core.plugins.plugin_utils._programs.singa.job_conf import BadConf, cluster_of
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support.texts import soup, texts
@@ -46,19 +48,19 @@ def test_any_conf_is_read_or_refused(start, text, end):
 @given(LINES, LINES)
 def test_singas_own_conf_is_read_past_comments_and_strings(folder, remark):
     conf = f'# log_dir: "{remark}"\nother: "log_dir: \'no\'"\nlog_dir : "{folder}" # log_dir: "{remark}"'
-    assert singa.installation_in(conf) == singa.Installation(log_dir=folder)
+    assert binary.installation_in(conf) == binary.Installation(log_dir=folder)
 
 
 @given(st.lists(st.integers(0, 10**6), max_size=4), texts(without="\n"))
 def test_estimates_are_picked_from_a_plan(sizes, remark):
     lines = [f"------({id}) b(+) (90,91) [9,9,1000,-1] [0,0,8 -> {size}MB], CP" for id, size in enumerate(sizes)]
-    assert dml.operator_estimates("\n".join([f"# {remark}", *lines])) == (sorted(set(sizes)), 0)
+    assert systemds.operator_estimates("\n".join([f"# {remark}", *lines])) == (sorted(set(sizes)), 0)
 
 
 @given(st.dictionaries(st.sampled_from(["a", "b.c", "D_e"]), LINES), LINES)
 def test_a_job_confs_entries_are_read_past_quotes_and_comments(entries, remark):
     conf = "".join(f' {key} = "{value}" # {remark}\n#{key}=other\n' for key, value in entries.items())
-    assert paddlecloud_conf.entries(conf) == entries
+    assert job_conf.entries(conf) == entries
 
 
 @given(st.sampled_from(["fs_ugi=", "# FS_UGI = ", "hadoop.job.ugi: "]), texts(without="\n#\"'"), texts())
@@ -96,7 +98,7 @@ def project(tmp_path_factory):
 def test_any_backend_yaml_is_read_or_refused(project, start, key, value):
     (project / "backend.yaml").write_text(f"{start}{key}: {value}")
     with contextlib.suppress(InvalidJob):
-        job = _job_file.from_mapping({"name": "a", "paddlecloud": {"backend_yaml": "backend.yaml"}}, str(project))
+        job = loading.from_mapping({"name": "a", "paddlecloud": {"backend_yaml": "backend.yaml"}}, str(project))
         assert job["recipe"]
 
 

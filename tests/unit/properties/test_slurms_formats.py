@@ -81,7 +81,7 @@ def test_other_lines_in_a_listing_break_nothing(lines):
 @given(st.dictionaries(NUMBERS, st.sampled_from(["COMPLETED", "CANCELLED by 0", "RUNNING", "REQUEUED", "TIMEOUT"])))
 def test_accounting_speaks_only_of_jobs_that_have_ended(states):
     output = "".join(f"{number}|{state}\n{number}_[1-9]|CANCELLED\n" for number, state in states.items())
-    listing = queue.accounted(SimpleNamespace(ask=lambda *_, patience: output), None, [])
+    listing = queue.accounted(SimpleNamespace(ask=lambda *_, timeout: output), None, [])
     ended = {str(number): state.split()[0] for number, state in states.items() if not state.startswith("R")}
     assert {job.id: job.state for job in listing.values()} == ended
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job import fields, states
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Store
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, payload, removal, settle, submit
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 from ansible_collections.jobyard.core.plugins.plugin_utils._site import site_of
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -60,7 +60,7 @@ class OneJob(RuleBasedStateMachine):
         return [run for run in self.runs if run.state in ("pending", "running")]
 
     def call(self, operation, **request):
-        common = {"name": "job", "host": "login", "place": "scheduler", "site": site_of("login", {}.get)}
+        common = {"name": "job", "host": "login", "target_folder": "scheduler", "site": site_of("login", {}.get)}
         return operation(self.scheduler, self.store, {**common, "check": False, "purge": False, **request})
 
     def send(self, code, if_active, again=False, **more):

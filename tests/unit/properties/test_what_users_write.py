@@ -13,7 +13,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._job import fields, g
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import fingerprint
 from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import Matrix, folder_names, label_of
-from ansible_collections.jobyard.core.plugins.plugin_utils import _job_file, _points
+from ansible_collections.jobyard.core.plugins.plugin_utils import _points
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile import loading
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support.texts import soup, texts
@@ -45,7 +46,7 @@ def load(tmp_path_factory):
 
     def load(text, *settings):
         path.write_bytes(text.encode())
-        return _job_file.load(str(path), str, list(settings), None, None)[0]["spec"]
+        return loading.load(str(path), str, list(settings), None, None)[0]["spec"]
 
     return load
 

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job.logs import encode
+from ansible_collections.jobyard.core.plugins.module_utils._store.logs import encode
 from ansible_collections.jobyard.core.plugins.plugin_utils._log_text import LogText
 from ansible_collections.jobyard.core.plugins.plugin_utils._report import Report
 from jobyard import InvalidJob, runner

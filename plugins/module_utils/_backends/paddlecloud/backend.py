@@ -13,21 +13,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._job import files, job_dir, paddlecloud_conf
 from ..._job.errors import InvalidJob, Unreachable
-from ..._job.store import Run
-from ..base import Backend, Refused, Unavailable, Unclear, place_of_host
-from . import train
+from ..._store import files, job_dir
+from ..._store.store import Run
+from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
+from . import job_conf, train
 from .client import Client, Silence
 from .replies import Reply
 from .upload import Upload
 from .watch import Watch
 
-_UPLOAD_PATIENCE = 3600
+_UPLOAD_TIMEOUT = 3600
 _SEARCH_PAUSES = (0, 1, 2, 4)
 _FOLLOWING_INTERVALS = (2, 30)
 # How long one who follows a run goes on with its last known state.
-_SILENCE_PATIENCE = 600
+_SILENCE_TIMEOUT = 600
 
 
 class PaddleCloud(Backend):
@@ -37,8 +37,8 @@ class PaddleCloud(Backend):
         super().__init__(site, is_following)
         self._asked: set[Path] = set()
 
-    def place(self, host: str) -> str:
-        return place_of_host("paddlecloud", host)
+    def target_folder(self, host: str) -> str:
+        return folder_of_host("paddlecloud", host)
 
     def plan(self, run: Run) -> dict[str, Any]:
         Client(run).program()
@@ -49,10 +49,10 @@ class PaddleCloud(Backend):
     def warnings(self, run: Run) -> list[str]:
         settled = run.intent["spec"]["_paddlecloud"]
         warnings = list(settled["warnings"])
-        conf = paddlecloud_conf.entries(settled["job_conf"])
-        if conf.get(paddlecloud_conf.REUSE_OUTPUT, "").lower() not in ("", "false", "0"):
+        conf = job_conf.entries(settled["job_conf"])
+        if conf.get(job_conf.REUSE_OUTPUT, "").lower() not in ("", "false", "0"):
             path = conf.get("output_path") or "the output path"
-            warnings.append(f"{paddlecloud_conf.REUSE_OUTPUT} is on, so PaddleCloud deletes {path} first.")
+            warnings.append(f"{job_conf.REUSE_OUTPUT} is on, so PaddleCloud deletes {path} first.")
         if Client(run).shows_keys:
             warnings.append(
                 "ak and sk go on the client's command line, where other users of its host can see them. "
@@ -97,7 +97,7 @@ class PaddleCloud(Backend):
         with _gathered(run, client) as (upload, folder):
             if not run.attempt(1).publish("claim", {"receipt": {"native_id": None}}):
                 raise Refused("The run was cancelled before it was sent.")
-            return client.call(*upload.arguments(), folder=folder, patience=_UPLOAD_PATIENCE)
+            return client.call(*upload.arguments(), folder=folder, timeout=_UPLOAD_TIMEOUT)
 
     def _settle(self, run: Run, client: Client, watch: Watch, reply: Reply) -> None:
         """Look at the list whatever the reply says: it may be the reply to the last of several copies."""
@@ -156,7 +156,7 @@ class PaddleCloud(Backend):
             status = watch.status()
         except (Silence, Unavailable) as silence:
             since = heard.get("silent_since") or time.time()
-            rides_it_out = self.is_following and watch.job_id and time.time() - since < _SILENCE_PATIENCE
+            rides_it_out = self.is_following and watch.job_id and time.time() - since < _SILENCE_TIMEOUT
             state = heard.get("last_state", "pending")
             status = {"state": state if rides_it_out else "unknown", "message": str(silence)}
             return {"asked_at": time.time(), "status": status, "last_state": state, "silent_since": since}

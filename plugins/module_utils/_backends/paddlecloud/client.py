@@ -13,15 +13,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..._job.errors import Unreachable
-from ..._job.processes import heritable_environment
-from ..._job.store import Run
+from ..._machine.processes import heritable_environment
 from ..._programs.variables import as_bytes
+from ..._store.store import Run
 from ..base import Unavailable
 from . import train
 from .credentials import Credentials
 from .replies import Listed, Reply
 
-_PATIENCE = 60
+_TIMEOUT = 60
 _PAGE_SIZE = 100
 _MOST_PAGES = 50
 # Other users can read a command line, but not what Python adds to sys.argv. The client's Python may be 2.7.
@@ -82,7 +82,7 @@ class Client:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def call(self, *arguments: str, folder: Path | None = None, patience: float = _PATIENCE) -> Reply:
+    def call(self, *arguments: str, folder: Path | None = None, timeout: float = _TIMEOUT) -> Reply:
         """Raises Unavailable only if the client was not started."""
         argv, environment = self.argv(list(arguments)), dict(self._environment)
         python = self._python() if self.credentials.go_by_argv else None
@@ -100,10 +100,10 @@ class Client:
                     cwd=folder or home,
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
-                    timeout=patience,
+                    timeout=timeout,
                 )
         except subprocess.TimeoutExpired:
-            return Reply(None, "", f"the client gave no answer in {patience:g}s")
+            return Reply(None, "", f"the client gave no answer in {timeout:g}s")
         except OSError as error:
             raise Unavailable(f"The client {self.program()} cannot be started: {error.strerror}.") from None
         return Reply(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))

@@ -7,8 +7,8 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from ..._job.logs import Masker
-from ..._job.paddlecloud_block import STAND_IN, forms_of, revealed
+from ..._store.logs import Masker
+from .block import STAND_IN, forms_of, revealed
 
 _FOLDER = ".paddlecli"
 _OPTIONS = {"ak": "user_ak", "sk": "user_sk"}

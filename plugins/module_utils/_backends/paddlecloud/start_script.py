@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from ..._programs import frameworks, shell, variables
+from ..._programs import frameworks, variables
+from ..._programs.shell import command_line
 
 ARCHIVE = "jobyard-workdir.tar.gz"
 
@@ -74,7 +75,7 @@ def script(intent: dict[str, Any], command: str | list[str], has_archive: bool) 
             _PADDLE if "framework" in spec else "",
             *(f"export {name}={shlex.quote(value)}\n" for name, value in fixed.items()),
             _START.format(
-                command=shlex.join(shell.command(command)),
+                command=shlex.join(command_line.command(command)),
                 setup="\n".join(f"eval {shlex.quote(setup)}" for setup in setups),
             ),
         ]

@@ -7,13 +7,13 @@ import tarfile
 from collections import Counter
 from pathlib import Path
 
-from ..._job import job_dir
-from ..._job.paddlecloud_block import revealed
-from ..._job.store import Run
-from ..._programs import paddlerec
+from ..._programs.paddlerec import submit_script
 from ..._programs.variables import as_bytes
+from ..._store import job_dir
+from ..._store.store import Run
 from ..base import Refused
 from . import start_script, train
+from .block import revealed
 
 _START = "jobyard-start.sh"
 # The service runs these around the command, if they are among the files.
@@ -33,11 +33,11 @@ class Upload:
 
     def _choice(self) -> tuple[str, list[str]]:
         """The command, and those files of JOB_DIR that go one by one."""
-        spec, chosen = self._run.intent["spec"], self._job_dir / paddlerec.CHOICE_FILE
+        spec, chosen = self._run.intent["spec"], self._job_dir / submit_script.CHOICE_FILE
         if "_packaged" not in spec:
             return spec["run"], [name for name in _NODE_HOOKS if (self._job_dir / name).is_file()]
         if chosen.exists():
-            return paddlerec.choice_in(chosen.read_bytes())
+            return submit_script.choice_in(chosen.read_bytes())
         return spec["_packaged"]["command"], spec["_packaged"]["files"]
 
     def _files(self) -> list[str]:

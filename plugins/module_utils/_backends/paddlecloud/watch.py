@@ -6,9 +6,10 @@ import contextlib
 import time
 from typing import Any
 
-from ..._job import files, logs, states
+from ..._job import states
 from ..._job.errors import Unreachable
-from ..._job.store import Run
+from ..._store import files, logs
+from ..._store.store import Run
 from ..base import Refused
 from . import train
 from .client import Client, Silence

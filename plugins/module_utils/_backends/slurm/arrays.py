@@ -7,7 +7,7 @@ import re
 from typing import Any, Callable
 
 from ..._job.errors import JobError
-from ..._job.store import Run
+from ..._store.store import Run
 from ..base import Unclear
 from .batch import Batch, tag_of
 from .commands import Commands, Silence, on_cluster

@@ -10,21 +10,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..._job import after, job_dir
-from ..._job.ladder import Limits
 from ..._job.memory import AUTO
-from ..._job.slurm_block import script_of
-from ..._job.store import Run, target_path
+from ..._job.memory_sizes import Limits
+from ..._store import after, job_dir
+from ..._store.store import Run, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
 from . import arrays, endings, feeding, limits, refusals, settings, time_limits, translation, trial
 from .batch import Batch, tag_of
+from .block import script_of
 from .commands import Commands, Silence, on_cluster
 from .feeding import Feeder
 from .options import Options, array_indices, count
 from .polling import Polling
 from .queue import squeue
 
-_SEARCH_PATIENCE = 45
+_SEARCH_TIMEOUT = 45
 
 
 class Slurm(Backend):
@@ -47,7 +47,7 @@ class Slurm(Backend):
         spec, folder = run.intent["spec"], Batch(run).submit_folder()
         return "chdir" in spec and (not folder.is_dir() or (bool(script_of(spec)) and folder.resolve() != folder))
 
-    def place(self, host: str) -> str:
+    def target_folder(self, host: str) -> str:
         # Login nodes of one cluster are one target, and clusters that share a home are not.
         return f"slurm-{self._commands.cluster_name()}"
 
@@ -211,7 +211,7 @@ class Slurm(Backend):
 
     def _search(self, run: Run, array: int, unclear: Unclear) -> dict[str, Any]:
         # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.
-        deadline, answers = time.monotonic() + _SEARCH_PATIENCE, 0
+        deadline, answers = time.monotonic() + _SEARCH_TIMEOUT, 0
         while answers < 3 and time.monotonic() < deadline:
             with contextlib.suppress(Silence):
                 receipt = self.find(run) if run.is_fed else self._find_array(run, array)
@@ -252,7 +252,7 @@ class Slurm(Backend):
         ids, cluster = _all_ids(run), (run.read("receipt") or {}).get("cluster")
         if run.is_fed:  # It may have had very many pieces.
             with contextlib.suppress(Silence):
-                listing = squeue(self._commands, cluster, patience=5).values()
+                listing = squeue(self._commands, cluster, timeout=5).values()
                 ids |= {job.id.partition("_")[0] for job in listing if job.is_live and tag_of(run) in job.comment}
         self._commands.scancel(sorted(ids), cluster)
 

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._job import files, memory
-from ..._job.job_dir import starting_folder
-from ..._job.slurm_block import script_of
-from ..._job.store import Run, Task
+from ..._job import memory
+from ..._store import files
+from ..._store.job_dir import starting_folder
+from ..._store.store import Run, Task
 from . import directives
+from .block import script_of
 from .options import Options, as_arguments, effective
 
 # A later attempt must be free of these, and the command line cannot take them back from a script.

@@ -12,7 +12,7 @@ import re
 from typing import Any
 
 from ..._job import states
-from ..._job.store import Attempt, Run
+from ..._store.store import Attempt, Run
 from . import endings
 from .queue import SlurmJob
 

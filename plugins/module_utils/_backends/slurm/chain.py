@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ..._job import files, states
-from ..._job.store import Attempt, Run
+from ..._job import states
+from ..._store import files
+from ..._store.store import Attempt, Run
 from . import causes, endings, limits
 from .batch import tag_of
 from .commands import Commands
@@ -15,7 +16,7 @@ from .queue import Listing, SlurmJob, accounted
 # On top of the grace: for a supervisor to see that it must stop, and for KILL to work.
 _STOP_MARGIN = 5
 # A reader waits this long for an attempt that it has fenced off, and then says that it is still running.
-_FENCE_PATIENCE = 5
+_FENCE_TIMEOUT = 5
 
 
 class NeedsFreshListing(Exception):
@@ -36,7 +37,7 @@ def fence_off(abandoned: list[Chain]) -> None:
     killed while the supervisor's other process is still stopping the ranks.
     """
     fenced = [chain for chain in abandoned if chain.last and chain.last.publish("fence", {})]
-    deadline = time.monotonic() + _FENCE_PATIENCE
+    deadline = time.monotonic() + _FENCE_TIMEOUT
     while time.monotonic() < deadline and any(chain.is_stopping() for chain in fenced):
         time.sleep(0.1)
 

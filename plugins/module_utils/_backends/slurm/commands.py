@@ -11,13 +11,13 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._job import login
 from ..._job.errors import Unreachable
-from ..._job.processes import MARKER
+from ..._machine import login
+from ..._machine.processes import MARKER
 from ..base import Refused, Unavailable, Unclear
 
 if TYPE_CHECKING:
-    from ..._job.login_shell import Login
+    from ..._machine.login_shell import Login
 
 # Variables of an enclosing job would shape the new one, and a user's display preferences would hide jobs from us.
 _SLURMS_OWN = re.compile(r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK")
@@ -31,7 +31,7 @@ _MAYBE_SENT = re.compile(
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )(\S+))?[ \t\r]*$", re.MULTILINE)
 _CONF_FILES = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 # With a full queue, sbatch tries for 121 s.
-_SBATCH_PATIENCE = 180
+_SBATCH_TIMEOUT = 180
 
 
 class Silence(Unreachable):
@@ -73,7 +73,7 @@ class Commands:
             kept["PATH"] += os.pathsep + os.path.dirname(sbatch)
         return {name: value for name, value in {**kept, **self._site["env"]}.items() if name not in self._hidden}
 
-    def run(self, argv: list[str], patience: float = 60, folder: Path | None = None, script: str = "") -> Answer:
+    def run(self, argv: list[str], timeout: float = 60, folder: Path | None = None, script: str = "") -> Answer:
         settings = self._site.get("slurm_settings", ()) if argv[0] == "sbatch" else ()
         try:
             result = subprocess.run(
@@ -82,35 +82,35 @@ class Commands:
                 cwd=folder,
                 input=script.encode(errors="surrogateescape"),
                 capture_output=True,
-                timeout=patience,
+                timeout=timeout,
                 # sbatch hands its umask and limits on to the job.
                 preexec_fn=self._as_login.impose if self._as_login else login.before_exec(),
             )
         except subprocess.TimeoutExpired:
-            return Answer(None, "", f"{argv[0]} gave no answer in {patience:g}s")
+            return Answer(None, "", f"{argv[0]} gave no answer in {timeout:g}s")
         except OSError as error:
             advice = "Is this a Slurm login node? The login profile or jobyard_env can set its PATH."
             raise Unavailable(f"{argv[0]} cannot be run on {os.uname().nodename}: {error.strerror}. {advice}") from None
         return Answer(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))
 
-    def ask(self, *argv: str, patience: float = 60) -> str:
+    def ask(self, *argv: str, timeout: float = 60) -> str:
         try:
-            answer = self.run(list(argv), patience)
+            answer = self.run(list(argv), timeout)
         except Unavailable as error:
             raise Silence(str(error)) from None
         if answer.exit_code != 0:
             raise Silence(f"Slurm does not answer ({answer.words.splitlines()[-1]})")
         return answer.stdout
 
-    def ask_once(self, *argv: str, patience: float = 60) -> str:
+    def ask_once(self, *argv: str, timeout: float = 60) -> str:
         """For the cluster's settings, which the many jobs of one call would each ask for."""
         if argv not in self._answers:
-            self._answers[argv] = self.ask(*argv, patience=patience)
+            self._answers[argv] = self.ask(*argv, timeout=timeout)
         return self._answers[argv]
 
     def sbatch(self, arguments: list[str], folder: Path) -> dict[str, Any]:
         """Return a receipt, or raise what the failure allows us to conclude."""
-        answer = self.run(["sbatch", *arguments], _SBATCH_PATIENCE, folder)
+        answer = self.run(["sbatch", *arguments], _SBATCH_TIMEOUT, folder)
         submitted = _SUBMITTED.findall(answer.stdout)
         # Sites wrap sbatch and print text of their own, in which a number may stand on a line by itself.
         if answer.exit_code == 0 and len(set(submitted)) == 1:
@@ -131,7 +131,7 @@ class Commands:
         """Try only: whatever Slurm still starts finds the run's marker or outcome, and exits."""
         if ids:
             with contextlib.suppress(Silence):
-                self.ask("scancel", "--quiet", *on_cluster(cluster), *ids, patience=5)
+                self.ask("scancel", "--quiet", *on_cluster(cluster), *ids, timeout=5)
 
     def release(self) -> int:
         """The year of Slurm's release, as in 22 or 24."""

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from ..._job.slurm_block import FLAGS
+from .block import FLAGS
 
 _LONG_NAMES = {
     "A": "account",

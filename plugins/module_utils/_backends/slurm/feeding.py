@@ -16,11 +16,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Callable
 
-from ..._job import files, login, processes, states
+from ..._job import states
 from ..._job.errors import JobError
-from ..._job.login_shell import Login
-from ..._job.pieces import Piece
-from ..._job.store import Run
+from ..._machine import login, processes
+from ..._machine.login_shell import Login
+from ..._store import files
+from ..._store.pieces import Piece
+from ..._store.store import Run
 from ..base import Refused
 from .batch import Batch, tag_of
 from .commands import Commands, Silence
@@ -29,7 +31,7 @@ from .queue import SlurmJob, squeue
 # As in AssocMaxSubmitJobLimit, QOSMaxSubmitJobPerUserLimit, MaxSubmitJobsPerAccount and QOSGrpSubmitJobsLimit.
 _SUBMIT_LIMIT = re.compile(r"\w*(Max|Grp)SubmitJob\w*")
 _ENDING = ("state", "reason", "message")
-_TURN_LASTS = 30
+_LEASE_SECONDS = 30
 _LONGEST_PAUSE = 24
 NEEDS_READER = "so they go out only while `jobyard wait` runs, or when `jobyard status` does"
 
@@ -117,7 +119,7 @@ class Feeder:
         """Send the first piece, as large as there is room for, and return its receipt."""
         # Points that only wait for other runs would take the room that those need in order to go on.
         most = 1 if ahead else min(self._total, self._run.intent["array_size"], self._parallel)
-        with self.turn():
+        with self.lease():
             size = self._room(most)
             while True:
                 try:
@@ -151,8 +153,8 @@ class Feeder:
         first = self._pieces.holding(0)
         return first.receipt if first else None
 
-    def look(self, patience: float = 20) -> Queued:
-        queued = Queued(self._run, list(squeue(self._commands, self.cluster, patience=patience).values()))
+    def look(self, timeout: float = 20) -> Queued:
+        queued = Queued(self._run, list(squeue(self._commands, self.cluster, timeout=timeout).values()))
         self._adopt(queued, self.cluster)
         return queued
 
@@ -176,12 +178,12 @@ class Feeder:
             sent = self._pieces.sent()
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[bool]:
+    def lease(self) -> Iterator[bool]:
         """Gives False if another is feeding."""
         path = self._pieces.path / "feeder.json"
         with contextlib.suppress(FileNotFoundError):
             other = files.read(path)
-            if other and (processes.is_alive(other) is False or files.age(path) > _TURN_LASTS):
+            if other and (processes.is_alive(other) is False or files.age(path) > _LEASE_SECONDS):
                 path.unlink()
         is_ours = files.publish(path, processes.identity(os.getpid()))
         try:
@@ -280,7 +282,7 @@ class Feeder:
             return None
         if is_following and not self._is_due(sent, has_open_points):
             return None
-        with contextlib.suppress(Silence, OSError), self.turn() as is_ours:
+        with contextlib.suppress(Silence, OSError), self.lease() as is_ours:
             queued = self.look() if is_ours else None
             if queued is None or self._pieces.sent() != sent:
                 return None

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from ..._job.store import Run
+from ..._store.store import Run
 from ..base import Refused
 from . import endings
 from .batch import Batch
@@ -22,7 +22,7 @@ _NO_NEEDS = ("job-name", "comment", "output", "error", "chdir", "time")
 def exceeded(commands: Commands, cluster: str | None, partition: str, time: str, nodes: int) -> dict[str, str]:
     """The limits that a job is over, each in words, by the reason that Slurm would give."""
     argv = ["sinfo", "--noheader", f"--partition={partition}", "--format=%l|%s", *on_cluster(cluster)]
-    shown = re.search(r"^(\S+)\|(?:[0-9]+-)?(\S+)", commands.ask_once(*argv, patience=5), re.MULTILINE)
+    shown = re.search(r"^(\S+)\|(?:[0-9]+-)?(\S+)", commands.ask_once(*argv, timeout=5), re.MULTILINE)
     over = {}
     if shown and (minutes(time) or 0) > (minutes(shown[1]) or float("inf")):
         over["PartitionTimeLimit"] = shown[1]
@@ -58,7 +58,7 @@ class Vetting:
         partition = self._partitions.get(needs)
         if partition and not exceeded(self._commands, cluster, partition, str(options.get("time")), nodes):
             return None
-        for job in list(squeue(self._commands, cluster, receipt["native_id"], patience=5).values())[:1]:
+        for job in list(squeue(self._commands, cluster, receipt["native_id"], timeout=5).values())[:1]:
             shown = job if why_hopeless(run, job) else _foreseen(self._commands, cluster, job, nodes)
             if not endings.why_hopeless(shown) and "," not in job.partition:
                 self._partitions[needs] = job.partition
@@ -78,7 +78,7 @@ def _foreseen(commands: Commands, cluster: str | None, job: SlurmJob, nodes: int
     if job.state != "PENDING" or "," in job.partition:
         return job
     for reason in exceeded(commands, cluster, job.partition, job.time_left, nodes):
-        shown = commands.ask("scontrol", *on_cluster(cluster), "show", "job", job.id, patience=5)
+        shown = commands.ask("scontrol", *on_cluster(cluster), "show", "job", job.id, timeout=5)
         details = dict(re.findall(r"\b(QOS|TimeMin)=(\S+)", shown))
         may_be_shortened = reason == "PartitionTimeLimit" and minutes(details.get("TimeMin", ""))
         if not may_be_shortened and _LIFTED_BY[reason] not in _flags_of(commands, details.get("QOS", "(null)")):
@@ -90,7 +90,7 @@ def _flags_of(commands: Commands, qos: str) -> str:
     if qos == "(null)":
         return ""
     return commands.ask(
-        "sacctmgr", "--noheader", "--parsable2", "show", "qos", f"name={qos}", "format=Flags", patience=5
+        "sacctmgr", "--noheader", "--parsable2", "show", "qos", f"name={qos}", "format=Flags", timeout=5
     )
 
 

@@ -6,8 +6,8 @@ import time
 from typing import Any
 
 from ..._job import states
-from ..._job.files import UnreadableRecord
-from ..._job.store import Run
+from ..._store.files import UnreadableRecord
+from ..._store.store import Run
 from . import endings
 from .chain import Chain, NeedsFreshListing, fence_off, with_forgotten
 from .commands import Commands, Silence

@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Dict, NamedTuple
 
-from ..._job import files
+from ..._store import files
 from .commands import Commands, Silence, on_cluster
 
 _ENDED = frozenset(
@@ -43,10 +43,10 @@ class SlurmJob(NamedTuple):
 Listing = Dict[str, SlurmJob]
 
 
-def squeue(commands: Commands, cluster: str | None, job_id: str | None = None, patience: float = 60) -> Listing:
+def squeue(commands: Commands, cluster: str | None, job_id: str | None = None, timeout: float = 60) -> Listing:
     which = f"--jobs={job_id}" if job_id else f"--user={os.getuid()}"
     argv = ["squeue", "--noheader", "--all", "--array", "--states=all", which, f"--Format={_FIELDS}"]
-    return parse(commands.ask(*argv, *on_cluster(cluster), patience=patience))
+    return parse(commands.ask(*argv, *on_cluster(cluster), timeout=timeout))
 
 
 def parse(output: str) -> Listing:
@@ -75,7 +75,7 @@ def accounted(commands: Commands, cluster: str | None, job_ids: list[str]) -> Li
     """Ask accounting, where there is any, about jobs that have left the queue."""
     try:
         argv = ["sacct", "--noheader", "--allocations", "--parsable2", "--format=JobID,State"]
-        output = commands.ask(*argv, "--jobs=" + ",".join(job_ids), *on_cluster(cluster), patience=10)
+        output = commands.ask(*argv, "--jobs=" + ",".join(job_ids), *on_cluster(cluster), timeout=10)
     except Silence:
         return {}
     jobs = [SlurmJob(*match) for match in re.findall(r"^([0-9_]+)\|([A-Z_]+)", output, re.MULTILINE)]

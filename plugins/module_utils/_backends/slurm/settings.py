@@ -40,7 +40,7 @@ def with_grace_time(commands: Commands, cluster: str | None, configured: str) ->
         found["SLURM_JOB_PARTITION"] = re.findall(r"^PartitionName=(\S+) .*\bGraceTime=[1-9]", shown, re.MULTILINE)
         if "preempt/qos" in configured:
             argv = ["sacctmgr", "--noheader", "--parsable2", "show", "qos", "format=Name,GraceTime"]
-            rows = [line.partition("|") for line in commands.ask_once(*argv, patience=10).splitlines()]
+            rows = [line.partition("|") for line in commands.ask_once(*argv, timeout=10).splitlines()]
             found["SLURM_JOB_QOS"] = [name for name, _, grace in rows if minutes(grace)]
     return found
 
@@ -53,7 +53,7 @@ def requeues_when_preempted(commands: Commands, partition: str, qos: str) -> boo
                 re.search(r"PreemptMode=\S*REQUEUE", commands.ask("scontrol", "--all", "show", "partition", partition))
             )
         argv = ["sacctmgr", "--noheader", "--parsable2", "show", "qos", f"name={qos}", "format=PreemptMode"]
-        mode = commands.ask(*argv, patience=10)
+        mode = commands.ask(*argv, timeout=10)
         if "cluster" not in mode:
             return "requeue" in mode
     return bool(re.search(r"^PreemptMode\s*=.*REQUEUE", configured, re.MULTILINE))

@@ -7,8 +7,8 @@ import re
 from typing import Any, NamedTuple
 
 from ..._job import states
-from ..._job.store import Run
 from ..._job.units import seconds
+from ..._store.store import Run
 from ..base import Refused
 from .batch import Batch
 from .commands import Commands, Silence, on_cluster
@@ -34,7 +34,7 @@ def usages(commands: Commands, cluster: str | None, ids: list[str]) -> dict[str,
     """By the raw id of each of these jobs that is live. A task of an array has a raw id of its own."""
     argv = ["squeue", "--noheader", "--all", "--jobs=" + ",".join(ids), "--Format=JobID:|,TimeLimit:|,TimeUsed:|"]
     rows = re.findall(
-        r"^([0-9]+)\|(\S+?)\|(\S+?)\|", commands.ask(*argv, *on_cluster(cluster), patience=10), re.MULTILINE
+        r"^([0-9]+)\|(\S+?)\|(\S+?)\|", commands.ask(*argv, *on_cluster(cluster), timeout=10), re.MULTILINE
     )
     return {job: Usage(_seconds(limit), round((minutes(used) or 0) * 60)) for job, limit, used in rows}
 

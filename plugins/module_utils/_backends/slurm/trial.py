@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..._job import memory
 from ..._job.errors import JobError
-from ..._job.store import Run
+from ..._store.store import Run
 from . import limits
 from .batch import Batch
 from .commands import Commands
@@ -16,7 +16,7 @@ from .options import Options, as_arguments
 from .queue import squeue
 
 # Slurm gives a new job its reason in the scheduler's next pass, which by default comes within three seconds.
-_PATIENCE = 8
+_TIMEOUT = 8
 # What a trial must not share with the job. A hold, a dependency or a later begin would hide any other reason.
 _LEFT_OUT = {"job-name", "comment", "input", "output", "error", "chdir", "mail-type", "mail-user", "signal"}
 _LEFT_OUT |= {"array", "hold", "dependency", "begin"}
@@ -43,9 +43,9 @@ def _needs_of(run: Run) -> Options:
 
 
 def _verdict(run: Run, commands: Commands, job_id: str, cluster: str | None) -> str | None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while time.monotonic() < deadline:
-        job = squeue(commands, cluster, job_id, patience=5).get(job_id)
+        job = squeue(commands, cluster, job_id, timeout=5).get(job_id)
         if job and (job.state != "PENDING" or job.reason):
             return limits.why_hopeless(run, job)
         time.sleep(1)

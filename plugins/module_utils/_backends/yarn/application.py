@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from ..._job import memory
 from ..._job.matrix import is_sweep
-from ..._job.store import Run
+from ..._store.store import Run
 from ..base import Refused
 from .resource_manager import Offer
 from .staging import RUNTIME, STARTER

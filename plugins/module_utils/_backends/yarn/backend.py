@@ -10,19 +10,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._job import files, job_dir, unpacking
 from ..._job.blocks import settings_of
 from ..._job.errors import Unreachable
-from ..._job.ladder import Limits
-from ..._job.store import Attempt, Run
-from ..base import Backend, Refused, Unavailable, Unclear, place_of_host
+from ..._job.memory_sizes import Limits
+from ..._store import files, job_dir, unpacking
+from ..._store.store import Attempt, Run
+from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
 from . import application, staging
 from .cluster import Cluster
 from .resource_manager import Offer
 from .watch import Watch
 from .web import Denied, Silence, gist
 
-_SENDING_PATIENCE = 30
+_SENDING_TIMEOUT = 30
 _UNDECIDED = ("NEW", "NEW_SAVING", "SUBMITTED")
 
 
@@ -34,8 +34,8 @@ class Yarn(Backend):
         if not is_following:  # A follower has the site as it was at the submit, and tickets move.
             os.environ.update(site["env"])
 
-    def place(self, host: str) -> str:
-        return place_of_host("yarn", host)
+    def target_folder(self, host: str) -> str:
+        return folder_of_host("yarn", host)
 
     def plan(self, run: Run) -> dict[str, Any]:
         settings = {"auth": "simple", "user": getpass.getuser(), **settings_of(run.intent, "yarn")}
@@ -216,7 +216,7 @@ def _upload(cluster: Cluster, name: str, path: Path) -> None:
 
 def _send(cluster: Cluster, submission: dict[str, Any]) -> None:
     """Return once the scheduler has had its say: it turns down an unknown queue only after the request is accepted."""
-    application_id, deadline = submission["application-id"], time.monotonic() + _SENDING_PATIENCE
+    application_id, deadline = submission["application-id"], time.monotonic() + _SENDING_TIMEOUT
     report, has_tried, trouble = None, False, "The ResourceManager has not taken the application."
     while time.monotonic() < deadline:
         try:

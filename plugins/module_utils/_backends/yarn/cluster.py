@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 from http.client import HTTPException
 from typing import IO, Any
 
-from ..._job.store import Run
+from ..._store.store import Run
 from .hdfs import Hdfs
 from .resource_manager import ResourceManager
 from .staging import Staging

@@ -9,7 +9,7 @@ import json
 import re
 from typing import Any
 
-from ..._job.store import Run
+from ..._store.store import Run
 
 _PARTS = re.compile(r"claim|start|outcome|sample-[0-9]+")
 

@@ -10,8 +10,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..._job import files
-from ..._job.store import Run
+from ..._store import files
+from ..._store.store import Run
 from .hdfs import Hdfs
 from .wire.protocol import Resource
 
@@ -50,7 +50,7 @@ class Staging:
     def log(self, attempt: int) -> str:
         return f"{self.folder}/attempt-{attempt}/log"
 
-    def seats(self, attempt: int) -> str:
+    def members(self, attempt: int) -> str:
         return f"{self.folder}/attempt-{attempt}/seats.json"
 
     def outputs(self, attempt: int, node: int | None = None) -> str:

@@ -6,17 +6,17 @@ import contextlib
 import time
 from typing import Any
 
-from ..._job import files
 from ..._job.errors import Unreachable
-from ..._job.record import record_of
-from ..._job.store import Run
+from ..._store import files
+from ..._store.record import record_of
+from ..._store.store import Run
 from . import endings, ledger
 from .cluster import Cluster
 from .staging import claim_of, fence_seconds
 
 # A follower learns the end from HDFS, and needs the ResourceManager only to notice a master that has died.
 _REPORT_INTERVAL = 3
-_FOLLOWER_PATIENCE = 900
+_FOLLOWER_TIMEOUT = 900
 
 
 class Watch:
@@ -69,7 +69,7 @@ class Watch:
             staging.publish("cancel", run.cancellation() or {})
 
     def _without_hdfs(self, error: Unreachable) -> dict[str, Any]:
-        if self._is_following and min(self._age("mirrored"), self._age("receipt.json")) < _FOLLOWER_PATIENCE:
+        if self._is_following and min(self._age("mirrored"), self._age("receipt.json")) < _FOLLOWER_TIMEOUT:
             return self._as_last_known(str(error))
         with contextlib.suppress(Unreachable):
             report = self._report()

@@ -7,7 +7,7 @@ import urllib.parse
 
 import pytest
 import yaml
-from ansible_collections.jobyard.core.plugins.module_utils._job.logs import Masker
+from ansible_collections.jobyard.core.plugins.module_utils._store.logs import Masker
 
 SECRETS = ["left'right", 'left"right', "left'\"\\ $`&<+/=right", "left\n\t\x1b'right\n", "left é'😀right", "leftéright"]
 

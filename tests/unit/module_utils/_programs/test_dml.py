@@ -1,15 +1,15 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._job.fields import parse
-from ansible_collections.jobyard.core.plugins.module_utils._programs import dml
+from ansible_collections.jobyard.core.plugins.module_utils._programs.dml import systemds
 
 
 def test_the_heap_is_fixed_and_a_tenth_is_young():
-    assert dml.command("java", "/s", 2048, "a.dml", None, {})[1:4] == ["-Xmx2048m", "-Xms2048m", "-Xmn204m"]
+    assert systemds.command("java", "/s", 2048, "a.dml", None, {})[1:4] == ["-Xmx2048m", "-Xms2048m", "-Xmn204m"]
 
 
 def test_a_script_that_only_prints_of_errors_has_not_failed():
-    assert dml.failure(0, "An Error Occurred : none, and no OutOfMemoryError\n", 512) is None
+    assert systemds.failure(0, "An Error Occurred : none, and no OutOfMemoryError\n", 512) is None
 
 
 @pytest.mark.parametrize(
@@ -35,4 +35,4 @@ def test_estimates_leave_out_what_the_compiler_only_guesses():
 ------(580) dg(rand) (572) [-1,5,1000,-1] [0,0,9999 -> 9999MB], CP
 ------(602) ua(+RC) (580) [0,0,-1,-1] [9999,0,0 -> 9999MB], CP
 """
-    assert dml.operator_estimates(explanation) == ([0, 763, 1526], 1)
+    assert systemds.operator_estimates(explanation) == ([0, 763, 1526], 1)

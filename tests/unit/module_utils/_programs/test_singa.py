@@ -2,8 +2,8 @@ import socket
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._programs.singa import installation_in, job_id
-from ansible_collections.jobyard.core.plugins.module_utils._runtime.singa import _own_ip_address
+from ansible_collections.jobyard.core.plugins.module_utils._programs.singa.binary import installation_in, job_id
+from ansible_collections.jobyard.core.plugins.module_utils._programs.singa.node_setup import _own_ip_address
 
 
 @pytest.mark.parametrize(

@@ -58,9 +58,9 @@ class Resource(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, addresses: list[tuple[str, int]], token: Token, host: str, patience: float = 30) -> None:
+    def __init__(self, addresses: list[tuple[str, int]], token: Token, host: str, timeout: float = 30) -> None:
         """`patience` is about how long a call takes when no ResourceManager answers."""
-        self._timeout = patience / (len(addresses) + 1)
+        self._timeout = timeout / (len(addresses) + 1)
         self._addresses, self._token, self._host = list(addresses), token, host
         self._connection: Connection | None = None
         self._is_registered = False

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.batch import Batch
-from ansible_collections.jobyard.core.plugins.module_utils._job.store import Run
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Run
 
 ALWAYS = ("--job-name=job", "--comment=jobyard:KEY", "--parsable")
 SCRIPT = """#!/bin/bash -l

@@ -1,6 +1,6 @@
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.block import SLURM_BLOCK, SLURM_DEFAULTS
 from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import FieldError
-from ansible_collections.jobyard.core.plugins.module_utils._job.slurm_block import SLURM_BLOCK, SLURM_DEFAULTS
 
 
 @pytest.mark.parametrize(

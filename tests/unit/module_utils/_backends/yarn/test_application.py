@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.application import Configuration
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.block import YARN_BLOCK
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._job.yarn_block import YARN_BLOCK
 
 RM = "yarn.resourcemanager"
 

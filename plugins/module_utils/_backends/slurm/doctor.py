@@ -1,0 +1,39 @@
+"""Whether Slurm answers, and would take a job with the inventory's options."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..._doctor.findings import Finding, failed, ok, warning
+from ..._job.errors import Unreachable
+from .commands import Commands, on_cluster
+from .options import as_arguments, effective
+
+_OLDEST_TRIED = (22, 5)
+_TIMEOUT = 20
+
+
+def examine(site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
+    commands, options = Commands(site), effective({"name": "jobyard-doctor"}, {}, site["slurm"])
+    cluster = on_cluster(str(options.get("clusters", "")))
+    try:
+        version = commands.ask("sinfo", "--version", timeout=_TIMEOUT).strip()
+        nodes = commands.ask("sinfo", "--noheader", "--Node", "--format=node %N %t", *cluster, timeout=_TIMEOUT)
+        flags = as_arguments(options)
+        trial = commands.run(["sbatch", "--test-only", *flags], _TIMEOUT, script="#!/bin/bash\n")
+    except Unreachable as error:
+        mend = "See that `sinfo` works in a login shell there. jobyard_env can also set PATH and SLURM_CONF."
+        return [failed("slurm", str(error).partition(" Is this")[0].rstrip("."), mend)]
+    states = dict(re.findall(r"^node (\S+) (\S+)", nodes, re.MULTILINE))
+    up = [state for state in states.values() if not re.match(r"down|drain|drng|fail|inval|.*\*", state)]
+    answer = f"{version} answers; {len(up)} of {len(states)} nodes are up"
+    if not up:
+        return [failed("slurm", answer, "`sinfo -R` says why. Jobs wait until a node is back.")]
+    if trial.exit_code != 0:
+        refusal = f"{answer}, but it would refuse a job with only the inventory's options: {trial.words}"
+        return [warning("slurm", refusal, "Put what the site asks for, such as an account, into jobyard_slurm.")]
+    release = re.search(r"([0-9]+)\.([0-9]+)", version)
+    if release and (int(release[1]), int(release[2])) < _OLDEST_TRIED:
+        return [warning("slurm", f"{answer}, but jobyard has met no Slurm before 22.05", "Try a small job first.")]
+    return [ok("slurm", f"{answer}, and it would take a job")]

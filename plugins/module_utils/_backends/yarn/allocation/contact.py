@@ -1,0 +1,86 @@
+"""An application master's contact with the ResourceManager and with HDFS. Either may be away for a while."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Callable, TypeVar
+
+from ...._job.errors import Unreachable
+from ...._store.store import Run
+from .. import ledger
+from ..staging import claim_of
+from ..wire.protocol import Container, Exit, Scheduler, Superseded
+from ..wire.rpc import RpcError
+from .context import TIMEOUT, ContainerContext, with_retries
+from .growing_copy import GrowingCopy
+
+_T = TypeVar("_T")
+MASTER_TOKEN = "YARN_AM_RM_TOKEN"
+_LOOK_INTERVAL = 1.0
+
+
+class Contact:
+    """Only the main thread talks through it. The gangs' threads read `exits`, and call `note` and `is_cut_off`."""
+
+    def __init__(self, context: ContainerContext) -> None:
+        self._context = context
+        token = next(token for token in context.tokens.values() if token.kind == MASTER_TOKEN)
+        addresses = [tuple(each) for each in context.described["schedulers"]]
+        self.scheduler = Scheduler(addresses, token, context.host, context.longest_call)
+        self.granted: list[Container] = []
+        self.exits: dict[str, Exit] = {}
+        self.trouble: Exception | None = None  # Why the last heartbeat failed.
+        self.hdfs_trouble: Exception | None = None  # The latest, which may have passed.
+        self._heard_at = self._looked_at = time.monotonic()
+
+    def take_office(self, number: int) -> None:
+        """Become the run's master of this number."""
+        self._successor = claim_of(number + 1)
+        staging = self._context.staging
+        self.ledger = GrowingCopy(self._context.run.path / "ledger", staging.hdfs, staging.ledger(number))
+
+    def note(self, part: Run, attempt: int | None, name: str) -> int:
+        """Enter a part of the local store into the ledger, and return how far that must be copied to hold it."""
+        content: dict[str, Any] = (part if attempt is None else part.attempt(attempt)).read(name) or {}
+        with self.ledger.source.open("ab", buffering=0) as file:
+            file.write(ledger.entry(part, attempt, name, content))
+        return self.ledger.size()
+
+    def keep_up(self) -> None:
+        """Raises Superseded if this master has been given up."""
+        self.beat()
+        began = time.monotonic()
+        if began - self._looked_at >= _LOOK_INTERVAL or self.ledger.is_behind():
+            self._looked_at = began
+            try:
+                self.look()
+                self._heard_at = began
+                self.ledger.catch_up()
+            except Unreachable as error:
+                self.hdfs_trouble = error
+
+    def beat(self) -> None:
+        began = time.monotonic()
+        try:
+            granted, exits = self.scheduler.heartbeat()
+        except (OSError, RpcError) as error:
+            self.trouble = error
+            return
+        self.trouble, self._heard_at = None, began
+        self.granted += granted
+        self.exits.update({each.container_id: each for each in exits})
+
+    def look(self) -> None:
+        run, staging = self._context.run, self._context.staging
+        parts = staging.parts()
+        if self._successor in parts:
+            raise Superseded("Another application master has taken over, or the run has been given up.")
+        if "cancel" in parts and not run.is_cancelled():
+            run.publish("cancel", staging.read("cancel"))
+
+    def is_cut_off(self) -> bool:
+        """A master that hears from neither YARN nor HDFS may have a successor, which waits only so long."""
+        return time.monotonic() - self._heard_at > self._context.timeouts["silence"]
+
+    def with_retries(self, call: Callable[[], _T]) -> _T:
+        return with_retries(call, TIMEOUT, self.beat)

@@ -1,0 +1,92 @@
+"""What the application master and the containers have in common: a run rebuilt in the container's own folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+import urllib.request
+from pathlib import Path
+from typing import IO, Any, Callable, TypeVar
+
+from ...._store.store import Run, Store
+from .. import staging
+from ..hdfs import Hdfs
+from ..web import Body, Denied, Silence
+from ..wire.protocol import Resource
+from ..wire.tokens import read_credentials, url_text
+
+_T = TypeVar("_T")
+# As long as Hadoop's own clients wait for a ResourceManager.
+TIMEOUT = 900
+
+
+class ContainerRun(Run):
+    """Its secrets come from HDFS, and never touch the node's disk."""
+
+    secret_parts: dict[str, Any]
+
+    def secrets(self) -> dict[str, str]:
+        return dict(self.secret_parts["values"])
+
+    def gang_keys(self) -> list[str]:
+        return [self.secret_parts["gang_key"]]
+
+
+class ContainerContext:
+    def __init__(self) -> None:
+        self.described = json.loads(Path(staging.INTENT).read_bytes())
+        self.host = os.environ["NM_HOST"]
+        self.tokens = read_credentials(Path(os.environ["HADOOP_TOKEN_FILE_LOCATION"]).read_bytes())
+        self.run = _rebuilt(self.described["intent"], self.described["number"])
+        self.timeouts: dict[str, int] = self.run.intent["site"]["timeouts"]
+        settings = self.run.intent["yarn"]
+        identity = {"user.name": settings["user"]}
+        if settings["auth"] == "kerberos":
+            token = next(token for token in self.tokens.values() if token.kind == "HDFS_DELEGATION_TOKEN")
+            identity = {"delegation": url_text(token)}
+        self.staging = staging.Staging(Hdfs(settings["webhdfs"], self._open, identity), self.described["folder"])
+        # A master that hangs on one of HDFS and YARN must get back to the other before it counts as cut off.
+        self.longest_call = self.timeouts["silence"] * 2 / 3
+
+    def resources(self) -> dict[str, Resource]:
+        return self.staging.resources(self.described["file_system"])
+
+    def read_secrets(self) -> None:
+        self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS))
+
+    def _open(self, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
+        request = urllib.request.Request(url, body, headers, method=method)
+        timeout = self.longest_call / len(self.run.intent["yarn"]["webhdfs"])
+        response: IO[bytes] = urllib.request.urlopen(request, timeout=timeout)
+        return response
+
+
+def with_retries(
+    call: Callable[[], _T], timeout: float, meanwhile: Callable[[], object] = lambda: None, also_denied_for: float = 0
+) -> _T:
+    began = time.monotonic()
+    while True:
+        try:
+            return call()
+        except (Silence, Denied) as error:
+            limit = timeout if isinstance(error, Silence) else 0 if error.is_over_quota else also_denied_for
+            if time.monotonic() - began >= limit:
+                raise
+        meanwhile()
+        time.sleep(1)
+
+
+def _rebuilt(intent: dict[str, Any], number: int) -> ContainerRun:
+    here = Path.cwd()
+    store = Store(str(here / "store"))
+    store.create()
+    if intent["snapshot"]:
+        store.snapshot(intent["snapshot"]).symlink_to(here / staging.SNAPSHOT)
+    own = {"python": sys.executable, "runtime": str(here / staging.RUNTIME)}
+    if intent["is_scratch"]:
+        own.update(data_root=str(here / "data"), job_dir=str(here / "data" / intent["name"]))
+    run = ContainerRun(store.job("yarn", intent["name"]).run(number).path)
+    run.publish("intent", {**intent, **own})
+    return run

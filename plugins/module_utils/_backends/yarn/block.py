@@ -1,0 +1,42 @@
+"""The `yarn` block."""
+
+from __future__ import annotations
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._job.kinds import TEXT, TEXT_OR_TEXTS, Field, Kind, block, list_of, matching, one_of, text, whole_number
+
+
+def _url(value: Any) -> str:
+    url = text(value).strip().rstrip("/")
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query or " " in url:
+        raise ValueError(f'"{url}" is not a web address. Write http://host:port or https://host:port.')
+    if parts.username:
+        raise ValueError("holds a user name, and perhaps a password. Use the keys user and auth instead.")
+    for api in ("/webhdfs/v1", "/ws/v1/cluster", "/cluster"):  # As copied from a browser or from curl.
+        url = url[: -len(api)] if parts.path.endswith(api) and url.endswith(api) else url
+    return url
+
+
+def _urls(value: Any) -> list[str]:
+    return list(list_of(_URL).check(value.split(",") if isinstance(value, str) else value))
+
+
+_URL = Kind(_url, "str")
+_URLS = Kind(_urls, "list", schema=TEXT_OR_TEXTS)
+YARN_BLOCK = block(
+    resource_managers=Field(_URLS, "The web addresses of the ResourceManagers, standbys included."),
+    webhdfs=Field(_URLS, "The web address of the NameNode, or a list that includes its standbys."),
+    user=Field(TEXT, "The Hadoop user under simple authentication. The default is the login name on the target."),
+    auth=Field(one_of("simple", "kerberos"), "V(kerberos) uses the target's ticket cache. The default is V(simple)."),
+    queue=Field(TEXT, "The queue. The default is the cluster's choice."),
+    staging=Field(
+        # WebHDFS mangles other characters in its redirects.
+        matching(r"/[A-Za-z0-9_./@=-]*", "a plain path in HDFS: begin it with /, and use letters, digits and _./@=-"),
+        "A folder in HDFS for code, records and logs. The default is C(.jobyard) in the user's home there.",
+    ),
+    priority=Field(whole_number(0, 999_999_999), "The application's priority in its queue."),
+    node_label=Field(TEXT, "Run the application master and the containers on nodes with this label."),
+)

@@ -1,0 +1,106 @@
+"""The environment in which a call starts jobs and hooks: the user's login, or on a local target the caller's own.
+
+A process answers one call, so it asks the login shell at most once. Only `capture` and `environment_of` ever ask.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Callable
+
+from .._job.errors import InvalidJob
+from .processes import heritable_environment
+
+if TYPE_CHECKING:
+    from .login_shell import Login
+
+_DISGUISE = "__JOBYARD_NAMED_"
+# sshd has had ~/.bashrc read already. With these left over, a profile would skip what it takes to be done.
+_OF_AN_EARLIER_START = re.compile(
+    r"LOADEDMODULES|_LMFILES_|__MODULES_.*|_ModuleTable.*|__LMOD_.*|MODULEPATH_ROOT|__Init_Default_Modules"
+    r"|CONDA_(SHLVL|PREFIX.*|DEFAULT_ENV)|.*(PROFILE|RC|ENV|VARS)_(SOURCED|DONE|LOADED)_*|PROFILEREAD|SHLVL|SSH_TTY"
+)
+_OF_THE_SESSION = re.compile(
+    r"_|SHLVL|PWD|OLDPWD|SSH_(CLIENT|CONNECTION|TTY|ORIGINAL_COMMAND)|XDG_SESSION_.*|SUDO_COMMAND|__JOBYARD.*"
+)
+
+_answer: Login | InvalidJob | None = None
+
+
+def environment_of(site: dict[str, Any], host: str) -> dict[str, str]:
+    """What a job on this host starts from, with jobyard_env. Raises InvalidJob if the profile does not end."""
+    capture(site, host)
+    return {**variables(), **site["env"]}
+
+
+def capture(site: dict[str, Any], host: str) -> None:
+    """The controller gives a site its `login` where the login shell is to be asked."""
+    global _answer  # noqa: PLW0603
+    if "login" not in site:
+        return
+    if _answer is None:
+        try:
+            _answer = _ask(site)
+        except InvalidJob as refusal:  # Or each of a call's jobs would wait for a profile that hangs.
+            _answer = InvalidJob(f"On {host}, {refusal}")
+    if isinstance(_answer, InvalidJob):
+        raise _answer
+
+
+def _ask(site: dict[str, Any]) -> Login:
+    from . import login_shell  # Most calls start nothing, and would pay for the import.
+
+    own = heritable_environment()
+    fresh = {name: value for name, value in own.items() if not _OF_AN_EARLIER_START.fullmatch(name)}
+    if site["login"]["has_become"]:  # su and sudo may leave these as they were for the user who connected.
+        fresh.update({**login_shell.account_variables(), **set_by_ansible(site)})
+    login = login_shell.ask(login_shell.shell_of_user(), fresh, site["timeouts"]["login"])
+    lasting = {name: value for name, value in login.variables.items() if not _OF_THE_SESSION.fullmatch(name)}
+    return login._replace(variables={**lasting, **set_by_ansible(site)})
+
+
+def set_by_ansible(site: dict[str, Any]) -> dict[str, str]:
+    """What the task's `environment:` has set. Only the names travel in the site, which is stored."""
+    names = site.get("login", {}).get("outranked_by", ())
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def captured() -> Login | None:
+    return None if isinstance(_answer, InvalidJob) else _answer
+
+
+def variables() -> dict[str, str]:
+    """The login's if it has been captured, and otherwise this process's."""
+    login = captured()
+    if login:
+        return dict(login.variables)
+    disguised = {name[len(_DISGUISE) :]: value for name, value in os.environ.items() if name.startswith(_DISGUISE)}
+    restored = {os.fsdecode(bytes.fromhex(name)): value for name, value in disguised.items()}
+    return {**restored, **heritable_environment()}
+
+
+def in_disguise(environment: Mapping[str, str]) -> dict[str, str]:
+    """dash drops variables with names such as bash gives to exported functions. Under these names they get past it."""
+    odd = [name for name in environment if not (name.isascii() and name.isidentifier())]
+    return {_DISGUISE + os.fsencode(name).hex(): environment[name] for name in odd}
+
+
+def before_exec() -> Callable[[], None] | None:
+    """A `preexec_fn` that gives a child the login's umask and limits."""
+    login = captured()
+    return login.impose if login else None
+
+
+@contextlib.contextmanager
+def umask() -> Iterator[None]:
+    """For making a job's folders. The store's top folders are private under any umask."""
+    login = captured()
+    before = os.umask(login.umask) if login else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            os.umask(before)

@@ -1,0 +1,57 @@
+"""Binding the names in a job's `after` to runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._backends.base import Backend
+from .._job import states
+from .._job.errors import InvalidJob, Unreachable
+from .._job.kinds import suggestion
+from .._store import after
+from .._store.store import Store, StoredJob
+from . import aliases
+from .settle import settle
+
+
+def with_references(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """The request may bring bindings. Any other name means the latest run of that job on this target."""
+    spec = dict(request["spec"])
+    stored, brought = spec.pop("_after", {}), request.get("after", {})
+    bound = {}
+    for name in spec.get("after", ()):
+        if name in brought:
+            bound[name] = _located(backend, store.job(request["target_folder"], name), brought[name])
+        elif name in stored and not stored[name]["is_here"]:
+            bound[name] = stored[name]
+        else:
+            bound[name] = _latest(backend, store, request, name)
+        if request.get("is_retry") and name not in brought:
+            _check_worth_retrying(spec["name"], name, bound[name])
+    return {**spec, "_after": bound} if bound else spec
+
+
+def _latest(backend: Backend, store: Store, request: dict[str, Any], name: str) -> dict[str, Any]:
+    job = store.job(request["target_folder"], name)
+    records = settle(backend, aliases.all_runs(backend, job))
+    if not records:
+        others = [each.name for each in store.jobs(request["target_folder"]) if each.runs() and each.name != name]
+        advice = suggestion(name, others, "jobs") if others else "Run it first."
+        raise InvalidJob(f'after: there is no job "{name}" on {request["host"]}. {advice}')
+    if not records[-1]["key"]:
+        raise Unreachable(f"after: the record of {name} cannot be read: {records[-1]['message']}")
+    return _located(backend, job, after.reference_to(records[-1], is_here=True))
+
+
+def _located(backend: Backend, job: StoredJob, bound: dict[str, Any]) -> dict[str, Any]:
+    for run in aliases.runs_under_other_names(backend, job) if bound["is_here"] else ():
+        if run.intent["key"] == bound["key"]:
+            return {**bound, "place": run.job.target_folder}
+    return bound
+
+
+def _check_worth_retrying(own_name: str, name: str, bound: dict[str, Any]) -> None:
+    if bound["state"] in states.FINAL and bound["state"] != "succeeded":
+        mend = f"Retry {name} first, or give" if bound["is_here"] else "That is another target, so give"
+        why = after.why_not_after(name, bound, bound["state"])
+        raise InvalidJob(f"{own_name} cannot be retried alone: {why}. {mend} retry the file that holds both.")

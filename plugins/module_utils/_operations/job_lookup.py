@@ -1,0 +1,58 @@
+"""Finding the job that a reading or controlling call is about."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from .._backends.base import Backend
+from .._job import states
+from .._job.errors import Conflict
+from .._store import project
+from .._store.store import Store
+from . import aliases
+from .settle import settle
+
+Operation = Callable[[Backend, Store, "dict[str, Any]"], "dict[str, Any]"]
+
+
+def carry_out(operation: Operation, backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """`projects` has, by name, the project of each job that was given as a file.
+
+    With `is_only_host`, nobody else is asked, so this call answers for the host's other names too.
+    """
+    for name, own in request.get("projects", {}).items():
+        project.guard(
+            name, own, [project.owner_of(aliases.all_runs(backend, store.job(request["target_folder"], name)))]
+        )
+    if not (request.get("is_only_host") and request.get("name")) or request["operation"] == "prune":
+        return operation(backend, store, request)
+    job = store.job(request["target_folder"], request["name"])
+    others = aliases.runs_under_other_names(backend, job)
+    runs = aliases.in_order(job.runs(), others) if others else []
+    if not runs:
+        return operation(backend, store, request)
+    if request["operation"] in ("cancel", "remove"):
+        active = [each for each in settle(backend, runs) if each["state"] not in states.FINAL]
+        if active and request["operation"] == "remove":
+            raise Conflict(f"{job.name} is {active[-1]['state']} (run {active[-1]['run_number']}). Cancel it first.")
+        target_folders = dict.fromkeys(
+            run.job.target_folder for run in reversed(runs)
+        )  # Or the end of one would start the next.
+        return _merged(
+            [
+                operation(backend, store, {**request, "target_folder": target_folder})
+                for target_folder in target_folders
+            ][::-1]
+        )
+    run = ([run for run in runs if run.number == request.get("run")] or runs)[-1]
+    reply = operation(backend, store, {**request, "target_folder": run.job.target_folder})
+    if run.job.target_folder == job.target_folder:
+        return reply
+    reply["record"] = aliases.as_known_here(reply["record"], run, request["host"])
+    return {**reply, "members": [request["host"]]} if len(reply.get("members", ())) == 1 else reply
+
+
+def _merged(replies: list[dict[str, Any]]) -> dict[str, Any]:
+    records = [record for reply in replies for record in reply["records"]]
+    changed = [record for record in records if record["changed"]]
+    return {"records": changed or records[-1:], "disk": [row for reply in replies for row in reply.get("disk", ())]}

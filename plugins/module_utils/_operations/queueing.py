@@ -1,0 +1,120 @@
+"""Waiting until a run may start: those ahead of it have ended, and those that it comes after have succeeded."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from .._backends.base import Backend
+from .._job import states
+from .._job.errors import Unavailable
+from .._machine import processes
+from .._store import after, files
+from .._store.store import Run
+from .settle import end_hopeless, settle
+
+_GLANCE = 0.2
+_RESEND_PAUSE = 5
+_LONGEST_PAUSE = 15
+_LONGEST_PAUSE_ON_HOST = 2
+
+
+def blocking_runs(backend: Backend, run: Run) -> list[Run]:
+    """The runs that this one still has to wait for. If a predecessor has failed, this one gets its outcome."""
+    candidates = [*after.awaited(run), *run.ahead()]
+    # Each of them looks after its own predecessors, or a long chain would be walked by all its links.
+    records = settle(backend, candidates, with_predecessors=False)
+    # Before the failures, or one that comes in between would pass for a success.
+    awaited = {each.path for each in after.awaited(run)}
+    if after.failure(run):
+        end_successors(backend, run)
+        return []
+    pairs = zip(candidates, records)
+    return [other for other, record in pairs if other.path in awaited or record["state"] not in states.FINAL]
+
+
+def end_successors(backend: Backend, run: Run) -> None:
+    """Fail all that can no longer start because of this run, or with it."""
+    with contextlib.suppress(files.UnreadableRecord):  # Whoever reads them next does the same.
+        if after.failure(run) or (run.read("outcome") or states.succeeded())["state"] != "succeeded":
+            end_hopeless(backend, after.closure([run], after.successors)[::-1])
+
+
+def wait_until_ready(backend: Backend, run: Run, gives_up: Callable[[], bool] = lambda: False) -> bool:
+    """Return whether the run is to start."""
+    noted, pause = None, _GLANCE
+    while not gives_up() and not run.is_cancelled():
+        others = blocking_runs(backend, run)
+        if run.has("outcome") or not run.has("intent"):
+            return False
+        if not others:
+            return True
+        if noted != _message(run, others):
+            noted = _message(run, others)
+            run.note_waiting(noted)
+        # An outcome in the store costs nothing to see, but a scheduler has to be asked, and by each who waits.
+        ask_at = time.monotonic() + pause
+        while time.monotonic() < ask_at and not (gives_up() or run.is_cancelled()):
+            time.sleep(_GLANCE)
+            if any(each.has("outcome") for each in (run, *others)):
+                break
+        pause = min(1.2 * pause, _LONGEST_PAUSE_ON_HOST if backend.can_wait_for(others) else _LONGEST_PAUSE)
+    return False
+
+
+def _message(run: Run, others: list[Run]) -> str:
+    predecessors = [other for other in others if other.job.name != run.job.name]
+    return after.waiting_message(predecessors) if predecessors else f"queued behind run {others[-1].number}"
+
+
+def hold(backend: Backend, run: Run, others: list[Run], send: Callable[[], str]) -> None:
+    """Leave a process behind that sends the run in its turn, for a back end that cannot wait.
+
+    It is a fork, since the runtime lacks Ansible's module_utils. The module's files go when the module ends, so all
+    that `send` imports must have been imported.
+    """
+    run.note_waiting(_message(run, others))
+    is_ready, ready = os.pipe()  # It closes when the holder has detached.
+    child = os.fork()
+    if not child:
+        _be_holder(type(backend)(backend.site, is_following=True), run, send)
+    os.close(ready)
+    with open(is_ready, "rb") as pipe:
+        pipe.read()
+    os.waitpid(child, 0)
+
+
+def _be_holder(backend: Backend, run: Run, send: Callable[[], str]) -> NoReturn:
+    try:
+        os.setsid()
+        if not os.fork():
+            run.publish("holder", {"process": processes.identity(os.getpid())})
+            _detach(run)
+            while wait_until_ready(backend, run):
+                try:
+                    print(send(), file=sys.stderr)
+                    break
+                except Unavailable as error:  # A scheduler that does not answer fails no job.
+                    run.note_waiting(str(error).rstrip("."))
+                    time.sleep(_RESEND_PAUSE)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)
+
+
+def _detach(run: Run) -> None:
+    """Ansible waits until nobody has the module's output open."""
+    os.chdir("/")
+    log = files.open_private(str(run.supervisor_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for number, source in enumerate((nothing, log, log)):
+        os.dup2(source, number)
+    sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
+    # Objects still refer to these, and would close whatever had taken over their numbers.
+    for number in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, nothing}:
+        os.dup2(nothing, number, inheritable=False)

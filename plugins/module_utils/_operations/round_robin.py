@@ -1,0 +1,61 @@
+"""Dealing a run's processes over a ring of hosts, round robin, from a cursor that lasts across jobs.
+
+The host that deals also leads the run, even if it deals itself nothing. So it sees every run of the name, and the rules
+for a repeated or raced submit hold wherever the processes land.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from .._job.gang import node_hosts
+from .._store import files
+from .._store.store import Run, StoredJob
+
+
+def assign_hosts(run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
+    """Give a run that is not yet published its hosts. Except in a check, this moves the cursor."""
+    readable = [run.job.run(record["run_number"]) for record in history if record["fingerprint"]]
+    run.intent["gang"] = assigned_gang(run.job, request, readable[-1] if readable else None)
+    run.intent["nodes"] = len(node_hosts(run.intent))
+
+
+def assigned_gang(job: StoredJob, request: dict[str, Any], last: Run | None) -> dict[str, Any]:
+    """The request's gang has every host that could take part. Keep the leader, and those that get a process."""
+    gang = request["gang"]
+    ring, count, lines = (request["deal"][key] for key in ("ring", "count", "lines"))
+    resumes = request["spec"]["resume"] or request.get("is_retry")
+    # Its checkpoints may be on the last run's hosts alone.
+    dealt = last.intent["gang"].get("dealt", []) if last and resumes else []
+    if len(dealt) != count or not set(dealt) <= set(ring):
+        digest = hashlib.sha256(json.dumps(ring).encode()).hexdigest()[:16]
+        cursor = job.store.cursor(request["target_folder"], digest)
+        first = _position(cursor) if request["check"] else _advance(cursor, count)
+        dealt = [ring[turn % len(ring)] for turn in range(first, first + count)]
+    procs = Counter(dealt)
+    members = [node for node, host in enumerate(gang["hosts"]) if node == 0 or procs[host]]
+    return {
+        **gang,
+        "hosts": [gang["hosts"][node] for node in members],
+        "addresses": [gang["addresses"][node] for node in members],
+        "procs": [procs[gang["hosts"][node]] for node in members],
+        "dealt": dealt,
+        "host_lines": [lines[host] for host in dealt],
+    }
+
+
+def _position(cursor: Path) -> int:
+    return cursor.stat().st_size if cursor.exists() else 0
+
+
+def _advance(cursor: Path, count: int) -> int:
+    """Return where the cursor stood. It is the file's length, since appends need no lock to get separate stretches."""
+    cursor.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(cursor, "ab", buffering=0, opener=files.open_private) as file:
+        file.write(b"." * count)
+        return os.lseek(file.fileno(), 0, os.SEEK_CUR) - count

@@ -1,0 +1,86 @@
+"""Asking the SystemDS compiler on the target what a script's operators need. Nothing of the script runs."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..._job.blocks import settings_of
+from ..._job.matrix import Matrix
+from ..._machine import login
+from ..._operations import payload
+from ..._store import job_dir, unpacking
+from ..._store.store import Run
+from .. import variables
+from ..shell import command_line
+from . import systemds
+
+_TIMEOUT = 300
+_COMPILER_HEAP = 512
+_REPORT_SYSTEMDS = 'printf "\\0%s\\0%s\\0%s" "${SYSTEMDS_ROOT-}" "${JAVA_HOME-}" "$PATH"'
+
+
+class NoPlan(Exception):
+    pass
+
+
+def estimates(run: Run, archive: dict[str, Any] | None) -> tuple[list[int], int]:
+    """The operators' estimates in MiB, and the number of operators whose size is known only at run time."""
+    intent, spec = run.intent, run.intent["spec"]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name).resolve()
+        folder = job_dir.starting_folder(intent) if "chdir" in spec else scratch / "job"
+        (scratch / "job").mkdir()
+        if intent["snapshot"] and "chdir" not in spec:
+            unpacking.extract(payload.snapshot_at_hand(run.job.store, intent["snapshot"], archive, scratch), folder)
+        texts = {key: spec["_files"][f"dml.{key}"] for key in ("script", "config") if key in spec["dml"]}
+        for key, text in {**texts, "script": systemds.PLAN_ONLY + texts["script"]}.items():
+            (scratch / key).write_bytes(variables.as_bytes(text))
+        try:
+            output = _compile(run, folder, str(scratch / "script"), str(scratch / "config") * ("config" in texts))
+        except (OSError, subprocess.SubprocessError) as error:
+            raise NoPlan(f"it could not be run on the target: {getattr(error, 'strerror', None) or error}") from None
+    found, unsized = systemds.operator_estimates(output)
+    if not found:
+        raise NoPlan(
+            (systemds.failure(0, output, _COMPILER_HEAP) or {"message": "it printed no plan"})["message"][:300]
+        )
+    return found, unsized
+
+
+def _compile(run: Run, folder: Path, script: str, config: str) -> str:
+    environment = _environment(run.intent, folder)
+    spec, settings = run.intent["spec"], settings_of(run.intent, "dml")
+    arguments = {**settings.get("args", {}), **(Matrix(spec["matrix"]).params(0) if "matrix" in spec else {})}
+    try:
+        java, home = systemds.installation(settings, environment)
+    except systemds.NotInstalled as missing:
+        raise NoPlan(f"on the target, {missing}") from None
+    argv = [*systemds.command(java, home, _COMPILER_HEAP, script, config, arguments), "-explain", "hops"]
+    return _output(argv, folder, environment).decode(errors="replace")
+
+
+def _environment(intent: dict[str, Any], folder: Path) -> dict[str, str]:
+    """The site's setup may say where Java is. The job's own is meant for its nodes, and may do real work."""
+    environment = {**login.variables(), **intent["site"]["env"], **intent["spec"].get("env", {})}
+    if intent["site"].get("setup"):
+        said = _output(command_line.bash(f"{intent['site']['setup']}\n{_REPORT_SYSTEMDS}"), folder, environment).split(
+            b"\0"
+        )
+        environment.update(zip(("SYSTEMDS_ROOT", "JAVA_HOME", "PATH"), map(os.fsdecode, said[1:][-3:])))
+    return environment
+
+
+def _output(argv: list[str], folder: Path, environment: dict[str, str]) -> bytes:
+    return subprocess.run(
+        list(map(variables.as_bytes, argv)),
+        cwd=folder,
+        env=variables.environment(environment, {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        timeout=_TIMEOUT,
+    ).stdout

@@ -1,0 +1,67 @@
+"""Apache SINGA 0.x: the command line that its binary expects, and its site's conf/singa.conf."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..._job.blocks import settings_of
+from ..._store.job_dir import starting_folder
+from ..._store.store import Run
+
+# An id must fit a C int. singatool counts from 0, so jobs that it numbers on the same ZooKeeper stay far below.
+_FIRST_ID = _IDS = 1_000_000_000
+_STRING = r""""[^"\n]*"|'[^'\n]*'"""
+# Comments and other strings are matched only to be passed over.
+_SETTING = re.compile(rf"(\w+)\s*:\s*({_STRING})|#[^\n]*|{_STRING}")
+
+
+class Installation(NamedTuple):
+    zookeeper_host: str = "localhost:2181"
+    log_dir: str = "/tmp/singa-log/"
+
+
+def installation_in(singa_conf: str) -> Installation:
+    settings = {key: value[1:-1] for key, value in _SETTING.findall(singa_conf) if key in Installation()._asdict()}
+    return Installation(**settings)
+
+
+def singa_conf_of(intent: dict[str, Any]) -> Path:
+    return starting_folder(intent) / "conf/singa.conf"
+
+
+def installation_of(intent: dict[str, Any]) -> Installation:
+    return installation_in(os.fsdecode(singa_conf_of(intent).read_bytes()))
+
+
+def job_id(intent: dict[str, Any], attempt: int) -> int:
+    """Every node works out the same id from the run's random key."""
+    return _FIRST_ID + (int(intent["key"], 16) + attempt) % _IDS
+
+
+def resumes(intent: dict[str, Any], attempt: int) -> bool:
+    return bool(intent["spec"]["resume"] or intent["is_retry"] or attempt > 1)
+
+
+def passes_host(intent: dict[str, Any]) -> bool:
+    return bool(settings_of(intent, "singa").get("pass_host", True))
+
+
+def job_conf_of(run: Run) -> Path | None:
+    """Where this host has its copy."""
+    typed = run.intent["spec"]["singa"].get("conf")
+    return run.path / "singa-conf" / os.path.basename(typed) if typed else None
+
+
+def command(run: Run, attempt: int, ip_address: str) -> list[str]:
+    intent, settings, job_conf = run.intent, settings_of(run.intent, "singa"), job_conf_of(run)
+    return [
+        os.path.expanduser(settings.get("exec", "./singa")),
+        *settings.get("args", []),
+        *(["-resume"] if resumes(intent, attempt) else []),
+        *["-singa_conf", str(singa_conf_of(intent)), "-singa_job", str(job_id(intent, attempt))],
+        *(["-conf", str(job_conf)] if job_conf else []),
+        *(["-host", ip_address] if passes_host(intent) else []),
+    ]

@@ -1,0 +1,112 @@
+"""Files that are written once and whole, without locks, which NFS and Lustre may not honour."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._job.errors import Unreachable
+
+FORMAT = 1
+# A folder that holds a file of this name is never part of a snapshot.
+IGNORE_MARKER = ".jobyard-ignore"
+
+
+class UnreadableRecord(Unreachable):
+    pass
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+@contextlib.contextmanager
+def draft_beside(path: Path) -> Iterator[Path]:
+    """Give a name to prepare a file under before it takes its place. It tells what a killed writer has left behind."""
+    draft = path.with_name(f".draft-{os.urandom(8).hex()}-{path.name[:32]}")
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def drafted(name: str) -> str:
+    """The beginning of the name that a draft was meant to have. Any other name is returned as it is."""
+    return name.split("-", 2)[-1] if name.startswith(".draft-") else name
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    with open(path, "x", encoding="ascii", opener=open_private) as file:
+        file.write(json.dumps({**content, "format": FORMAT}) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def publish(path: Path, content: dict[str, Any]) -> bool:
+    """Create the file unless it exists. Of any number of racing callers, exactly one gets True."""
+    with draft_beside(path) as draft:
+        try:
+            _write(draft, content)
+        except OSError:
+            if path.exists():  # Losing takes no room on the disk.
+                return False
+            raise
+        try:
+            os.link(draft, path)
+        except FileExistsError:
+            # Over NFS, a link that succeeded is reported as taken if its reply was lost.
+            return draft.stat().st_nlink == 2
+        return True
+
+
+def replace(path: Path, content: dict[str, Any]) -> None:
+    with draft_beside(path) as draft:
+        _write(draft, content)
+        draft.replace(path)
+
+
+def exists(path: Path) -> bool:
+    """NFS remembers for up to a minute that a file was absent. Opening its folder makes it ask the server again."""
+    if path.exists():
+        return True
+    with contextlib.suppress(OSError):
+        os.close(os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY))
+    return path.exists()
+
+
+def read(path: Path) -> dict[str, Any] | None:
+    try:
+        if not exists(path):
+            return None
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(content.pop("format"))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UnreadableRecord(f"{path} cannot be read ({error})") from None
+    if version > FORMAT:
+        raise UnreadableRecord(f"{path} was written by a newer jobyard (format {version}); upgrade to read it")
+    return content
+
+
+def age(path: Path) -> float:
+    """In seconds, by the clock of the file system, which need not agree with this machine's."""
+    with draft_beside(path) as draft:
+        draft.touch()
+        return draft.stat().st_mtime - path.stat().st_mtime
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []

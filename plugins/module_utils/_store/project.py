@@ -1,0 +1,55 @@
+"""Whose job a name is. A project guards a name against job files of other projects; it does not divide names."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from typing import TypedDict
+
+from .._job.errors import Conflict
+from .files import UnreadableRecord
+from .store import Run
+
+
+class Project(TypedDict):
+    name: str  # What a `project:` line has to say to mean it.
+    folder: str | None  # Within its repository, if that is how it is known.
+    remote: str | None  # The base name alone, since a URL may hold a token.
+    root_commit: str | None
+
+
+def named(name: str) -> Project:
+    return {"name": name, "folder": None, "remote": None, "root_commit": None}
+
+
+def is_same(one: Project, other: Project) -> bool:
+    if one["root_commit"] and other["root_commit"]:
+        if one["root_commit"] == other["root_commit"]:
+            return one["folder"] == other["folder"]
+        if not (one["remote"] and other["remote"]):  # Then a name is only that of a checkout, such as `code`.
+            return False
+    return one["name"] == other["name"]
+
+
+def owner_of(runs: list[Run]) -> Project | None:
+    """That of the latest run which has noted one."""
+    for run in reversed(runs):
+        with contextlib.suppress(UnreadableRecord):
+            noted: Project | None = run.intent["spec"].get("_project")
+            if noted:
+                return noted
+    return None
+
+
+def guard(job_name: str, own: Project | None, owners: Iterable[Project | None]) -> None:
+    for owner in owners:
+        if own and owner and not is_same(own, owner):
+            other = "another project called" if owner["name"] == own["name"] else "the project"
+            value = owner["name"] if re.fullmatch(r"\w[\w./-]*", owner["name"]) else json.dumps(owner["name"])
+            raise Conflict(
+                f"The job {job_name} belongs to {other} {owner['name']}, and this one is of {own['name']}.\n"
+                f"Give this job another name, or free the name with `jobyard remove {job_name}`. "
+                f"If both are one project, add this line to the job:\n  project: {value}"
+            )

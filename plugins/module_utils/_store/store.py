@@ -1,0 +1,423 @@
+"""The record store on a target. docs/architecture.md shows its layout."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .._job import states
+from .._job.matrix import Matrix, Params, is_sweep, key_of, label_of
+from . import disk_reserve, files
+from .pieces import Pieces
+
+# The fields that can be changed while a run is active.
+AMENDABLE = ("time", "checkpoint", "retry")
+
+
+def _numbers_in(folder: Path, prefix: str = "", suffix: str = "") -> list[int]:
+    """Other names are passed over, such as a copy that a user has left there."""
+    names = [name for name in files.names_in(folder) if name.startswith(prefix) and name.endswith(suffix)]
+    middles = [name[len(prefix) : len(name) - len(suffix)] for name in names]
+    return sorted(int(middle) for middle in middles if middle.isdecimal())
+
+
+class _Parts:
+    """A folder of JSON files, each written once."""
+
+    path: Path
+
+    def has(self, part: str) -> bool:
+        return files.exists(self.path / f"{part}.json")
+
+    def read(self, part: str) -> dict[str, Any] | None:
+        return files.read(self.path / f"{part}.json")
+
+    def publish(self, part: str, content: dict[str, Any]) -> bool:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return files.publish(self.path / f"{part}.json", content)
+
+
+class Attempt(_Parts):
+    def __init__(self, run_path: Path, number: int) -> None:
+        self.number = number
+        self.path = run_path / f"attempt-{number}"
+        self.log = self.path / "log"
+
+    def end(self, outcome: dict[str, Any]) -> None:
+        self.publish("outcome", {"ended_at": files.now(), **outcome})
+
+
+class Run(_Parts):
+    task: int | None = None
+    slot: int | None = None
+
+    def __init__(self, path: Path) -> None:
+        self.whole = self
+        self.path = path
+        self.number = int(path.name)
+
+    @property
+    def supervisor_log(self) -> Path:
+        return self.whole.path / "supervisor.log"
+
+    @property
+    def private(self) -> Path:
+        """For files that a back end has to write secrets into."""
+        return self.path / "private"
+
+    @property
+    def job(self) -> StoredJob:
+        return StoredJob(self.whole.path.parent)
+
+    @cached_property
+    def intent(self) -> dict[str, Any]:
+        intent = self.read("intent")
+        if intent is None:
+            raise files.UnreadableRecord(f"{self.path} has been removed")
+        self.take_settled_pins(intent)
+        return intent
+
+    def take_settled_pins(self, intent: dict[str, Any]) -> None:
+        """In place, since the intents of a sweep's points share them."""
+        settled = self.read("pins") if intent.get("is_unsettled") else None
+        if settled:
+            intent["pins"].update(settled["values"])
+            intent["is_unsettled"] = False
+
+    def current_spec(self) -> dict[str, Any]:
+        """The job, with the limits that a later submit has given to this run."""
+        spec, amended = self.intent["spec"], self.whole.read("amendment")
+        if amended is None:
+            return dict(spec)
+        return {**{key: value for key, value in spec.items() if key not in AMENDABLE}, **amended}
+
+    def ahead(self) -> list[Run]:
+        """The job's earlier runs that have no outcome yet, those under the host's other names included."""
+        job = self.job
+        aliased = [
+            job.store.job(target_folder, job.name).run(number)
+            for target_folder, number in self.intent.get("aliased_ahead", ())
+        ]
+        earlier = [
+            *(run for run in aliased if run.has("intent")),
+            *(run for run in job.runs() if run.number < self.number),
+        ]
+        return [run for run in earlier if not run.has("outcome")]
+
+    @property
+    def base_fingerprint(self) -> str:
+        return str(self.intent.get("kin") or self.intent["fingerprint"])
+
+    @cached_property
+    def matrix(self) -> Matrix | None:
+        """That of a sweep."""
+        return Matrix(self.intent["spec"]["matrix"]) if is_sweep(self.intent["spec"]) else None
+
+    @property
+    def has_tasks(self) -> bool:
+        """Whether it is a sweep or a script's job array, whose parts have attempts and outcomes of their own."""
+        return self.task is None and bool(self.intent.get("tasks") or self.matrix)
+
+    def tasks(self) -> list[Task]:
+        """The parts that this run has to run."""
+        return [self.one_task(index) for index in self.intent.get("tasks", ())]
+
+    def all_points(self) -> list[Task]:
+        """Its tasks, and those of earlier runs whose success it has taken over, in the order of the matrix."""
+        carried = self.intent.get("carried", ())
+        earlier = {number: self.job.run(number) for number in {number for _, number, _ in carried}}
+        points = {index: earlier[number].one_task(there) for index, number, there in carried}
+        points.update({task.index: task for task in self.tasks()})
+        return [points[index] for index in sorted(points)]
+
+    @cached_property
+    def predecessors(self) -> list[Run]:
+        return [self.job.run(number) for number in self.intent.get("inherits_from", ())]
+
+    def one_task(self, index: int) -> Task:
+        return Task(self.whole, index)
+
+    def task_at(self, position: int) -> Task:
+        return self.one_task(self.intent["tasks"][position])
+
+    @property
+    def is_fed(self) -> bool:
+        """Whether it is a sweep that goes out in pieces, since its scheduler would not take it whole."""
+        return self.whole.matrix is not None and self.whole.has("feeding")
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.whole.path)
+
+    def begun_tasks(self) -> set[int]:
+        return set(_numbers_in(self.path, "task-"))
+
+    def outcome_of_tasks(self) -> dict[str, Any] | None:
+        """None until all have ended."""
+        # Tasks tend to end in order, so the last is the quickest to tell.
+        if not all(self.one_task(index).has("outcome") for index in reversed(self.intent["tasks"])):
+            return None
+        total = f"{len(self.matrix)} points" if self.matrix else f"{len(self.intent['tasks'])} tasks"
+        return states.of_tasks([(task.label, task.read("outcome") or {}) for task in self.tasks()], total)
+
+    def note_submission(self, native_id: str, by: str) -> None:
+        self.publish(f"submission-{native_id}", {"native_id": native_id, "by": by})
+
+    def later_submissions(self) -> list[dict[str, Any]]:
+        """The receipts of what the run itself has submitted in order to go on, oldest first."""
+        names = [name for name in files.names_in(self.path) if name.startswith("submission-")]
+        in_order = sorted(names, key=lambda name: (len(name), name))
+        return [receipt for receipt in (files.read(self.path / name) for name in in_order) if receipt]
+
+    def native_ids(self) -> list[str]:
+        return [receipt["native_id"] for receipt in (*filter(None, [self.read("receipt")]), *self.later_submissions())]
+
+    def array_ids(self) -> list[str]:
+        """The ids that its tasks were first submitted under, one for each of the scheduler's arrays."""
+        return list((self.read("arrays") or {}).get("ids") or self.native_ids())
+
+    def attempt(self, number: int) -> Attempt:
+        return Attempt(self.path, number)
+
+    def attempts(self) -> list[Attempt]:
+        return [self.attempt(number) for number in _numbers_in(self.path, "attempt-")]
+
+    def attempt_outcomes(self) -> list[dict[str, Any]]:
+        return [outcome for outcome in (attempt.read("outcome") for attempt in self.attempts()) if outcome]
+
+    def secrets(self) -> dict[str, str]:
+        return dict((self.read("secrets") or {}).get("values", {}))
+
+    def gang_keys(self) -> list[str]:
+        names = [name for name in files.names_in(self.path) if name.startswith("gang-key-")]
+        return [key["value"] for key in (files.read(self.path / name) for name in names) if key]
+
+    def add_gang_key(self, key: str) -> None:
+        # Each submit brings a key of its own, so that no key ever has to travel back through Ansible's output.
+        self._publish_secret(f"gang-key-{os.urandom(4).hex()}", {"value": key})
+
+    def keep_secrets(self, values: dict[str, str]) -> None:
+        self._publish_secret("secrets", {"values": values})
+
+    def _publish_secret(self, part: str, content: dict[str, Any]) -> None:
+        with contextlib.suppress(FileNotFoundError):  # The run has ended meanwhile, which deletes even a draft.
+            self.publish(part, content)
+
+    def forget_secrets(self) -> None:
+        for name in files.names_in(self.path):
+            if files.drafted(name).startswith(("secrets.json", "gang-key-")):
+                (self.path / name).unlink(missing_ok=True)
+            elif name == self.private.name:
+                import shutil  # Few runs have the folder, and every node would pay for the import.
+
+                shutil.rmtree(self.private, ignore_errors=True)
+
+    def cause_file(self, attempt: int) -> Path:
+        """Where a program's wrapper leaves the reason and message that an exit code cannot carry."""
+        return self.path / f"cause-{attempt}.json"
+
+    def command_file(self, attempt: int) -> Path:
+        """Where a program's preparation leaves the command for this node's ranks."""
+        return self.path / f"command-{attempt}.json"
+
+    def note_waiting(self, message: str) -> None:
+        files.replace(self.path / "waiting.json", {"message": message})
+
+    def last_words(self) -> str:
+        """What a supervisor that crashed wrote last, as the end of a sentence."""
+        lines = self.supervisor_log.read_text(errors="replace").splitlines() if self.supervisor_log.exists() else []
+        return f" ({lines[-1]})" if lines else ""
+
+    def ask_to_stop(self, outcome: dict[str, Any]) -> None:
+        disk_reserve.mark(self.whole.path / "cancel.json", outcome)
+
+    def is_cancelled(self) -> bool:
+        return self.whole.has("cancel")
+
+    def cancellation(self) -> dict[str, Any] | None:
+        """The outcome that a cancel has asked for."""
+        try:
+            return self.whole.read("cancel")
+        except files.UnreadableRecord:
+            return states.cancelled()
+
+    def overruled(self, outcome: dict[str, Any]) -> dict[str, Any]:
+        """Apply the rule that a cancel outranks every reason for failure."""
+        cancel = self.cancellation()
+        if cancel is None or outcome["state"] == "succeeded":
+            return outcome
+        return {**cancel, "usage": outcome.get("usage")}
+
+    def finish(self, outcome: dict[str, Any]) -> None:
+        self.forget_secrets()
+        self.publish("outcome", {"ended_at": files.now(), **self.overruled(outcome)})
+
+    def earns_attempt(self, outcomes: list[dict[str, Any]]) -> bool:
+        return not self.is_cancelled() and not self.has_tasks and states.has_budget(self.current_spec(), outcomes)
+
+
+class Task(Run):
+    """A point of a sweep, or a task of a script's job array. There can be very many, so making one costs little."""
+
+    slot: int
+
+    def __init__(self, whole: Run, index: int) -> None:
+        self.whole = whole
+        self.number = whole.number
+        self.task = self.index = index
+        # Its scheduler's array, and its index there.
+        self.array, self.slot, self.position = 0, index, index
+        if "array_size" in whole.intent:
+            self.position = bisect.bisect_left(whole.intent["tasks"], index)
+            self.array, self.slot = divmod(self.position, whole.intent["array_size"])
+
+    @cached_property
+    def path(self) -> Path:  # type: ignore[override]
+        return self.whole.path / f"task-{self.index}"
+
+    @cached_property
+    def params(self) -> Params:
+        return self.whole.matrix.params(self.index) if self.whole.matrix else {"SLURM_ARRAY_TASK_ID": str(self.index)}
+
+    @property
+    def label(self) -> str:
+        return label_of(self.params) if self.whole.matrix else f"task {self.index}"
+
+    @property
+    def job_dir(self) -> str:
+        # Tools trip over the commas and equals signs that a readable name would have.
+        shared: str = self.whole.intent["job_dir"]
+        return f"{shared}/point-{key_of(self.params)}" if self.whole.matrix else shared
+
+    @cached_property
+    def intent(self) -> dict[str, Any]:
+        shared = self.whole.intent
+        if not self.whole.matrix:
+            return shared
+        folder = None if shared.get("working_folder") == shared["job_dir"] else shared.get("working_folder")
+        return {**shared, "job_dir": self.job_dir, "working_folder": folder, "params": self.params}
+
+    def native_ids(self) -> list[str]:
+        if self.is_fed:
+            piece = self.whole.pieces.holding(self.position)
+            first = [piece.receipt["native_id"]] if piece else []
+        else:
+            first = self.whole.array_ids()[self.array :][:1]
+        ids = [*first, *(receipt["native_id"] for receipt in self.later_submissions())]
+        return [f"{each}_{self.slot}" for each in ids]
+
+    def secrets(self) -> dict[str, str]:
+        return self.whole.secrets()
+
+    def gang_keys(self) -> list[str]:
+        return super().gang_keys() or self.whole.gang_keys()
+
+    def inherits(self) -> bool:
+        """End as a success if a run that this one was queued behind has finished the same point."""
+        for earlier in self.whole.predecessors:
+            index = earlier.matrix.index_of(self.params) if earlier.matrix else None
+            outcome = None if index is None else earlier.one_task(index).read("outcome")
+            if outcome and outcome["state"] == "succeeded":
+                self.finish({"ran_as": [earlier.number, index], **outcome})
+                return True
+        return False
+
+    def origin(self) -> Task:
+        """The task that really ran, and has the log."""
+        ran_as = (self.read("outcome") or {}).get("ran_as")
+        return self.job.run(ran_as[0]).one_task(ran_as[1]) if ran_as else self
+
+    def finish(self, outcome: dict[str, Any]) -> None:
+        """The outcome also tells of the last attempt, so that a record has only one file to read."""
+        self.forget_secrets()
+        last = [{"attempt": each.number, **(each.read("start") or {})} for each in self.attempts()[-1:]]
+        begun = {key: value for each in last for key, value in each.items() if key != "machines"}
+        self.publish("outcome", {"ended_at": files.now(), **begun, **self.overruled(outcome)})
+        of_all = self.whole.outcome_of_tasks()
+        if of_all:
+            self.whole.finish(of_all)
+
+
+def run_at(path: str) -> Run:
+    """The run or task whose folder this is."""
+    name = os.path.basename(path)
+    return Run(Path(path).parent).one_task(int(name[5:])) if name.startswith("task-") else Run(Path(path))
+
+
+class StoredJob:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+        self.target_folder = path.parent.name
+
+    @property
+    def store(self) -> Store:
+        return Store(str(self.path.parents[2]))
+
+    def run(self, number: int) -> Run:
+        return Run(self.path / str(number))
+
+    def runs(self) -> list[Run]:
+        return [run for run in map(self.run, _numbers_in(self.path)) if run.has("intent")]
+
+    def removed_up_to(self) -> int:
+        return max(_numbers_in(self.path, suffix=".removed"), default=0)
+
+    def mark_removed(self, number: int) -> None:
+        """Keep the highest number, so that it is never used again."""
+        earlier = self.removed_up_to()
+        if earlier < number:
+            (self.path / f"{number}.removed").touch()
+            (self.path / f"{earlier}.removed").unlink(missing_ok=True)
+
+
+def target_path(typed: str) -> Path:
+    """Resolve a path of the inventory or the job. A relative one lies under the home folder, as after a login."""
+    return Path.home() / os.path.expanduser(typed)
+
+
+class Store:
+    def __init__(self, home: str | None) -> None:
+        self.path = target_path(home or os.environ.get("JOBYARD_HOME") or ".jobyard")
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The root may be a folder that the user made and shares, so each part is private by itself.
+        for part in ("jobs", "runtime", "snapshots"):
+            (self.path / part).mkdir(mode=0o700, exist_ok=True)
+        (self.path / files.IGNORE_MARKER).touch()
+        disk_reserve.keep_spare_files(self.path)
+
+    def exists(self) -> bool:
+        return (self.path / "jobs").exists()
+
+    def job(self, target_folder: str, name: str) -> StoredJob:
+        return StoredJob(self.path / "jobs" / target_folder / name)
+
+    def jobs(self, target_folder: str) -> list[StoredJob]:
+        return [self.job(target_folder, name) for name in sorted(files.names_in(self.path / "jobs" / target_folder))]
+
+    def runs(self) -> list[Run]:
+        """Those of every target that keeps its records here."""
+        return [
+            run
+            for target_folder in files.names_in(self.path / "jobs")
+            for job in self.jobs(target_folder)
+            for run in job.runs()
+        ]
+
+    def cursor(self, target_folder: str, digest: str) -> Path:
+        return self.path / "cursors" / target_folder / digest
+
+    def snapshot(self, digest: str) -> Path:
+        return self.path / "snapshots" / f"{digest}.tar.gz"
+
+    def interpreter(self, key: str) -> Path:
+        return self.path / "interpreters" / key
+
+    def runtime(self, digest: str) -> Path:
+        return self.path / "runtime" / f"{digest}.pyz"

@@ -1,0 +1,68 @@
+"""Finding out which project a job is of."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from ...module_utils._store.project import Project, named
+from .loading import LoadedJob, workdir_of
+
+
+def project_of(job: LoadedJob) -> Project | None:
+    """None if the job has nothing to tell it by. A stored job keeps the one that it has noted."""
+    if "project" in job["spec"]:
+        return named(job["spec"]["project"])
+    if job["file"]:
+        return _of_folder(Path(job["folder"]).resolve())
+    return _of_folder(workdir_of(job)) if "workdir" in job["spec"] and "stored" not in job else None
+
+
+def with_project(job: LoadedJob) -> LoadedJob:
+    project = project_of(job)
+    return {**job, "spec": {**job["spec"], "_project": project}} if project else job
+
+
+@cache
+def _of_folder(folder: Path) -> Project:
+    top = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+    if top is None:
+        return named(_printable(folder.name) or "/")
+    remote = _remote_of(top)
+    is_whole = _git(top, "rev-parse", "--is-shallow-repository") == ["false"]
+    # A history that was merged in later has a root of its own.
+    roots = _git(top, "rev-list", "--first-parent", "--max-parents=0", "HEAD") if is_whole else []
+    within = folder.relative_to(top)
+    return {
+        "name": _printable(str((remote or top.name) / within)),
+        "folder": _printable(str(within)),
+        "remote": remote,
+        "root_commit": roots[0] if roots else None,
+    }
+
+
+def _remote_of(top: Path) -> str | None:
+    settings = [line.partition(" ") for line in _git(top, "config", "--get-regexp", r"^remote\..*\.url$")]
+    urls = {key: url for key, _, url in settings}
+    url = urls.get("remote.origin.url") or next(iter(urls.values()), "")
+    path = re.sub(r"^\w[\w+.-]*://[^/]*|[?#].*", "", url)  # Both ends may hold a token.
+    return _printable(re.split("[/:]", re.sub(r"/*(\.git)?/*$", "", path))[-1]) or None
+
+
+def _git(top: Path, *arguments: str) -> list[str]:
+    """The lines of its answer, or none. Inside a git hook, the GIT_ variables would point to another repository."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        result = subprocess.run(
+            ["git", *arguments], cwd=top, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except OSError:
+        return []
+    return [] if result.returncode else os.fsdecode(result.stdout).splitlines()
+
+
+def _printable(name: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in name).strip()
