@@ -36,7 +36,9 @@ def age(folder, days=31):
     """Make all under a folder look as if it had happened long ago."""
     then = time.time() - days * DAY
     for path in folder.rglob("outcome.json"):
-        files.replace(path, files.read(path) | {"ended_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(then))})
+        files.replace(
+            path, files.read(path, dict) | {"ended_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(then))}
+        )
     for path in (folder, *folder.rglob("*")):
         os.utime(path, (then, then), follow_symlinks=False)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .kinds import TEXT, Field, FieldError, block, whole_number
 from .matrix import Matrix, Params
+from .types import Spec
 
 # Each is a file that every reading of the record has to open.
 _MOST_RUNS = 10_000
@@ -22,18 +21,22 @@ BENCHMARK = block(
 )
 
 
-def points_to_time(spec: dict[str, Any]) -> list[Params]:
-    matrix = Matrix(spec.get("matrix", [{}]))
+def _matrix_of(spec: Spec) -> Matrix:
+    return Matrix(spec.get("matrix") or [{}])
+
+
+def points_to_time(spec: Spec) -> list[Params]:
+    matrix = _matrix_of(spec)
     return [matrix.params(index) for index in range(len(matrix))]
 
 
-def check_benchmark(spec: dict[str, Any], programs: list[str]) -> None:
+def check_benchmark(spec: Spec, programs: list[str]) -> None:
     for key, why in _CLASHES.items():
         if key in spec:
             raise FieldError(f"does not go with benchmark, {why}.", (key,))
     for program in programs:
         if program not in ("run", "dml", "paddlecloud.backend_yaml"):  # PaddleCloud refuses it in its own words.
             raise FieldError(f"does not go with {program}, which starts once. Give the command as run.", ("benchmark",))
-    count = len(Matrix(spec.get("matrix", [{}]))) * spec["benchmark"]["runs"]
+    count = len(_matrix_of(spec)) * spec["benchmark"]["runs"]
     if count > _MOST_RUNS:
         raise FieldError(f"may have {_MOST_RUNS:,} timed runs in all, and this has {count:,}.", ("benchmark",))

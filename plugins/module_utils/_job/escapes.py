@@ -26,7 +26,7 @@ def _as_words(text: str) -> set[str]:
     """A shell splits a variable that has no quotes around it."""
     words = re.findall(r"[^ \t\n]+", text)
     traced = ("'" + word.replace("'", "'\\''") + "'" if re.search(_QUOTED_IN_TRACE, word) else word for word in words)
-    return {" ".join(words), " ".join(traced)} if words[1:] else set()
+    return {" ".join(words), " ".join(traced)} if len(words) > 1 else set()
 
 
 def _line_by_line(text: str) -> set[str]:

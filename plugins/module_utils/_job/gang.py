@@ -1,29 +1,25 @@
-"""How many processes each host of a run has.
-
-On plain hosts, a run's `gang` lists the hosts that have a supervisor, the leader first. It has `procs`, a number for
-each host, unless all have the job's `procs`. The leader's number may be 0, and then it is no node of the job.
-"""
+"""How many processes each host of a run has."""
 
 from __future__ import annotations
 
-from typing import Any
+from .types import Intent, SharedIntent, Spec
 
 
-def node_hosts(intent: dict[str, Any]) -> list[str]:
+def node_hosts(intent: SharedIntent) -> list[str]:
     """Empty under a scheduler, which chooses them later."""
-    gang = intent.get("gang", {})
-    hosts: list[str] = gang.get("hosts", [])
+    gang = intent["gang"]
+    hosts = gang.get("hosts", [])
     return hosts[1:] if gang.get("procs", [1])[0] == 0 else hosts
 
 
-def procs_of(spec: dict[str, Any]) -> int:
+def procs_of(spec: Spec) -> int:
     """The field has no default, since a job that writes `procs: 1` gets other variables than one that does not."""
-    return int(spec.get("procs", 1))
+    return spec.get("procs", 1)
 
 
-def most_procs(intent: dict[str, Any]) -> int:
-    return int(max(intent["gang"].get("procs") or [procs_of(intent["spec"])]))
+def most_procs(intent: Intent) -> int:
+    return max(intent["gang"].get("procs") or [procs_of(intent["spec"])])
 
 
-def world_size(intent: dict[str, Any], nodes: int) -> int:
-    return int(sum(intent["gang"].get("procs", ())) or nodes * procs_of(intent["spec"]))
+def world_size(intent: Intent, nodes: int) -> int:
+    return sum(intent["gang"].get("procs", ())) or nodes * procs_of(intent["spec"])

@@ -9,19 +9,20 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Dict
+from typing import Any
 
 from .kinds import TEXT, FieldError, Kind, list_of, mapping_of
+from .types import MatrixField, Spec
+from .types import Params as Params
 
 MOST_POINTS = 100_000
 _LONGEST_FOLDER = 120
-Params = Dict[str, str]
 
 
 class Matrix:
     """Nothing is expanded: a mapping of lists counts as a number does, its last name fastest."""
 
-    def __init__(self, typed: dict[str, list[str]] | list[Params]) -> None:
+    def __init__(self, typed: MatrixField) -> None:
         self._typed = typed
 
     def __len__(self) -> int:
@@ -46,13 +47,13 @@ class Matrix:
     def _indices(self) -> dict[frozenset[tuple[str, str]], int]:
         return {frozenset(self.params(index).items()): index for index in range(len(self))}
 
-    def in_any_order(self) -> Any:
+    def in_any_order(self) -> list[str] | dict[str, list[str]]:
         if isinstance(self._typed, list):
             return sorted(map(_canonical, self._typed))
         return {name: sorted(values) for name, values in self._typed.items()}
 
 
-def is_sweep(spec: dict[str, Any]) -> bool:
+def is_sweep(spec: Spec) -> bool:
     """The points of a benchmark are not parts of their own: they take turns within one attempt."""
     return "matrix" in spec and "benchmark" not in spec
 

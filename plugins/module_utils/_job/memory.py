@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from .._store.store import Run
+from .types import AttemptRecord, Intent, Outcome, Spec
 from .units import mebibytes
 
 AUTO = "auto"
 
 
-def is_auto(spec: dict[str, Any]) -> bool:
-    return bool(spec.get("resources", {}).get("memory") == AUTO)
+def is_auto(spec: Spec) -> bool:
+    return spec.get("resources", {}).get("memory") == AUTO
 
 
-def size_after(intent: dict[str, Any], earlier: list[dict[str, Any]]) -> int | None:
+def size_after(intent: Intent, earlier: Sequence[Outcome | AttemptRecord]) -> int | None:
     """In MiB, for the attempt that follows these outcomes. Each `oom` among them climbs, where there is a ladder."""
     if "memory" in intent:
-        sizes: list[int] = intent["memory"]["sizes"]
+        sizes = intent["memory"]["sizes"]
         return sizes[min(sum(outcome.get("reason") == "oom" for outcome in earlier), len(sizes) - 1)]
-    typed = intent.get("spec", {}).get("resources", {}).get("memory")
-    return mebibytes(typed) if typed not in (None, AUTO) else None
+    typed = intent["spec"].get("resources", {}).get("memory")
+    return None if typed is None or typed == AUTO else mebibytes(typed)
 
 
 def next_size(run: Run) -> int | None:
@@ -28,7 +29,7 @@ def next_size(run: Run) -> int | None:
     return size_after(run.intent, run.attempt_outcomes() if "memory" in run.intent else [])
 
 
-def reason_after(intent: dict[str, Any], earlier: list[dict[str, Any]]) -> str | None:
+def reason_after(intent: Intent, earlier: Sequence[Outcome | AttemptRecord]) -> str | None:
     if "memory" not in intent:
         return None
     first = intent["memory"]["sizes"][0]

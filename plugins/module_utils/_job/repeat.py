@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .errors import Unreachable
 from .states import FINAL
+from .types import Record
 
 
 class Decision(NamedTuple):
@@ -13,7 +14,7 @@ class Decision(NamedTuple):
     run_number: int | None = None  # The existing run that the action is about.
 
 
-def decide(history: list[dict[str, Any]], fingerprint: str, if_active: str, again: bool) -> Decision:
+def decide(history: list[Record], fingerprint: str, if_active: str, again: bool) -> Decision:
     """Choose what a submit does, given the job's records from oldest to newest."""
     for record in history:
         if record["state"] == "unknown":

@@ -6,9 +6,10 @@ compiles every annotation, which each start of the runtime would pay for.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Container
+from typing import TYPE_CHECKING, TypeVar, cast
 
-__all__ = ["Declared", "NotRequired", "TypedDict"]
+__all__ = ["Declared", "NotRequired", "TypedDict", "only", "without"]
 
 if TYPE_CHECKING:
     from typing import NotRequired, TypedDict
@@ -25,3 +26,15 @@ else:
 
 class Declared(TypedDict):
     """Any dict whose keys are declared. mypy refuses a plain dict or a literal with keys in its place."""
+
+
+_Dict = TypeVar("_Dict", bound=Declared)
+
+
+def only(whole: _Dict, keys: Container[str]) -> _Dict:
+    """A copy that has lost all other keys. The caller sees to it that the required ones are there in the end."""
+    return cast(_Dict, {key: value for key, value in whole.items() if key in keys})
+
+
+def without(whole: _Dict, keys: Container[str]) -> _Dict:
+    return cast(_Dict, {key: value for key, value in whole.items() if key not in keys})

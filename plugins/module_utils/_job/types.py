@@ -416,6 +416,31 @@ class Claim(TypedDict, total=False):
     master: str  # The container.
 
 
+class Waiting(TypedDict):
+    """Why a run is pending."""
+
+    message: str
+
+
+class Holder(TypedDict):
+    """The process that waits on the target to submit a run."""
+
+    process: Process
+
+
+class Values(TypedDict):
+    """A run's secrets, or its pins, by variable."""
+
+    values: dict[str, str]
+
+
+class Arrays(TypedDict):
+    """A sweep that has gone out as several of a scheduler's arrays."""
+
+    ids: list[str]
+    receipt: Receipt  # The first's.
+
+
 class Machine(TypedDict):
     cpu: str
     cpus: int
@@ -435,7 +460,7 @@ class Start(TypedDict, total=False):
     machines: list[MachineGroup]  # Only the leader knows them.
 
 
-class Timeline(TypedDict):
+class MemoryTimeline(TypedDict):
     step_s: float
     memory_bytes: list[int]  # The most in each step.
 
@@ -448,9 +473,38 @@ class Usage(TypedDict, total=False):
     peak_memory_bytes: int | None
     memory_method: str | None
     peak_gpu_memory_bytes: int | None
-    timeline: Timeline | None
+    timeline: MemoryTimeline | None
     nodes: list[Usage]
     host: str  # In each of `nodes`.
+
+
+class SnapshotNote(TypedDict):
+    """Which snapshot a JOB_DIR holds."""
+
+    digest: str | None  # "incomplete" while it is being unpacked.
+    files: list[str]
+    contents: NotRequired[dict[str, str]]  # Each file's digest as it was shipped. Release 0.1.0 noted none.
+    partial: NotRequired[dict[str, list[str]]]  # The digests that unfinished unpackings may have left.
+    notices: NotRequired[list[str]]
+    by: NotRequired[str]  # The key of the run that the notices are for.
+
+
+class OutputFile(TypedDict):
+    name: str
+    size: int
+    mtime_ns: int
+    mode: int
+    inode: int
+    written_ns: int
+    changed_ns: int  # Unlike the other time, this is right after `cp -p`, `tar -x` and `mv`.
+    identity: str | None  # Two hosts give a file the same only if they share it.
+    continued_from: int | None  # The unfinished run that wrote it, if this run did not.
+
+
+class Command(TypedDict):
+    """What a program's preparation has chosen for a node's ranks to run."""
+
+    argv: list[str]
 
 
 class Cause(TypedDict):
@@ -460,19 +514,22 @@ class Cause(TypedDict):
     reason: NotRequired[Reason]
 
 
-class OutcomeDetails(TypedDict, total=False):
-    reason: Reason | None
+class FailureDetails(TypedDict, total=False):
     exit_code: int | None
     failed_rank: int | None
     failed_host: str
     log_tail: list[str]
+    was_requeued: bool  # The scheduler starts the next attempt by itself.
+
+
+class OutcomeDetails(FailureDetails, total=False):
+    reason: Reason | None
     usage: Usage | None
     ended_at: str
     forced: bool  # By `cancel --force`.
     withdrawn: bool  # It never started, and is left out of the history.
     passed_on: bool  # Its submit has gone on to the next target.
     is_free: bool  # It does not count against `retry`.
-    was_requeued: bool  # The scheduler starts the next attempt by itself.
     was_signalled: bool  # A scheduler's signal has reached the program.
     is_owed: bool  # Of a pending point: it has yet to be sent again.
     # A point's outcome also tells of its last attempt.

@@ -9,9 +9,10 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Callable
 
 from .._job.errors import InvalidJob
+from .._job.types import Site
 from .processes import heritable_environment
 
 if TYPE_CHECKING:
@@ -30,13 +31,13 @@ _OF_THE_SESSION = re.compile(
 _answer: Login | InvalidJob | None = None
 
 
-def environment_of(site: dict[str, Any], host: str) -> dict[str, str]:
+def environment_of(site: Site, host: str) -> dict[str, str]:
     """What a job on this host starts from, with jobyard_env. Raises InvalidJob if the profile does not end."""
     capture(site, host)
     return {**variables(), **site["env"]}
 
 
-def capture(site: dict[str, Any], host: str) -> None:
+def capture(site: Site, host: str) -> None:
     """The controller gives a site its `login` where the login shell is to be asked."""
     global _answer  # noqa: PLW0603
     if "login" not in site:
@@ -50,7 +51,7 @@ def capture(site: dict[str, Any], host: str) -> None:
         raise _answer
 
 
-def _ask(site: dict[str, Any]) -> Login:
+def _ask(site: Site) -> Login:
     from . import login_shell  # Most calls start nothing, and would pay for the import.
 
     own = heritable_environment()
@@ -62,7 +63,7 @@ def _ask(site: dict[str, Any]) -> Login:
     return login._replace(variables={**lasting, **set_by_ansible(site)})
 
 
-def set_by_ansible(site: dict[str, Any]) -> dict[str, str]:
+def set_by_ansible(site: Site) -> dict[str, str]:
     """What the task's `environment:` has set. Only the names travel in the site, which is stored."""
     names = site.get("login", {}).get("outranked_by", ())
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+
+from .._job.types import Process
 
 # Every process of a run carries this variable, by which its orphans can be found.
 MARKER = "JOBYARD_RUN"
@@ -55,7 +56,7 @@ def _start_time(pid: int) -> int | None:
     return int(fields[19]) if fields else None
 
 
-def identity(pid: int) -> dict[str, Any]:
+def identity(pid: int) -> Process:
     return {
         "machine": os.uname().nodename,
         "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
@@ -65,7 +66,7 @@ def identity(pid: int) -> dict[str, Any]:
     }
 
 
-def is_alive(process: dict[str, Any]) -> bool | None:
+def is_alive(process: Process) -> bool | None:
     """Say whether a process still runs, or None if that cannot be seen from here."""
     here = identity(process["pid"])
     if here["boot_id"] != process["boot_id"]:

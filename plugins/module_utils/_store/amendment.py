@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
 from .._job.blocks import BLOCKS
 from .._job.memory import AUTO
+from .._job.types import Spec
 from .._job.units import mebibytes, seconds
 from .store import AMENDABLE, Run
 
@@ -15,7 +15,7 @@ _FIXED = ("resources", "parallel", *(name for name, block in BLOCKS.items() if b
 _UNITS = {"time": seconds, "checkpoint.before": seconds, "resources.memory": mebibytes}
 
 
-def changes(run: Run, spec: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+def changes(run: Run, spec: Spec) -> dict[str, tuple[object, object]]:
     """The old and the new value of each setting that the user has changed, by its name, such as resources.gpus."""
     current = run.current_spec()
     old, new = _settings(current), _settings(spec)
@@ -31,7 +31,7 @@ def is_amendable(name: str) -> bool:
     return name.partition(".")[0] in AMENDABLE
 
 
-def shown(changed: dict[str, tuple[Any, Any]]) -> str:
+def shown(changed: dict[str, tuple[object, object]]) -> str:
     lines = []
     for name, values in changed.items():
         for sign, value in zip("-+", values):
@@ -40,8 +40,8 @@ def shown(changed: dict[str, tuple[Any, Any]]) -> str:
     return "\n".join(lines)
 
 
-def _settings(spec: dict[str, Any]) -> dict[str, Any]:
-    settings = {}
+def _settings(spec: Spec) -> dict[str, object]:
+    settings: dict[str, object] = {}
     for field in (*AMENDABLE, *_FIXED):
         value = spec.get(field)
         if isinstance(value, dict):
@@ -53,13 +53,13 @@ def _settings(spec: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _is_written(spec: dict[str, Any], name: str) -> bool:
+def _is_written(spec: Spec, name: str) -> bool:
     """Whether the user has given the setting. The inventory may have supplied it instead."""
     return _settings(spec).get(name) not in (None, spec.get("_supplied", {}).get(name))
 
 
-def _meaning(run: Run, name: str, value: Any) -> Any:
+def _meaning(run: Run, name: str, value: object) -> object:
     if name.startswith("retry."):
         # Only for a lost node does a written 0 differ from none. A run that cannot be amended has stored both as 0.
         return value if name == "retry.lost" and run.intent.get("is_amendable") else value or None
-    return _UNITS[name](value) if name in _UNITS and value not in (None, AUTO) else value
+    return _UNITS[name](value) if name in _UNITS and isinstance(value, str) and value != AUTO else value

@@ -6,16 +6,16 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Any
 
 from .._job.errors import InvalidJob
+from .._job.types import Site
 from .._machine import login
 from .store import Store, target_path
 
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|[{(])", re.ASCII)
 
 
-def data_root_of(store: Store, site: dict[str, Any], host: str) -> Path:
+def data_root_of(store: Store, site: Site, host: str) -> Path:
     """Asks the login shell only if the path has a variable. Raises InvalidJob if that has no value."""
     typed = site.get("data")
     if not typed:
@@ -37,7 +37,7 @@ def data_root_of(store: Store, site: dict[str, Any], host: str) -> Path:
     return target_path(_VARIABLE.sub(value_of, typed))
 
 
-def check_nothing_is_left_behind(site: dict[str, Any], folder: str, job_dir: Path, host: str) -> None:
+def check_nothing_is_left_behind(site: Site, folder: str, job_dir: Path, host: str) -> None:
     """Earlier releases took the variable for a folder's name. A run that began afresh would miss its checkpoints."""
     earlier = target_path(site["data"]) / folder if site.get("data") else job_dir
     if earlier.is_dir() and not job_dir.exists():

@@ -8,8 +8,9 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from .._job.typed import Declared
 from . import files
 
 _RESERVE_BYTES = 1 << 18
@@ -71,7 +72,7 @@ def when_space_allows(write: Callable[[], _Result], gives_up: Callable[[], bool]
         time.sleep(0.5)
 
 
-def mark(path: Path, content: dict[str, Any]) -> None:
+def mark(path: Path, content: Declared) -> None:
     """Publish a file that means something by being there. If it must, it stays empty, which takes no block."""
     try:
         files.publish(path, content)

@@ -8,11 +8,13 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .._job.errors import Unreachable
+from .._job.typed import Declared
 
 FORMAT = 1
+_Content = TypeVar("_Content", bound=Declared)
 # A folder that holds a file of this name is never part of a snapshot.
 IGNORE_MARKER = ".jobyard-ignore"
 
@@ -44,14 +46,14 @@ def drafted(name: str) -> str:
     return name.split("-", 2)[-1] if name.startswith(".draft-") else name
 
 
-def _write(path: Path, content: dict[str, Any]) -> None:
+def _write(path: Path, content: Declared) -> None:
     with open(path, "x", encoding="ascii", opener=open_private) as file:
         file.write(json.dumps({**content, "format": FORMAT}) + "\n")
         file.flush()
         os.fsync(file.fileno())
 
 
-def publish(path: Path, content: dict[str, Any]) -> bool:
+def publish(path: Path, content: Declared) -> bool:
     """Create the file unless it exists. Of any number of racing callers, exactly one gets True."""
     with draft_beside(path) as draft:
         try:
@@ -68,7 +70,7 @@ def publish(path: Path, content: dict[str, Any]) -> bool:
         return True
 
 
-def replace(path: Path, content: dict[str, Any]) -> None:
+def replace(path: Path, content: Declared) -> None:
     with draft_beside(path) as draft:
         _write(draft, content)
         draft.replace(path)
@@ -83,7 +85,8 @@ def exists(path: Path) -> bool:
     return path.exists()
 
 
-def read(path: Path) -> dict[str, Any] | None:
+def read(path: Path, kind: type[_Content] | None = None) -> _Content | None:
+    """`kind` declares what the file holds. Only mypy looks at it."""
     try:
         if not exists(path):
             return None
@@ -95,7 +98,7 @@ def read(path: Path) -> dict[str, Any] | None:
         raise UnreadableRecord(f"{path} cannot be read ({error})") from None
     if version > FORMAT:
         raise UnreadableRecord(f"{path} was written by a newer jobyard (format {version}); upgrade to read it")
-    return content
+    return cast(_Content, content)
 
 
 def age(path: Path) -> float:

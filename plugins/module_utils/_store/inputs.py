@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from .._job import states
 from .._job.errors import InvalidJob
+from .._job.types import Spec, Values
 from . import job_dir
 from .store import Run, target_path
 
 
-def have_to_wait(spec: dict[str, Any]) -> bool:
+def have_to_wait(spec: Spec) -> bool:
     is_early = any(bound["state"] != "succeeded" for bound in spec.get("_after", {}).values())
     return is_early and bool(spec.get("pin") or "chdir" in spec)
 
@@ -25,7 +25,7 @@ def settle(run: Run) -> None:
     if "chdir" in spec and not target_path(spec["chdir"]).is_dir():
         raise InvalidJob(f"chdir: {spec['chdir']} is not a folder, although the jobs that it comes after have ended.")
     if not run.has("pins"):
-        run.publish("pins", {"values": job_dir.resolve_pins(Path(intent["job_dir"]), spec.get("pin", {}))})
+        run.publish("pins", Values(values=job_dir.resolve_pins(Path(intent["job_dir"]), spec.get("pin", {}))))
     run.take_settled_pins(intent)
     job_dir.create(intent)
 

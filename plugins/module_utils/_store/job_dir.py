@@ -7,9 +7,10 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import Any
 
 from .._job.errors import InvalidJob
+from .._job.typed import TypedDict
+from .._job.types import Intent, SnapshotNote
 from . import files
 from .store import Run, target_path
 
@@ -17,19 +18,36 @@ NOTES = ".jobyard"
 SHIPPED = f"{NOTES}/snapshot.json"
 
 
-def starting_folder(intent: dict[str, Any]) -> Path:
+class Beginning(TypedDict):
+    """When a run began to write in its starting folder."""
+
+    ns: int  # By the folder's file system.
+    skew_ns: int  # How far that clock was ahead of the machine's.
+    token: str  # Hosts that see the same one share the folder.
+
+
+class _Pins(TypedDict):
+    links: dict[str, str]  # Where each led.
+
+
+def _noted_pins(job_dir: Path) -> dict[str, str]:
+    note = files.read(job_dir / NOTES / "pins.json", _Pins)
+    return note["links"] if note else {}
+
+
+def starting_folder(intent: Intent) -> Path:
     chdir = intent.get("working_folder") or intent["spec"].get("chdir")
     return target_path(chdir) if chdir else Path(intent["job_dir"])
 
 
-def mark_of(intent: dict[str, Any]) -> Path:
+def mark_of(intent: Intent) -> Path:
     """A file by which a node can tell that its JOB_DIR is the very one that the target has."""
     return Path(intent["job_dir"], NOTES, f"run-{intent['key']}")
 
 
 def resolve_pins(job_dir: Path, links: dict[str, str]) -> dict[str, str]:
     """Give each link's destination: the one that this JOB_DIR has already noted, else today's."""
-    noted = (files.read(job_dir / NOTES / "pins.json") or {}).get("links", {})
+    noted = _noted_pins(job_dir)
     pins = {}
     for name, link in links.items():
         pins[name] = noted.get(link) or os.path.realpath(target_path(link))
@@ -39,7 +57,7 @@ def resolve_pins(job_dir: Path, links: dict[str, str]) -> dict[str, str]:
     return pins
 
 
-def create(intent: dict[str, Any]) -> None:
+def create(intent: Intent) -> None:
     """Make the folder and note its pins."""
     data_root = Path(intent["data_root"])
     data_root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,8 +71,7 @@ def create(intent: dict[str, Any]) -> None:
     os.utime(notes)  # Pruning spares a JOB_DIR that has changed lately.
     links = {link: intent["pins"][name] for name, link in intent["spec"].get("pin", {}).items()}
     if links and not intent.get("is_unsettled"):  # A predecessor may yet move them.
-        noted = (files.read(notes / "pins.json") or {}).get("links", {})
-        files.replace(notes / "pins.json", {"links": {**links, **noted}})
+        files.replace(notes / "pins.json", _Pins(links={**links, **_noted_pins(notes.parent)}))
 
 
 def fill(run: Run) -> list[str]:
@@ -75,7 +92,7 @@ def fill_unless_in_use(run: Run) -> None:
 def _bring_snapshot(run: Run) -> list[str]:
     create(run.intent)
     root, digest = Path(run.intent["job_dir"]).resolve(), run.intent["snapshot"]
-    note = files.read(root / SHIPPED) or {"digest": None, "files": [], "contents": {}}
+    note = files.read(root / SHIPPED, SnapshotNote) or {"digest": None, "files": [], "contents": {}}
     if note["digest"] != digest:
         from . import unpacking  # Most attempts unpack nothing, and every node would pay for its imports.
 
@@ -84,15 +101,15 @@ def _bring_snapshot(run: Run) -> list[str]:
     return list(note["notices"]) if note.get("by") == run.intent["key"] else []
 
 
-def starts_elsewhere(intent: dict[str, Any]) -> bool:
+def starts_elsewhere(intent: Intent) -> bool:
     return starting_folder(intent) != Path(intent["job_dir"])
 
 
-def beginning_of(intent: dict[str, Any]) -> Path:
+def beginning_of(intent: Intent) -> Path:
     return Path(intent["job_dir"], NOTES, f"began-{intent['key']}.json")
 
 
-def _note_beginning(intent: dict[str, Any]) -> None:
+def _note_beginning(intent: Intent) -> None:
     """From this moment on, what is written in the starting folder is the run's."""
     note = beginning_of(intent)
     if files.exists(note):
@@ -103,7 +120,7 @@ def _note_beginning(intent: dict[str, Any]) -> None:
     except OSError:
         moment = time.time_ns()
     with contextlib.suppress(OSError):  # Without it, the run's record gives a rougher time.
-        if files.publish(note, {"ns": moment, "skew_ns": moment - time.time_ns(), "token": os.urandom(8).hex()}):
+        if files.publish(note, Beginning(ns=moment, skew_ns=moment - time.time_ns(), token=os.urandom(8).hex())):
             os.utime(note)  # Its two times are now equal, until the folder is copied.
 
 
@@ -118,9 +135,9 @@ def _clock_in(folder: Path, is_used: bool) -> int:
         return draft.stat().st_mtime_ns
 
 
-def dangling_links(intent: dict[str, Any]) -> str:
+def dangling_links(intent: Intent) -> str:
     """A warning about the shipped links that lead nowhere on this host, if there are any."""
-    links = intent["spec"].get("_shipped", {}).get("links", {})
+    links = intent["spec"]["_shipped"]["links"] if "_shipped" in intent["spec"] else {}
     dangling = [
         f"{name} -> {destination}"
         for name, destination in links.items()
@@ -128,7 +145,7 @@ def dangling_links(intent: dict[str, Any]) -> str:
     ]
     if not dangling:
         return ""
-    more = f" and {len(dangling) - 10} more" if dangling[10:] else ""
+    more = f" and {len(dangling) - 10} more" if len(dangling) > 10 else ""
     return (
         f"workdir: these links lead nowhere on the target: {', '.join(dangling[:10])}{more}. "
         "What a link leads to is shipped only if it lies in workdir or its repository, and is not ignored."

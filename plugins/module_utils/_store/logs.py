@@ -71,7 +71,7 @@ class Masker:
             if match.start() >= doubtful:
                 break
             # A line end that belongs to the secret stays, so that the next line keeps its own.
-            shown += [data[position : match.start()], _MASK + b"\n" * match[0].endswith(b"\n")]
+            shown += [data[position : match.start()], _MASK + b"\n" if match[0].endswith(b"\n") else _MASK]
             position = match.end()
         doubtful = max(doubtful, position)
         self._held = data[doubtful:]

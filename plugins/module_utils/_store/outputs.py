@@ -8,17 +8,19 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._job import globs
+from .._job.types import Outcome, OutputFile, SnapshotNote
 from . import files, job_dir
+from .job_dir import Beginning
 from .store import Run
 
 _SECOND = 10**9
 
 
 class Listing(NamedTuple):
-    files: list[dict[str, Any]]
+    files: list[OutputFile]
     left_out: dict[str, str]  # By name, why.
     unmatched: list[str]
 
@@ -29,7 +31,7 @@ class _Period(NamedTuple):
     run: Run
     began_ns: int
     ended_ns: float  # When the run ended, which is infinite until then.
-    note: dict[str, Any]  # Empty for a run of the first release.
+    note: Beginning | None  # None for a run of the first release.
     has_succeeded: bool
     keeps_change_times: bool
 
@@ -62,7 +64,6 @@ def matching(root: Path, patterns: list[str]) -> Listing:
                 "mode": status.st_mode,
                 "inode": status.st_ino,
                 "written_ns": max(own.st_mtime_ns, status.st_mtime_ns),
-                # Unlike the other time, this is right after `cp -p`, `tar -x` and `mv`.
                 "changed_ns": max(own.st_ctime_ns, status.st_ctime_ns),
                 "identity": None,
                 "continued_from": None,
@@ -85,7 +86,7 @@ def of_run(run: Run, root: Path, patterns: list[str], history: list[Run]) -> Lis
         if why_not:
             listing.left_out[file["name"]] = why_not
         else:
-            listing.files.append({**file, **authors.origin_of(file)})
+            listing.files.append(authors.with_origin(file))
     return listing
 
 
@@ -96,11 +97,11 @@ class _Authors:
         self._is_elsewhere = job_dir.starts_elsewhere(run.intent)
         self._periods = _periods(run, history) if root.is_dir() else []
         self._own = next((period for period in self._periods if period.run.number == run.number), None)
-        self._shipped = {} if self._is_elsewhere else files.read(root / job_dir.SHIPPED) or {}
-        self._shipped_names = set(self._shipped.get("files", ()))
+        self._shipped = None if self._is_elsewhere else files.read(root / job_dir.SHIPPED, SnapshotNote)
+        self._shipped_names = set(self._shipped["files"] if self._shipped else ())
         self._continued = self._unfinished_before()
 
-    def why_not_the_runs(self, file: dict[str, Any]) -> str | None:
+    def why_not_the_runs(self, file: OutputFile) -> str | None:
         number = self._run.number
         if self._is_as_shipped(file):
             return f"it was shipped, and run {number} has not written it"
@@ -115,24 +116,24 @@ class _Authors:
             return f"run {author.run.number} wrote it, and run {number} has not"
         return None
 
-    def origin_of(self, file: dict[str, Any]) -> dict[str, Any]:
-        """Two hosts give a file the same `identity` only if they share it."""
-        author, token = self._author_of(file), self._own and self._own.note.get("token")
+    def with_origin(self, file: OutputFile) -> OutputFile:
+        author = self._author_of(file)
+        token = self._own.note.get("token") if self._own and self._own.note else None
         if token and self._is_elsewhere:
             token = f"{token} {file['inode']} {file['changed_ns']}"
         continued = author.run.number if author and author.run.number != self._run.number else None
-        return {"identity": token, "continued_from": continued}
+        return {**file, "identity": token, "continued_from": continued}
 
-    def _author_of(self, file: dict[str, Any]) -> _Period | None:
+    def _author_of(self, file: OutputFile) -> _Period | None:
         author = self._period_at(self._arrival_of(file))
         if author is None and self._periods and not self._is_elsewhere and not self._run.job.removed_up_to():
             return self._periods[0]  # The folder was new, so nobody wrote before it.
         return author
 
-    def _arrival_of(self, file: dict[str, Any]) -> int:
+    def _arrival_of(self, file: OutputFile) -> int:
         """When the content came to lie here. `cp -p` sets only the change time, but so do `chmod` and `ln`."""
-        name, changed = file["name"], int(file["changed_ns"])
-        written = min(int(file["written_ns"]), changed)
+        name, changed = file["name"], file["changed_ns"]
+        written = min(file["written_ns"], changed)
         changer, writer = self._period_at(changed), self._period_at(written)
         if changer is None or not changer.keeps_change_times or changer.had_ended(name, changed):
             return written
@@ -144,9 +145,9 @@ class _Authors:
     def _period_at(self, moment: int) -> _Period | None:
         return next((period for period in reversed(self._periods) if period.began_ns <= moment), None)
 
-    def _is_as_shipped(self, file: dict[str, Any]) -> bool:
+    def _is_as_shipped(self, file: OutputFile) -> bool:
         path, name = (self._root / file["name"]).resolve(), file["name"]
-        if name not in self._shipped_names:
+        if not self._shipped or name not in self._shipped_names:
             return False
         shipped_ns = (self._root / job_dir.SHIPPED).stat().st_mtime_ns
         if "contents" not in self._shipped:  # The first release replaced every shipped file.
@@ -155,7 +156,7 @@ class _Authors:
             return False
         from .unpacking import content_of  # Most runs get by without its imports.
 
-        return bool(content_of(path) == self._shipped["contents"].get(str(path.relative_to(self._root))))
+        return content_of(path) == self._shipped["contents"].get(str(path.relative_to(self._root)))
 
     def _unfinished_before(self) -> set[int]:
         """A run that succeeds has finished the work of those that stopped short, as a further attempt would."""
@@ -176,24 +177,25 @@ def _periods(run: Run, history: list[Run]) -> list[_Period]:
             other = run if whole.path == run.whole.path else _same_part(whole, run)
             if other is None or job_dir.starting_folder(other.intent) != folder:
                 continue
-            note, outcome = files.read(job_dir.beginning_of(other.intent)), other.read("outcome") or {}
+            note, outcome = files.read(job_dir.beginning_of(other.intent), Beginning), other.read("outcome")
         except files.UnreadableRecord:
             continue
         if note:
             periods.append(_period(other, note["ns"], note, outcome))
         elif any(part.has("start") for each in (other, *_array_tasks(other)) for part in each.attempts()):
-            periods.append(_period(other, _as_ns(max(other.intent["submitted_at"], ended_at)), {}, outcome))
-        ended_at = max(ended_at, outcome.get("ended_at", ""))
+            periods.append(_period(other, _as_ns(max(other.intent["submitted_at"], ended_at)), None, outcome))
+        if outcome:
+            ended_at = max(ended_at, outcome.get("ended_at", ""))
     return periods
 
 
-def _period(run: Run, began_ns: int, note: dict[str, Any], outcome: dict[str, Any]) -> _Period:
+def _period(run: Run, began_ns: int, note: Beginning | None, outcome: Outcome | None) -> _Period:
     return _Period(
         run,
         began_ns,
         ended_ns=_end_of(run, note, outcome) if outcome else math.inf,
         note=note,
-        has_succeeded=outcome.get("state") == "succeeded",
+        has_succeeded=outcome is not None and outcome["state"] == "succeeded",
         keeps_change_times=bool(note) and _keeps_change_times(run),
     )
 
@@ -215,12 +217,12 @@ def _keeps_change_times(run: Run) -> bool:
     return abs(status.st_ctime_ns - status.st_mtime_ns) < _SECOND // 20
 
 
-def _end_of(run: Run, note: dict[str, Any], outcome: dict[str, Any]) -> int:
+def _end_of(run: Run, note: Beginning | None, outcome: Outcome) -> int:
     status = (run.path / "outcome.json").stat()
     if status.st_dev == job_dir.starting_folder(run.intent).stat().st_dev:
         return status.st_mtime_ns
     # Another file system has another clock, and the record's time is in whole seconds.
-    return _as_ns(outcome["ended_at"]) + int(note.get("skew_ns", 0)) + 2 * _SECOND
+    return _as_ns(outcome["ended_at"]) + (note.get("skew_ns", 0) if note else 0) + 2 * _SECOND
 
 
 def _as_ns(stamp: str) -> int:

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import bisect
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._job.typed import TypedDict
+from .._job.types import Receipt, Waiting
 from . import files
+
+
+class _Note(TypedDict):
+    end: int
+    receipt: Receipt
 
 
 class Piece(NamedTuple):
     first: int
     end: int  # The position after its last point, where the next piece begins.
-    receipt: dict[str, Any]
+    receipt: Receipt
 
 
 class Pieces:
@@ -24,7 +31,7 @@ class Pieces:
         self._read: dict[int, Piece] = {}
 
     def note(self, piece: Piece) -> bool:
-        return files.publish(self.path / f"{piece.first}.json", {"end": piece.end, "receipt": piece.receipt})
+        return files.publish(self.path / f"{piece.first}.json", _Note(end=piece.end, receipt=piece.receipt))
 
     def sent(self) -> int:
         """How many points have gone out by now."""
@@ -40,7 +47,7 @@ class Pieces:
 
     def _piece(self, first: int) -> Piece:
         if first not in self._read:
-            note = files.read(self.path / f"{first}.json")
+            note = files.read(self.path / f"{first}.json", _Note)
             if note is None:
                 raise files.UnreadableRecord(f"{self.path} has been removed")
             self._read[first] = Piece(first, note["end"], note["receipt"])
@@ -59,7 +66,8 @@ class Pieces:
 
     def explain(self, why: str) -> None:
         if why != self.why_unsent():
-            files.replace(self.path / "waiting.json", {"message": why})
+            files.replace(self.path / "waiting.json", Waiting(message=why))
 
     def why_unsent(self) -> str:
-        return str((files.read(self.path / "waiting.json") or {}).get("message", ""))
+        waiting = files.read(self.path / "waiting.json", Waiting)
+        return waiting["message"] if waiting else ""

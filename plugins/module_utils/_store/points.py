@@ -3,47 +3,57 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
 from .._job import usage
 from .._job.states import FINAL
+from .._job.typed import only
+from .._job.types import Outcome, Params, Point, State, Status
 from .store import Run, Task
 
 
-def point(params: dict[str, str], status: dict[str, Any]) -> dict[str, Any]:
-    ending = {key: status.get(key) for key in ("state", "reason", "exit_code")}
-    return {"params": params, **ending, "usage": usage.of_point(status.get("usage")), "samples": []}
+def point(params: Params, status: Status) -> Point:
+    return {
+        "params": params,
+        "state": status["state"],
+        "reason": status.get("reason"),
+        "exit_code": status.get("exit_code"),
+        "usage": usage.of_point(status.get("usage")),
+        "samples": [],
+    }
 
 
-def points_of(run: Run, tasks: list[Task], status: dict[str, Any] | None) -> list[dict[str, Any]]:
+def points_of(run: Run, tasks: list[Task], status: Status | None) -> list[Point]:
     """`status` is the whole run's. If it is final, it also speaks for the points that have no outcome."""
-    is_over = status is not None and status["state"] in FINAL
-    rest = {key: status.get(key) for key in ("state", "reason", "message")} if status and is_over else {}
+    ending = only(status, ("state", "reason", "message")) if status and status["state"] in FINAL else None
     begun: dict[Run, set[int]] = {}
-    unsent = set(run.intent["tasks"][run.pieces.sent() :]) if run.is_fed and not is_over else set()
-    waiting = {"message": run.pieces.why_unsent()} if unsent else {}
+    unsent = set(run.intent["tasks"][run.pieces.sent() :]) if run.is_fed and not ending else set()
+    why_unsent = run.pieces.why_unsent() if unsent else ""
     points = []
     for task in tasks:
         if task.whole not in begun:
             begun[task.whole] = task.whole.begun_tasks()
-        own = (task.read("outcome") or _progress(task, rest)) if task.task in begun[task.whole] else rest
-        if task.index in unsent and task.whole is run:
-            own = own or waiting
-        if task.whole is not run and "state" not in own:  # Only the host that led that run has the outcome.
-            own = {"state": "succeeded"}
-        points.append(_detailed(task, {"state": "pending", **own}))
+        known = ending
+        if task.index in begun[task.whole]:
+            known = task.read("outcome") or _progress(task, ending)
+        if known is None and task.whole is not run:  # Only the host that led that run has the outcome.
+            known = {"state": "succeeded", "message": ""}
+        elif known is None:
+            known = {"state": "pending", "message": why_unsent if task.index in unsent else ""}
+        points.append(_detailed(task, known))
     return points
 
 
-def _progress(task: Run, rest: dict[str, Any]) -> dict[str, Any]:
-    for attempt in task.attempts()[-1:]:
-        start = attempt.read("start") or {}
-        state = "running" if start and not attempt.has("outcome") else "pending"
-        return {"state": state, "attempt": attempt.number, **start, **rest}
-    return rest
+def _progress(task: Task, ending: Outcome | None) -> Status | None:
+    last = task.last_attempt()
+    if ending:
+        return {**last, **ending}
+    if not last:
+        return None
+    is_running = "started_at" in last and not task.attempt(last["attempt"]).has("outcome")
+    return {**last, "state": "running" if is_running else "pending", "message": ""}
 
 
-def _detailed(task: Task, status: dict[str, Any]) -> dict[str, Any]:
+def _detailed(task: Task, status: Status) -> Point:
     said = [line for line in status.get("log_tail", ()) if line.strip()]
     return {
         **point(task.params, status),
@@ -57,6 +67,7 @@ def _detailed(task: Task, status: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def counts_of(points: list[dict[str, Any]]) -> dict[str, int]:
+def counts_of(points: list[Point]) -> dict[State, int]:
     found = Counter(each["state"] for each in points)
-    return {state: found[state] for state in ("pending", "running", *FINAL)}
+    counted: list[State] = ["pending", "running", *FINAL]
+    return {state: found[state] for state in counted}

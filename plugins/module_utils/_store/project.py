@@ -6,18 +6,11 @@ import contextlib
 import json
 import re
 from collections.abc import Iterable
-from typing import TypedDict
 
 from .._job.errors import Conflict
+from .._job.types import Project as Project
 from .files import UnreadableRecord
 from .store import Run
-
-
-class Project(TypedDict):
-    name: str  # What a `project:` line has to say to mean it.
-    folder: str | None  # Within its repository, if that is how it is known.
-    remote: str | None  # The base name alone, since a URL may hold a token.
-    root_commit: str | None
 
 
 def named(name: str) -> Project:
@@ -37,7 +30,7 @@ def owner_of(runs: list[Run]) -> Project | None:
     """That of the latest run which has noted one."""
     for run in reversed(runs):
         with contextlib.suppress(UnreadableRecord):
-            noted: Project | None = run.intent["spec"].get("_project")
+            noted = run.intent["spec"].get("_project")
             if noted:
                 return noted
     return None

@@ -2,90 +2,142 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._job import gang, memory, usage
+from .._job.types import (
+    AttemptRecord,
+    MachineGroup,
+    Outcome,
+    OutcomeDetails,
+    Receipt,
+    Record,
+    SingaJob,
+    Status,
+    Waiting,
+)
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
 from .samples import points_of_benchmark
-from .store import Attempt, Run
-
-_FROM_INTENT = ("name", "target", "backend", "key", "fingerprint", "job_dir", "submitted_at")
-_FROM_OUTCOME = ("reason", "exit_code", "failed_rank", "failed_host", "ended_at")
+from .store import Run
 
 
-def _assemble(
-    number: int, intent: dict[str, Any], status: dict[str, Any], attempts: list[dict[str, Any]], native_id: str | None
-) -> dict[str, Any]:
-    """Build a record. The status is an outcome, or the state and message of a run that has none."""
-    latest = attempts[-1] if attempts else {}
-    members = intent.get("gang", {}).get("hosts", [])
-    sizes = [memory.size_after(intent, attempts[:index]) for index in range(len(attempts) or 1)]
-    requests = [{"requested_memory_bytes": size and size << 20} for size in sizes]
-    nodes = len(latest.get("hosts") or ()) or intent.get("nodes")
+def _bare_record(run: Run, status: Status) -> Record:
+    """All that can be said of a run without its intent."""
     return {
-        **{key: intent.get(key) for key in _FROM_INTENT},
-        **({"job_dir": None} if intent.get("is_scratch") else {}),
-        "project": intent.get("spec", {}).get("_project", {}).get("name"),
-        "run_number": number,
-        "attempt": latest.get("attempt", 1),
-        "after": {name: bound["run_number"] for name, bound in intent.get("spec", {}).get("_after", {}).items()},
+        "name": run.job.name,
+        "target": None,
+        "backend": None,
+        "key": None,
+        "fingerprint": None,
+        "job_dir": None,
+        "submitted_at": None,
+        "project": None,
+        "run_number": run.number,
+        "attempt": 1,
+        "after": {},
         "changed": False,
         "state": status["state"],
         "message": status.get("message", ""),
-        "native_id": native_id,
-        "hosts": latest.get("hosts") or gang.node_hosts(intent),
-        "log_host": members[0] if members else None,
-        "nodes": nodes,
-        "procs": gang.most_procs(intent) if nodes else None,
-        "world_size": gang.world_size(intent, nodes) if nodes else None,
-        "started_at": latest.get("started_at"),
-        **{key: status.get(key) for key in _FROM_OUTCOME},
-        "attempts": [
-            {**{key: value for key, value in each.items() if key != "machines"}, **request}
-            for each, request in zip(attempts, requests)
-        ],
+        "native_id": None,
+        "hosts": [],
+        "log_host": None,
+        "nodes": None,
+        "procs": None,
+        "world_size": None,
+        "started_at": None,
+        "reason": status.get("reason"),
+        "exit_code": status.get("exit_code"),
+        "failed_rank": status.get("failed_rank"),
+        "failed_host": status.get("failed_host"),
+        "ended_at": status.get("ended_at"),
+        "attempts": [],
         "log_tail": status.get("log_tail", []),
-        **requests[-1],
-        "memory_reason": memory.reason_after(intent, attempts[:-1]),
-        "machines": latest.get("machines") or [],
+        "requested_memory_bytes": None,
+        "memory_reason": None,
+        "machines": [],
         "usage": usage.with_nodes(status.get("usage")),
         "points": [point({}, status)],
     }
 
 
-def _attempt_summary(attempt: Attempt) -> dict[str, Any]:
-    known = {**(attempt.read("start") or {}), **(attempt.read("outcome") or {})}
-    keys = ("hosts", "started_at", "ended_at", "reason", "exit_code", "message", "machines")
-    used = usage.with_nodes(known.get("usage"))
-    return {"attempt": attempt.number, **{key: known.get(key) for key in keys}, "usage": used}
+def _assemble(run: Run, status: Status, attempts: list[AttemptRecord], receipt: Receipt | None) -> Record:
+    intent, spec, latest = run.intent, run.intent["spec"], attempts[-1]
+    members = intent["gang"].get("hosts")
+    nodes = len(latest["hosts"] or ()) or intent["nodes"]
+    return {
+        **_bare_record(run, status),
+        "name": intent["name"],
+        "target": intent["target"],
+        "backend": intent["backend"],
+        "key": intent["key"],
+        "fingerprint": intent["fingerprint"],
+        "job_dir": None if intent.get("is_scratch") else intent["job_dir"],
+        "submitted_at": intent["submitted_at"],
+        "project": spec["_project"]["name"] if "_project" in spec else None,
+        "attempt": latest["attempt"],
+        "after": {name: bound["run_number"] for name, bound in spec.get("_after", {}).items()},
+        "native_id": receipt["native_id"] if receipt else None,
+        "hosts": latest["hosts"] or gang.node_hosts(intent),
+        "log_host": members[0] if members else None,
+        "nodes": nodes,
+        "procs": gang.most_procs(intent) if nodes else None,
+        "world_size": gang.world_size(intent, nodes) if nodes else None,
+        "started_at": latest["started_at"],
+        "attempts": attempts,
+        "requested_memory_bytes": latest["requested_memory_bytes"],
+        "memory_reason": memory.reason_after(intent, attempts[:-1]),
+    }
 
 
-def _attempts_of(run: Run) -> list[dict[str, Any]]:
-    return [_attempt_summary(attempt) for attempt in run.attempts() or [run.attempt(1)]]
+def _attempts_of(run: Run) -> tuple[list[AttemptRecord], list[MachineGroup]]:
+    """Also gives the machines that the latest has started on."""
+    attempts: list[AttemptRecord] = []
+    for attempt in run.attempts() or [run.attempt(1)]:
+        start, outcome = attempt.read("start") or {}, attempt.read("outcome")
+        ending: OutcomeDetails = outcome or {}
+        size = memory.size_after(run.intent, attempts)
+        attempts.append(
+            {
+                "attempt": attempt.number,
+                "hosts": start.get("hosts"),
+                "started_at": start.get("started_at"),
+                "ended_at": ending.get("ended_at"),
+                "reason": ending.get("reason"),
+                "exit_code": ending.get("exit_code"),
+                "message": outcome.get("message") if outcome else None,
+                "usage": usage.with_nodes(ending.get("usage")),
+                "requested_memory_bytes": size and size << 20,
+            }
+        )
+    return attempts, start.get("machines", [])
 
 
-def _is_running(attempts: list[dict[str, Any]]) -> bool:
-    return bool(attempts[-1]["started_at"] and not attempts[-1]["ended_at"])
+def _is_running(attempt: AttemptRecord) -> bool:
+    return bool(attempt["started_at"] and not attempt["ended_at"])
 
 
-def _live_status(run: Run, is_running: bool) -> dict[str, Any]:
+def _live_status(run: Run, is_running: bool) -> Status:
     if run.is_cancelled():
         message = "being cancelled"
+    elif is_running:
+        message = ""
     else:
-        message = "" if is_running else (run.read("waiting") or {}).get("message", "starting")
+        waiting = run.read("waiting", Waiting)
+        message = waiting["message"] if waiting else "starting"
     return {"state": "running" if is_running else "pending", "message": message}
 
 
-def _native_id(run: Run, attempts: list[dict[str, Any]]) -> str | None:
-    """The scheduler's id for the latest attempt, or between attempts for the next."""
+def _current_receipt(run: Run, latest: AttemptRecord) -> Receipt | None:
+    """That of the latest attempt, or between attempts that of the next."""
     later = run.later_submissions()
-    if later and (run.has("outcome") or not attempts[-1]["ended_at"]):
-        later = list(filter(None, [(run.attempt(attempts[-1]["attempt"]).read("claim") or {}).get("receipt")])) or later
-    return (later[-1] if later else run.read("receipt") or {}).get("native_id")
+    if not later:
+        return run.read("receipt")
+    if latest["ended_at"] and not run.has("outcome"):
+        return later[-1]
+    claim = run.attempt(latest["attempt"]).read("claim") or {}
+    return claim.get("receipt") or later[-1]
 
 
-def _record_of_many(run: Run, status: dict[str, Any] | None) -> dict[str, Any]:
+def _record_of_many(run: Run, status: Status | None) -> Record:
     tasks = run.all_points()
     points = points_of(run, tasks, status)
     counts = counts_of(points)
@@ -94,54 +146,63 @@ def _record_of_many(run: Run, status: dict[str, Any] | None) -> dict[str, Any]:
     if status["state"] == "pending" and own:
         status = {**status, "state": "running"}
     # The attempts are those of the point that has made the most.
-    attempts = _attempts_of(max(own, key=lambda pair: pair[0]["attempt"])[1] if own else run)
-    record = _assemble(run.number, run.intent, status, attempts, (run.read("receipt") or {}).get("native_id"))
-    hosts = gang.node_hosts(run.intent) or sorted({host for each, _ in own for host in each["hosts"]})
-    started_at = min((each["started_at"] for each, _ in own), default=None)
-    record.update(hosts=hosts, started_at=started_at, points=points, counts=counts, machines=[])
+    attempts, _ = _attempts_of(max(own, key=lambda pair: pair[0]["attempt"])[1] if own else run)
+    record: Record = {
+        **_assemble(run, status, attempts, run.read("receipt")),
+        "hosts": gang.node_hosts(run.intent) or sorted({host for each, _ in own for host in each["hosts"]}),
+        "started_at": min((each["started_at"] for each, _ in own if each["started_at"]), default=None),
+        "points": points,
+        "counts": counts,
+    }
     if run.matrix:
-        record.update(nodes=run.intent["nodes"], world_size=gang.world_size(run.intent, run.intent["nodes"]))
+        record["nodes"] = run.intent["nodes"]
+        record["world_size"] = gang.world_size(run.intent, run.intent["nodes"])
     return record
 
 
-def record_of(run: Run, status: dict[str, Any] | None = None) -> dict[str, Any]:
+def record_of(run: Run, status: Status | None = None) -> Record:
     """Read a run as its files have it. A status from the back end stands in while there is no outcome."""
     try:
         status = run.read("outcome") or status
         if run.has_tasks:
             return _record_of_many(run, status)
-        attempts = _attempts_of(run)
-        status = status or _live_status(run, _is_running(attempts))
-        record = _assemble(run.number, run.intent, status, attempts, _native_id(run, attempts))
-        if "singa" in run.intent["spec"]:
-            record["singa"] = run.attempt(record["attempt"]).read("singa")
-        if "benchmark" in run.intent["spec"]:
-            record["benchmark"] = {key: run.intent["spec"]["benchmark"][key] for key in ("runs", "warmup")}
-            record["points"] = points_of_benchmark(run.intent["spec"], run.attempt(record["attempt"]), record)
+        attempts, machines = _attempts_of(run)
+        status = status or _live_status(run, _is_running(attempts[-1]))
+        record = _assemble(run, status, attempts, _current_receipt(run, attempts[-1]))
+        record["machines"] = machines
+        spec, latest = run.intent["spec"], run.attempt(record["attempt"])
+        if "singa" in spec:
+            record["singa"] = latest.read("singa", SingaJob)
+        if "benchmark" in spec:
+            record["benchmark"] = {"runs": spec["benchmark"]["runs"], "warmup": spec["benchmark"]["warmup"]}
+            record["points"] = points_of_benchmark(spec, latest, record)
         return record
     except UnreadableRecord as error:
         outcome = _readable_outcome(run)
-        status = outcome if outcome.get("forced") else {"state": "unknown", "message": str(error)}
-        return _assemble(run.number, {"name": run.job.name}, status, [], None)
+        if outcome and outcome.get("forced"):
+            return _bare_record(run, outcome)
+        return _bare_record(run, {"state": "unknown", "message": str(error)})
 
 
-def add_timelines(run: Run, record: dict[str, Any]) -> None:
+def add_timelines(run: Run, record: Record) -> None:
     """They are long, and only charts need them. The points of a sweep have none."""
     if "benchmark" in record:
         attempt = run.attempt(record["attempt"])
         record["points"] = points_of_benchmark(run.intent["spec"], attempt, record, with_timelines=True)
     elif not run.has_tasks:
-        used = _readable_outcome(run).get("usage") or {}
-        record["points"][0]["usage"]["timeline"] = used.get("timeline")
+        outcome = _readable_outcome(run)
+        used = outcome.get("usage") if outcome else None
+        record["points"][0]["usage"]["timeline"] = used.get("timeline") if used else None
 
 
-def _readable_outcome(run: Run) -> dict[str, Any]:
+def _readable_outcome(run: Run) -> Outcome | None:
     try:
-        return run.read("outcome") or {}
+        return run.read("outcome")
     except UnreadableRecord:
-        return {}
+        return None
 
 
 def counts(run: Run) -> bool:
     """Say whether a run belongs to the job's history, which a withdrawn one does not."""
-    return not _readable_outcome(run).get("withdrawn")
+    outcome = _readable_outcome(run)
+    return not (outcome and outcome.get("withdrawn"))

@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from .._job.types import Process
 from .._machine import processes
 from . import disk_reserve, files
 from .store import StoredJob
@@ -42,7 +43,7 @@ def _markers(job: StoredJob) -> list[Path]:
 
 def _is_live(marker: Path) -> bool:
     try:
-        process = files.read(marker)
+        process = files.read(marker, Process)
         alive = processes.is_alive(process) if process else False
     except files.UnreadableRecord:  # As on a full disk.
         alive = None

@@ -3,47 +3,58 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 from .._job import usage
 from .._job.benchmark import points_to_time
+from .._job.types import Params, Point, Record, Sample, Spec, StoredSample
 from .store import Attempt
-
-_ENDING = ("state", "reason", "exit_code", "message")
 
 
 def part_name(number: int) -> str:
     return f"sample-{number}"
 
 
-def points_of_benchmark(
-    spec: dict[str, Any], attempt: Attempt, status: dict[str, Any], with_timelines: bool = False
-) -> list[dict[str, Any]]:
-    """`status` is the whole run's. It speaks for the points that have neither failed nor had all their runs."""
+def points_of_benchmark(spec: Spec, attempt: Attempt, record: Record, with_timelines: bool = False) -> list[Point]:
+    """The record speaks for the points that have neither failed nor had all their runs."""
     points = points_to_time(spec)
-    taken: list[list[dict[str, Any]]] = [[] for _ in points]
+    taken: list[list[StoredSample]] = [[] for _ in points]
     for number in itertools.count(1):
-        stored = attempt.read(part_name(number))
+        stored = attempt.read(part_name(number), StoredSample)
         if stored is None:
             break
         taken[stored["point"]].append(stored)
     return [
-        {"params": params, **_point(own, spec["benchmark"]["runs"], status, with_timelines)}
-        for params, own in zip(points, taken)
+        _point(params, own, spec["benchmark"]["runs"], record, with_timelines) for params, own in zip(points, taken)
     ]
 
 
-def _point(taken: list[dict[str, Any]], runs: int, status: dict[str, Any], with_timelines: bool) -> dict[str, Any]:
+def _point(params: Params, taken: list[StoredSample], runs: int, record: Record, with_timelines: bool) -> Point:
     timed = [each for each in taken if not each["is_warmup"]]
     failures = [each for each in taken if each["state"] != "succeeded"]
-    ending = failures[0] if failures else timed[-1] if len(timed) == runs else status
+    ending: StoredSample | Record = record
+    if failures:
+        ending = failures[0]
+    elif len(timed) == runs:
+        ending = timed[-1]
     return {
-        **{key: ending.get(key) for key in _ENDING},
-        "usage": usage.one_after_another([each["usage"] for each in timed if each["state"] == "succeeded"]),
+        "params": params,
+        "state": ending["state"],
+        "reason": ending.get("reason"),
+        "exit_code": ending.get("exit_code"),
+        "message": ending["message"],
+        "usage": usage.one_after_another([each["usage"] or {} for each in timed if each["state"] == "succeeded"]),
         "samples": [_sample(each, with_timelines) for each in timed],
     }
 
 
-def _sample(stored: dict[str, Any], with_timeline: bool) -> dict[str, Any]:
-    timeline = {"timeline": stored["usage"].get("timeline")} if with_timeline else {}
-    return {**usage.of_point(stored["usage"]), **{key: stored.get(key) for key in _ENDING}, **timeline}
+def _sample(stored: StoredSample, with_timeline: bool) -> Sample:
+    sample: Sample = {
+        **usage.of_point(stored["usage"]),
+        "state": stored["state"],
+        "reason": stored.get("reason"),
+        "exit_code": stored.get("exit_code"),
+        "message": stored["message"],
+    }
+    if with_timeline:
+        sample["timeline"] = (stored["usage"] or {}).get("timeline")
+    return sample

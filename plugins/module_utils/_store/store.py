@@ -7,15 +7,34 @@ import contextlib
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeVar, overload
 
 from .._job import states
 from .._job.matrix import Matrix, Params, is_sweep, key_of, label_of
+from .._job.typed import Declared, TypedDict, without
+from .._job.types import (
+    Amendment,
+    Arrays,
+    Claim,
+    Intent,
+    Outcome,
+    OutcomeDetails,
+    Receipt,
+    Spec,
+    Start,
+    Values,
+    Waiting,
+)
 from . import disk_reserve, files
 from .pieces import Pieces
 
 # The fields that can be changed while a run is active.
 AMENDABLE = ("time", "checkpoint", "retry")
+_Content = TypeVar("_Content", bound=Declared)
+
+
+class _GangKey(TypedDict):
+    value: str
 
 
 def _numbers_in(folder: Path, prefix: str = "", suffix: str = "") -> list[int]:
@@ -23,6 +42,11 @@ def _numbers_in(folder: Path, prefix: str = "", suffix: str = "") -> list[int]:
     names = [name for name in files.names_in(folder) if name.startswith(prefix) and name.endswith(suffix)]
     middles = [name[len(prefix) : len(name) - len(suffix)] for name in names]
     return sorted(int(middle) for middle in middles if middle.isdecimal())
+
+
+def _ended_now(outcome: Outcome) -> Outcome:
+    """One that has its time keeps it."""
+    return {"ended_at": files.now(), **outcome}
 
 
 class _Parts:
@@ -33,10 +57,22 @@ class _Parts:
     def has(self, part: str) -> bool:
         return files.exists(self.path / f"{part}.json")
 
-    def read(self, part: str) -> dict[str, Any] | None:
-        return files.read(self.path / f"{part}.json")
+    @overload
+    def read(self, part: Literal["outcome", "cancel", "interruption"]) -> Outcome | None: ...
+    @overload
+    def read(self, part: Literal["intent"]) -> Intent | None: ...
+    @overload
+    def read(self, part: Literal["receipt"]) -> Receipt | None: ...
+    @overload
+    def read(self, part: Literal["claim"]) -> Claim | None: ...
+    @overload
+    def read(self, part: Literal["start"]) -> Start | None: ...
+    @overload
+    def read(self, part: str, kind: type[_Content]) -> _Content | None: ...
+    def read(self, part: str, kind: type[Declared] = Declared) -> Declared | None:
+        return files.read(self.path / f"{part}.json", kind)
 
-    def publish(self, part: str, content: dict[str, Any]) -> bool:
+    def publish(self, part: str, content: Declared) -> bool:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return files.publish(self.path / f"{part}.json", content)
 
@@ -47,8 +83,8 @@ class Attempt(_Parts):
         self.path = run_path / f"attempt-{number}"
         self.log = self.path / "log"
 
-    def end(self, outcome: dict[str, Any]) -> None:
-        self.publish("outcome", {"ended_at": files.now(), **outcome})
+    def end(self, outcome: Outcome) -> None:
+        self.publish("outcome", _ended_now(outcome))
 
 
 class Run(_Parts):
@@ -74,26 +110,26 @@ class Run(_Parts):
         return StoredJob(self.whole.path.parent)
 
     @cached_property
-    def intent(self) -> dict[str, Any]:
+    def intent(self) -> Intent:
         intent = self.read("intent")
         if intent is None:
             raise files.UnreadableRecord(f"{self.path} has been removed")
         self.take_settled_pins(intent)
         return intent
 
-    def take_settled_pins(self, intent: dict[str, Any]) -> None:
+    def take_settled_pins(self, intent: Intent) -> None:
         """In place, since the intents of a sweep's points share them."""
-        settled = self.read("pins") if intent.get("is_unsettled") else None
+        settled = self.read("pins", Values) if intent.get("is_unsettled") else None
         if settled:
             intent["pins"].update(settled["values"])
             intent["is_unsettled"] = False
 
-    def current_spec(self) -> dict[str, Any]:
+    def current_spec(self) -> Spec:
         """The job, with the limits that a later submit has given to this run."""
-        spec, amended = self.intent["spec"], self.whole.read("amendment")
+        spec, amended = self.intent["spec"], self.whole.read("amendment", Amendment)
         if amended is None:
-            return dict(spec)
-        return {**{key: value for key, value in spec.items() if key not in AMENDABLE}, **amended}
+            return spec.copy()
+        return {**without(spec, AMENDABLE), **amended}
 
     def ahead(self) -> list[Run]:
         """The job's earlier runs that have no outcome yet, those under the host's other names included."""
@@ -110,7 +146,7 @@ class Run(_Parts):
 
     @property
     def base_fingerprint(self) -> str:
-        return str(self.intent.get("kin") or self.intent["fingerprint"])
+        return self.intent.get("kin") or self.intent["fingerprint"]
 
     @cached_property
     def matrix(self) -> Matrix | None:
@@ -156,29 +192,32 @@ class Run(_Parts):
     def begun_tasks(self) -> set[int]:
         return set(_numbers_in(self.path, "task-"))
 
-    def outcome_of_tasks(self) -> dict[str, Any] | None:
+    def outcome_of_tasks(self) -> Outcome | None:
         """None until all have ended."""
         # Tasks tend to end in order, so the last is the quickest to tell.
         if not all(self.one_task(index).has("outcome") for index in reversed(self.intent["tasks"])):
             return None
         total = f"{len(self.matrix)} points" if self.matrix else f"{len(self.intent['tasks'])} tasks"
-        return states.of_tasks([(task.label, task.read("outcome") or {}) for task in self.tasks()], total)
+        outcomes = [(task.label, outcome) for task in self.tasks() if (outcome := task.read("outcome"))]
+        # One is missing if the run is being removed.
+        return states.of_tasks(outcomes, total) if len(outcomes) == len(self.intent["tasks"]) else None
 
     def note_submission(self, native_id: str, by: str) -> None:
-        self.publish(f"submission-{native_id}", {"native_id": native_id, "by": by})
+        self.publish(f"submission-{native_id}", Receipt(native_id=native_id, by=by))
 
-    def later_submissions(self) -> list[dict[str, Any]]:
+    def later_submissions(self) -> list[Receipt]:
         """The receipts of what the run itself has submitted in order to go on, oldest first."""
         names = [name for name in files.names_in(self.path) if name.startswith("submission-")]
         in_order = sorted(names, key=lambda name: (len(name), name))
-        return [receipt for receipt in (files.read(self.path / name) for name in in_order) if receipt]
+        return [receipt for receipt in (files.read(self.path / name, Receipt) for name in in_order) if receipt]
 
     def native_ids(self) -> list[str]:
         return [receipt["native_id"] for receipt in (*filter(None, [self.read("receipt")]), *self.later_submissions())]
 
     def array_ids(self) -> list[str]:
         """The ids that its tasks were first submitted under, one for each of the scheduler's arrays."""
-        return list((self.read("arrays") or {}).get("ids") or self.native_ids())
+        arrays = self.read("arrays", Arrays)
+        return arrays["ids"] if arrays else self.native_ids()
 
     def attempt(self, number: int) -> Attempt:
         return Attempt(self.path, number)
@@ -186,24 +225,25 @@ class Run(_Parts):
     def attempts(self) -> list[Attempt]:
         return [self.attempt(number) for number in _numbers_in(self.path, "attempt-")]
 
-    def attempt_outcomes(self) -> list[dict[str, Any]]:
+    def attempt_outcomes(self) -> list[Outcome]:
         return [outcome for outcome in (attempt.read("outcome") for attempt in self.attempts()) if outcome]
 
     def secrets(self) -> dict[str, str]:
-        return dict((self.read("secrets") or {}).get("values", {}))
+        secrets = self.read("secrets", Values)
+        return secrets["values"] if secrets else {}
 
     def gang_keys(self) -> list[str]:
         names = [name for name in files.names_in(self.path) if name.startswith("gang-key-")]
-        return [key["value"] for key in (files.read(self.path / name) for name in names) if key]
+        return [key["value"] for key in (files.read(self.path / name, _GangKey) for name in names) if key]
 
     def add_gang_key(self, key: str) -> None:
         # Each submit brings a key of its own, so that no key ever has to travel back through Ansible's output.
-        self._publish_secret(f"gang-key-{os.urandom(4).hex()}", {"value": key})
+        self._publish_secret(f"gang-key-{os.urandom(4).hex()}", _GangKey(value=key))
 
     def keep_secrets(self, values: dict[str, str]) -> None:
-        self._publish_secret("secrets", {"values": values})
+        self._publish_secret("secrets", Values(values=values))
 
-    def _publish_secret(self, part: str, content: dict[str, Any]) -> None:
+    def _publish_secret(self, part: str, content: Declared) -> None:
         with contextlib.suppress(FileNotFoundError):  # The run has ended meanwhile, which deletes even a draft.
             self.publish(part, content)
 
@@ -225,38 +265,38 @@ class Run(_Parts):
         return self.path / f"command-{attempt}.json"
 
     def note_waiting(self, message: str) -> None:
-        files.replace(self.path / "waiting.json", {"message": message})
+        files.replace(self.path / "waiting.json", Waiting(message=message))
 
     def last_words(self) -> str:
         """What a supervisor that crashed wrote last, as the end of a sentence."""
         lines = self.supervisor_log.read_text(errors="replace").splitlines() if self.supervisor_log.exists() else []
         return f" ({lines[-1]})" if lines else ""
 
-    def ask_to_stop(self, outcome: dict[str, Any]) -> None:
+    def ask_to_stop(self, outcome: Outcome) -> None:
         disk_reserve.mark(self.whole.path / "cancel.json", outcome)
 
     def is_cancelled(self) -> bool:
         return self.whole.has("cancel")
 
-    def cancellation(self) -> dict[str, Any] | None:
+    def cancellation(self) -> Outcome | None:
         """The outcome that a cancel has asked for."""
         try:
             return self.whole.read("cancel")
         except files.UnreadableRecord:
             return states.cancelled()
 
-    def overruled(self, outcome: dict[str, Any]) -> dict[str, Any]:
+    def overruled(self, outcome: Outcome) -> Outcome:
         """Apply the rule that a cancel outranks every reason for failure."""
         cancel = self.cancellation()
         if cancel is None or outcome["state"] == "succeeded":
             return outcome
         return {**cancel, "usage": outcome.get("usage")}
 
-    def finish(self, outcome: dict[str, Any]) -> None:
+    def finish(self, outcome: Outcome) -> None:
         self.forget_secrets()
-        self.publish("outcome", {"ended_at": files.now(), **self.overruled(outcome)})
+        self.publish("outcome", _ended_now(self.overruled(outcome)))
 
-    def earns_attempt(self, outcomes: list[dict[str, Any]]) -> bool:
+    def earns_attempt(self, outcomes: list[Outcome]) -> bool:
         return not self.is_cancelled() and not self.has_tasks and states.has_budget(self.current_spec(), outcomes)
 
 
@@ -290,11 +330,11 @@ class Task(Run):
     @property
     def job_dir(self) -> str:
         # Tools trip over the commas and equals signs that a readable name would have.
-        shared: str = self.whole.intent["job_dir"]
+        shared = self.whole.intent["job_dir"]
         return f"{shared}/point-{key_of(self.params)}" if self.whole.matrix else shared
 
     @cached_property
-    def intent(self) -> dict[str, Any]:
+    def intent(self) -> Intent:
         shared = self.whole.intent
         if not self.whole.matrix:
             return shared
@@ -320,23 +360,36 @@ class Task(Run):
         """End as a success if a run that this one was queued behind has finished the same point."""
         for earlier in self.whole.predecessors:
             index = earlier.matrix.index_of(self.params) if earlier.matrix else None
-            outcome = None if index is None else earlier.one_task(index).read("outcome")
+            if index is None:
+                continue
+            outcome = earlier.one_task(index).read("outcome")
             if outcome and outcome["state"] == "succeeded":
-                self.finish({"ran_as": [earlier.number, index], **outcome})
+                self.finish({"ran_as": (earlier.number, index), **outcome})
                 return True
         return False
 
     def origin(self) -> Task:
         """The task that really ran, and has the log."""
-        ran_as = (self.read("outcome") or {}).get("ran_as")
-        return self.job.run(ran_as[0]).one_task(ran_as[1]) if ran_as else self
+        outcome = self.read("outcome")
+        if not outcome or "ran_as" not in outcome:
+            return self
+        number, index = outcome["ran_as"]
+        return self.job.run(number).one_task(index)
 
-    def finish(self, outcome: dict[str, Any]) -> None:
+    def last_attempt(self) -> OutcomeDetails:
+        """Its number, and once it has started, when and where."""
+        attempts = self.attempts()
+        if not attempts:
+            return {}
+        start = attempts[-1].read("start")
+        if not start:
+            return {"attempt": attempts[-1].number}
+        return {"attempt": attempts[-1].number, "started_at": start["started_at"], "hosts": start["hosts"]}
+
+    def finish(self, outcome: Outcome) -> None:
         """The outcome also tells of the last attempt, so that a record has only one file to read."""
         self.forget_secrets()
-        last = [{"attempt": each.number, **(each.read("start") or {})} for each in self.attempts()[-1:]]
-        begun = {key: value for each in last for key, value in each.items() if key != "machines"}
-        self.publish("outcome", {"ended_at": files.now(), **begun, **self.overruled(outcome)})
+        self.publish("outcome", _ended_now({**self.last_attempt(), **self.overruled(outcome)}))
         of_all = self.whole.outcome_of_tasks()
         if of_all:
             self.whole.finish(of_all)

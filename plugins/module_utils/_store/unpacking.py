@@ -14,17 +14,18 @@ import stat
 import tarfile
 import zlib
 from pathlib import Path
-from typing import IO, Any, Callable
+from typing import IO, Callable
 
 from .._job.errors import InvalidJob
 from .._job.fingerprint import contents_of, former_digest
+from .._job.types import SnapshotNote
 from . import files
 from .store import Run
 
 _DAMAGE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile)
 
 
-def update(root: Path, run: Run, note: dict[str, Any], note_path: Path) -> dict[str, Any]:
+def update(root: Path, run: Run, note: SnapshotNote, note_path: Path) -> SnapshotNote:
     """Go from the snapshot that the note describes to the run's, and return the new note."""
     store, digest = run.job.store, run.intent["snapshot"]
     try:
@@ -37,7 +38,7 @@ def update(root: Path, run: Run, note: dict[str, Any], note_path: Path) -> dict[
     # Should this be cut short, the folder matches neither snapshot, and holds files of both.
     partial = note.get("partial", {})
     partial = {**partial, **{name: sorted({content, *partial.get(name, ())}) for name, content in coming.items()}}
-    files.replace(note_path, {"digest": "incomplete", "files": note["files"], "contents": shipped, "partial": partial})
+    files.replace(note_path, SnapshotNote(digest="incomplete", files=note["files"], contents=shipped, partial=partial))
     merge = _Merge(root, shipped, partial, coming)
     staying = merge.drop_the_rest()
     if digest:
@@ -45,10 +46,10 @@ def update(root: Path, run: Run, note: dict[str, Any], note_path: Path) -> dict[
     return {"digest": digest, "files": list(coming), "contents": {**staying, **coming}, "notices": merge.notices}
 
 
-def _recalled(root: Path, run: Run, note: dict[str, Any], coming: dict[str, str]) -> dict[str, str]:
+def _recalled(root: Path, run: Run, note: SnapshotNote, coming: dict[str, str]) -> dict[str, str]:
     """The first release noted no contents. A file whose shipped content cannot be told counts as the job's."""
     with contextlib.suppress(OSError, *_DAMAGE):
-        return _contents_in(run.job.store.snapshot(note["digest"]))
+        return _contents_in(run.job.store.snapshot(str(note["digest"])))
     is_unchanged = note["digest"] in (contents_of(run.intent["snapshot"] or ""), former_digest(run.intent["spec"]))
     known = {name: coming[name] for name in note["files"] if is_unchanged and name in coming}
     return {**known, **{name: str(content_of(root / name)) for name in note["files"] if (root / name).is_symlink()}}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from .._job.types import MachineGroup, Outcome, Start
 from .._store import files
 from .._store.store import Attempt, Run
 from .follower import Follower
@@ -11,11 +10,14 @@ from .leader import Leader
 from .membership import Membership
 
 
-def take_part(run: Run, attempt: Attempt, membership: Membership) -> tuple[dict[str, Any], bool | None]:
+def take_part(run: Run, attempt: Attempt, membership: Membership) -> tuple[Outcome, bool | None]:
     """Return the outcome, and whether the leader has announced another attempt, if this node has been told."""
 
-    def note_start(**more: Any) -> None:
-        attempt.publish("start", {"started_at": files.now(), "hosts": membership.hosts, **more})
+    def note_start(machines: list[MachineGroup] | None = None) -> None:
+        start: Start = {"started_at": files.now(), "hosts": membership.hosts}
+        if machines is not None:
+            start["machines"] = machines
+        attempt.publish("start", start)
 
     if not membership.leads:
         return Follower(run, membership, note_start).follow()

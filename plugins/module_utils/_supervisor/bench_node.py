@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import time
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 from .._job.benchmark import points_to_time
 from .._job.matrix import Params
@@ -14,6 +14,7 @@ from .._programs import variables
 from .._programs.shell import command_line
 from .._store.store import Run
 from . import tree
+from .messages import Order
 from .node import Node
 
 
@@ -26,7 +27,7 @@ class BenchNode(Node):
     def _after_setup(self) -> dict[bytes, bytes]:
         return self._environment
 
-    def _carry_out(self, order: dict[str, Any]) -> None:
+    def _carry_out(self, order: Order) -> None:
         if order["type"] == "clean":
             self._environment = variables.environment(self._points[int(order["point"])], self._after_setup)
             self._run.cause_file(self._attempt_number).unlink(missing_ok=True)
@@ -45,14 +46,15 @@ class BenchNode(Node):
         self._oom.reset()
         super()._go()
 
-    def _do_chore(self, chore: str, report: str) -> None:
+    def _do_chore(self, chore: Literal["clean", "check"], report: Literal["cleaned", "checked"]) -> None:
         def on_exit(exit_code: int) -> None:
-            self._pass_on_output()
+            self._children.pass_on_output()  # So that the log has each step's lines before the next step's.
             self._report({"type": report, "exit_code": exit_code})
 
         script = self._spec["benchmark"].get(chore)
         if script:
-            self._spawn(f"{chore}{self._membership.node}", command_line.bash(script), self._environment, on_exit)
+            program = self._program(command_line.bash(script), self._environment)
+            self._children.start(f"{chore}{self._membership.node}", program, on_exit)
         else:
             on_exit(0)
 
@@ -69,20 +71,12 @@ class BenchNode(Node):
         if time.monotonic() >= kill_at:
             processes.send(leftovers, signal.SIGKILL)
             leftovers -= self._meter.helpers
-        if leftovers or self._children:
+        if leftovers or self._children.pids:
             self._loop.after(0.02, self._settle, kill_at)
             return
         reading, self._meter = self._meter.finish(), None
-        self._pass_on_output()
+        self._children.pass_on_output()
         self._report({"type": "settled", "reading": reading})
-
-    def _pass_on_output(self) -> None:
-        """So that the log has each step's lines before the next step's."""
-        for output in list(self._outputs):
-            output.pipe.drain()
-            if not output.pipe.is_open:
-                output.close()
-                self._outputs.remove(output)
 
 
 def node_class(run: Run) -> type[Node]:

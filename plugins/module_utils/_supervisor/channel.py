@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .loop import Loop
+from .messages import Message
 
 if TYPE_CHECKING:
     from .tls import Session
@@ -23,7 +24,7 @@ def proof(key: str, role: str, nonce: str) -> str:
     return hmac.new(key.encode(), f"{role} {nonce}".encode(), "sha256").hexdigest()
 
 
-def key_behind(offered: Any, keys: list[str], role: str, nonce: str) -> str | None:
+def key_behind(offered: object, keys: list[str], role: str, nonce: str) -> str | None:
     """Find the key that a peer has proved to know."""
     if not isinstance(offered, str) or not offered.isascii():
         return None
@@ -36,10 +37,13 @@ class Channel:
         loop: Loop,
         connection: socket.socket,
         session: Session,
-        on_message: Callable[[dict[str, Any]], None],
+        on_message: Callable[[Any], None],
         on_loss: Callable[[bool], None],
     ) -> None:
-        """`on_loss` is told whether the peer fell silent, as opposed to closing the connection."""
+        """`on_message` declares which messages it expects at this stage.
+
+        `on_loss` is told whether the peer fell silent, as opposed to closing the connection.
+        """
         self.on_message = on_message
         self.on_loss = on_loss
         self.is_open = True
@@ -78,7 +82,7 @@ class Channel:
 
         self._loop.every(min(1.0, silence / 4), beat)
 
-    def send(self, message: dict[str, Any]) -> None:
+    def send(self, message: Message) -> None:
         if self.is_open:
             self._queue(json.dumps(message).encode() + b"\n")
 

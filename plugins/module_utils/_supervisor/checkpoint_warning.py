@@ -8,20 +8,23 @@ from collections.abc import Callable
 from .._job.words import some
 from .journal import Journal
 from .loop import Loop
+from .messages import Order
 
 # A node that stalls must not keep the warning from the others.
 _TIMEOUT = 5
 
 
 class CheckpointWarning:
-    def __init__(self, loop: Loop, journal: Journal, order: Callable[..., None], hosts: list[str], name: str) -> None:
+    def __init__(
+        self, loop: Loop, journal: Journal, order: Callable[[Order], None], hosts: list[str], name: str
+    ) -> None:
         self._journal = journal
         self._order = order
         self._hosts = hosts
         self._name = name
         self._found: dict[int, int] = {}
         self._is_sent = False
-        order("find_handlers", number=signal.Signals[f"SIG{name}"])
+        order({"type": "find_handlers", "number": signal.Signals[f"SIG{name}"]})
         loop.after(_TIMEOUT, self._send)
 
     def hear(self, node: int, number_found: int) -> None:
@@ -38,4 +41,4 @@ class CheckpointWarning:
     def _send(self) -> None:
         if not self._is_sent:
             self._is_sent = True
-            self._order("warn")
+            self._order({"type": "warn"})

@@ -6,9 +6,10 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 from .._job import states
+from .._job.types import Outcome
 from .._machine import network
 from .._store.store import Run
 from . import signals
@@ -16,6 +17,7 @@ from .bench_node import node_class
 from .channel import Channel, key_behind, proof
 from .loop import Loop
 from .membership import Membership
+from .messages import Challenge, Order, Report, Result, Welcome
 from .point_runner import PointRunner
 
 _MOST_BACKLOG = 1 << 22
@@ -36,9 +38,9 @@ class Follower:
         self._nonce = os.urandom(16).hex()
         self._channel: Channel | None = None
         self._is_admitted = False
-        self._result: tuple[dict[str, Any], bool | None] | None = None
+        self._result: tuple[Outcome, bool | None] | None = None
 
-    def follow(self) -> tuple[dict[str, Any], bool | None]:
+    def follow(self) -> tuple[Outcome, bool | None]:
         """Return the outcome and whether another attempt comes, or None for that if the leader could not say."""
         self._loop.every(0.25, self._tick)
         self._connect(time.monotonic() + self._timeouts["arrive"])
@@ -72,11 +74,18 @@ class Follower:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
         self._channel = Channel(self._loop, connection, tls.client_session(self._keys[0]), self._greet, self._lose)
 
-    def _greet(self, message: dict[str, Any]) -> None:
+    def _greet(self, message: Challenge | Welcome) -> None:
         assert self._channel is not None
         if message["type"] == "challenge":
-            hello = {"node": self._membership.node, "nonce": self._nonce, **self._node.greeting()}
-            self._channel.send({"type": "hello", "proof": proof(self._keys[0], "follower", message["nonce"]), **hello})
+            self._channel.send(
+                {
+                    "type": "hello",
+                    "proof": proof(self._keys[0], "follower", message["nonce"]),
+                    "node": self._membership.node,
+                    "nonce": self._nonce,
+                    **self._node.greeting(),
+                }
+            )
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
             self._is_admitted = True
             self._channel.on_message = self._obey
@@ -84,7 +93,7 @@ class Follower:
         else:
             self._abandon(f"the port on {self._membership.leader_host} belongs to another program", False)
 
-    def _obey(self, order: dict[str, Any]) -> None:
+    def _obey(self, order: Order | Result) -> None:
         if order["type"] == "result":
             self._conclude(order["outcome"], order["again"])
             return
@@ -92,7 +101,7 @@ class Follower:
         if order["type"] == "go":  # A benchmark has many, and the first counts.
             self._on_start()
 
-    def _report(self, report: dict[str, Any]) -> None:
+    def _report(self, report: Report) -> None:
         if self._channel and self._is_admitted:
             self._channel.send(report)
             if self._channel.backlog > _MOST_BACKLOG:
@@ -114,7 +123,7 @@ class Follower:
         host = self._membership.hosts[self._membership.node]
         self._ask_to_stop("terminated", states.failed("lost", f"the supervisor on {host} was told to stop"))
 
-    def _ask_to_stop(self, why: str, outcome: dict[str, Any]) -> None:
+    def _ask_to_stop(self, why: Literal["cancelled", "terminated"], outcome: Outcome) -> None:
         if self._is_admitted:
             self._report({"type": why})
             self._node.stop()
@@ -130,7 +139,7 @@ class Follower:
     def _abandon(self, message: str, again: bool | None) -> None:
         self._conclude(states.failed("lost", message, failed_host=self._membership.leader_host), again)
 
-    def _conclude(self, outcome: dict[str, Any], again: bool | None) -> None:
+    def _conclude(self, outcome: Outcome, again: bool | None) -> None:
         self._result = self._result or (outcome, again)
         if self._channel:
             self._channel.close()

@@ -6,22 +6,21 @@ import os
 import socket
 import time
 from collections.abc import Callable, Collection
-from typing import Any
 
 from .._job import states
+from .._job.types import Outcome
 from .._job.words import some
 from .._store.store import Run
 from .channel import Channel, key_behind, proof
 from .loop import Loop
+from .messages import Hello
 
 _TIMEOUT = 30
 _MOST_STRANGERS = 256
 
 
 class GangServer:
-    def __init__(
-        self, loop: Loop, run: Run, listener: socket.socket, admit: Callable[[Channel, dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, loop: Loop, run: Run, listener: socket.socket, admit: Callable[[Channel, Hello], None]) -> None:
         from . import tls  # A job on one node would pay for the import.
 
         self._server = tls.Server(run.gang_keys)
@@ -46,7 +45,7 @@ class GangServer:
             return
         nonce = os.urandom(16).hex()
 
-        def on_hello(hello: dict[str, Any]) -> None:
+        def on_hello(hello: Hello) -> None:
             key = key_behind(hello.get("proof"), self._run.gang_keys(), "follower", nonce)
             if not key:
                 self._dismiss(channel)
@@ -73,7 +72,7 @@ def is_awaiting(
     loop: Loop,
     run: Run,
     missing: Callable[[], list[str]],
-    give_up: Callable[[dict[str, Any]], None],
+    give_up: Callable[[Outcome], None],
     are_vouched_for: Callable[[], bool] = lambda: False,
 ) -> bool:
     """Whether hosts have yet to join. Call it at each arrival, which starts the time limit anew."""
@@ -93,7 +92,7 @@ def is_awaiting(
     return bool(hosts)
 
 
-def dismiss(loop: Loop, channels: Collection[Channel], outcome: dict[str, Any], again: bool) -> None:
+def dismiss(loop: Loop, channels: Collection[Channel], outcome: Outcome, again: bool) -> None:
     for channel in channels:
         channel.send({"type": "result", "outcome": outcome, "again": again})
     # Followers close first: closing on their unread heartbeats would reset the connection and lose the result.

@@ -73,7 +73,7 @@ class Journal:
 
     def _flush(self) -> None:
         # What a full disk has left of an entry must not swallow the next.
-        preface = b"\n" * self._is_torn + _GAP * self._has_gap
+        preface = (b"\n" if self._is_torn else b"") + (_GAP if self._has_gap else b"")
         data = preface + self._unwritten
         written = self._write(self._fd, data)
         if written:

@@ -11,10 +11,11 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .._job import states
 from .._job.gang import most_procs
+from .._job.types import Outcome
 from .._machine import processes
 from .._store import disk_reserve
 from .._store.store import Run
@@ -70,11 +71,11 @@ class Keeper:
 
     def guard(
         self,
-        attempt: Callable[[], tuple[dict[str, Any], bool | None]],
+        attempt: Callable[[], tuple[Outcome, bool | None]],
         watch: Callable[[], None] | None = None,
         scheduler: Scheduler | None = None,
         interval: float = 0.5,
-    ) -> tuple[dict[str, Any], bool | None]:
+    ) -> tuple[Outcome, bool | None]:
         """Call `attempt` in a child process, and return what it does once nothing of it is left.
 
         Meanwhile, `watch` is called every `interval` seconds.

@@ -7,10 +7,10 @@ import signal
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from .._job import memory, states, usage
 from .._job.gang import procs_of
+from .._job.types import Machine, MachineGroup, Outcome, Usage
 from .._programs import command, variables
 from .._store.store import Attempt, Run
 from . import machines, signals
@@ -22,13 +22,16 @@ from .gang_server import GangServer, dismiss, is_awaiting
 from .journal import Journal
 from .loop import Loop
 from .membership import Membership
+from .messages import Hello, Order, Report, Signal
 from .readings import usage_of
 from .time_limit import TimeLimit
 from .verdict import Verdict
 
 
 class Leader:
-    def __init__(self, run: Run, attempt: Attempt, membership: Membership, on_start: Callable[..., None]) -> None:
+    def __init__(
+        self, run: Run, attempt: Attempt, membership: Membership, on_start: Callable[[list[MachineGroup]], None]
+    ) -> None:
         self._run = run
         self._attempt = attempt
         self._membership = membership
@@ -53,17 +56,17 @@ class Leader:
         # By node, of those that have arrived.
         self._rank_ports = {0: self._node.reserve_rank_ports()} if self._node else {}
         self._master_port = 0
-        self._machines: dict[int, dict[str, Any]] = {}  # Of those that are ready.
+        self._machines: dict[int, Machine] = {}  # Of those that are ready.
         self._pids: dict[int, list[int]] = {}
         self._stopped: set[int] = set()
-        self._readings: dict[int, dict[str, Any]] = {}
+        self._readings: dict[int, Usage] = {}
         self._failed_source: str | None = None
         self._is_prepared = False
         self._was_signalled = False
         self._started_at: float | None = None
         self._stopping_at: float | None = None
 
-    def lead(self) -> dict[str, Any]:
+    def lead(self) -> Outcome:
         """Run the attempt. When this returns, no process of it is left on any node."""
         self._loop.every(0.25, self._check_cancel)
         self._check_cancel()
@@ -76,7 +79,7 @@ class Leader:
         dismiss(self._loop, self._followers.values(), {**outcome, "usage": usage.in_brief(outcome.get("usage"))}, again)
         return outcome
 
-    def _outcome(self) -> dict[str, Any]:
+    def _outcome(self) -> Outcome:
         outcome = self._verdict.outcome()
         if (outcome["state"] == "failed" or self._journal.has_lost_its_end) and "log_tail" not in outcome:
             rank = outcome.get("failed_rank")
@@ -89,7 +92,7 @@ class Leader:
             outcome["was_signalled"] = True
         return outcome
 
-    def _usage(self, elapsed: float) -> dict[str, Any]:
+    def _usage(self, elapsed: float) -> Usage:
         if self._bench:
             return self._bench.usage()
         used = usage_of(self._membership.hosts, self._readings)
@@ -97,14 +100,13 @@ class Leader:
             used["wall_s"] = round(elapsed, 4)
         return used if self._run.task is None else usage.of_point(used)
 
-    def _order(self, kind: str, **details: Any) -> None:
-        order = {"type": kind, **details}
+    def _order(self, order: Order) -> None:
         for channel in self._followers.values():
             channel.send(order)
         if self._node:
             self._loop.after(0, self._node.obey, order)
 
-    def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
+    def _admit(self, channel: Channel, hello: Hello) -> None:
         node = hello["node"]
         if node in self._rank_ports or node not in range(len(self._membership.members)):
             channel.close()
@@ -131,56 +133,64 @@ class Leader:
         self._run.note_waiting("setting up")
         rank_ports = [port for node in sorted(self._rank_ports) for port in self._rank_ports[node]]
         master_port = self._node.reserve_port() if self._node else self._master_port
-        numbers = {"attempt": self._attempt.number, "memory": memory.next_size(self._run) or 0}
-        seconds = self._time_limit.seconds_to_work()
-        pins = self._run.intent["pins"]
-        self._order("prepare", **numbers, master_port=master_port, rank_ports=rank_ports, seconds=seconds, pins=pins)
+        self._order(
+            {
+                "type": "prepare",
+                "attempt": self._attempt.number,
+                "memory": memory.next_size(self._run) or 0,
+                "master_port": master_port,
+                "rank_ports": rank_ports,
+                "seconds": self._time_limit.seconds_to_work(),
+                "pins": self._run.intent["pins"],
+            }
+        )
 
     def _missing(self) -> list[str]:
         return [host for node, host in enumerate(self._membership.members) if node not in self._rank_ports]
 
-    def _hear(self, node: int, report: dict[str, Any]) -> None:
-        kind, host = report["type"], self._membership.members[node]
-        self._verdict.is_done |= report.get("done", False)
-        if kind == "log":
+    def _hear(self, node: int, report: Report) -> None:
+        host = self._membership.members[node]
+        if report.get("done"):
+            self._verdict.is_done = True
+        if report["type"] == "log":
             self._journal.add(report["source"], report["data"].encode("latin-1"), report["is_stderr"])
-        elif self._bench and kind in Bench.REPORTS:
+        elif self._bench and report["type"] in Bench.REPORTS:
             self._bench.hear(node, report)
-        elif kind == "ready":
+        elif report["type"] == "ready":
             self._machines[node] = report["machine"]
             if len(self._machines) == len(self._membership.members) and not self._verdict.is_decided:
                 self._go()
-        elif kind == "started":
+        elif report["type"] == "started":
             self._started(node, report["pids"])
-        elif kind == "exited":
+        elif report["type"] == "exited":
             self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
             self._stop_if_decided()
-        elif kind == "signalled":
+        elif report["type"] == "signalled":
             self._was_signalled = True
-        elif kind == "handlers_found" and self._warning:
+        elif report["type"] == "handlers_found" and self._warning:
             self._warning.hear(node, report["number_found"])
-        elif kind == "setup_failed" and not self._verdict.is_decided:
+        elif report["type"] == "setup_failed" and not self._verdict.is_decided:
             self._failed_source = f"setup{node}"
             message = f"setup on {host} exited with {report['exit_code']}"
             self._end(states.failed("error", message, exit_code=report["exit_code"], failed_host=host))
-        elif kind == "broken":
+        elif report["type"] == "broken":
             self._end(states.failed("error", f"on {host}, {report['problem']}", failed_host=host))
-        elif kind == "terminated":
+        elif report["type"] == "terminated":
             self._end(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
-        elif kind == "cancelled":
+        elif report["type"] == "cancelled":
             self._run.ask_to_stop(states.cancelled())
             self._check_cancel()
-        elif kind == "stopped":
+        elif report["type"] == "stopped":
             self._readings[node] = report["reading"]
             self._stopped.add(node)
 
     def _go(self) -> None:
-        self._on_start(machines=machines.grouped(self._membership.members, self._machines))
+        self._on_start(machines.grouped(self._membership.members, self._machines))
         self._started_at = time.monotonic()
         if self._bench:
             self._bench.begin_run()
         else:
-            self._order("go")
+            self._order({"type": "go"})
         self._time_limit.start()
 
     def _started(self, node: int, pids: list[int]) -> None:
@@ -207,7 +217,7 @@ class Leader:
     def _pass_on(self, number: int) -> None:
         # When the scheduler ends a job, other nodes get a TERM of their own, and this one should count as its echo.
         delay = self._membership.scheduler.node_lag if number == signal.SIGTERM and not self._node else 0
-        self._loop.after(delay, partial(self._order, "signal", number=number, way="leader"))
+        self._loop.after(delay, self._order, Signal(type="signal", number=number, way="leader"))
 
     def _note_signal(self, number: int) -> None:
         if self._node and self._membership.scheduler.signals_process_group(number):
@@ -220,7 +230,7 @@ class Leader:
         if not lines:
             del self._loop.readers[pipe]
         for number in filter(bytes.isdigit, lines.split()):
-            self._order("signal", number=int(number), way="steps")
+            self._order({"type": "signal", "number": int(number), "way": "steps"})
 
     def _check_cancel(self) -> None:
         if self._run.is_cancelled():
@@ -246,7 +256,7 @@ class Leader:
         fence = self._timeouts["stop"] + 3 if self._is_prepared else 0
         self._loop.after(fence, self._stopped.add, node)
 
-    def _end(self, outcome: dict[str, Any]) -> None:
+    def _end(self, outcome: Outcome) -> None:
         self._verdict.rule(outcome)
         self._stop_if_decided()
 
@@ -255,4 +265,4 @@ class Leader:
             self._stopping_at = time.monotonic()
             if self._server:
                 self._server.close()
-            self._order("stop")
+            self._order({"type": "stop"})

@@ -49,7 +49,9 @@ class Loop:
     def _poll(self) -> None:
         poller = select.poll()
         for fd in {*self.readers, *self.writers}:
-            poller.register(fd, select.POLLIN * (fd in self.readers) | select.POLLOUT * (fd in self.writers))
+            reading = select.POLLIN if fd in self.readers else 0
+            writing = select.POLLOUT if fd in self.writers else 0
+            poller.register(fd, reading | writing)
         wait = min(1.0, max(0.0, self._timers[0][0] - time.monotonic())) if self._timers else 1.0
         for fd, events in poller.poll(wait * 1000):
             if events & ~select.POLLIN and fd in self.writers:

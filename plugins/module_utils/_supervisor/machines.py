@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
+from .._job.types import Machine, MachineGroup
 from .._machine import processes
 
 
-def this_machine() -> dict[str, Any]:
+def this_machine() -> Machine:
     with open("/proc/cpuinfo", errors="replace", encoding="ascii") as file:
         model = re.search(r"^(?:model name|cpu)\s*: *(.+)", file.read(2048), re.MULTILINE)
     system = os.uname()
@@ -21,9 +21,11 @@ def this_machine() -> dict[str, Any]:
     }
 
 
-def grouped(hosts: list[str], by_node: dict[int, dict[str, Any]]) -> list[dict[str, Any]]:
+def grouped(hosts: list[str], by_node: dict[int, Machine]) -> list[MachineGroup]:
     """Each kind of machine once, with its hosts."""
-    kinds: dict[tuple[Any, ...], dict[str, None]] = {}
+    groups: dict[tuple[object, ...], MachineGroup] = {}
     for node, machine in sorted(by_node.items()):
-        kinds.setdefault(tuple(machine.items()), {})[hosts[node]] = None
-    return [{"hosts": list(names), **dict(kind)} for kind, names in kinds.items()]
+        group = groups.setdefault(tuple(machine.values()), {"hosts": [], **machine})
+        if hosts[node] not in group["hosts"]:
+            group["hosts"].append(hosts[node])
+    return list(groups.values())

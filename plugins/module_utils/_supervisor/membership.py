@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import socket
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._job.types import Outcome
 from .scheduler import Scheduler
 
 
@@ -27,16 +28,15 @@ class Membership(NamedTuple):
     master: str | None = None  # The address of a leader that has no ranks of its own. Node 0 then follows too.
     master_host: str | None = None  # Its name in messages, if it has one.
     procs: Sequence[int] = ()  # By node, where the nodes differ. Otherwise each has the job's `procs`.
-    shares_store: bool = (
-        False  # With the leader. Then only node 0 fills JOB_DIR, and only the leader looks for a cancel.
-    )
+    # With the leader. Then only node 0 fills JOB_DIR, and only the leader looks for a cancel.
+    shares_store: bool = False
     mirrors_log: bool = False  # Copy stdout to file descriptor 1, and a script's own stderr to 3.
     script: Script | None = None
     scheduler: Scheduler = Scheduler()
     keeper_pipe: int | None = None  # On which the keeper passes on a scheduler's signals, a byte each.
     step_pipe: int | None = None  # On which those arrive that it sends only to its steps, a number on each line.
     # For a leader in a thread, which no signal reaches: it is asked whether, and why, the attempt must end.
-    interruption: Callable[[], dict[str, Any] | None] | None = None
+    interruption: Callable[[], Outcome | None] | None = None
 
     @property
     def members(self) -> list[str]:

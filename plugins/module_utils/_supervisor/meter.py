@@ -8,8 +8,8 @@ import resource
 import threading
 import time
 from collections import Counter
-from typing import Any
 
+from .._job.types import Usage
 from .._machine import processes
 from . import tree
 from .footprint import Footprint
@@ -73,7 +73,7 @@ class Meter:
             self._cpu_seconds += used.ru_utime + used.ru_stime
             self._largest_process = max(self._largest_process, used.ru_maxrss << 10)
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> Usage:
         self._gpus.is_over = True
         self._is_over.set()
         if self._thread.is_alive():

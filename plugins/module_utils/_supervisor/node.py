@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .._job.errors import JobError
 from .._job.gang import procs_of
+from .._job.types import Cause
 from .._machine import processes
 from .._programs import command, variables
 from .._programs.shell import command_line
@@ -21,12 +20,14 @@ from .._store.job_dir import fill, starting_folder
 from .._store.logs import Masker
 from .._store.store import Run
 from . import tree
+from .children import Children, Program
 from .loop import Loop
 from .machines import this_machine
 from .membership import Membership
+from .messages import Order, Ports, Report, Signal
 from .meter import Meter
 from .oom import OomWatch
-from .output import Output, Pipe
+from .output import Pipe
 from .scheduler import Handlers
 from .signals import ProgramSignals
 
@@ -35,7 +36,7 @@ _WRITERS_NOTICE = 2
 
 
 class Node:
-    def __init__(self, loop: Loop, run: Run, membership: Membership, report: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(self, loop: Loop, run: Run, membership: Membership, report: Callable[[Report], None]) -> None:
         self._loop = loop
         self._run = run
         self._spec = run.intent["spec"]
@@ -43,9 +44,7 @@ class Node:
         self._ranks = membership.ranks(procs_of(self._spec))
         self._report = report
         self._secrets = run.secrets()
-        self._outputs: list[Output] = []
-        # The Popen objects are kept because a discarded one would reap its process behind our back.
-        self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
+        self._children = Children(loop, list(self._secrets.values()), self._log, self._before_exec)
         self._reserved: list[socket.socket] = []
         self._done_file = ""
         self._attempt_number = 0
@@ -58,7 +57,7 @@ class Node:
         self.signals = ProgramSignals(
             membership,
             self._grace,
-            lambda: self._children if self._meter else (),
+            lambda: self._children.pids if self._meter else (),
             partial(report, {"type": "signalled"}),
         )
         self._handlers: Handlers | None = None
@@ -84,12 +83,14 @@ class Node:
     def reserve_rank_ports(self) -> list[int]:
         return [self.reserve_port() for _ in self._ranks[self._membership.node] if "framework" in self._spec]
 
-    def greeting(self) -> dict[str, Any]:
+    def greeting(self) -> Ports:
         """What a leader elsewhere needs to know of this node."""
-        master_port = {} if self._membership.node else {"master_port": self.reserve_port()}
-        return {"rank_ports": self.reserve_rank_ports(), **master_port}
+        ports: Ports = {"rank_ports": self.reserve_rank_ports()}
+        if self._membership.node == 0:
+            ports["master_port"] = self.reserve_port()
+        return ports
 
-    def obey(self, order: dict[str, Any]) -> None:
+    def obey(self, order: Order) -> None:
         if order["type"] == "note_signal":
             self.signals.note_sent_to_all(order["number"])
         if self._is_stopping:
@@ -99,13 +100,18 @@ class Node:
         except OSError as error:
             self._report({"type": "broken", "problem": str(error)})
 
-    def _carry_out(self, order: dict[str, Any]) -> None:
+    def _carry_out(self, order: Order) -> None:
         if order["type"] == "prepare":
             if self._run.intent.get("is_unsettled"):  # The leader has resolved them in the run's turn.
                 self._run.intent["pins"] = {name: str(order["pins"][name]) for name in self._run.intent["pins"]}
-            numbers = (int(order[key]) for key in ("attempt", "memory", "master_port"))
-            seconds = None if order["seconds"] is None else int(order["seconds"])
-            self._prepare(list(map(int, order["rank_ports"])), seconds, *numbers)
+            # What comes by the channel is made a number, so that no text of a peer's can reach the job.
+            self._prepare(
+                rank_ports=[int(port) for port in order["rank_ports"]],
+                seconds=None if order["seconds"] is None else int(order["seconds"]),
+                attempt_number=int(order["attempt"]),
+                memory_mb=int(order["memory"]),
+                master_port=int(order["master_port"]),
+            )
         elif order["type"] == "go":
             self._go()
         elif order["type"] == "find_handlers":
@@ -118,14 +124,13 @@ class Node:
         elif order["type"] == "stop":
             self.stop()
 
-    def _pass_on(self, order: dict[str, Any]) -> None:
+    def _pass_on(self, order: Signal) -> None:
         if not self._is_stopping:
             self.signals.pass_on(int(order["number"]), order["way"])
 
     def set_paused(self, paused: bool) -> None:
         """Stop reading output while the leader cannot take it. The ranks then wait, and nothing is lost."""
-        for output in self._outputs:
-            output.pipe.set_paused(paused)
+        self._children.set_paused(paused)
 
     def _prepare(
         self, rank_ports: list[int], seconds: int | None, attempt_number: int, memory_mb: int, master_port: int
@@ -133,8 +138,9 @@ class Node:
         if self._problem:
             self._report({"type": "broken", "problem": self._problem})
             return
-        for notice in self._notices if attempt_number == 1 else ():
-            self._log(f"setup{self._membership.node}", True, os.fsencode(f"jobyard: {notice}\n"))
+        if attempt_number == 1:
+            for notice in self._notices:
+                self._log(f"setup{self._membership.node}", True, os.fsencode(f"jobyard: {notice}\n"))
         addresses = self._membership.addresses if len(self._membership.addresses) > 1 else ["127.0.0.1"]
         self._layout = variables.Layout(addresses, self._ranks, master_port, rank_ports)
         hostfile = self._run.path / f"hosts-{attempt_number}"
@@ -178,7 +184,8 @@ class Node:
                 self._prepare_program()
 
         argv = command_line.setup(scripts, pipe.write_end)
-        self._spawn(f"setup{self._membership.node}", argv, self._environment, on_exit, (pipe.write_end,))
+        setup = self._program(argv, self._environment)._replace(pass_fds=(pipe.write_end,))
+        self._children.start(f"setup{self._membership.node}", setup, on_exit)
         os.close(pipe.write_end)
 
     def _prepare_program(self) -> None:
@@ -191,7 +198,7 @@ class Node:
 
         argv = command.preparation(self._run)
         if argv and not self._is_stopping:
-            self._spawn(f"setup{self._membership.node}", argv, self._environment, on_exit)
+            self._children.start(f"setup{self._membership.node}", self._program(argv, self._environment), on_exit)
         else:
             on_exit(0)
 
@@ -199,8 +206,11 @@ class Node:
         for reserved in self._reserved:
             reserved.close()
         self._meter = Meter(self._loop, self._environment, self._membership.scheduler.marks)
-        if self._membership.script:
-            self._spawn("script", self._membership.script.argv, self._environment, partial(self._rank_ended, 0))
+        script = self._membership.script
+        if script:
+            program = self._program(script.argv, self._environment)
+            program = program._replace(keeps_stdin=True, has_own_stderr=script.has_own_stderr)
+            self._children.start("script", program, partial(self._rank_ended, 0))
         else:
             self._start_ranks()
         self._meter.watch()
@@ -214,43 +224,11 @@ class Node:
             schedulers = self._membership.scheduler.rank_variables(self._layout, self._membership.node, rank)
             base = variables.environment(schedulers, self._environment)
             environment = variables.of_rank(base, self._spec, self._layout, self._membership.node, rank)
-            self._spawn(str(rank), argv, environment, partial(self._rank_ended, rank))
-        self._report({"type": "started", "pids": list(self._children)})
+            self._children.start(str(rank), self._program(argv, environment), partial(self._rank_ended, rank))
+        self._report({"type": "started", "pids": self._children.pids})
 
-    def _spawn(
-        self,
-        source: str,
-        argv: list[str],
-        environment: dict[bytes, bytes],
-        on_exit: Callable[[int], None],
-        pass_fds: tuple[int, ...] = (),
-    ) -> None:
-        script = self._membership.script if source == "script" else None
-        outputs = [
-            self._output(source, is_stderr)
-            for is_stderr in [False, True][: 2 if script and script.has_own_stderr else 1]
-        ]
-        folder = self._working_folder()
-        try:
-            child = subprocess.Popen(
-                [variables.as_bytes(argument) for argument in argv],
-                cwd=folder,
-                env={**self._membership.scheduler.adapted(environment), b"PWD": os.fsencode(folder)},
-                stdin=None if script else subprocess.DEVNULL,
-                stdout=outputs[0].pipe.write_end,
-                stderr=outputs[-1].pipe.write_end,
-                pass_fds=pass_fds,
-                start_new_session=True,
-                preexec_fn=self._before_exec,  # noqa: PLW1509 The meter's thread comes later.
-            )
-        except OSError as error:
-            self._log(source, False, os.fsencode(command_line.why_not_started(argv[0], folder, error) + "\n"))
-            on_exit(127 if isinstance(error, FileNotFoundError) else 126)  # As a shell has it.
-        else:
-            self._children[child.pid] = child, on_exit
-        finally:
-            for output in outputs:
-                os.close(output.pipe.write_end)
+    def _program(self, argv: list[str], environment: dict[bytes, bytes]) -> Program:
+        return Program(argv, self._membership.scheduler.adapted(environment), self._working_folder())
 
     def _working_folder(self) -> Path:
         # SINGA and DML have paths that are relative to the starting folder.
@@ -265,15 +243,11 @@ class Node:
         if self._setup_state:
             self._setup_state.apply_limits()
 
-    def _output(self, source: str, is_stderr: bool) -> Output:
-        self._outputs.append(Output(self._loop, list(self._secrets.values()), partial(self._log, source, is_stderr)))
-        return self._outputs[-1]
-
     def _log(self, source: str, is_stderr: bool, data: bytes) -> None:
         self._report({"type": "log", "source": source, "is_stderr": is_stderr, "data": data.decode("latin-1")})
 
-    def _cause(self) -> dict[str, str] | None:
-        cause = files.read(self._run.cause_file(self._attempt_number))
+    def _cause(self) -> Cause | None:
+        cause = files.read(self._run.cause_file(self._attempt_number), Cause)
         if cause:
             shown = Masker(self._secrets.values()).feed(variables.as_bytes(cause["message"]), last=True)
             cause["message"] = shown.decode(errors="replace")
@@ -282,19 +256,22 @@ class Node:
     def _rank_ended(self, rank: int, exit_code: int) -> None:
         if self._meter:
             self._meter.rank_ended()
-        cause = self._cause() if exit_code else None
-        report = {"type": "exited", "rank": rank, "exit_code": exit_code, "cause": cause}
-        report["oom"] = exit_code == 128 + signal.SIGKILL and self._oom.explains_kill()
-        self._report({**report, "done": os.path.exists(self._done_file)})
+        self._report(
+            {
+                "type": "exited",
+                "rank": rank,
+                "exit_code": exit_code,
+                "cause": self._cause() if exit_code else None,
+                "oom": exit_code == 128 + signal.SIGKILL and self._oom.explains_kill(),
+                "done": os.path.exists(self._done_file),
+            }
+        )
 
     def _reap(self) -> None:
         for pid, exit_code, used in tree.reap():
             if self._meter:
                 self._meter.reaped(pid, exit_code, used)
-            if pid in self._children:
-                child, on_exit = self._children.pop(pid)
-                child.returncode = exit_code
-                on_exit(exit_code)
+            self._children.reaped(pid, exit_code)
         if self._is_stopping and not self.has_stopped and tree.is_empty():
             self._stopped()
 
@@ -302,7 +279,7 @@ class Node:
         if self._is_stopping:
             return
         self._is_stopping = True
-        self._has_ended_by_itself = not self._children
+        self._has_ended_by_itself = not self._children.pids
         self._reap()
         if not self.has_stopped:
             # If the scheduler's TERM has ended a rank, it is about to reach this process too.
@@ -311,7 +288,7 @@ class Node:
     def _terminate(self) -> None:
         if not self.has_stopped:
             # What a rank that has ended wrote may still be on its way, as through `exec > >(gzip > log.gz)`.
-            of_live_ranks = {*self._children, *processes.descendants(self._children)}
+            of_live_ranks = {*self._children.pids, *processes.descendants(self._children.pids)}
             writers = tree.pipe_readers([pid for pid in tree.members() if pid not in of_live_ranks])
             self.signals.terminate(spared=writers)
             if writers:
@@ -340,7 +317,6 @@ class Node:
 
     def _stopped(self) -> None:
         self.has_stopped = True
-        for output in self._outputs:
-            output.close()
+        self._children.close_outputs()
         reading = self._meter.finish() if self._meter else {}
         self._report({"type": "stopped", "reading": reading, "done": os.path.exists(self._done_file)})

@@ -8,12 +8,12 @@ import socket
 import subprocess
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from .._machine import processes
 from .._store.store import Run
 from . import tree
 from .loop import Loop
+from .messages import Order, Ports, RunPoint
 
 
 class PointRunner:
@@ -28,11 +28,11 @@ class PointRunner:
     def has_stopped(self) -> bool:
         return self._is_stopping and tree.is_empty()
 
-    def obey(self, order: dict[str, Any]) -> None:
-        if not self._is_stopping:
+    def obey(self, order: Order) -> None:
+        if order["type"] == "point" and not self._is_stopping:
             self.start(order, None, lambda _: None)
 
-    def start(self, order: dict[str, Any], listener: socket.socket | None, on_exit: Callable[[int], None]) -> int:
+    def start(self, order: RunPoint, listener: socket.socket | None, on_exit: Callable[[int], None]) -> int:
         intent, fds = self._run.intent, [listener.fileno()] if listener else []
         arguments = ["host-point", str(self._run.path), json.dumps(order), *map(str, fds)]
         child = subprocess.Popen(
@@ -51,7 +51,7 @@ class PointRunner:
     def set_paused(self, paused: bool) -> None:
         """The points have connections of their own, so nothing backs up here."""
 
-    def greeting(self) -> dict[str, Any]:
+    def greeting(self) -> Ports:
         return {}
 
     def _reap(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from .._job.types import MemoryTimeline
 
 _FIRST_STEP = 0.05
 _MOST_STEPS = 128
@@ -22,11 +22,11 @@ class Timeline:
         self._values[index:] = [max([value, *self._values[index:]])]
         self._latest = value
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> MemoryTimeline:
         return {"step_s": self._step, "memory_bytes": self._values}
 
 
-def summed(timelines: list[dict[str, Any]]) -> dict[str, Any]:
+def summed(timelines: list[MemoryTimeline]) -> MemoryTimeline:
     step = max(each["step_s"] for each in timelines)
     rows = [_coarser(each["memory_bytes"], round(step / each["step_s"])) for each in timelines]
     totals = [sum(row[index] for row in rows if index < len(row)) for index in range(max(map(len, rows)))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 from ..._job.kinds import FLAG, TEXT, TEXT_OR_TEXTS, FieldError, Kind, list_of, mapping, text, within
@@ -54,7 +55,7 @@ def _options(given: Any) -> dict[str, Any]:
             raise FieldError("is not a long option of sbatch, such as partition or mail_type.", (key,))
         if name in options:
             raise FieldError("is given twice, once with _ and once with -.", (key,))
-        options[name] = within(key, lambda each, name=name: _option(name, each), value)  # type: ignore[misc]
+        options[name] = within(key, partial(_option, name), value)
     return options
 
 

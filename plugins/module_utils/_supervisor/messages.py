@@ -1,0 +1,156 @@
+"""What a gang's leader and its nodes say to each other. docs/architecture.md shows the order."""
+
+from __future__ import annotations
+
+from typing import Literal, Union
+
+from .._job.typed import TypedDict
+from .._job.types import Cause, Machine, Outcome, Usage
+
+# Proving the key
+
+
+class Challenge(TypedDict):
+    type: Literal["challenge"]
+    nonce: str
+
+
+class Ports(TypedDict, total=False):
+    """Those that a node has reserved. A host that runs a sweep's points reserves none."""
+
+    rank_ports: list[int]
+    master_port: int  # Only on node 0.
+
+
+class Hello(Ports):
+    type: Literal["hello"]
+    proof: str
+    node: int
+    nonce: str
+
+
+class Welcome(TypedDict):
+    type: Literal["welcome"]
+    proof: str
+
+
+class Beat(TypedDict):
+    type: Literal["beat"]
+
+
+# From the leader
+
+
+class BareOrder(TypedDict):
+    type: Literal["go", "warn", "settle", "check", "stop"]
+
+
+class Prepare(TypedDict):
+    type: Literal["prepare"]
+    attempt: int
+    memory: int  # In MiB, or 0.
+    master_port: int
+    rank_ports: list[int]
+    seconds: int | None  # JOB_TIME_SEC
+    pins: dict[str, str]
+
+
+class FindHandlers(TypedDict):
+    type: Literal["find_handlers"]
+    number: int
+
+
+class Signal(TypedDict):
+    type: Literal["signal"]
+    number: int
+    way: Literal["leader", "follower", "steps"]
+
+
+class NoteSignal(TypedDict):
+    """A follower tells its own node of a signal that all its processes have had."""
+
+    type: Literal["note_signal"]
+    number: int
+
+
+class Clean(TypedDict):
+    type: Literal["clean"]
+    point: int
+
+
+class RunPoint(TypedDict):
+    type: Literal["point"]
+    task: int
+    attempt: int
+    hosts: list[int]  # By their places in the gang.
+    port: int
+
+
+class Result(TypedDict):
+    type: Literal["result"]
+    outcome: Outcome
+    again: bool
+
+
+# From a node
+
+
+class BareReport(TypedDict):
+    type: Literal["signalled", "cancelled", "terminated"]
+
+
+class Log(TypedDict):
+    type: Literal["log"]
+    source: str
+    is_stderr: bool
+    data: str  # The bytes, as Latin-1.
+
+
+class Ready(TypedDict):
+    type: Literal["ready"]
+    machine: Machine
+
+
+class ScriptEnded(TypedDict):
+    type: Literal["setup_failed", "cleaned", "checked"]
+    exit_code: int
+
+
+class Broken(TypedDict):
+    type: Literal["broken"]
+    problem: str
+
+
+class Started(TypedDict):
+    type: Literal["started"]
+    pids: list[int]
+
+
+class Exited(TypedDict):
+    type: Literal["exited"]
+    rank: int
+    exit_code: int
+    oom: bool
+    cause: Cause | None
+    done: bool  # JOB_DONE_FILE exists.
+
+
+class HandlersFound(TypedDict):
+    type: Literal["handlers_found"]
+    number_found: int
+
+
+class Settled(TypedDict):
+    type: Literal["settled"]
+    reading: Usage
+
+
+class Stopped(TypedDict):
+    type: Literal["stopped"]
+    reading: Usage
+    done: bool
+
+
+Order = Union[BareOrder, Prepare, FindHandlers, Signal, NoteSignal, Clean, RunPoint]
+Report = Union[BareReport, Log, Ready, ScriptEnded, Broken, Started, Exited, HandlersFound, Settled, Stopped]
+Message = Union[Challenge, Hello, Welcome, Beat, Order, Result, Report]
