@@ -8,9 +8,10 @@ import socket
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import Callable
 
 from ..._job import states
+from ..._job.types import Claim, Gang, Outcome
 from ..._operations.queueing import wait_until_ready
 from ..._store import disk_reserve, inputs
 from ..._store.files import UnreadableRecord
@@ -29,7 +30,7 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
     host = gang["hosts"][gang["node"]]
     keeper = Keeper(run, host, on_death=run.forget_secrets)
     listens_on, port = listener.getsockname()[:2] if listener else (None, 0)
-    claim = {"receipt": receipt_of(os.getpid(), port, listens_on)}
+    claim: Claim = {"receipt": receipt_of(os.getpid(), port, listens_on)}
     with_retries = partial(disk_reserve.when_space_allows, gives_up=lambda: keeper.was_terminated)
     attempt = run.attempt(1)
     if not with_retries(partial(attempt.publish, "claim", claim)):
@@ -53,7 +54,7 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
         run.forget_secrets()
 
 
-def _work_of(run: Run) -> Callable[[Run, Attempt, Membership], tuple[dict[str, Any], bool | None]]:
+def _work_of(run: Run) -> Callable[[Run, Attempt, Membership], tuple[Outcome, bool | None]]:
     if not run.has_tasks:
         return take_part
     from .sweep import take_part_in_sweep  # Every node of every other job would pay for it.
@@ -61,7 +62,7 @@ def _work_of(run: Run) -> Callable[[Run, Attempt, Membership], tuple[dict[str, A
     return take_part_in_sweep
 
 
-def _membership(gang: dict[str, Any], listener: socket.socket | None) -> Membership:
+def _membership(gang: Gang, listener: socket.socket | None) -> Membership:
     hosts, addresses, procs = gang["hosts"], gang["addresses"], gang.get("procs", ())
     membership = Membership(gang["node"], hosts, addresses, listener, gang.get("leader_port", 0), procs=procs)
     membership = membership._replace(leader_listens_on=gang.get("leader_listens_on"))

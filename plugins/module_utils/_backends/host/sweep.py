@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ..._job import states
+from ..._job.types import Outcome, Start
 from ..._machine import network, processes
 from ..._store import disk_reserve, files
 from ..._store.store import Attempt, Run
@@ -23,22 +23,23 @@ from ..._supervisor.gang_server import GangServer, dismiss, is_awaiting
 from ..._supervisor.keeper import Keeper, allow_files_for
 from ..._supervisor.loop import Loop
 from ..._supervisor.membership import Membership
+from ..._supervisor.messages import Hello, Report, RunPoint
 from ..._supervisor.point_runner import PointRunner
 from .spread import Hosts, Spread
 
 _NO_SPACE = 28  # The exit code of a point's supervisor that has started nothing, since it could not say how it ended.
 
 
-def take_part_in_sweep(run: Run, attempt: Attempt, membership: Membership) -> tuple[dict[str, Any], bool | None]:
+def take_part_in_sweep(run: Run, attempt: Attempt, membership: Membership) -> tuple[Outcome, bool | None]:
     if membership.leads:
         return _Dispatcher(run, attempt, membership).lead(), False
-    attempt.publish("start", {"started_at": files.now(), "hosts": membership.hosts})
+    attempt.publish("start", Start(started_at=files.now(), hosts=membership.hosts))
     return Follower(run, membership, on_start=lambda: None, runner=PointRunner).follow()[0], False
 
 
 def supervise_point(run_path: str, order_text: str, listener_fd: str | None = None) -> None:
     """The order holds numbers only. What runs, and the hosts' addresses, come from this host's own intent."""
-    order = json.loads(order_text)
+    order: RunPoint = json.loads(order_text)
     point = Run(Path(run_path)).one_task(int(order["task"]))
     point.path.mkdir(mode=0o700, exist_ok=True)
     gang, nodes = point.intent["gang"], order["hosts"]
@@ -77,11 +78,11 @@ class _Dispatcher:
         self._spread = Spread(len(membership.hosts), run.intent["nodes"], run.intent["spec"].get("parallel"))
         self._running: dict[int, tuple[int, Attempt, Hosts]] = {}
         self._has_begun = False
-        self._ending: dict[str, Any] | None = None
+        self._ending: Outcome | None = None
         self._unrecorded: list[Callable[[], object]] = []
         allow_files_for(len(membership.hosts))
 
-    def lead(self) -> dict[str, Any]:
+    def lead(self) -> Outcome:
         self._loop.on_signal(signal.SIGTERM, lambda: self._end(self._loss(0, "the supervisor on {} was told to stop")))
         self._loop.every(0.25, self._check_cancel)
         self._arrived()
@@ -96,7 +97,7 @@ class _Dispatcher:
     def _is_over(self) -> bool:
         return not self._running and bool(self._ending or (self._has_begun and not self._spread.has_waiting))
 
-    def _admit(self, channel: Channel, hello: dict[str, Any]) -> None:
+    def _admit(self, channel: Channel, hello: Hello) -> None:
         node = hello["node"]
         if node in self._members or node not in range(1, len(self._membership.hosts)):
             channel.close()
@@ -112,7 +113,7 @@ class _Dispatcher:
             return
         if self._server:
             self._server.close()
-        self._attempt.publish("start", {"started_at": files.now(), "hosts": self._membership.hosts})
+        self._attempt.publish("start", Start(started_at=files.now(), hosts=self._membership.hosts))
         self._run.note_waiting("starting")
         homes, places = (
             dict(self._run.intent["homes"]),
@@ -144,7 +145,7 @@ class _Dispatcher:
             own = self._membership.listener if hosts != (0,) else None
             listener = stack.enter_context(network.listen(own.getsockname()[0])) if own else None
             port = listener.getsockname()[1] if listener else 0
-            order = {"type": "point", "task": index, "attempt": attempt.number, "hosts": hosts, "port": port}
+            order = RunPoint(type="point", task=index, attempt=attempt.number, hosts=list(hosts), port=port)
             pid = self._runner.start(order, listener, partial(self._exited, index))
         self._running[index] = pid, attempt, hosts
         for node in filter(None, hosts):
@@ -161,7 +162,7 @@ class _Dispatcher:
             return False
         return True
 
-    def _no_space(self) -> dict[str, Any]:
+    def _no_space(self) -> Outcome:
         host = self._membership.hosts[0]
         what = f"the disk of its records on {host} has no room for more data or more files"
         return states.failed("error", f"{what}. Make some, and submit again for the remaining points", failed_host=host)
@@ -175,7 +176,7 @@ class _Dispatcher:
         fence = 0 if self._running[index][1].has("outcome") else self._timeouts["stop"] + 3
         self._loop.after(fence, self._conclude, index, self._loss(0, "its supervisor on {} died"))
 
-    def _conclude(self, index: int, unless_known: dict[str, Any]) -> None:
+    def _conclude(self, index: int, unless_known: Outcome) -> None:
         point, (_, attempt, hosts) = self._run.one_task(index), self._running.pop(index)
         self._spread.free(hosts)
 
@@ -191,7 +192,7 @@ class _Dispatcher:
             self._unrecorded.append(record)
         self._dispatch()
 
-    def _hear(self, node: int, report: dict[str, Any]) -> None:
+    def _hear(self, node: int, report: Report) -> None:
         if report["type"] == "cancelled":
             self._run.ask_to_stop(states.cancelled())
         elif report["type"] == "terminated":
@@ -207,7 +208,7 @@ class _Dispatcher:
             self._ending = self._ending or self._loss(node, "without {}, too few hosts are left for a point")
         self._dispatch()
 
-    def _loss(self, node: int, message: str) -> dict[str, Any]:
+    def _loss(self, node: int, message: str) -> Outcome:
         return states.failed(
             "lost", message.format(self._membership.hosts[node]), failed_host=self._membership.hosts[node]
         )
@@ -216,6 +217,6 @@ class _Dispatcher:
         if self._run.is_cancelled():  # The points see the marker too.
             self._ending = states.cancelled()
 
-    def _end(self, outcome: dict[str, Any]) -> None:
+    def _end(self, outcome: Outcome) -> None:
         self._ending = self._ending or outcome
         self._runner.stop()

@@ -5,17 +5,18 @@ from __future__ import annotations
 import configparser
 import contextlib
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
+from ..._job.types import PaddleCloudBlock
 from ..._store.logs import Masker
 from .block import STAND_IN, forms_of, revealed
 
 _FOLDER = ".paddlecli"
-_OPTIONS = {"ak": "user_ak", "sk": "user_sk"}
+_OPTIONS: dict[Literal["ak", "sk"], str] = {"ak": "user_ak", "sk": "user_sk"}
 
 
 class Credentials:
-    def __init__(self, settings: dict[str, Any], secrets: dict[str, str], home: Path) -> None:
+    def __init__(self, settings: PaddleCloudBlock, secrets: dict[str, str], home: Path) -> None:
         self._keys = {key: revealed(settings[key], secrets) for key in _OPTIONS if key in settings}
         self._secrets = secrets
         self._home = home

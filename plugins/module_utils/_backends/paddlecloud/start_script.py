@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from typing import Any
 
+from ..._job.types import Intent
 from ..._programs import frameworks, variables
 from ..._programs.shell import command_line
 
@@ -57,11 +57,11 @@ __jobyard_start
 """
 
 
-def has_preparation(intent: dict[str, Any]) -> bool:
+def has_preparation(intent: Intent) -> bool:
     return any(holder.get(key) for holder in (intent["site"], intent["spec"]) for key in ("env", "setup", "framework"))
 
 
-def script(intent: dict[str, Any], command: str | list[str], has_archive: bool) -> str:
+def script(intent: Intent, command: str | list[str], has_archive: bool) -> str:
     spec = intent["spec"]
     fixed = {name: value for name, value in variables.of_job(intent, {}).items() if name != "JOB_DIR"}
     setups = filter(None, [intent["site"].get("setup"), spec.get("setup")])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from ..._job.types import Intent, PaddleCloudBlock, Spec
 from ..._job.units import mebibytes, seconds
 from ..base import Refused
 
@@ -32,18 +31,17 @@ _FLAGS = {
 _PLACEMENT = {"cluster": "--cluster-name", "group": "--group-name", "version": "--job-version", "image": "--image-addr"}
 
 
-def settings_of(intent: dict[str, Any]) -> dict[str, Any]:
+def settings_of(intent: Intent) -> PaddleCloudBlock:
     """The block over its defaults, as the controller has settled it."""
-    settings: dict[str, Any] = intent["spec"]["_paddlecloud"]["settings"]
-    return settings
+    return intent["spec"]["_paddlecloud"]["settings"]
 
 
-def job_name(intent: dict[str, Any]) -> str:
+def job_name(intent: Intent) -> str:
     stem = intent["spec"]["_paddlecloud"]["name"]
     return f"{stem}-{intent['key'][:12]}"
 
 
-def arguments(intent: dict[str, Any], command: str, job_conf: str, files: list[str]) -> list[str]:
+def arguments(intent: Intent, command: str, job_conf: str, files: list[str]) -> list[str]:
     """Raises Refused for a field that this cluster or client has no flag for."""
     settings = settings_of(intent)
     extra = settings.get("extra_args", [])
@@ -55,7 +53,7 @@ def arguments(intent: dict[str, Any], command: str, job_conf: str, files: list[s
     return ["train", *words, *named, *listed, "--json", *extra]
 
 
-def _placement(settings: dict[str, Any]) -> dict[str, str | None]:
+def _placement(settings: PaddleCloudBlock) -> dict[str, str | None]:
     is_old = settings["dialect"] == "old"
     needed = "cluster" if is_old else "group"
     if needed not in settings:
@@ -64,15 +62,15 @@ def _placement(settings: dict[str, Any]) -> dict[str, str | None]:
         )
     if is_old and "group" in settings:
         raise Refused("paddlecloud.group: the old client has no groups. Remove it, or set dialect: new.")
-    return {flag: settings[key] for key, flag in _PLACEMENT.items() if key in settings}
+    return {flag: str(settings.get(key)) for key, flag in _PLACEMENT.items() if key in settings}
 
 
-def _shape(spec: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | None]:
+def _shape(spec: Spec, settings: PaddleCloudBlock) -> dict[str, str | None]:
     kind = settings["cluster_type"]
     flags = _FLAGS[kind]
     if kind == "k8s" and settings["dialect"] == "old":
         flags = {**flags, "time": "--k8s-wall-time"}
-    given = {
+    given: dict[str, object] = {
         "nodes": spec.get("nodes", 1),
         "time": spec.get("time"),
         **{f"resources.{key}": value for key, value in spec.get("resources", {}).items()},
@@ -89,23 +87,23 @@ def _shape(spec: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | No
     return {flag: _written(field, given[field]) for field, flag in flags.items() if given.get(field) is not None}
 
 
-def _written(field: str, value: Any) -> str:
+def _written(field: str, value: object) -> str:
     if field == "time":
-        minutes, second = divmod(seconds(value), 60)
+        minutes, second = divmod(seconds(str(value)), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
     if field.endswith("memory"):
-        size = mebibytes(value)
+        size = mebibytes(str(value))
         return f"{size}Mi" if size % 1024 else f"{size // 1024}Gi"
     return str(value)
 
 
-def _distribution(spec: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | None]:
+def _distribution(spec: Spec, settings: PaddleCloudBlock) -> dict[str, str | None]:
     kind = settings["cluster_type"]
     if kind == "slurm":
         return {"--slurm-task-pnode": str(spec.get("procs", 1))}
     # PaddleRec trains on MPI with parameter servers, even on one node.
     has_servers = "ps_nodes" in settings or (kind == "mpi" and "backend_yaml" in settings)
-    is_distributed = has_servers or spec.get("nodes", 1) > 1
+    is_distributed = has_servers or spec.get("nodes", 1) != 1
     if settings["dialect"] == "old":
         return {"--k8s-not-local": None} if kind == "k8s" and is_distributed else {}
     if kind == "k8s" and is_distributed:

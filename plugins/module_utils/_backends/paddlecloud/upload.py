@@ -25,13 +25,13 @@ class Upload:
         self._run = run
         self._job_dir = Path(run.intent["job_dir"])
         spec = run.intent["spec"]
-        self.job_conf: str = spec["_paddlecloud"]["job_conf"]
+        self.job_conf = spec["_paddlecloud"]["job_conf"]
         self._has_archive = bool(run.intent["snapshot"]) and "_packaged" not in spec
         self._command, self._names = self._choice()
         is_bare = "_packaged" in spec and not start_script.has_preparation(run.intent)
         self.script = None if is_bare else start_script.script(run.intent, self._command, self._has_archive)
 
-    def _choice(self) -> tuple[str, list[str]]:
+    def _choice(self) -> tuple[str | list[str], list[str]]:
         """The command, and those files of JOB_DIR that go one by one."""
         spec, chosen = self._run.intent["spec"], self._job_dir / submit_script.CHOICE_FILE
         if "_packaged" not in spec:
@@ -41,14 +41,17 @@ class Upload:
         return spec["_packaged"]["command"], spec["_packaged"]["files"]
 
     def _files(self) -> list[str]:
-        own = [_START] * bool(self.script) + [start_script.ARCHIVE] * self._has_archive
+        own = [_START] if self.script else []
+        if self._has_archive:
+            own.append(start_script.ARCHIVE)
         return [*own, *(Path(name).name for name in self._names)]
 
     def _conf_name(self) -> str:
         return "jobyard-config.ini" if "config.ini" in self._files() else "config.ini"
 
     def arguments(self) -> list[str]:
-        command = f"bash {_START}" if self.script else self._command
+        # Only a packaged command, which is one line, can do without the script.
+        command = f"bash {_START}" if self.script else str(self._command)
         return train.arguments(self._run.intent, command, self._conf_name(), self._files())
 
     def write(self, folder: Path) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
 
 from ..._job import states
 from ..._job.errors import Unreachable
+from ..._job.types import Cause, Outcome, Receipt, State, Status
 from ..._store import files, logs
 from ..._store.store import Run
 from ..base import Refused
@@ -15,7 +15,7 @@ from . import train
 from .client import Client, Silence
 from .replies import Listed
 
-_LIVE = {
+_LIVE: dict[str, tuple[State, str]] = {
     "submit": ("pending", "submitted"),
     "schedule": ("pending", "being scheduled"),
     "queue": ("pending", "queued"),
@@ -37,12 +37,13 @@ class Watch:
 
     @property
     def job_id(self) -> str | None:
-        return (self._attempt.read("job") or {}).get("native_id")
+        adopted = self._attempt.read("job", Receipt)
+        return adopted["native_id"] if adopted else None
 
     def adopt(self, job_id: str) -> None:
         """Of callers who have found different copies, the first decides which one lives."""
-        self._attempt.publish("job", {"native_id": job_id})
-        files.replace(self._run.path / "receipt.json", {"native_id": self.job_id})
+        self._attempt.publish("job", Receipt(native_id=job_id))
+        files.replace(self._run.path / "receipt.json", Receipt(native_id=self.job_id or job_id))
 
     def sweep(self) -> list[str]:
         """Seek the job if it is not known yet, and kill its copies. Returns what went wrong with that."""
@@ -70,14 +71,15 @@ class Watch:
             return f"PaddleCloud refused to kill {job_id}: {refusal}"
         return None
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Status:
         """Raises Unreachable if the service cannot be asked."""
         was_known = bool(self.job_id)
         problems = [] if was_known else self.sweep()
         job_id = self.job_id
         if not job_id:
             return {"state": "unknown", "message": self._why_unknown()}
-        if not (self._run.read("receipt") or {}).get("native_id"):
+        receipt = self._run.read("receipt")
+        if not receipt or not receipt["native_id"]:
             self.adopt(job_id)
         state = self._client.state(job_id)
         if was_known and (state in _ENDED or self.age() < _LATE_COPY_SECONDS):
@@ -100,10 +102,11 @@ class Watch:
         return time.time() - (self._attempt.path / "claim.json").stat().st_mtime
 
     def _why_unknown(self) -> str:
-        said = (self._attempt.read("unclear") or {}).get("message", "the submit was interrupted")
+        unclear = self._attempt.read("unclear", Cause)
+        said = unclear["message"] if unclear else "the submit was interrupted"
         return f"PaddleCloud lists no job {train.job_name(self._run.intent)}, but may have taken it ({said})"
 
-    def _outcome(self, job_id: str, state: str) -> dict[str, Any]:
+    def _outcome(self, job_id: str, state: str) -> Outcome:
         if state == "success":
             return states.succeeded()
         if state == "killed":

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any, Callable
+from typing import Callable
 
 from ..._job.errors import JobError
+from ..._job.types import Arrays, Receipt
 from ..._store.store import Run
 from ..base import Unclear
 from .batch import Batch, tag_of
@@ -21,9 +22,9 @@ def largest_array(configuration: str) -> int:
     return min(map(int, limits), default=_DEFAULT_SIZE)
 
 
-def submit_all(run: Run, commands: Commands, send: Callable[[int, list[str]], dict[str, Any]]) -> dict[str, Any]:
+def submit_all(run: Run, commands: Commands, send: Callable[[int, list[str]], Receipt]) -> Receipt:
     """`send` submits one array, held, behind the given ids. They are released once all have been accepted."""
-    receipts: list[dict[str, Any]] = []
+    receipts: list[Receipt] = []
     try:
         for array in range(Batch(run).array_count):
             # Each array has a limit of its own, so only one after another do they keep to `parallel`.
@@ -33,24 +34,25 @@ def submit_all(run: Run, commands: Commands, send: Callable[[int, list[str]], di
         with contextlib.suppress(Silence):
             _take_back(run, commands)
         raise
-    run.publish("arrays", {"ids": [receipt["native_id"] for receipt in receipts], "receipt": receipts[0]})
+    arrays = Arrays(ids=[receipt["native_id"] for receipt in receipts], receipt=receipts[0])
+    run.publish("arrays", arrays)
     try:
-        return _release(run, commands)
+        return _release(run, commands, arrays)
     except Silence as silence:
         raise Unclear(f"It is unclear whether Slurm released the sweep's arrays: {silence}") from None
 
 
-def complete(run: Run, commands: Commands) -> dict[str, Any] | None:
+def complete(run: Run, commands: Commands) -> Receipt | None:
     """Finish a submit that was cut short, or undo it."""
-    if run.has("arrays"):
-        return _release(run, commands)
+    arrays = run.read("arrays", Arrays)
+    if arrays:
+        return _release(run, commands, arrays)
     _take_back(run, commands)
     return None
 
 
-def _release(run: Run, commands: Commands) -> dict[str, Any]:
-    arrays = run.read("arrays") or {}
-    receipt: dict[str, Any] = arrays["receipt"]
+def _release(run: Run, commands: Commands, arrays: Arrays) -> Receipt:
+    receipt = arrays["receipt"]
     if "hold" not in Batch(run).options:
         listing = squeue(commands, receipt["cluster"]).values()
         held = {job.id.partition("_")[0] for job in listing if job.reason == "JobHeldUser"}.intersection(arrays["ids"])

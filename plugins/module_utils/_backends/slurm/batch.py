@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import pwd
 import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ..._job import memory
+from ..._job.types import Spec
 from ..._store import files
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run, Task
 from . import directives
 from .block import script_of
-from .options import Options, as_arguments, effective
+from .options import Options, as_arguments, effective, options_in_block
 
 # A later attempt must be free of these, and the command line cannot take them back from a script.
 _FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency", "clusters")
@@ -31,8 +32,14 @@ def tag_of(run: Run, array: int | None = None) -> str:
     return f"jobyard:{run.whole.intent['key']}{suffix}"
 
 
+def cluster_of(run: Run) -> str | None:
+    """None for the login node's own, or if the run has not been sent."""
+    receipt = run.whole.read("receipt")
+    return receipt.get("cluster") if receipt else None
+
+
 class Batch:
-    def __init__(self, run: Run, spec: dict[str, Any] | None = None) -> None:
+    def __init__(self, run: Run, spec: Spec | None = None) -> None:
         self._run = run.whole
         intent = run.whole.intent
         spec = spec or run.whole.current_spec()
@@ -43,7 +50,7 @@ class Batch:
         self._directives = {**directives.options_of(self._header), **translated}
         self.options = effective(spec, self._directives, intent["site"]["slurm"])
         self.options.pop("wait", None)
-        if "chdir" in spec and "chdir" not in spec.get("slurm", {}):
+        if "chdir" in spec and "chdir" not in options_in_block(spec):
             self.options.pop("chdir", None)
         if self.options.get("nodes") == "all":
             self.options["nodes"] = str(intent["nodes"])
@@ -69,14 +76,14 @@ class Batch:
             "#!/bin/bash",  # dash would drop exported functions, such as module.
             *directives.without(self._header, self._lifted),
             f"exec 3>&2 2>>{shlex.quote(str(self._run.supervisor_log))}",
-            f"exec {shlex.join(supervise)}" + ' "$1"' * bool(self._run.matrix),
+            f"exec {shlex.join(supervise)}" + (' "$1"' if self._run.matrix else ""),
         ]
         return "".join(f"{line}\n" for line in lines)
 
     @property
     def array_count(self) -> int:
         intent = self._run.intent
-        return int(-(-len(intent["tasks"]) // intent["array_size"])) if self._run.matrix else 1
+        return math.ceil(len(intent["tasks"]) / intent["array_size"]) if self._run.matrix else 1
 
     @contextlib.contextmanager
     def script_arguments(self, array: int) -> Iterator[list[str]]:
@@ -100,8 +107,9 @@ class Batch:
         conditions = [str(self.options["dependency"])] if "dependency" in self.options else []
         conditions += ["afterany:" + ":".join(ahead)] if ahead else []
         # A singleton also waits for namesakes that jobyard did not submit, but would run an array's tasks one by one.
-        if self._run.intent["spec"]["if_active"] == "queue" and len(self._run.intent.get("tasks", ())) < 2:
-            conditions += ["singleton"] * ("singleton" not in "".join(conditions))
+        is_single = self._run.intent["spec"]["if_active"] == "queue" and len(self._run.intent.get("tasks", ())) < 2
+        if is_single and "singleton" not in "".join(conditions):
+            conditions.append("singleton")
         return {**self.options, **({"dependency": ",".join(conditions)} if conditions else {})}
 
     def piece_arguments(self, positions: range, ahead: list[str], cluster: str | None = None) -> list[str]:

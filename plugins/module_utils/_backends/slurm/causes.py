@@ -9,9 +9,9 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from typing import Any
 
 from ..._job import states
+from ..._job.types import Outcome
 from ..._store.store import Attempt, Run
 from . import endings
 from .queue import SlurmJob
@@ -21,18 +21,18 @@ NODE_FAILED = "one of its nodes failed"
 UNEXPLAINED = states.failed("lost", "it was told to stop, and Slurm did not say why")
 
 
-def of_term(run: Run, attempt: Attempt, job: SlurmJob | None) -> dict[str, Any]:
+def of_term(run: Run, attempt: Attempt, job: SlurmJob | None) -> Outcome:
     """What the keeper notes. `job` is None if Slurm is silent."""
-    cause = job and endings.interruption(job, _restarts(attempt))
+    cause = endings.interruption(job, _restarts(attempt)) if job else None
     if job and cause and cause.get("was_requeued"):
         cause = _requeue(run, attempt, job, cause, was_told=True)
     return run.cancellation() or cause or UNEXPLAINED
 
 
-def of_end(run: Run, attempt: Attempt, job: SlurmJob | None) -> dict[str, Any] | None:
+def of_end(run: Run, attempt: Attempt, job: SlurmJob | None) -> Outcome | None:
     """None if Slurm has had no part in it."""
     noted = attempt.read("interruption")
-    shown = job and endings.interruption(job, _restarts(attempt))
+    shown = endings.interruption(job, _restarts(attempt)) if job else None
     if job and shown and shown.get("was_requeued") and not (noted and noted.get("was_requeued")):
         if noted and attempt.has("own-requeue"):
             return {**noted, "was_requeued": True}
@@ -41,7 +41,7 @@ def of_end(run: Run, attempt: Attempt, job: SlurmJob | None) -> dict[str, Any] |
     return shown if shown and noted in (None, UNEXPLAINED) else noted
 
 
-def _requeue(run: Run, attempt: Attempt, job: SlurmJob, cause: dict[str, Any], was_told: bool) -> dict[str, Any]:
+def _requeue(run: Run, attempt: Attempt, job: SlurmJob, cause: Outcome, was_told: bool) -> Outcome:
     """As under sbatch, a requeue restarts the job. Only one that nobody has asked for counts against `retry.lost`."""
     if _has_said(attempt, r"JOB {} ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE"):
         cause = {**cause, "message": NODE_FAILED}
@@ -52,27 +52,27 @@ def _requeue(run: Run, attempt: Attempt, job: SlurmJob, cause: dict[str, Any], w
     return forced_requeue(run, cause)
 
 
-def forced_requeue(run: Run, cause: dict[str, Any]) -> dict[str, Any]:
+def forced_requeue(run: Run, cause: Outcome) -> Outcome:
     bound = run.current_spec().get("retry", {}).get("lost")
     # A run that cannot be amended has stored a bound that was not written as 0.
     is_bounded = bound is not None if run.intent.get("is_amendable") else bool(bound)
     return {**cause, "was_requeued": True, "is_free": not is_bounded}
 
 
-def killed_for_memory(attempt: Attempt) -> dict[str, Any] | None:
+def killed_for_memory(attempt: Attempt) -> Outcome | None:
     """Where Slurm polls for memory in place of cgroups, it says only in the job's output why it has killed it."""
     has_killed = _has_said(attempt, r"\b(?:StepId=|Job ){}\b\S* exceeded memory limit")
     return states.failed("oom", "Slurm ended it for using too much memory") if has_killed else None
 
 
-def oom_kill(attempt: Attempt) -> dict[str, Any] | None:
+def oom_kill(attempt: Attempt) -> Outcome | None:
     """The kernel kills one process of a step that is over its limit, and Slurm says so when the step ends."""
     has_killed = _has_said(attempt, r"oom[-_]kill event\S* in StepId={}\.")
     return states.failed("oom", "a process was killed for using too much memory") if has_killed else None
 
 
 def _restarts(attempt: Attempt) -> int:
-    return int((attempt.read("claim") or {})["restarts"])
+    return (attempt.read("claim") or {})["restarts"]
 
 
 def _has_said(attempt: Attempt, pattern: str) -> bool:

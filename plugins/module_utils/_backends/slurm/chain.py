@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from ..._job import states
+from ..._job.types import Claim, Outcome, Status
 from ..._store import files
 from ..._store.store import Attempt, Run
 from . import causes, endings, limits
-from .batch import tag_of
+from .batch import cluster_of, tag_of
 from .commands import Commands
 from .queue import Listing, SlurmJob, accounted
 
@@ -48,11 +48,13 @@ class Chain:
     def __init__(self, run: Run, commands: Commands) -> None:
         self.run = run
         self._commands = commands
-        self.cluster: str | None = (run.whole.read("receipt") or {}).get("cluster")
+        self.cluster = cluster_of(run)
         self.last: Attempt | None = next(reversed(run.attempts()), None)
-        self.claim: dict[str, Any] = (self.last.read("claim") if self.last else None) or {}
+        self.claim: Claim = (self.last.read("claim") if self.last else None) or {}
         self.is_in_attempt = "job_id" in self.claim and self.last is not None and not self.last.read("outcome")
-        self.next_attempt = run.attempt(self.last.number + bool(self.claim) if self.last else 1)
+        self.next_attempt = (
+            run.attempt(self.last.number + 1) if self.last and self.claim else self.last or run.attempt(1)
+        )
         self.ids = run.native_ids()
         self.deciding_ids = self.ids[-1:] + ([self.claim["job_id"]] if self.is_in_attempt or self.is_requeued else [])
 
@@ -62,7 +64,7 @@ class Chain:
         outcome = self.last.read("outcome") if self.last and not self.is_in_attempt else None
         return bool(self.last and outcome and (outcome.get("was_requeued") or self.last.has("own-requeue")))
 
-    def cancellation_after_requeue(self, listing: Listing) -> dict[str, Any] | None:
+    def cancellation_after_requeue(self, listing: Listing) -> Outcome | None:
         """scancel of a job that waits for its restart ends the run. The spare must not take its place."""
         job = listing.get(self.claim["job_id"]) if self.is_requeued else None
         is_cancelled = job is not None and job.state == "CANCELLED" and not self._is_overtaken()
@@ -73,7 +75,7 @@ class Chain:
         tag = tag_of(self.run)
         return [job for job in listing.values() if job.is_live and (job.id in self.ids or tag in job.comment)]
 
-    def outcome_by_files(self) -> dict[str, Any] | None:
+    def outcome_by_files(self) -> Outcome | None:
         """Give the outcome if no attempt runs and no further one may."""
         if self.is_in_attempt:
             return None
@@ -119,7 +121,7 @@ class Chain:
         self.is_in_attempt = False
         return True
 
-    def review(self, listing: Listing, is_fresh: bool) -> dict[str, Any] | None:
+    def review(self, listing: Listing, is_fresh: bool) -> Status | None:
         """Give the outcome, or what it waits for, or None while an attempt runs."""
         if not self.close_attempt(listing, is_fresh):
             return None
@@ -145,18 +147,18 @@ class Chain:
             raise NeedsFreshListing
         return job
 
-    def _hopeless(self, live: list[SlurmJob]) -> dict[str, Any] | None:
+    def _hopeless(self, live: list[SlurmJob]) -> Outcome | None:
         # A run that is under way is worth a wait for the administrator, and a node limit can be due to repairs.
         if self.last or len(live) != 1 or live[0].reason == "PartitionNodeLimit":
             return None
         why = limits.why_hopeless(self.run, live[0])
         return states.failed("error", why) if why else None
 
-    def _never_started(self, job: SlurmJob | None) -> dict[str, Any]:
+    def _never_started(self, job: SlurmJob | None) -> Outcome:
         outcomes, said = self.run.attempt_outcomes(), self.run.last_words()
         if outcomes and self.ids[-1] == self.claim.get("job_id"):
             return {**outcomes[-1], "message": f"{outcomes[-1]['message']}; no further attempt could be queued{said}"}
-        interruption = job and endings.interruption(job, job.restarts)
+        interruption = endings.interruption(job, job.restarts) if job else None
         if interruption:
             return interruption
         if job or said:

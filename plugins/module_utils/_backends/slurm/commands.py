@@ -9,9 +9,10 @@ import shutil
 import subprocess
 from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._job.errors import Unreachable
+from ..._job.types import Receipt, Site
 from ..._machine import login
 from ..._machine.processes import MARKER
 from ..base import Refused, Unavailable, Unclear
@@ -49,7 +50,7 @@ class Answer(NamedTuple):
 
 
 class Commands:
-    def __init__(self, site: dict[str, Any], hidden: Iterable[str] = (), as_login: Login | None = None) -> None:
+    def __init__(self, site: Site, hidden: Iterable[str] = (), as_login: Login | None = None) -> None:
         """`as_login` takes the place of this call's own environment, umask and limits."""
         self._as_login = as_login
         # Secrets are among them: sbatch hands its environment to Slurm, and some sites keep that in accounting.
@@ -108,7 +109,7 @@ class Commands:
             self._answers[argv] = self.ask(*argv, timeout=timeout)
         return self._answers[argv]
 
-    def sbatch(self, arguments: list[str], folder: Path) -> dict[str, Any]:
+    def sbatch(self, arguments: list[str], folder: Path) -> Receipt:
         """Return a receipt, or raise what the failure allows us to conclude."""
         answer = self.run(["sbatch", *arguments], _SBATCH_TIMEOUT, folder)
         submitted = _SUBMITTED.findall(answer.stdout)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from ..._job import states
+from ..._job.types import Outcome, Reason
 from .queue import SlurmJob
 
 UNASKED_ARRAY = states.failed("error", "Slurm has made a job array of it. Ask for that by #SBATCH or slurm.array.")
-_FAILURES = {
+_FAILURES: dict[str, tuple[Reason, str]] = {
     "TIMEOUT": ("timeout", "reached Slurm's time limit"),
     "DEADLINE": ("timeout", "missed its deadline in Slurm"),
     "OUT_OF_MEMORY": ("oom", "Slurm ended it for using too much memory"),
@@ -61,7 +61,7 @@ def waiting_message(job: SlurmJob) -> str:
     return f"in Slurm's queue as job {job.id}" + (f" ({job.reason})" if job.reason else "")
 
 
-def interruption(job: SlurmJob, restarts: int) -> dict[str, Any] | None:
+def interruption(job: SlurmJob, restarts: int) -> Outcome | None:
     """Say why Slurm is ending, or has ended, a job that it had started `restarts` times before. None if it is not."""
     if job.restarts > restarts:
         cause = "it was preempted" if job.was_preempted else "Slurm requeued it"

@@ -14,10 +14,12 @@ import resource
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Callable
+from typing import Callable
 
 from ..._job import states
 from ..._job.errors import JobError
+from ..._job.typed import TypedDict, only
+from ..._job.types import Outcome, Process, Receipt
 from ..._machine import login, processes
 from ..._machine.login_shell import Login
 from ..._store import files
@@ -34,6 +36,26 @@ _ENDING = ("state", "reason", "message")
 _LEASE_SECONDS = 30
 _LONGEST_PAUSE = 24
 NEEDS_READER = "so they go out only while `jobyard wait` runs, or when `jobyard status` does"
+
+
+class _Feeding(TypedDict):
+    limit: str  # The one that the whole sweep was over.
+
+
+class _StoredLogin(TypedDict):
+    variables: dict[str, str]
+    umask: int
+    limits: dict[int, tuple[int, int]]  # JSON makes text of the numbers.
+
+
+class _Tries(TypedDict, total=False):
+    state: list[int]  # How many points had been sent, and whether any was open.
+    tries: int
+    at: float
+
+
+class JobNote(TypedDict):
+    job_id: str
 
 
 def limit_in(error: Exception) -> str | None:
@@ -57,8 +79,8 @@ def prepare(run: Run, limit: str) -> None:
     variables = {name: value for name, value in own.variables.items() if name not in secrets}
     for folder in (run.private, run.pieces.path):
         folder.mkdir(mode=0o700, exist_ok=True)
-    files.replace(run.private / "login.json", {"variables": variables, "umask": own.umask, "limits": own.limits})
-    run.publish("feeding", {"limit": limit})
+    files.replace(run.private / "login.json", _StoredLogin(variables=variables, umask=own.umask, limits=own.limits))
+    run.publish("feeding", _Feeding(limit=limit))
     run.pieces.explain(waiting_message(limit))
     if run.has("outcome"):  # It was cancelled just now, and has cleared up before we wrote.
         run.forget_secrets()
@@ -115,7 +137,7 @@ class Feeder:
         first = self._pieces.holding(0)
         return first.receipt["cluster"] if first else None
 
-    def begin(self, ahead: list[str], send: Callable[[list[str]], dict[str, Any]]) -> dict[str, Any]:
+    def begin(self, ahead: list[str], send: Callable[[list[str]], Receipt]) -> Receipt:
         """Send the first piece, as large as there is room for, and return its receipt."""
         # Points that only wait for other runs would take the room that those need in order to go on.
         most = 1 if ahead else min(self._total, self._run.intent["array_size"], self._parallel)
@@ -144,9 +166,9 @@ class Feeder:
 
     @property
     def _parallel(self) -> int:
-        return int(self._run.intent["spec"].get("parallel", self._total))
+        return self._run.intent["spec"].get("parallel", self._total)
 
-    def find(self) -> dict[str, Any] | None:
+    def find(self) -> Receipt | None:
         """The receipt of the first piece, whether or not its submitter lived to note it."""
         for cluster in str(self._batch.options.get("clusters", "")).split(","):
             self._adopt(Queued(self._run, list(squeue(self._commands, cluster).values())), cluster or None)
@@ -171,7 +193,7 @@ class Feeder:
         for number, end in ends.items():
             self.note_up_to(end, {"native_id": number, "cluster": cluster})
 
-    def note_up_to(self, end: int, receipt: dict[str, Any]) -> None:
+    def note_up_to(self, end: int, receipt: Receipt) -> None:
         sent = self._pieces.sent()
         while sent < end:
             self._pieces.note(Piece(sent, end, receipt))
@@ -182,7 +204,7 @@ class Feeder:
         """Gives False if another is feeding."""
         path = self._pieces.path / "feeder.json"
         with contextlib.suppress(FileNotFoundError):
-            other = files.read(path)
+            other = files.read(path, Process)
             if other and (processes.is_alive(other) is False or files.age(path) > _LEASE_SECONDS):
                 path.unlink()
         is_ours = files.publish(path, processes.identity(os.getpid()))
@@ -194,12 +216,11 @@ class Feeder:
 
     def fill(self, queued: Queued) -> bool:
         """Send as many points as Slurm and `parallel` allow. Returns whether any went out."""
-        kept = files.read(self._run.private / "login.json")
+        kept = files.read(self._run.private / "login.json", _StoredLogin)
         if kept is None:  # The run has ended.
             return False
-        as_submitted = Login(
-            kept["variables"], kept["umask"], {int(number): tuple(limit) for number, limit in kept["limits"].items()}
-        )
+        limits = {int(number): (soft, hard) for number, (soft, hard) in kept["limits"].items()}
+        as_submitted = Login(kept["variables"], kept["umask"], limits)
         hidden = [*self._run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"]
         commands = Commands(self._run.intent["site"], hidden, as_submitted)
         sent, room, self.refusal = self._pieces.sent(), self._parallel - len(queued.open), None
@@ -245,7 +266,7 @@ class Feeder:
             size = size if self.refusal else first - start
         return first - start
 
-    def _sbatch(self, commands: Commands, arguments: list[str], array: int) -> dict[str, Any]:
+    def _sbatch(self, commands: Commands, arguments: list[str], array: int) -> Receipt:
         with self._batch.script_arguments(array) as script:
             receipt = commands.sbatch([*arguments, *script], self._batch.submit_folder())
         if self._run.is_cancelled():  # The cancel may have looked at the queue before.
@@ -255,7 +276,12 @@ class Feeder:
     @property
     def limit(self) -> str:
         named = limit_in(self.refusal) if self.refusal else None
-        return named or str((self._run.read("feeding") or {})["limit"])
+        if named:
+            return named
+        feeding = self._run.read("feeding", _Feeding)
+        if feeding is None:
+            raise files.UnreadableRecord(f"{self._run.path} has been removed")
+        return feeding["limit"]
 
     @property
     def other_refusal(self) -> str | None:
@@ -265,8 +291,8 @@ class Feeder:
     def is_last_to_leave(self, job_id: str) -> bool:
         """Choose one among the supervisors who find no open point left in the queue."""
         path = self._last_note(self._pieces.sent())
-        files.publish(path, {"job_id": job_id})
-        return bool((files.read(path) or {}).get("job_id") == job_id)
+        files.publish(path, JobNote(job_id=job_id))
+        return files.read(path, JobNote) == {"job_id": job_id}
 
     def _last_note(self, sent: int) -> Path:
         return self._pieces.path / f"last-{sent}.json"
@@ -276,7 +302,7 @@ class Feeder:
         """It is there while a job whose point has ended waits in the queue in order to feed."""
         return self._pieces.path / "requeued.json"
 
-    def help_along(self, sent: int, has_open_points: bool, is_following: bool) -> dict[str, Any] | None:
+    def help_along(self, sent: int, has_open_points: bool, is_following: bool) -> Outcome | None:
         """A reader's part, once it has settled the first `sent` points. Returns an outcome if no more are to go out."""
         if not self.has_work or (has_open_points and not self.has_started):
             return None
@@ -314,23 +340,26 @@ class Feeder:
     def _is_due(self, sent: int, has_open_points: bool) -> bool:
         """One who follows a run polls twice a second. While points are open, their supervisors are likely to feed."""
         path = self._pieces.path / "tried.json"
-        tried = files.read(path) or {}
+        tried = files.read(path, _Tries) or {}
         tries = tried.get("tries", 0) if tried.get("state") == [sent, has_open_points] else 0
         pause = _LONGEST_PAUSE if has_open_points else min(_LONGEST_PAUSE, 1.5**tries - 1)
         if abs(time.time() - tried.get("at", 0)) < pause:
             return False
         with contextlib.suppress(OSError):
-            files.replace(path, {"state": [sent, has_open_points], "tries": min(tries + 1, 10), "at": time.time()})
+            files.replace(path, _Tries(state=[sent, has_open_points], tries=min(tries + 1, 10), at=time.time()))
         return True
 
     def _was_cancelled_in_slurm(self, sent: int, queued: Queued) -> bool:
         """Whether the last of the sweep that was in the queue was cancelled, as opposed to some points of it."""
         if files.exists(self.requeue_note):
             return not queued.jobs
-        return not files.exists(self._last_note(sent)) and self._latest_ending(sent).get("state") == "cancelled"
+        if files.exists(self._last_note(sent)):
+            return False
+        ending = self._latest_ending(sent)
+        return ending is not None and ending["state"] == "cancelled"
 
-    def _latest_ending(self, sent: int) -> dict[str, Any]:
+    def _latest_ending(self, sent: int) -> Outcome | None:
         paths = [self._run.task_at(position).path / "outcome.json" for position in range(sent)]
         latest = max(filter(files.exists, paths), key=lambda path: path.stat().st_mtime_ns, default=None)
-        outcome = (files.read(latest) if latest else None) or {}
-        return {key: outcome[key] for key in _ENDING if key in outcome}
+        outcome = files.read(latest, Outcome) if latest else None
+        return only(outcome, _ENDING) if outcome else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any
 
+from ..._job.types import Receipt
 from ..._store.store import Run
 from ..base import Refused
 from . import endings
@@ -51,19 +51,20 @@ class Vetting:
         self._commands = commands
         self._partitions: dict[str, str] = {}
 
-    def doubtful(self, run: Run, options: Options, receipt: dict[str, Any]) -> SlurmJob | None:
+    def doubtful(self, run: Run, options: Options, receipt: Receipt) -> SlurmJob | None:
         """The job as Slurm has it, unless one like it was fine and its time is within the partition's."""
         cluster, nodes = receipt["cluster"], run.intent["nodes"]
         needs = repr([cluster, *sorted(item for item in options.items() if item[0] not in _NO_NEEDS)])
         partition = self._partitions.get(needs)
         if partition and not exceeded(self._commands, cluster, partition, str(options.get("time")), nodes):
             return None
-        for job in list(squeue(self._commands, cluster, receipt["native_id"], timeout=5).values())[:1]:
-            shown = job if why_hopeless(run, job) else _foreseen(self._commands, cluster, job, nodes)
-            if not endings.why_hopeless(shown) and "," not in job.partition:
-                self._partitions[needs] = job.partition
-            return shown if why_hopeless(run, shown) else job
-        return None
+        job = next(iter(squeue(self._commands, cluster, receipt["native_id"], timeout=5).values()), None)
+        if job is None:
+            return None
+        shown = job if why_hopeless(run, job) else _foreseen(self._commands, cluster, job, nodes)
+        if not endings.why_hopeless(shown) and "," not in job.partition:
+            self._partitions[needs] = job.partition
+        return shown if why_hopeless(run, shown) else job
 
 
 def why_hopeless(run: Run, job: SlurmJob) -> str | None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ..._doctor.findings import Finding, failed
 from ..._job.errors import JobError
+from ..._job.types import Receipt
 from ..._store.store import Run
 from .batch import Batch
 from .commands import Commands, on_cluster
@@ -73,10 +74,10 @@ def _checks(run: Run) -> list[_Check]:
 
 def _run_beside(run: Run, commands: Commands, script: str, timeout: float) -> tuple[str, int]:
     """Run a script where the run was, and return that node and the exit code. The code is 0 if it did not run."""
-    first = run.read("receipt") or {}
+    first = run.read("receipt")
     options = {name: value for name, value in Batch(run).options.items() if name not in ("array", "error", "nodes")}
     options.update(output="/dev/null", chdir="/", parsable=True, wrap=script)
-    node = _field(commands, first, "BatchHost")
+    node = _field(commands, first, "BatchHost") if first else ""
     if node not in ("", "n/a"):
         options["nodelist"] = node
     arguments = as_arguments(options)
@@ -89,7 +90,7 @@ def _run_beside(run: Run, commands: Commands, script: str, timeout: float) -> tu
         commands.scancel([second["native_id"]], second["cluster"])
 
 
-def _field(commands: Commands, receipt: dict[str, str], name: str) -> str:
+def _field(commands: Commands, receipt: Receipt, name: str) -> str:
     argv = ["squeue", "--noheader", "--all", "--states=all", f"--jobs={receipt['native_id']}", f"--Format={name}:"]
     return "".join(commands.ask(*argv, *on_cluster(receipt["cluster"])).split()[-1:])
 
@@ -102,7 +103,7 @@ def await_departure(run: Run) -> None:
             _await_end(Commands(run.intent["site"]), receipt, _DEPARTURE_TIMEOUT)
 
 
-def _await_end(commands: Commands, receipt: dict[str, str], timeout: float) -> None:
+def _await_end(commands: Commands, receipt: Receipt, timeout: float) -> None:
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         if not any(job.is_live for job in squeue(commands, receipt["cluster"], receipt["native_id"]).values()):

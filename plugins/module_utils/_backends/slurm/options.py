@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, Dict, Union
+from typing import Dict, Union, cast
 
 from ..._job.errors import InvalidJob
 from ..._job.memory import AUTO, is_auto
+from ..._job.typed import without
+from ..._job.types import Spec
 from ..._job.units import mebibytes, seconds
 
 Options = Dict[str, Union[str, bool]]
@@ -25,15 +27,19 @@ _RIVALS = (
 _TOTALS = {"ntasks", "gpus", "nodelist", "nodefile"}
 
 
-def effective(spec: dict[str, Any], directives: Options, defaults: Options) -> Options:
+def effective(spec: Spec, directives: Options, defaults: Options) -> Options:
     """With `memory: auto`, that word stands in for the size."""
-    block = {name: value for name, value in spec.get("slurm", {}).items() if name not in ("script", "args")}
+    block = options_in_block(spec)
     layout = _merged(defaults, directives, _of_fields(spec, 1), block)
     tasks_per_node = count(layout, "ntasks-per-node", math.ceil(count(layout, "ntasks") / count(layout, "nodes")))
     options = _merged(defaults, directives, _of_fields(spec, tasks_per_node), block)
     if _TOTALS & options.keys() and "script" not in spec.get("slurm", {}):  # `run` would start on each of them.
         options.setdefault("nodes", "1")
     return options
+
+
+def options_in_block(spec: Spec) -> Options:
+    return cast(Options, without(spec.get("slurm", {}), ("script", "args")))
 
 
 def as_arguments(options: Options) -> list[str]:
@@ -46,7 +52,7 @@ def count(options: Options, name: str, default: int = 1) -> int:
     return int(least[0]) if least else default
 
 
-def _of_fields(spec: dict[str, Any], tasks_per_node: int) -> Options:
+def _of_fields(spec: Spec, tasks_per_node: int) -> Options:
     resources = spec.get("resources", {})
     options: Options = {"job-name": spec["name"]}
     if "nodes" in spec:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from ..._job import states
+from ..._job.types import State, Status
 from ..._store.files import UnreadableRecord
 from ..._store.store import Run
 from . import endings
+from .batch import cluster_of
 from .chain import Chain, NeedsFreshListing, fence_off, with_forgotten
 from .commands import Commands, Silence
 from .feeding import Feeder, has_unsent
@@ -21,7 +22,7 @@ class Polling:
         self._is_following = is_following
         self._listings: dict[str | None, tuple[float, Listing]] = {}
 
-    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+    def poll(self, runs: list[Run]) -> list[Status | None]:
         sent = {run: run.pieces.sent() for run in runs if run.is_fed}
         parts = {run: self._open_tasks(run, sent.get(run)) if run.has_tasks else [run] for run in runs}
         statuses = self._review([Chain(part, self._commands) for run in runs for part in parts[run]])
@@ -43,7 +44,7 @@ class Polling:
                 results.append(run.outcome_of_tasks() or _cancel_once_stopped(run))
         return results
 
-    def _feed(self, run: Run, sent: int, waits: list[dict[str, Any] | None]) -> dict[str, Any] | None:
+    def _feed(self, run: Run, sent: int, waits: list[Status | None]) -> Status | None:
         for wait in waits:
             if wait and wait["state"] == "unknown":
                 return wait
@@ -64,7 +65,7 @@ class Polling:
         unbegun = [task for task in tasks if task.index not in begun]
         if len(unbegun) < 2:
             return [*opened, *unbegun]
-        cluster, firsts = (run.read("receipt") or {}).get("cluster"), run.array_ids()
+        cluster, firsts = cluster_of(run), run.array_ids()
         try:
             try:
                 listing = self._recent_listing(cluster, run)
@@ -80,8 +81,8 @@ class Polling:
         waiting = [task for task, waits in zip(unbegun, is_waiting) if waits]
         return [*opened, *waiting[:1], *(task for task, waits in zip(unbegun, is_waiting) if not waits)]
 
-    def _review(self, chains: list[Chain]) -> dict[Run, dict[str, Any] | None]:
-        statuses: dict[Run, dict[str, Any] | None] = {}
+    def _review(self, chains: list[Chain]) -> dict[Run, Status | None]:
+        statuses: dict[Run, Status | None] = {}
         for cluster in {chain.cluster for chain in chains}:
             here = [chain for chain in chains if chain.cluster == cluster]
             try:
@@ -96,9 +97,9 @@ class Polling:
                 )
         return statuses
 
-    def _unheard(self, chain: Chain, silence: Silence) -> dict[str, Any]:
+    def _unheard(self, chain: Chain, silence: Silence) -> Status:
         # One who waits goes on by the files: the job writes its outcome with or without slurmctld.
-        by_files = "running" if chain.is_in_attempt else "pending"
+        by_files: State = "running" if chain.is_in_attempt else "pending"
         return {"state": by_files if self._is_following else "unknown", "message": str(silence)}
 
     def _recent_listing(self, cluster: str | None, run: Run) -> Listing:
@@ -122,20 +123,20 @@ class Polling:
         return SharedListing(self._commands, cluster, run.job.store.path / "listings" / run.job.path.parent.name)
 
 
-def _cancel_once_stopped(run: Run) -> dict[str, Any] | None:
+def _cancel_once_stopped(run: Run) -> Status | None:
     """A task that was taken to be waiting may have begun just before the cancel."""
     cancel = run.cancellation()
     return cancel if all(run.one_task(index).has("outcome") for index in run.begun_tasks()) else None
 
 
-def _compared(chains: list[Chain], listing: Listing, is_fresh: bool) -> dict[Run, dict[str, Any] | None]:
+def _compared(chains: list[Chain], listing: Listing, is_fresh: bool) -> dict[Run, Status | None]:
     listings = by_task(listing)
     fence_off([chain for chain in chains if chain.is_abandoned(listings[chain.run.slot], is_fresh)])
     arrays = {job_id.partition("_")[0] for job_id in listing if "_" in job_id}
-    statuses: dict[Run, dict[str, Any] | None] = {}
+    statuses: dict[Run, Status | None] = {}
     for chain in chains:
         if chain.run.slot is None and arrays.intersection(chain.ids):  # Its own id is in no listing.
-            statuses[chain.run] = dict(endings.UNASKED_ARRAY)
+            statuses[chain.run] = endings.UNASKED_ARRAY.copy()
         else:
             statuses[chain.run] = chain.review(listings[chain.run.slot], is_fresh)
     return statuses

@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Dict, NamedTuple
 
+from ..._job.typed import TypedDict
 from ..._store import files
 from .commands import Commands, Silence, on_cluster
 
@@ -82,6 +83,11 @@ def accounted(commands: Commands, cluster: str | None, job_ids: list[str]) -> Li
     return {job.id: job for job in jobs if not job.is_live}
 
 
+class _StoredListing(TypedDict, total=False):
+    jobs: list[SlurmJob]  # They come back as lists.
+    silence: str  # In their place, if Slurm did not answer.
+
+
 class SharedListing:
     """One listing for all who wait on a login node, so that waiting for more jobs asks Slurm no more often."""
 
@@ -94,7 +100,7 @@ class SharedListing:
     def recent(self) -> Listing | None:
         """Return the last listing without a wait, and have it renewed in the background when that is due."""
         try:
-            stored = files.read(self._folder / "listing.json")
+            stored = files.read(self._folder / "listing.json", _StoredListing)
         except files.UnreadableRecord:
             stored = None
         if stored is None:
@@ -110,9 +116,9 @@ class SharedListing:
         try:
             listing = squeue(self._commands, self._cluster)
         except Silence as silence:
-            files.replace(self._folder / "listing.json", {"silence": str(silence)})
+            files.replace(self._folder / "listing.json", _StoredListing(silence=str(silence)))
             raise
-        files.replace(self._folder / "listing.json", {"jobs": list(listing.values())})
+        files.replace(self._folder / "listing.json", _StoredListing(jobs=list(listing.values())))
         return listing
 
     def _takes_turn(self) -> bool:

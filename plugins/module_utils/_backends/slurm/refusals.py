@@ -23,10 +23,11 @@ def check(run: Run, batch: Batch, commands: Commands) -> None:
     if "test-only" in options:
         raise Refused("slurm: with --test-only, sbatch would submit nothing. Remove it, and use --check.")
     asked = {*options, "container"} if commands.environment.get("SBATCH_CONTAINER") else set(options)
-    for name in sorted(asked.intersection(_CONTAINER_OPTIONS)):
+    for_container = sorted(asked.intersection(_CONTAINER_OPTIONS))
+    if for_container:
         raise Refused(
-            f"slurm: --{name} would put jobyard's supervisor into the container. Give the option to srun instead, "
-            "in slurm.script or in a run of one node."
+            f"slurm: --{for_container[0]} would put jobyard's supervisor into the container. "
+            "Give the option to srun instead, in slurm.script or in a run of one node."
         )
     # Slurm would run the job in /tmp, and call it a success.
     if "chdir" in options and Path(str(options["chdir"])).is_absolute() and not folder.is_dir():

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._job import states
+from ..._job.types import Spec
 from ..._job.units import seconds
 from ..._store.store import Run
 from ..base import Refused
-from .batch import Batch
+from .batch import Batch, cluster_of
 from .commands import Commands, Silence, on_cluster
 from .options import Options, minutes
 
@@ -39,7 +40,7 @@ def usages(commands: Commands, cluster: str | None, ids: list[str]) -> dict[str,
     return {job: Usage(_seconds(limit), round((minutes(used) or 0) * 60)) for job, limit, used in rows}
 
 
-def check_checkpoint(spec: dict[str, Any], options: Options) -> None:
+def check_checkpoint(spec: Spec, options: Options) -> None:
     if "checkpoint" not in spec:
         return
     if limit_of(options) == math.inf and "time" not in spec:
@@ -48,9 +49,9 @@ def check_checkpoint(spec: dict[str, Any], options: Options) -> None:
         raise Refused(f"checkpoint.before: must be shorter than sbatch's --time ({options['time']}).")
 
 
-def change(run: Run, spec: dict[str, Any], commands: Commands, ids: list[str]) -> str:
+def change(run: Run, spec: Spec, commands: Commands, ids: list[str]) -> str:
     """Give the run's live jobs the limit that `spec` asks for. Returns what the user should know."""
-    cluster, options = (run.read("receipt") or {}).get("cluster"), Batch(run, spec).options
+    cluster, options = cluster_of(run), Batch(run, spec).options
     check_checkpoint(spec, options)
     if not ids or options.get("time") == Batch(run).options.get("time"):
         return ""
@@ -70,7 +71,7 @@ def change(run: Run, spec: dict[str, Any], commands: Commands, ids: list[str]) -
     return _without_permission(run, spec, denied) if denied else ""
 
 
-def _without_permission(run: Run, spec: dict[str, Any], ids: list[str]) -> str:
+def _without_permission(run: Run, spec: Spec, ids: list[str]) -> str:
     rule = f"Only an administrator can raise the limit of Slurm's job {' and '.join(ids)}."
     timeouts = [states.failed("timeout", "")] * len(ids)
     if run.has_tasks or not states.has_budget(spec, [*run.attempt_outcomes(), *timeouts]):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import shlex
 import socket
-from typing import Any
+from collections.abc import Mapping
 from urllib.parse import quote, urlsplit
 
 from ..._job import memory
 from ..._job.matrix import is_sweep
+from ..._job.types import Intent, Spec
 from ..._store.store import Run
 from ..base import Refused
 from .resource_manager import Offer
@@ -22,7 +23,7 @@ _MOST_GANGS = 500
 _RM = "yarn.resourcemanager"
 
 
-def check_job(spec: dict[str, Any], is_scratch: bool) -> None:
+def check_job(spec: Spec, is_scratch: bool) -> None:
     if spec["if_active"] == "queue" and is_sweep(spec):
         raise Refused(
             "if_active: on YARN, a queued sweep would repeat the points of the run ahead. Use attach or replace."
@@ -42,8 +43,8 @@ def demand_of(run: Run) -> Demand:
     return Demand(memory_mb, resources.get("cpus", 1), resources.get("gpus", 0), intent["yarn"].get("node_label"))
 
 
-def gangs_at_once(intent: dict[str, Any]) -> int:
-    return int(min(len(intent.get("tasks", [0])), intent["spec"].get("parallel", _MOST_GANGS), _MOST_GANGS))
+def gangs_at_once(intent: Intent) -> int:
+    return min(len(intent.get("tasks", [0])), intent["spec"].get("parallel", _MOST_GANGS), _MOST_GANGS)
 
 
 def check_fit(demand: Demand, offer: Offer) -> None:
@@ -68,9 +69,9 @@ def command(role: str, *numbers: int) -> str:
     return " ".join(["exec /bin/sh", STARTER, role, *map(str, numbers), "1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"])
 
 
-def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_token: str | None) -> dict[str, Any]:
+def submission(intent: Intent, resources: dict[str, Resource], hdfs_token: str | None) -> dict[str, object]:
     settings = intent["yarn"]
-    container: dict[str, Any] = {
+    container: dict[str, object] = {
         # glibc would reserve 64 MiB for each of several threads, and NodeManagers limit virtual memory.
         "commands": {"command": f"MALLOC_ARENA_MAX=1 {command('yarn-master')}"},
         "local-resources": _entries({name: _local_resource(each) for name, each in resources.items()}),
@@ -93,7 +94,7 @@ def submission(intent: dict[str, Any], resources: dict[str, Resource], hdfs_toke
     }
 
 
-def trial(intent: dict[str, Any]) -> dict[str, Any]:
+def trial(intent: Intent) -> dict[str, object]:
     """An application for the same queue and label that starts nothing."""
     real = submission(intent, {}, None)
     return {
@@ -104,11 +105,11 @@ def trial(intent: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _entries(mapping: dict[str, Any]) -> dict[str, Any]:
+def _entries(mapping: Mapping[str, object]) -> dict[str, object]:
     return {"entry": [{"key": key, "value": value} for key, value in mapping.items()]}
 
 
-def _local_resource(resource: Resource) -> dict[str, Any]:
+def _local_resource(resource: Resource) -> dict[str, object]:
     where = {"resource": quote(resource.url, safe="/:"), "type": "FILE", "visibility": "APPLICATION"}
     return {**where, "size": resource.size, "timestamp": resource.timestamp}
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from ..._job import states
+from ..._job.types import Outcome, Reason
+from .resource_manager import ApplicationReport
 from .web import gist
 
 ENDED = ("FINISHED", "FAILED", "KILLED")
-_BY_YARN = {
+_BY_YARN: dict[int, tuple[Reason, str]] = {
     -100: ("lost", "was aborted, as when its node is lost"),
     -101: ("lost", "lost its node's disks"),
     -102: ("lost", "was preempted"),
@@ -28,7 +29,7 @@ def is_by_yarn(code: int) -> bool:
     return code in _BY_YARN
 
 
-def of_container(subject: str, code: int, diagnostics: str) -> dict[str, Any]:
+def of_container(subject: str, code: int, diagnostics: str) -> Outcome:
     if code in _BY_YARN:
         reason, what = _BY_YARN[code]
         usage = _USAGE.search(diagnostics)
@@ -40,7 +41,7 @@ def of_container(subject: str, code: int, diagnostics: str) -> dict[str, Any]:
     return states.failed("error", ": ".join(filter(None, [f"{subject} {what}", _last_words(diagnostics)])))
 
 
-def of_application(report: dict[str, Any] | None) -> dict[str, Any]:
+def of_application(report: ApplicationReport | None) -> Outcome:
     """The outcome of an application that has ended without writing one. It is never a success."""
     if report is None:
         return states.failed("lost", "the ResourceManager no longer knows the application, which left no result")
@@ -53,7 +54,7 @@ def of_application(report: dict[str, Any] | None) -> dict[str, Any]:
     return states.failed("lost", f"the application ended without a result: {gist(diagnostics)}")
 
 
-def waiting_message(report: dict[str, Any], nodes: int) -> str:
+def waiting_message(report: ApplicationReport, nodes: int) -> str:
     if report["state"] != "RUNNING":
         diagnostics = re.sub(r"^\[.*?\] *| *Details ?:.*", "", report.get("diagnostics") or "", flags=re.DOTALL)
         return ": ".join(filter(None, [f"waiting in queue {report['queue']}", gist(diagnostics)]))

@@ -8,7 +8,13 @@ import posixpath
 from typing import Any, Callable
 from urllib.parse import quote
 
+from ..._job.typed import TypedDict
 from .web import Body, Denied, Opener, Service, Silence, Standby
+
+
+class FileStatus(TypedDict):
+    length: int
+    modificationTime: int
 
 
 class Hdfs:
@@ -28,7 +34,7 @@ class Hdfs:
     def make_private_folder(self, path: str) -> None:
         self._ask("PUT", path, "MKDIRS", "boolean", permission=700)
 
-    def listing(self, path: str) -> dict[str, dict[str, Any]]:
+    def listing(self, path: str) -> dict[str, FileStatus]:
         """The status of each file in a folder, by name. A missing folder is empty."""
         try:
             statuses = self._ask("GET", path, "LISTSTATUS", "FileStatuses")["FileStatus"]

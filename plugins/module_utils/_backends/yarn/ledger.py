@@ -7,21 +7,29 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
 
+from ..._job.typed import Declared, TypedDict
 from ..._store.store import Run
 
 _PARTS = re.compile(r"claim|start|outcome|sample-[0-9]+")
 
 
-def entry(part: Run, attempt: int | None, name: str, content: dict[str, Any]) -> bytes:
-    return json.dumps({"task": part.task, "attempt": attempt, "name": name, "content": content}).encode() + b"\n"
+class _Entry(TypedDict):
+    task: int | None
+    attempt: int | None
+    name: str
+    content: Declared
+
+
+def entry(part: Run, attempt: int | None, name: str, content: Declared) -> bytes:
+    return json.dumps(_Entry(task=part.task, attempt=attempt, name=name, content=content)).encode() + b"\n"
 
 
 def replay(run: Run, data: bytes) -> int:
     """Write the parts into a store, and return how many bytes were used: the last line may still be on its way."""
     whole_lines = data[: data.rfind(b"\n") + 1]
-    for each in map(json.loads, whole_lines.splitlines()):
+    for line in whole_lines.splitlines():
+        each: _Entry = json.loads(line)
         part = run if each["task"] is None else run.one_task(int(each["task"]))
         holder = part if each["attempt"] is None else part.attempt(int(each["attempt"]))
         if _PARTS.fullmatch(each["name"]) and not holder.has(each["name"]):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
 
+from ..._job.typed import TypedDict
 from .web import Denied, Opener, Service, Standby
 
 _API = "/ws/v1/cluster"
@@ -16,6 +18,17 @@ class Offer(NamedTuple):
     memory_mb: int
     vcores: int
     gpus: int
+
+
+class ApplicationReport(TypedDict, total=False):
+    """What jobyard reads of one."""
+
+    state: str
+    queue: str
+    diagnostics: str
+    runningContainers: int
+    finishedTime: int
+    amContainerLogs: str
 
 
 class ResourceManager:
@@ -41,16 +54,16 @@ class ResourceManager:
         gpus = sum(int(kind["value"]) for kind in kinds if kind["name"] == "yarn.io/gpu")
         return Offer(answer["application-id"], int(most["memory"]), int(most["vCores"]), gpus)
 
-    def submit(self, application: dict[str, Any]) -> None:
+    def submit(self, application: Mapping[str, object]) -> None:
         """Safe to repeat: the ResourceManager ignores an id that it has."""
         self._ask("POST", f"{_API}/apps", application)
 
-    def report(self, application_id: str) -> dict[str, Any] | None:
+    def report(self, application_id: str) -> ApplicationReport | None:
         """None if the application is not known."""
         # One that has just restarted answers before it has recovered its applications, so a miss is checked.
         for _ in range(2):
             try:
-                return dict(self._ask("GET", f"{_API}/apps/{application_id}")["app"])
+                return cast(ApplicationReport, self._ask("GET", f"{_API}/apps/{application_id}")["app"])
             except Denied as denial:
                 if denial.java_class != "NotFoundException":
                     raise
@@ -59,7 +72,7 @@ class ResourceManager:
     def kill(self, application_id: str) -> None:
         self._ask("PUT", f"{_API}/apps/{application_id}/state", {"state": "KILLED"})
 
-    def _ask(self, method: str, path: str, content: dict[str, Any] | None = None) -> dict[str, Any]:
+    def _ask(self, method: str, path: str, content: Mapping[str, object] | None = None) -> dict[str, Any]:
         def ask(address: str) -> dict[str, Any]:
             was_active, self._active = self._active == address, None
             if not was_active:

@@ -8,8 +8,10 @@ attempt-N/  the log, the gang's seats, and each node's outputs; for a sweep's po
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TypeVar, cast
 
+from ..._job.typed import Declared, without
+from ..._job.types import Timeouts
 from ..._store import files
 from ..._store.store import Run
 from .hdfs import Hdfs
@@ -17,17 +19,19 @@ from .wire.protocol import Resource
 
 RUNTIME, STARTER, INTENT, SNAPSHOT, SECRETS = "runtime.pyz", "start.sh", "run.json", "snapshot.tar.gz", "secrets.json"
 
+_Content = TypeVar("_Content", bound=Declared)
+
 
 def claim_of(master: int) -> str:
     """An empty one says that no further master may come. Any tells the master before it to stop."""
     return f"master-{master}"
 
 
-def as_json(content: dict[str, Any]) -> bytes:
+def as_json(content: Declared) -> bytes:
     return json.dumps({**content, "format": files.FORMAT}).encode()
 
 
-def fence_seconds(timeouts: dict[str, int]) -> int:
+def fence_seconds(timeouts: Timeouts) -> int:
     """How long the processes of an attempt may go on after its master has learned that it must stop."""
     return timeouts["stop"] + 3
 
@@ -72,19 +76,19 @@ class Staging:
         listing = self.hdfs.listing(f"{self.folder}/record")
         return {name.partition(".")[0]: status["length"] for name, status in listing.items() if name[0] != "."}
 
-    def read(self, part: str) -> dict[str, Any]:
-        return self.read_json(f"{self.folder}/record/{part}.json")
+    def read(self, part: str, kind: type[_Content]) -> _Content:
+        return self.read_json(f"{self.folder}/record/{part}.json", kind)
 
-    def read_json(self, path: str) -> dict[str, Any]:
+    def read_json(self, path: str, kind: type[_Content]) -> _Content:
         try:
-            return {key: value for key, value in json.loads(self.hdfs.read(path)).items() if key != "format"}
+            return without(cast(_Content, json.loads(self.hdfs.read(path))), ["format"])
         except (ValueError, AttributeError) as error:
             raise files.UnreadableRecord(f"{path} in HDFS cannot be read ({error})") from None
 
-    def publish(self, part: str, content: dict[str, Any]) -> dict[str, Any]:
+    def publish(self, part: str, content: _Content) -> _Content:
         """Write a part unless it exists, and return the one that stands. Safe to repeat."""
         is_first = self.hdfs.write_once(f"{self.folder}/record/{part}.json", as_json(content))
-        return content if is_first else self.read(part)
+        return content if is_first else self.read(part, type(content))
 
     def clear_code(self) -> None:
         self.hdfs.delete(self.code())

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
+from typing import cast
 
 from ..._job.errors import Unreachable
+from ..._job.typed import Declared
+from ..._job.types import Claim, Outcome, State, Status
 from ..._store import files
 from ..._store.record import record_of
 from ..._store.store import Run
 from . import endings, ledger
 from .cluster import Cluster
+from .resource_manager import ApplicationReport
 from .staging import claim_of, fence_seconds
 
 # A follower learns the end from HDFS, and needs the ResourceManager only to notice a master that has died.
@@ -26,7 +29,7 @@ class Watch:
         self._cluster = Cluster(run)
         self._timeouts = run.intent["site"]["timeouts"]
 
-    def status(self) -> dict[str, Any] | None:
+    def status(self) -> Status | None:
         try:
             self._mirror()
         except Unreachable as error:
@@ -49,26 +52,26 @@ class Watch:
         self._run.note_waiting(endings.waiting_message(report, self._run.intent["nodes"]))
         return None
 
-    def _report(self) -> dict[str, Any] | None:
+    def _report(self) -> ApplicationReport | None:
         return self._cluster.manager.report(self._run.native_ids()[0])
 
     def _mirror(self) -> None:
         run, staging = self._run, self._cluster.staging
         parts = staging.parts()
-        offsets = run.read("ledgers") or {}
+        offsets = cast("dict[str, int]", run.read("ledgers", Declared) or {})  # How much of each has been replayed.
         for name in sorted(parts):
             offset = offsets.get(name, 0)
             if name.startswith("ledger-") and parts[name] > offset:
                 data = staging.hdfs.read(staging.ledger(int(name[7:])), offset=offset, length=parts[name] - offset)
                 offsets[name] = offset + ledger.replay(run, data)
-                files.replace(run.path / "ledgers.json", offsets)
+                files.replace(run.path / "ledgers.json", cast(Declared, offsets))
         if "outcome" in parts:
             staging.clear_code()
-            run.finish(staging.read("outcome"))
-        elif run.is_cancelled() and "cancel" not in parts:
-            staging.publish("cancel", run.cancellation() or {})
+            run.finish(staging.read("outcome", Outcome))
+        elif "cancel" not in parts and (cancellation := run.cancellation()):
+            staging.publish("cancel", cancellation)
 
-    def _without_hdfs(self, error: Unreachable) -> dict[str, Any]:
+    def _without_hdfs(self, error: Unreachable) -> Status:
         if self._is_following and min(self._age("mirrored"), self._age("receipt.json")) < _FOLLOWER_TIMEOUT:
             return self._as_last_known(str(error))
         with contextlib.suppress(Unreachable):
@@ -77,14 +80,14 @@ class Watch:
                 return self._as_last_known(str(error))
         return {"state": "unknown", "message": str(error).rstrip(".")}
 
-    def _as_last_known(self, message: str) -> dict[str, Any]:
+    def _as_last_known(self, message: str) -> Status:
         return {"state": self._state(), "message": message.rstrip(".")}
 
-    def _state(self) -> str:
+    def _state(self) -> State:
         run = self._run
-        return ("running" if run.begun_tasks() else "pending") if run.has_tasks else str(record_of(run)["state"])
+        return ("running" if run.begun_tasks() else "pending") if run.has_tasks else record_of(run)["state"]
 
-    def _after_application(self, report: dict[str, Any] | None) -> dict[str, Any] | None:
+    def _after_application(self, report: ApplicationReport | None) -> Status | None:
         """YARN gives up on a node that it cannot reach, where the master and its gang may still be running."""
         run, staging = self._run, self._cluster.staging
         self._mirror()
@@ -95,7 +98,7 @@ class Watch:
             staging.clear_code()
             return outcome
         number = 1
-        while staging.publish(claim_of(number), {}):
+        while staging.publish(claim_of(number), Claim()):
             number += 1
         if number > 1 and not self._has_fenced(report):
             return self._as_last_known(f"{outcome['message']}; making sure that it has stopped")
@@ -103,7 +106,7 @@ class Watch:
         staging.clear_code()
         return (run.outcome_of_tasks() if run.has_tasks else None) or outcome
 
-    def _has_fenced(self, report: dict[str, Any] | None) -> bool:
+    def _has_fenced(self, report: ApplicationReport | None) -> bool:
         """A master stops when it sees the claim after its own, or when it has been cut off for as long as `silence`."""
         self._run.publish("fence", {})
         since_fence = self._age("fence.json")

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+from collections.abc import Mapping
 from http.client import HTTPException
 from typing import IO, Any, Callable, TypeVar, Union
 from urllib.error import HTTPError
@@ -59,7 +60,7 @@ class Service:
     def url(self, base: str, **query: object) -> str:
         return f"{base}?{urlencode({**self._identity, **query})}"
 
-    def json(self, method: str, url: str, content: dict[str, Any] | None = None) -> dict[str, Any]:
+    def json(self, method: str, url: str, content: Mapping[str, object] | None = None) -> dict[str, Any]:
         chunks: list[bytes] = []
         body = json.dumps(content).encode() if content else None
         self.exchange(method, url, body, chunks.append, "application/json")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 from functools import partial
-from typing import Any
 
 from ...._job import states
+from ...._job.types import Outcome
 from ...._store import disk_reserve, files
 from ...._store.store import Attempt, Run
 from ...._supervisor.attempt import take_part
@@ -16,7 +16,7 @@ from .. import causes, settings
 from ..commands import Silence
 from ..queue import SlurmJob
 from . import cgroup
-from .nodes import Allocation, note_oom_kills
+from .nodes import Allocation, OomNote, note_oom_kills
 from .successors import Successors
 from .this_job import ThisJob
 
@@ -35,7 +35,7 @@ class SlurmAttempt:
         self._terms_heeded = 0
         self._retry = run.current_spec().get("retry")
 
-    def carry_out(self, keeper_pipe: int) -> dict[str, Any]:
+    def carry_out(self, keeper_pipe: int) -> Outcome:
         self._successors.queue_spare()
         try:
             with disk_reserve.reserve(self._run.path):
@@ -85,7 +85,7 @@ class SlurmAttempt:
         """Our own cancel outranks whatever it would say, and needs no slurmctld."""
         return None if self._run.is_cancelled() else self._job.as_slurm_has_it()
 
-    def _concluded(self, outcome: dict[str, Any]) -> dict[str, Any]:
+    def _concluded(self, outcome: Outcome) -> Outcome:
         """Slurm signals the ranks itself, so how they exited says nothing about why, and even 0 is no success."""
         was_signalled = outcome.pop("was_signalled", False)
         job = self._ask_slurm()
@@ -108,7 +108,7 @@ class SlurmAttempt:
             return {**cause, **outcome}
         return {"usage": outcome.get("usage"), "log_tail": outcome.get("log_tail", []), **cause}
 
-    def _preempted_in_grace_time(self, cause: dict[str, Any]) -> dict[str, Any]:
+    def _preempted_in_grace_time(self, cause: Outcome) -> Outcome:
         """A program that saves and leaves early must be requeued like one that stays. Not every release does that."""
         place = os.environ["SLURM_JOB_PARTITION"], os.environ.get("SLURM_JOB_QOS", "")
         if settings.requeues_when_preempted(self._job.commands, *place) and self._successors.requeue(self._attempt):
@@ -121,12 +121,12 @@ class SlurmAttempt:
             return True
         return not was_signalled and not self._allocation.has_had_users_steps()
 
-    def _with_oom_kills(self, outcome: dict[str, Any]) -> dict[str, Any]:
+    def _with_oom_kills(self, outcome: Outcome) -> Outcome:
         """The kernel kills one process, and its parent may go on. A script may do without one of its own steps."""
         if outcome["state"] == "cancelled" or outcome.get("reason") in ("timeout", "oom"):
             return outcome
         note_oom_kills(self._attempt, self._job.node)
-        noted = self._attempt.read("oom")
+        noted = self._attempt.read("oom", OomNote)
         if noted:
             message = f"a process on {noted['host']} was killed for using too much memory"
         elif outcome["state"] == "failed" and (cgroup.oom_kills_in_job() or causes.oom_kill(self._attempt)):

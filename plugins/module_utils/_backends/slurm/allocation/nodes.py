@@ -14,9 +14,9 @@ import socket
 import subprocess
 import time
 from pathlib import Path
-from typing import Any
 
 from ...._job.gang import procs_of
+from ...._job.typed import TypedDict
 from ...._machine import network, processes
 from ...._store import files
 from ...._store.job_dir import starting_folder
@@ -33,6 +33,21 @@ from .scheduler import SlurmScheduler
 
 # The followers of a large gang would otherwise keep the file server busy.
 _FOLLOWERS_WATCH_INTERVAL = 2
+
+
+class _GangNote(TypedDict):
+    """What the followers need to know of the batch step."""
+
+    addresses: dict[str, str | None]  # By node, in order. None where Slurm does not tell.
+    leader: str
+    port: int
+    listens_on: str
+    job_name: str  # srun puts the step's name in its place.
+    task_options: dict[str, str]
+
+
+class OomNote(TypedDict):
+    host: str
 
 
 class Allocation:
@@ -131,9 +146,15 @@ class Allocation:
         me = self._job.node
         self._listener = network.listen(known[me] or me, membership.addresses)
         listens_on, port = self._listener.getsockname()[:2]
-        gang = {"addresses": known, "leader": me, "port": port, "listens_on": listens_on}
-        gang["job_name"] = os.environ["SLURM_JOB_NAME"]  # srun puts the step's name in its place.
-        self._attempt.publish("gang", {**gang, "task_options": steps.task_options(os.environ)})
+        gang: _GangNote = {
+            "addresses": known,
+            "leader": me,
+            "port": port,
+            "listens_on": listens_on,
+            "job_name": os.environ["SLURM_JOB_NAME"],
+            "task_options": steps.task_options(os.environ),
+        }
+        self._attempt.publish("gang", gang)
         # Once one supervisor has gone, the others need no longer than this.
         options = ["--whole", f"--wait={self._run.intent['site']['timeouts']['stop'] + 10}"]
         arguments = ["slurm-follow", str(self._run.path), str(self._attempt.number)]
@@ -161,7 +182,9 @@ def _guards(attempt: Attempt) -> Path:
 def follow(run_path: str, attempt_number: str) -> None:
     run = run_at(run_path)
     attempt = run.attempt(int(attempt_number))
-    gang = attempt.read("gang") or {}
+    gang = attempt.read("gang", _GangNote)
+    if gang is None:
+        raise files.UnreadableRecord(f"{attempt.path} has no gang.json")
     for name in steps.task_options(os.environ):
         del os.environ[name]
     os.environ.update(gang["task_options"], SLURM_JOB_NAME=gang["job_name"])
@@ -189,10 +212,10 @@ def follow(run_path: str, attempt_number: str) -> None:
 
 def note_oom_kills(attempt: Attempt, node: str) -> None:
     if cgroup.oom_kills_in_step():
-        attempt.publish("oom", {"host": node})
+        attempt.publish("oom", OomNote(host=node))
 
 
-def _followers_membership(gang: dict[str, Any], node: str) -> Membership:
+def _followers_membership(gang: _GangNote, node: str) -> Membership:
     leader = gang["leader"]
     known = {**gang["addresses"], leader: gang["addresses"][leader] or os.environ["SLURM_LAUNCH_NODE_IPADDR"]}
     hosts, addresses = list(known), [address or host for host, address in known.items()]

@@ -13,7 +13,7 @@ from ...base import Refused
 from .. import endings
 from ..batch import Batch
 from ..commands import Silence
-from ..feeding import NEEDS_READER, Feeder, Queued, waiting_message
+from ..feeding import NEEDS_READER, Feeder, JobNote, Queued, waiting_message
 from ..queue import squeue
 from .this_job import ThisJob
 
@@ -50,9 +50,10 @@ class PointFeeder:
         """Leave only when some other job will feed, or nothing more can be done from here."""
         deadline = time.monotonic() + _TIMEOUT
         with contextlib.suppress(JobError, OSError):
-            if not self._feeder.has_started or (self._task.read("outcome") or {}).get("state") == "cancelled":
+            outcome = self._task.read("outcome")
+            if not self._feeder.has_started or (outcome and outcome["state"] == "cancelled"):
                 return
-            if (files.read(self._feeder.requeue_note) or {}).get("job_id") == self._job.id:
+            if files.read(self._feeder.requeue_note, JobNote) == {"job_id": self._job.id}:
                 self._feeder.requeue_note.unlink()
             while self._feeder.has_work and not self._try_to_hand_on():
                 if time.monotonic() > deadline:
@@ -110,7 +111,7 @@ class PointFeeder:
         if feeder.other_refusal:
             self._pieces.explain(f"the nodes cannot send further points, {NEEDS_READER} ({feeder.other_refusal})")
             return isinstance(feeder.refusal, Refused)
-        if queued.of_user[1:] or any(kind in feeder.limit for kind in _SHARED_LIMITS):
+        if len(queued.of_user) > 1 or any(kind in feeder.limit for kind in _SHARED_LIMITS):
             self._come_back_later()
         else:
             self._pieces.explain(f"{feeder.limit} leaves no room for a point to send further points, {NEEDS_READER}")
@@ -121,7 +122,7 @@ class PointFeeder:
         batch = Batch(self._task)
         would_wipe_log = batch.has_own_log and batch.options.get("open-mode", "append") != "append"
         if self._task.has("outcome") and self._job.restarts < _MOST_RETURNS and not would_wipe_log:
-            files.replace(self._feeder.requeue_note, {"job_id": self._job.id})
+            files.replace(self._feeder.requeue_note, JobNote(job_id=self._job.id))
             with contextlib.suppress(Silence):
                 self._job.commands.ask("scontrol", "requeue", self._job.id)
                 return

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from typing import Any
+from typing import cast
 
+from ...._job import states
 from ...._job.errors import JobError
+from ...._job.types import Outcome, Reason
 from ...._store import after
 from ...._store.store import Attempt, Run, Task
 from .. import endings
@@ -25,11 +27,12 @@ class Successors:
         # A sweep has too many points for each to trouble slurmctld, unless something goes wrong with it.
         if self._run.whole.matrix:
             return
-        outcomes, reasons = self._run.attempt_outcomes(), self._run.current_spec().get("retry", ())
-        if any(self._run.earns_attempt([*outcomes, {"reason": reason}]) for reason in reasons):
+        outcomes, retry = self._run.attempt_outcomes(), self._run.current_spec().get("retry", {})
+        reasons = cast("list[Reason]", list(retry))
+        if any(self._run.earns_attempt([*outcomes, states.failed(reason, "")]) for reason in reasons):
             self._queue()
 
-    def secure(self, attempt: Attempt, outcome: dict[str, Any]) -> None:
+    def secure(self, attempt: Attempt, outcome: Outcome) -> None:
         """See to it that there is one, for an attempt that has earned another."""
         if outcome.get("was_requeued") or attempt.has("own-requeue") or attempt.has("left-to-feeder"):
             return
@@ -59,7 +62,7 @@ class Successors:
             print(error, file=sys.stderr, flush=True)
             return None
         self._run.note_submission(receipt["native_id"], by=self._job.id)
-        return str(receipt["native_id"])
+        return receipt["native_id"]
 
     def _queue(self) -> bool:
         if any(receipt["by"] == self._job.id for receipt in self._run.later_submissions()):
@@ -79,7 +82,7 @@ class Successors:
 
     def _hold_back_later_runs(self, successor: str) -> None:
         """They would step aside by themselves, but only after waiting for an allocation."""
-        if self._run.intent["tasks"][1:]:
+        if len(self._run.intent["tasks"]) > 1:
             return
         queued = [later for later in self._run.job.runs() if later.number > self._run.number]
         for later in [*queued, *after.successors(self._run)]:

@@ -7,9 +7,9 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ...._job import memory
+from ...._job.types import Claim, Outcome
 from ...._operations.queueing import blocking_runs, end_successors
 from ...._store import disk_reserve, inputs
 from ...._store.store import Attempt, Run, Task
@@ -54,7 +54,7 @@ class _BatchJob:
         self._successors = Successors(run, self._job)
         self._feeder = PointFeeder(run, self._job) if isinstance(run, Task) and run.is_fed else None
 
-    def supervise(self) -> dict[str, Any] | None:
+    def supervise(self) -> Outcome | None:
         """Return the attempt's outcome, or None if this job turned out to have nothing to do."""
         if self._feeder:
             self._feeder.note_own_piece()
@@ -66,7 +66,7 @@ class _BatchJob:
             self._feeder.feed_at_end()
         return outcome
 
-    def _carry_out(self, attempt: Attempt) -> dict[str, Any]:
+    def _carry_out(self, attempt: Attempt) -> Outcome:
         outcome = SlurmAttempt(self._run, attempt, self._job, self._keeper).carry_out(self._keeper_pipe)
         with_retries = partial(disk_reserve.when_space_allows, gives_up=self._run.is_cancelled)
         with_retries(partial(attempt.end, outcome))
@@ -114,7 +114,7 @@ class _BatchJob:
                 end_successors(self._slurm, run.whole)
                 return None
             if isinstance(run, Task):
-                run.whole.attempt(1).publish("claim", {"receipt": receipt})
+                run.whole.attempt(1).publish("claim", Claim(receipt=receipt))
                 if run.inherits():
                     return None
             if self._is_too_small():
@@ -122,7 +122,13 @@ class _BatchJob:
             if run.whole.attempt(1).read("claim") == {}:  # The submit was given up.
                 return None
             attempt = chain.next_attempt
-            claim = {"receipt": receipt, "job_id": self._job.id, "restarts": self._job.restarts, **self._outputs()}
+            claim: Claim = {
+                "receipt": receipt,
+                "job_id": self._job.id,
+                "restarts": self._job.restarts,
+                "raw_id": self._job.raw_id,
+                "outputs": self._outputs(),
+            }
             return attempt if attempt.publish("claim", claim) else None
         return None
 
@@ -152,10 +158,7 @@ class _BatchJob:
             self._run.finish({**outcomes[-1], "message": message})
         return True
 
-    def _outputs(self) -> dict[str, Any]:
+    def _outputs(self) -> list[tuple[str, int]]:
         """Where Slurm may say why it has killed the job, and from which byte on."""
         paths = [os.path.realpath(f"/proc/self/fd/{_SLURMS_STDERR}"), str(self._run.supervisor_log)]
-        return {
-            "raw_id": self._job.raw_id,
-            "outputs": [[path, os.path.getsize(path)] for path in paths if os.path.isfile(path)],
-        }
+        return [(path, os.path.getsize(path)) for path in paths if os.path.isfile(path)]

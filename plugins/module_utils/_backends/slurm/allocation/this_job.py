@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
+from ...._job.types import Receipt
 from ...._store.store import Run
 from ..batch import Batch
 from ..commands import Commands, Silence
@@ -25,7 +25,7 @@ class ThisJob:
         # A successor must stay here, since a dependency means nothing on another cluster.
         self.commands = Commands(run.intent["site"], [*run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"])
 
-    def receipt(self) -> dict[str, Any]:
+    def receipt(self) -> Receipt:
         is_remote = "clusters" in Batch(self._run).options or "SBATCH_CLUSTERS" in os.environ
         return {"native_id": self.number, "cluster": os.environ["SLURM_CLUSTER_NAME"] if is_remote else None}
 

@@ -6,9 +6,9 @@ import threading
 import time
 from collections import deque
 from itertools import islice, takewhile
-from typing import Any
 
 from ...._job import states
+from ...._job.types import Claim, Outcome
 from ...._store.store import Attempt, Run
 from ...._supervisor.keeper import allow_files_for
 from .. import application
@@ -27,7 +27,7 @@ class Allocation:
         self._context = context
         self._contact = contact
         self._run = run = context.run
-        self._nodes: int = run.intent["nodes"]
+        self._nodes = run.intent["nodes"]
         self._demand = application.demand_of(run)
         self._parallel = application.gangs_at_once(run.intent)
         self._is_one_a_host = run.intent["spec"].get("nodes") == "all"
@@ -58,10 +58,11 @@ class Allocation:
     def _take_over(self, part: Run) -> None:
         if part.has("outcome"):
             return
-        for attempt in part.attempts()[-1:]:
-            self._conclude(part, attempt, states.failed("lost", "its application master was lost"))
-            return
-        self._waiting.append((part, application.demand_of(part)))
+        attempts = part.attempts()
+        if attempts:
+            self._conclude(part, attempts[-1], states.failed("lost", "its application master was lost"))
+        else:
+            self._waiting.append((part, application.demand_of(part)))
 
     def _form_gangs(self) -> None:
         room = 0 if self._run.is_cancelled() else self._parallel - len(self._gangs)
@@ -102,19 +103,19 @@ class Allocation:
 
     def _claim(self, part: Run) -> tuple[Attempt, int]:
         attempt = part.attempt(len(part.attempts()) + 1)
-        attempt.publish("claim", {"by": "yarn"})
+        attempt.publish("claim", Claim(by="yarn"))
         return attempt, self._contact.note(part, attempt.number, "claim")
 
     def _tend_gangs(self) -> None:
         for gang in [gang for gang, position in self._unstarted.items() if position <= self._contact.ledger.copied]:
             del self._unstarted[gang]
             gang.start()
-        for gang in [gang for gang in self._gangs if gang.outcome]:
+        for gang, outcome in [(gang, gang.outcome) for gang in self._gangs if gang.outcome]:
             self._gangs.remove(gang)
             self._release(gang.containers)
-            self._conclude(gang.part, gang.attempt, gang.outcome or {})
+            self._conclude(gang.part, gang.attempt, outcome)
 
-    def _conclude(self, part: Run, attempt: Attempt, outcome: dict[str, Any]) -> None:
+    def _conclude(self, part: Run, attempt: Attempt, outcome: Outcome) -> None:
         attempt.end(part.overruled(outcome))
         self._contact.note(part, attempt.number, "outcome")
         self._idle_since = time.monotonic()

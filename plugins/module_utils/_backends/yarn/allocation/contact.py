@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import time
-from typing import Any, Callable, TypeVar
+from typing import Callable, TypeVar
 
 from ...._job.errors import Unreachable
+from ...._job.typed import Declared
+from ...._job.types import Outcome
 from ...._store.store import Run
 from .. import ledger
 from ..staging import claim_of
@@ -25,7 +27,7 @@ class Contact:
     def __init__(self, context: ContainerContext) -> None:
         self._context = context
         token = next(token for token in context.tokens.values() if token.kind == MASTER_TOKEN)
-        addresses = [tuple(each) for each in context.described["schedulers"]]
+        addresses = [(host, port) for host, port in context.described["schedulers"]]
         self.scheduler = Scheduler(addresses, token, context.host, context.longest_call)
         self.granted: list[Container] = []
         self.exits: dict[str, Exit] = {}
@@ -41,7 +43,7 @@ class Contact:
 
     def note(self, part: Run, attempt: int | None, name: str) -> int:
         """Enter a part of the local store into the ledger, and return how far that must be copied to hold it."""
-        content: dict[str, Any] = (part if attempt is None else part.attempt(attempt)).read(name) or {}
+        content = (part if attempt is None else part.attempt(attempt)).read(name, Declared) or {}
         with self.ledger.source.open("ab", buffering=0) as file:
             file.write(ledger.entry(part, attempt, name, content))
         return self.ledger.size()
@@ -76,7 +78,7 @@ class Contact:
         if self._successor in parts:
             raise Superseded("Another application master has taken over, or the run has been given up.")
         if "cancel" in parts and not run.is_cancelled():
-            run.publish("cancel", staging.read("cancel"))
+            run.publish("cancel", staging.read("cancel", Outcome))
 
     def is_cut_off(self) -> bool:
         """A master that hears from neither YARN nor HDFS may have a successor, which waits only so long."""

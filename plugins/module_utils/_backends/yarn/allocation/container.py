@@ -7,15 +7,16 @@ import signal
 import sys
 import tarfile
 from pathlib import Path
-from typing import Any
 
 from ...._job.errors import JobError
+from ...._job.types import Intent, Outcome
 from ...._store import job_dir, outputs
 from ...._store.store import Run
 from ...._supervisor import sentinel
 from ...._supervisor.follower import Follower
 from ...._supervisor.keeper import Keeper
 from ...._supervisor.membership import Membership
+from ..types import Members
 from .context import TIMEOUT, ContainerContext, with_retries
 
 
@@ -35,13 +36,13 @@ def _supervise(context: ContainerContext, run: Run, attempt: int, node: int) -> 
     if not run.intent["is_scratch"] and not job_dir.mark_of(context.run.intent).exists():
         sys.exit(f"{run.intent['data_root']} is not shared with this node. Mend jobyard_data, or leave it out.")
     with_retries(context.read_secrets, context.timeouts["arrive"])
-    members = with_retries(lambda: staging.read_json(staging.members(attempt)), context.timeouts["arrive"])
+    members = with_retries(lambda: staging.read_json(staging.members(attempt), Members), context.timeouts["arrive"])
     membership = Membership(
         node, members["hosts"], members["hosts"], leader_port=members["port"], master=members["master"]
     )
     membership = membership._replace(leader_listens_on=members["listens_on"])
 
-    def follow() -> tuple[dict[str, Any], bool | None]:
+    def follow() -> tuple[Outcome, bool | None]:
         # YARN kills the container's process group within a second, and someone must stay to stop the ranks.
         os.setsid()
         return Follower(run, membership, on_start=lambda: None).follow()
@@ -63,7 +64,7 @@ def _supervise(context: ContainerContext, run: Run, attempt: int, node: int) -> 
         with_retries(save, TIMEOUT)
 
 
-def saves_outputs(intent: dict[str, Any]) -> bool:
+def saves_outputs(intent: Intent) -> bool:
     return bool(intent["is_scratch"] and intent["spec"].get("outputs"))
 
 

@@ -8,11 +8,13 @@ import sys
 import time
 import urllib.request
 from pathlib import Path
-from typing import IO, Any, Callable, TypeVar
+from typing import IO, Callable, TypeVar
 
+from ...._job.types import Intent
 from ...._store.store import Run, Store
 from .. import staging
 from ..hdfs import Hdfs
+from ..types import StagedRun, StagedSecrets
 from ..web import Body, Denied, Silence
 from ..wire.protocol import Resource
 from ..wire.tokens import read_credentials, url_text
@@ -25,7 +27,7 @@ TIMEOUT = 900
 class ContainerRun(Run):
     """Its secrets come from HDFS, and never touch the node's disk."""
 
-    secret_parts: dict[str, Any]
+    secret_parts: StagedSecrets
 
     def secrets(self) -> dict[str, str]:
         return dict(self.secret_parts["values"])
@@ -36,11 +38,11 @@ class ContainerRun(Run):
 
 class ContainerContext:
     def __init__(self) -> None:
-        self.described = json.loads(Path(staging.INTENT).read_bytes())
+        self.described: StagedRun = json.loads(Path(staging.INTENT).read_bytes())
         self.host = os.environ["NM_HOST"]
         self.tokens = read_credentials(Path(os.environ["HADOOP_TOKEN_FILE_LOCATION"]).read_bytes())
         self.run = _rebuilt(self.described["intent"], self.described["number"])
-        self.timeouts: dict[str, int] = self.run.intent["site"]["timeouts"]
+        self.timeouts = self.run.intent["site"]["timeouts"]
         settings = self.run.intent["yarn"]
         identity = {"user.name": settings["user"]}
         if settings["auth"] == "kerberos":
@@ -54,7 +56,7 @@ class ContainerContext:
         return self.staging.resources(self.described["file_system"])
 
     def read_secrets(self) -> None:
-        self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS))
+        self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS), StagedSecrets)
 
     def _open(self, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
         request = urllib.request.Request(url, body, headers, method=method)
@@ -71,22 +73,23 @@ def with_retries(
         try:
             return call()
         except (Silence, Denied) as error:
-            limit = timeout if isinstance(error, Silence) else 0 if error.is_over_quota else also_denied_for
-            if time.monotonic() - began >= limit:
+            if isinstance(error, Denied) and error.is_over_quota:
+                raise
+            if time.monotonic() - began >= (timeout if isinstance(error, Silence) else also_denied_for):
                 raise
         meanwhile()
         time.sleep(1)
 
 
-def _rebuilt(intent: dict[str, Any], number: int) -> ContainerRun:
+def _rebuilt(intent: Intent, number: int) -> ContainerRun:
     here = Path.cwd()
     store = Store(str(here / "store"))
     store.create()
     if intent["snapshot"]:
         store.snapshot(intent["snapshot"]).symlink_to(here / staging.SNAPSHOT)
-    own = {"python": sys.executable, "runtime": str(here / staging.RUNTIME)}
+    own: Intent = {**intent, "python": sys.executable, "runtime": str(here / staging.RUNTIME)}
     if intent["is_scratch"]:
-        own.update(data_root=str(here / "data"), job_dir=str(here / "data" / intent["name"]))
+        own["data_root"], own["job_dir"] = str(here / "data"), str(here / "data" / intent["name"])
     run = ContainerRun(store.job("yarn", intent["name"]).run(number).path)
-    run.publish("intent", {**intent, **own})
+    run.publish("intent", own)
     return run

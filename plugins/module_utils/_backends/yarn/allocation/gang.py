@@ -7,10 +7,10 @@ import sys
 import threading
 import time
 from functools import partial
-from typing import Any
 
 from ...._job import states
 from ...._job.errors import Unreachable
+from ...._job.types import Outcome
 from ...._machine import network
 from ...._store import samples
 from ...._store.store import Attempt, Run
@@ -18,6 +18,7 @@ from ...._supervisor.attempt import take_part
 from ...._supervisor.membership import Membership
 from .. import application, endings
 from ..staging import as_json, fence_seconds
+from ..types import Members
 from ..wire.protocol import Container, Resource
 from ..wire.rpc import RpcError
 from ..wire.tokens import credentials
@@ -43,15 +44,15 @@ class Gang:
         self.part = part
         self.attempt = attempt
         self.containers = containers
-        self.outcome: dict[str, Any] | None = None  # Once it is set, no process of the attempt is left.
+        self.outcome: Outcome | None = None  # Once it is set, no process of the attempt is left.
         self.formed_at = time.monotonic()
         self._context = context
         self._contact = contact
         self._resources = resources
         self._staging = context.staging.of(part)
         self._log = GrowingCopy(attempt.log, self._staging.hdfs, self._staging.log(attempt.number))
-        self._verdict: dict[str, Any] | None = None
-        self._cause: dict[str, Any] | None = None  # What has made the master stop the leader.
+        self._verdict: Outcome | None = None
+        self._cause: Outcome | None = None  # What has made the master stop the leader.
         self._has_noted_start = False
         self._noted_samples = 0
 
@@ -73,7 +74,7 @@ class Gang:
         hosts, master = [each.host for each in self.containers], self._context.host
         with network.listen(master, hosts) as listener:
             listens_on, port = listener.getsockname()[:2]
-            members = as_json({"hosts": hosts, "master": master, "port": port, "listens_on": listens_on})
+            members = as_json(Members(hosts=hosts, master=master, port=port, listens_on=listens_on))
             with_retries(
                 partial(self._staging.hdfs.write, self._staging.members(self.attempt.number), members), TIMEOUT
             )
@@ -101,10 +102,11 @@ class Gang:
             except (OSError, RpcError) as error:
                 self._cause = _lost(f"the container on {container.host} could not be started: {error}")
 
-    def _interruption(self) -> dict[str, Any] | None:
+    def _interruption(self) -> Outcome | None:
         # Once the ranks run, the leader itself notices a container that ends without YARN's doing.
         causes = self._endings(only_by_yarn=self.attempt.has("start"))
-        causes += [_lost("the application master was cut off from YARN and HDFS")] * self._contact.is_cut_off()
+        if self._contact.is_cut_off():
+            causes.append(_lost("the application master was cut off from YARN and HDFS"))
         self._cause = self._cause or next(iter(causes), None)
         return self._cause
 
@@ -116,11 +118,12 @@ class Gang:
             self._noted_samples += 1
             self._contact.note(self.part, self.attempt.number, samples.part_name(self._noted_samples))
 
-    def _completed(self, outcome: dict[str, Any]) -> dict[str, Any]:
+    def _completed(self, outcome: Outcome) -> Outcome:
         self._note_progress()
         try:
             if outcome.get("reason") == "lost":
-                outcome = {**outcome, **self._cause_of_loss()}
+                cause = self._cause_of_loss()
+                outcome = {**outcome, **cause} if cause else outcome
             elif saves_outputs(self.part.intent):
                 outcome = self._with_outputs_saved(outcome)
         except Unreachable as error:
@@ -132,15 +135,15 @@ class Gang:
         self.attempt.log.unlink(missing_ok=True)
         return outcome
 
-    def _cause_of_loss(self) -> dict[str, Any]:
+    def _cause_of_loss(self) -> Outcome | None:
         """To the leader, a container that YARN has killed only looks lost."""
         deadline = time.monotonic() + _EXPLANATION_TIMEOUT
         while not self._cause and self._alive() and time.monotonic() < deadline:
             time.sleep(0.1)
         causes = [*self._endings(only_by_yarn=True), *filter(None, [self._cause])]
-        return min(causes, key=lambda cause: cause["reason"] != "oom", default={})
+        return min(causes, key=lambda cause: cause["reason"] != "oom", default=None)
 
-    def _with_outputs_saved(self, outcome: dict[str, Any]) -> dict[str, Any]:
+    def _with_outputs_saved(self, outcome: Outcome) -> Outcome:
         deadline, nodes = float("inf"), set(range(len(self.containers)))
         while True:
             alive = self._alive()  # Looked at first: a container saves before it exits.
@@ -158,7 +161,7 @@ class Gang:
     def _alive(self) -> set[int]:
         return {node for node, each in enumerate(self.containers) if each.id not in self._contact.exits}
 
-    def _endings(self, only_by_yarn: bool) -> list[dict[str, Any]]:
+    def _endings(self, only_by_yarn: bool) -> list[Outcome]:
         exits = [(each.host, self._contact.exits.get(each.id)) for each in self.containers]
         return [
             {**endings.of_container(f"the container on {host}", end.code, end.diagnostics), "failed_host": host}
@@ -167,5 +170,5 @@ class Gang:
         ]
 
 
-def _lost(message: str) -> dict[str, Any]:
+def _lost(message: str) -> Outcome:
     return states.failed("lost", message)

@@ -8,10 +8,10 @@ import os
 import sys
 import time
 from functools import partial
-from typing import Any
 
 from ...._job import states
 from ...._job.errors import JobError
+from ...._job.types import Claim, Outcome
 from .. import ledger, staging
 from ..web import Denied
 from ..wire.protocol import Superseded
@@ -50,9 +50,9 @@ class _Master:
                     return
             time.sleep(0.2)
 
-    def _see_through(self) -> dict[str, Any]:
+    def _see_through(self) -> Outcome:
         if "outcome" in self._patiently(self._staging.parts):
-            return self._patiently(partial(self._staging.read, "outcome"))
+            return self._patiently(partial(self._staging.read, "outcome", Outcome))
         number = self._claim()
         # Whoever gives a run up deletes its secrets, and perhaps its claims with them.
         if not number or staging.SECRETS not in self._patiently(
@@ -65,16 +65,21 @@ class _Master:
             self._succeed_earlier_masters(number)
         self._patiently(self._contact.look)
         Allocation(self._context, self._contact).see_through()
+        outcome = self._context.run.read("outcome")
+        assert outcome is not None
         try:
             with_retries(self._contact.ledger.catch_up, TIMEOUT, self._contact.beat, also_denied_for=LEASE_SECONDS)
-            return self._patiently(partial(self._staging.publish, "outcome", self._context.run.read("outcome") or {}))
+            return self._patiently(partial(self._staging.publish, "outcome", outcome))
         except Denied as denial:  # Then only YARN can tell the target that all has stopped.
             return states.failed("lost", str(denial))
 
     def _claim(self) -> int | None:
         """Take the next master's number, unless it has been claimed for nobody."""
         container = os.environ["CONTAINER_ID"]
-        own = {"receipt": {"native_id": "_".join(["application", *container.split("_")[-4:-2]])}, "master": container}
+        own: Claim = {
+            "receipt": {"native_id": "_".join(["application", *container.split("_")[-4:-2]])},
+            "master": container,
+        }
         for number in itertools.count(1):
             claim = self._patiently(partial(self._staging.publish, staging.claim_of(number), own))
             if not claim or claim == own:

@@ -1,0 +1,37 @@
+"""What a run on YARN keeps in the store and in HDFS, beside the usual parts."""
+
+from __future__ import annotations
+
+from ..._job.typed import TypedDict
+from ..._job.types import Intent
+
+
+class Application(TypedDict, total=False):
+    """Empty if the run was given up before anything was sent."""
+
+    id: str
+    folder: str  # In HDFS.
+
+
+class StagedRun(TypedDict):
+    """All that the master and the containers are told."""
+
+    intent: Intent
+    number: int
+    folder: str
+    file_system: str
+    schedulers: list[tuple[str, int]]
+
+
+class StagedSecrets(TypedDict):
+    values: dict[str, str]
+    gang_key: str
+
+
+class Members(TypedDict):
+    """Where an attempt's containers find each other and their leader."""
+
+    hosts: list[str]
+    master: str
+    port: int
+    listens_on: str
