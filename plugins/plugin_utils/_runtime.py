@@ -27,9 +27,13 @@ DIGEST = hashlib.sha256(b"".join(name.encode() + text for name, text in _CONTENT
 
 
 @cache
-def packed_runtime() -> dict[str, str]:
+def packed_sources() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, content in _CONTENTS.items():
             archive.writestr(name, content)
-    return {"digest": DIGEST, "sources": base64.b64encode(buffer.getvalue()).decode()}
+    return buffer.getvalue()
+
+
+def packed_runtime() -> dict[str, str]:
+    return {"digest": DIGEST, "sources": base64.b64encode(packed_sources()).decode()}

@@ -105,10 +105,12 @@ def foreign_underscores(module):
     return used - own - {"_replace", "_asdict"} | private_imports
 
 
-def test_one_file_touches_ansibles_underscore_methods():
+def test_only_the_transport_touches_ansibles_underscore_names():
     found = {module: names for module in under("plugins") if (names := foreign_underscores(module))}
     assert "_execute_module" in found.pop("plugins.plugin_utils._remote")
-    found.pop("plugins.plugin_utils._transport.versions")
+    found = {
+        module: names for module, names in found.items() if not module.startswith("plugins.plugin_utils._transport.")
+    }
     # Ansible hands a lookup these two objects, and has no other name for them.
     assert found.pop("plugins.lookup.targets", set()) <= {"_loader", "_templar"}
     assert found == {}

@@ -25,6 +25,27 @@ class Unreachable(JobError):
     """A host, a scheduler or a record gave no usable answer, so the job's state is unknown."""
 
 
+class NoConnection(Unreachable):
+    """It does not say whether the request had its effect."""
+
+
+class ConnectionLost(NoConnection):
+    """A connection that had worked has broken or fallen silent, so a new one may well work."""
+
+
+class LoginRefused(NoConnection):
+    """It is never tried again, since a few more failures may get the user banned."""
+
+
+class NoPython(Unreachable):
+    def __init__(self, host: str, problem: str, mend: str) -> None:
+        super().__init__(host, problem, mend)
+        self.host, self.problem, self.mend = host, problem, mend
+
+    def __str__(self) -> str:
+        return f"On {self.host}, {self.problem}. {self.mend}"
+
+
 class Unavailable(Unreachable):
     """Surely nothing was accepted, so another target may have the job."""
 

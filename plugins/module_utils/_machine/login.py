@@ -1,11 +1,12 @@
 """The environment in which a call starts jobs and hooks: the user's login, or on a local target the caller's own.
 
-A process answers one call, so it asks the login shell at most once. Only `capture` and `environment_of` ever ask.
+The login shell is asked at most once for each pipe. Only `capture` and `environment_of` ever ask.
 """
 
 from __future__ import annotations
 
 import contextlib
+import marshal
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -29,6 +30,7 @@ _OF_THE_SESSION = re.compile(
 )
 
 _answer: Login | InvalidJob | None = None
+_remembered: Login | None = None  # What an earlier request on this pipe was told.
 
 
 def environment_of(site: Site, host: str) -> dict[str, str]:
@@ -44,11 +46,24 @@ def capture(site: Site, host: str) -> None:
         return
     if _answer is None:
         try:
-            _answer = _ask(site)
+            _answer = _remembered or _ask(site)
         except InvalidJob as refusal:  # Or each of a call's jobs would wait for a profile that hangs.
             _answer = InvalidJob(f"On {host}, {refusal}")
     if isinstance(_answer, InvalidJob):
         raise _answer
+
+
+def exported() -> bytes:
+    """What this process has learnt from the login shell, if anything, for the server to remember."""
+    login = captured()
+    return marshal.dumps(tuple(login)) if login and login is not _remembered else b""
+
+
+def remember(learnt: bytes) -> None:
+    from .login_shell import Login
+
+    global _remembered  # noqa: PLW0603
+    _remembered = Login(*marshal.loads(learnt))
 
 
 def _ask(site: Site) -> Login:

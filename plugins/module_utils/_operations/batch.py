@@ -30,11 +30,11 @@ def answer(operation: Operation, backend_class: type[Backend], request: dict[str
         bound = partial(carry_out, operation, backend, store)
         reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
-        reply = _as_reply(error, request["host"])
+        reply = error_reply(error, request["host"])
     return {**reply, "python": sys.executable}
 
 
-def _as_reply(error: Exception, host: str) -> dict[str, Any]:
+def error_reply(error: Exception, host: str) -> dict[str, Any]:
     if isinstance(error, SnapshotNeeded):
         return {"needs_snapshot": True}
     if isinstance(error, JobError):
@@ -62,5 +62,5 @@ def _answer_each(operation: Callable[[dict[str, Any]], dict[str, Any]], request:
                 {**request, **own, "after": {**own.get("after", {}), **bound}, "archive": archive}
             )
         except _EXPECTED as error:
-            replies[name] = _as_reply(error, request["host"])
+            replies[name] = error_reply(error, request["host"])
     return {"replies": replies}

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._job.errors import InvalidJob, SnapshotNeeded
+from .._job.errors import InvalidJob, JobError, SnapshotNeeded
 from .._store import files
 from .._store.store import Store
 
@@ -32,10 +32,11 @@ def install_runtime(store: Store, runtime: dict[str, str]) -> Path:
         return path
     import zipfile  # It is needed once, and every call would pay for the import.
 
-    sources = zipfile.ZipFile(io.BytesIO(base64.b64decode(runtime["sources"])))
+    packed = runtime["sources"]
+    sources = zipfile.ZipFile(io.BytesIO(packed if isinstance(packed, bytes) else base64.b64decode(packed)))
     with files.draft_beside(path) as draft:
         with zipfile.ZipFile(draft, "w") as archive:
-            for name in sources.namelist():
+            for name in (name for name in sources.namelist() if name.endswith(".py")):
                 source = sources.read(name)
                 archive.writestr(name, source)
                 archive.writestr(name + "c", _bytecode(name, source))
@@ -47,6 +48,14 @@ def _is_whole_zip(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 22))
         return file.read(4) == b"PK\x05\x06"
+
+
+def leave_runtime(store: Store, runtime: dict[str, str]) -> None:
+    """In a store that exists already, so that the next pipe need not send and compile it."""
+    path = runtime_path(store, runtime)
+    with contextlib.suppress(JobError, OSError):
+        if store.exists() and not (path.exists() and _is_whole_zip(path)):
+            install_runtime(store, runtime)
 
 
 def open_shortcut(store: Store, request: dict[str, Any]) -> None:
@@ -100,4 +109,5 @@ def _write_archive(archive: dict[str, Any] | None, path: Path) -> None:
     if "path" in archive:
         shutil.copyfile(archive["path"], path)
     else:
-        path.write_bytes(base64.b64decode(archive["data"]))
+        data = archive["data"]
+        path.write_bytes(data if isinstance(data, bytes) else base64.b64decode(data))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend
-from .._operations import news
-from .._operations.batch import answer
+from .._backends.registry import BACKENDS
+from .._job.errors import JobError
+from .._operations import news, payload
+from .._operations.batch import Operation, answer, error_reply
 from .._store.store import Store
 
 # Each operation of the modules, and the file that has it.
@@ -24,14 +27,40 @@ OPERATIONS = {
 
 
 def _backend_class(name: str) -> type[Backend]:
-    backend: type[Backend]
-    if name == "slurm":
-        from .._backends.slurm.backend import Slurm as backend
-    elif name == "paddlecloud":
-        from .._backends.paddlecloud.backend import PaddleCloud as backend
-    else:
-        from .._backends.host.backend import Host as backend
-    return backend
+    return BACKENDS[name].load()
+
+
+def _operation(name: str) -> Operation:
+    operation: Operation = getattr(importlib.import_module(f".._operations.{OPERATIONS[name]}", __package__), name)
+    return operation
+
+
+def import_for(request: dict[str, Any]) -> None:
+    """The server does this before it forks, so that only a pipe's first request of a kind pays for it."""
+    with contextlib.suppress(Exception):  # The request's own process will report it.
+        _operation(request["operation"])
+        _backend_class(request["backend"])
+
+
+def respond(request: dict[str, Any]) -> dict[str, Any]:
+    for name, value in request.pop("changed_variables", {}).items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    try:
+        reply = answer(_operation(request["operation"]), _backend_class(request["backend"]), request)
+    except JobError as error:
+        return error_reply(error, request["host"])
+    except Exception as error:
+        import traceback
+
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        fault = f"On {request['host']}, jobyard has failed at {place.filename}:{place.lineno}: {error!r}"
+        return error_reply(JobError(fault), request["host"])
+    if not request["check"]:
+        payload.leave_runtime(Store(request["site"].get("home")), request["runtime"])
+    return reply
 
 
 def _call(request: dict[str, Any]) -> dict[str, Any]:
