@@ -41,6 +41,16 @@ def bind(source: Path, target: str) -> None:
     _mount("--bind", source, target)
 
 
+def tmpfs(target: Path) -> None:
+    _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", target)
+
+
+def overlay(upper: Path, target: str, work: Path) -> None:
+    """Lay a folder over the target. It takes all that is written there."""
+    work.mkdir()
+    _mount("-t", "overlay", "-o", f"lowerdir={target},upperdir={upper},workdir={work}", "overlay", target)
+
+
 def add_user(home: Path, scratch: Path) -> None:
     # The * says that there is no password, so /etc/shadow needs no line.
     lines = {"passwd": f"{USER}:*:{UID}:{UID}::{home}:/bin/bash\n", "group": f"{USER}:*:{UID}:\n"}
@@ -66,7 +76,7 @@ def make_reachable(folders: Iterable[Path]) -> None:
     for folder, handle in handles.items():
         closed = [parent for parent in folder.parents if parent.exists() and not parent.stat().st_mode & stat.S_IXOTH]
         if closed:
-            _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", closed[-1])
+            tmpfs(closed[-1])
         if not folder.exists():
             folder.mkdir(parents=True)
             _mount("--no-canonicalize", "--bind", f"/proc/{os.getpid()}/fd/{handle}", folder)

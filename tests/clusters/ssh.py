@@ -30,7 +30,7 @@ def serve(
         Path("/run/sshd").mkdir(exist_ok=True)  # Only the system's service would create it.
 
     port = cluster.reserve_port()
-    _write_credentials(cluster, port, user)
+    write_credentials(cluster, port, user)
     cluster.write("etc/banner", "*** jobyard test cluster: authorised use only ***\n")
     hosts = list(addresses.items())
     for number, first in enumerate(range(0, len(hosts), ADDRESSES_PER_SSHD), start=1):
@@ -68,7 +68,7 @@ def home(cluster: Cluster, name: str) -> Path:
     return cluster.dir / "homes" / name
 
 
-def _write_credentials(cluster: Cluster, port: int, user: str) -> None:
+def write_credentials(cluster: Cluster, port: int, user: str) -> None:
     for key in ("host_key", "client_key"):
         cluster.run(program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", cluster.scratch / key)
     cluster.write("known_hosts", f"[127.0.0.*]:{port} {(cluster.scratch / 'host_key.pub').read_text()}")

@@ -159,8 +159,10 @@ class HostPlugins:
 
     @property
     def takes_stdin(self) -> bool:
-        """Under become, the user has to say so: a password, or the need for a terminal, may stand in the way."""
-        return self.is_pipelining_enabled if self.become else bool(self.connection.has_pipelining)
+        """A become that reads a password or needs a terminal stands in the way, unless the user says otherwise."""
+        if self.changes_user and (self.become_password() or self.become.require_tty):
+            return self.is_pipelining_enabled
+        return bool(self.connection.has_pipelining)
 
     @cached_property
     def ssh_arguments(self) -> tuple[list[str], str | None]:
