@@ -1,23 +1,36 @@
-"""What users can rely on, as plain data. To pin what a release adds:
+"""What the manual lets users rely on, as plain data. To pin what a release adds:
 
 PYTHONPATH=tests .venv/bin/python -m support.surface > tests/compatibility/surface.json
 """
 
-import importlib
+import functools
 import inspect
 import json
+import os
 import re
-from unittest import mock
+import subprocess
 
 import click
 import jobyard
 import yaml
-from ansible_collections.jobyard.core.plugins.module_utils._job import fields, options
+from ansible_collections.jobyard.core.plugins.module_utils._job import fields
 from ansible_collections.jobyard.core.plugins.module_utils._operations.serve import argument_spec
 from ansible_collections.jobyard.core.plugins.plugin_utils import _site
 from jobyard import _cli, runner
 
 from .cluster import ROOT
+from .user import BIN
+
+# The pages on which each kind of name has to stand. A job's fields and the inventory's variables may be on any.
+_PAGES = {
+    "jobyard ": ["commands"],
+    "jobyard.": ["python"],
+    "runner.": ["python"],
+    "module ": ["playbooks"],
+    "playbook ": ["playbooks"],
+    "lookup ": ["playbooks"],
+    "role ": ["playbooks", "roles"],
+}
 
 
 def missing_from(found, pinned, path=""):
@@ -36,7 +49,20 @@ def missing_from(found, pinned, path=""):
 
 def surface():
     """A flat mapping of each name to what may not change about it."""
-    return dict(sorted([*_commands(), *_python(), *_options("job", argument_spec(fields.FIELDS)), *_ansible()]))
+    found = [*_commands(), *_python(), *_options("job", argument_spec(fields.FIELDS)), *_modules(), *_ansible()]
+    return {name: promise for name, promise in sorted(found) if is_documented(name)}
+
+
+def is_documented(name):
+    """Whether the name's last word stands in the manual as code."""
+    pages = next((pages for kind, pages in _PAGES.items() if name.startswith(kind)), ["*"])
+    return re.findall(r"[\w-]+", name)[-1] in set().union(*map(_words_in_code, pages))
+
+
+@functools.cache
+def _words_in_code(page):
+    text = "".join(path.read_text() for path in ROOT.glob(f"docs/{page}.md"))
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))))
 
 
 def _commands():
@@ -56,7 +82,8 @@ def _commands():
 
 def _python():
     members = {f"runner.{name}": getattr(runner, name) for name in runner.__all__}
-    members |= {f"runner.Job.{name}": each for name, each in vars(runner.Job).items() if not name.startswith("_")}
+    for owner, kind in [(name, each) for name, each in members.items() if inspect.isclass(each)]:
+        members |= {f"{owner}.{name}": each for name, each in vars(kind).items() if not name.startswith("_")}
     members |= {f"jobyard.{name}": getattr(jobyard, name) for name in jobyard.__all__}
     for name, member in members.items():
         yield name, f"class({member.__base__.__name__})" if inspect.isclass(member) else type(member).__name__
@@ -74,28 +101,32 @@ def _options(prefix, spec):
         yield from _options(f"{prefix}.{name}", option.get("options", {}))
 
 
+def _modules():
+    names = [f"jobyard.core.{path.stem}" for path in (ROOT / "plugins/modules").glob("[!_]*.py")]
+    shown = subprocess.run(
+        [BIN / "ansible-doc", "--json", *names],
+        env=os.environ | {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "collections")},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=True,
+    )
+    for page in json.loads(shown.stdout).values():
+        module, options = f"module {page['doc']['module']}", page["doc"]["options"]
+        takes_a_job = "again" in options
+        yield module, "takes a job" if takes_a_job else "module"
+        yield from ((f"{module} returns {key}", "result") for key in page["return"])
+        own = {key: option for key, option in options.items() if not (takes_a_job and key in fields.FIELDS)}
+        yield from _options(module, own)
+
+
 def _ansible():
-    for path in (ROOT / "plugins/modules").glob("[!_]*.py"):
-        module = importlib.import_module(f"ansible_collections.jobyard.core.plugins.modules.{path.stem}")
-        yield from ((f"module {path.stem} returns {key}", "result") for key in yaml.safe_load(module.RETURN))
-        with mock.patch.object(module, "serve") as serve:
-            module.main()
-        spec = argument_spec(serve.call_args.args[0])
-        yield (
-            f"module {path.stem}",
-            "takes a job" if serve.call_args.args[0].keys() >= fields.FIELDS.keys() else "module",
-        )
-        is_own = serve.call_args.args[0] is not options.JOB_OPTIONS
-        yield from _options(
-            f"module {path.stem}", {key: spec[key] for key in spec if is_own or key not in fields.FIELDS}
-        )
     for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
         yield from _options(
             f"role {path.parts[-3]}", yaml.safe_load(path.read_text())["argument_specs"]["main"]["options"]
         )
     for path in (ROOT / "playbooks").glob("[!_]*.yml"):
         yield from (
-            (f"playbook {path.stem}.{name}", "variable") for name in re.findall(r"[ (=](job_\w+) \|", path.read_text())
+            (f"playbook {path.stem}.{name}", "variable") for name in re.findall(r"[ (=](job_\w+)\b", path.read_text())
         )
     yield from ((f"lookup {path.stem}", "lookup") for path in (ROOT / "plugins/lookup").glob("[!_]*.py"))
     yield from _options("inventory", argument_spec(_site.SITE_VARIABLES))
