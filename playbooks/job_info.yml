@@ -7,26 +7,22 @@
 - name: Read jobs
   hosts: "{{ query('jobyard.core.targets', job_file | default(none), target=job_target | default(none)) }}"
   gather_facts: false
+  strategy: linear
   tasks:
-    - name: Look for the job
-      jobyard.core._survey:
+    - name: Read the job
+      jobyard.core._call:
+        verb: info
         file: "{{ job_file | default(none) }}"
         name: "{{ job_name | default(none) }}"
         target: "{{ job_target | default(none) }}"
-      register: __job_survey
-
-    - name: Read it
-      jobyard.core.job_info:
-        name: "{{ __job_survey.name }}"
-        run: "{{ job_run | default(none) }}"
-        wait: "{{ job_wait | default(false) }}"
-        timeout: "{{ job_timeout | default(none) }}"
-        logs: "{{ job_logs | default(false) }}"
-        attempt: "{{ job_attempt | default(none) }}"
-        rank: "{{ job_rank | default(none) }}"
-        point: "{{ job_point | default(none) }}"
-        timelines: "{{ job_timelines | default(false) }}"
-        dest: "{{ job_dest | expanduser | realpath if job_dest is defined else none }}"
-        outputs: "{{ __job_survey.outputs }}"
-      vars:
-        __job_survey_notes: "{{ __job_survey.notes }}"
+        is_after_lookup: true
+        options:
+          run: "{{ job_run | default(none) }}"
+          wait: "{{ job_wait | default(false) }}"
+          timeout: "{{ job_timeout | default(none) }}"
+          logs: "{{ job_logs | default(false) }}"
+          attempt: "{{ job_attempt | default(none) }}"
+          rank: "{{ job_rank | default(none) }}"
+          point: "{{ job_point | default(none) }}"
+          timelines: "{{ job_timelines | default(false) }}"
+          dest: "{{ job_dest | default(none) }}"

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._submit_action import SubmitAction
+from ..plugin_utils._transport.submit_task import SubmitAction
 
 
 class ActionModule(SubmitAction):

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..plugin_utils._submit_action import SubmitAction
+from ..plugin_utils._transport.submit_task import SubmitAction
 
 
 class ActionModule(SubmitAction):

@@ -42,70 +42,42 @@ _raw:
   elements: str
 """
 
-from functools import partial
+import json
+import os
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
-from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.errors import InvalidJob
 from ..plugin_utils._jobfile import loading
-from ..plugin_utils._play import hosts_of
-from ..plugin_utils._programs.singa import hosts as singa_hosts
-from ..plugin_utils._remote import rendered
 from ..plugin_utils._report import current_report
+from ..plugin_utils._transport import versions
+from ..plugin_utils._transport.play import RENDERED_BY_LOOKUP, host_chooser
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[str]:
         self.set_options(direct=options)
         try:
+            versions.check_version()
             return self._hosts(terms[0] if terms else None, variables)
         except InvalidJob as error:
             current_report().error(error)
             raise AnsibleLookupError(str(error)) from None
 
-    def _hosts(self, file: str | None, variables: dict[str, Any]) -> list[str]:
-        target, groups = self.get_option("target"), variables["groups"]
-        if file:
-            folder = self._templar.template(variables.get("__job_folder"))
-            render = partial(rendered, self._templar)
-            jobs = loading.load(str(file), render, self.get_option("set"), target, folder, is_launching=False)
-            pools = dict.fromkeys(tuple(self._hosts_of_job(job["spec"], variables)) for job in jobs)
-            # The largest first, so that a group keeps its order although another job names one of its hosts.
-            return list(dict.fromkeys(host for pool in sorted(pools, key=len, reverse=True) for host in pool))
-        if not target:
-            hostvars = variables.get("hostvars")
-            return [
-                "localhost",
-                *(host for host in groups["all"] if hostvars is None or "jobyard_backend" in hostvars[host]),
-            ]
-        return self._hosts_of_target(target, variables)
+    def _hosts(self, file: object, variables: dict[str, Any]) -> list[str]:
+        target, settings, hostvars = self.get_option("target"), self.get_option("set"), variables.get("hostvars")
+        source = json.loads(Path(str(file)).read_bytes()) if "__job_folder" in variables else str(file)
+        jobs = loading.load(source, os.getcwd(), self._render, settings, target, is_launching=False) if file else []
 
-    def _hosts_of_job(self, spec: dict[str, Any], variables: dict[str, Any]) -> list[str]:
-        listed = list(dict.fromkeys(singa_hosts.listed_hosts(spec, variables["groups"]["all"])))
-        if listed and "target" not in spec:
-            self._check_limit(variables, listed, "singa.hostfile", "its hosts")
-            return listed
-        return self._hosts_of_target(spec.get("target", "localhost"), variables)
+        def has_backend(host: str) -> bool:
+            return hostvars is None or "jobyard_backend" in hostvars[host]
 
-    def _hosts_of_target(self, target: str | list[str], variables: dict[str, Any]) -> list[str]:
-        groups = variables["groups"]
-        for each in target if isinstance(target, list) else [target]:
-            self._check_limit(variables, hosts_of(each, groups), "target", f'"{each}"')
-        return hosts_of(target, groups)
+        chooser = host_chooser(variables["groups"], has_backend, variables.get("ansible_limit"), self._loader)
+        return chooser.hosts([job["spec"] for job in jobs], target)
 
-    def _check_limit(self, variables: dict[str, Any], hosts: list[str], field: str, named: str) -> None:
-        limit = variables.get("ansible_limit")
-        if limit and not self._limited(variables["groups"], limit).intersection(hosts):
-            raise InvalidJob(f"{field}: --limit {limit} leaves out all of {named}.")
-
-    def _limited(self, groups: dict[str, Any], limit: str) -> set[str]:
-        inventory = InventoryManager(self._loader, parse=False)
-        for group, hosts in groups.items():
-            inventory.add_group(group)
-            for host in hosts:
-                inventory.add_host(host, group)
-        inventory.subset(limit)
-        return {host.name for host in inventory.get_hosts(["all", "localhost"])}
+    def _render(self, template: str) -> str:
+        RENDERED_BY_LOOKUP[template] = versions.render(self._templar, template)
+        return RENDERED_BY_LOOKUP[template]

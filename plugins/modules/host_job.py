@@ -16,10 +16,7 @@ description:
 notes:
   - Ansible reads and templates the options before this module sees them. Quote values such as V(4:00:00) and V(1.10),
     and mark text that holds Jinja2's braces as C(!unsafe). Paths on the controller start at the playbook's folder.
-  - Only the hosts of the new gang are asked whether the job is active. The role C(jobyard.core.job) asks every host of
-    the target.
-  - In a play with more hosts than forks, the first host and the last ones wait. The others return as soon as they have
-    joined, since each one that waits holds a fork.
+  - All the play's hosts are first asked for the job. A new run goes only to those for which C(when) holds.
 extends_documentation_fragment:
   - jobyard.core.options
   - jobyard.core.options.job

@@ -50,16 +50,24 @@ jobs:
   returned: success
   type: list
   elements: dict
+log:
+  description: The log, as it is shown. It is empty on a member of a gang other than the first.
+  returned: when O(logs) is set and the host knows the job
+  type: str
+log_truncated:
+  description: Whether RV(log) holds only the last 4 Mi characters.
+  returned: with RV(log)
+  type: bool
 """
 
 from ..module_utils._job.options import INFO_OPTIONS
+from ..module_utils._operations.following import follow
 from ..module_utils._operations.info import all_jobs, one_job, outputs
-from ..module_utils._operations.news import news
 from ..module_utils._operations.serve import serve
 
 
 def main() -> None:
-    serve(INFO_OPTIONS, {"one_job": one_job, "all_jobs": all_jobs, "outputs": outputs, "news": news})
+    serve(INFO_OPTIONS, {"one_job": one_job, "all_jobs": all_jobs, "outputs": outputs, "follow": follow})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -14,11 +13,9 @@ from ansible.utils.vars import transform_to_native_types
 from ..module_utils._job.errors import JobError
 from ..module_utils._job.kinds import Field, block
 from ._interruption import clearing_up
-from ._pipeline.board import Board
 from ._play import Play
 from ._remote import NoConnection, Remote
 from ._report import DRIVER_SOCKET, DriverReport, SilentReport, current_report
-from ._survey import Findings, Survey
 
 _HIDDEN = "no_log hides the cause. Register the result, and read its hidden_msg."
 
@@ -59,16 +56,3 @@ class JobAction(ActionBase):
 
     def checked(self, given: dict[str, Any], options: Mapping[str, Field]) -> dict[str, Any]:
         return dict(block(**options).check(given))
-
-    @cached_property
-    def _findings(self) -> Findings | None:
-        """What the survey before this task found. Only jobyard's own role and playbooks make one."""
-        folder = self.remote.variable("__job_survey_notes")
-        return Findings(folder, self.play) if folder else None
-
-    def survey(self) -> Survey | None:
-        return self._findings.surveys[0] if self._findings else None
-
-    def board(self) -> Board | None:
-        """None unless the job file holds several jobs."""
-        return Board(self._findings, self.play) if self._findings and self._findings.surveys[1:] else None

@@ -107,6 +107,9 @@ class DriverReport(Report):
     def __init__(self, path: str) -> None:
         self._path = path
 
+    def check(self) -> None:
+        pass
+
     def _send(self, event: str, **details: Any) -> None:
         try:
             with socket.socket(socket.AF_UNIX) as connection:

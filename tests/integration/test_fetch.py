@@ -4,7 +4,7 @@ import os
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._fetched_folder import FetchedFolder
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.fetched_folder import FetchedFolder
 from support.stored import Reader, hosts_in
 from support.user import User
 
@@ -38,7 +38,7 @@ def test_files_of_one_name_all_arrive_if_they_differ(tmp_path):
     user = User(tmp_path, tmp_path / "inventory.json")
     run = "echo $RANK > own.txt; echo same > same.txt; echo $((RANK > 0)) > two.txt; [ $RANK != 1 ] || touch one"
     user.jobyard("run", user.job(target="all", nodes=3, outputs=["*.txt", "one"], run=run))
-    assert "matches no file" not in user.jobyard("fetch", "job.yml", ANSIBLE_FORKS="1").stderr
+    assert "matches no file" not in user.jobyard("fetch", "job.yml").stderr
     assert texts(user.folder / user.name) == {
         "own.txt": "0",
         "own@n2.txt": "1",

@@ -11,14 +11,14 @@ echo $$ >> "$MARKS/pids"
 """
 
 
-def test_eight_hosts_under_five_forks_start_together_and_one_failure_stops_all(user):
+def test_eight_hosts_start_together_and_one_failure_stops_all(user):
     run = f"""
         date +%s.%N >> "$MARKS/starts"
         {STUBBORN}
         if [ "$RANK" = 5 ]; then until [ -e "$MARKS/fail" ]; do sleep 0.1; done; echo "loss is NaN"; exit 7; fi
         sleep 600
     """
-    user.jobyard("run", user.job(target="ssh", nodes=8, run=run), "-d", ANSIBLE_FORKS="5")
+    user.jobyard("run", user.job(target="ssh", nodes=8, run=run), "-d")
     eventually(lambda: len(user.marked("pids")) == 24)
     starts = list(map(float, user.marked("starts")))
     assert max(starts) - min(starts) < 1
@@ -69,11 +69,6 @@ while not os.path.exists(f"{marks}/finish"):
     assert all(map(is_running, user.marked(second)))
     (user.marks / "finish").touch()
     assert user.record("wait", second, "-t", "pair")["state"] == "succeeded"
-
-
-def test_a_gang_starts_with_a_single_fork(user):
-    record = user.record("run", user.job(target="pair", nodes=2, run="exit $((RANK * 3))"), exits=1, ANSIBLE_FORKS="1")
-    assert record["message"] == "rank 1 on node02 exited with 3"
 
 
 def test_a_gang_is_retried_whole(user):

@@ -33,8 +33,7 @@ def test_a_pipeline_across_targets_is_detached_fails_is_retried_and_removed(user
     user.finish()
     assert f"Not submitted: {last}" in user.jobyard("wait", file, exits=2).stderr
 
-    # With one fork, the hosts take turns.
-    assert summary(user.json("run", file, exits=1, ANSIBLE_FORKS="1")) == {
+    assert summary(user.json("run", file, exits=1)) == {
         last: ("failed", "dependency", 1),
         prep: ("failed", "error", 2),
         gang: ("failed", "dependency", 2),
@@ -81,9 +80,6 @@ def test_what_would_be_refused_later_is_refused_before_anything_starts(local_use
     ):
         file = user.jobs(first, {"name": "train", "target": "other", "run": NOTE, **fields})
         assert message in user.json("run", file, exits=2)["error"]
-    role = {"role": "jobyard.core.job", "job_file": user.jobs(first, {"name": "train", "run": NOTE})}
-    play = {"hosts": "localhost,other", "gather_facts": False, "strategy": "free", "roles": [role]}
-    assert "needs a play with the strategy linear" in user.play([play], exits=2).stdout
     assert not (user.home / ".jobyard").exists()
 
 
@@ -106,22 +102,18 @@ def closed_url():
         yield f"http://127.0.0.1:{closed.getsockname()[1]}"
 
 
-def test_run_all_sends_many_jobs_in_one_call_and_falls_back(tmp_path, monkeypatch, closed_url):
+def test_run_all_takes_many_jobs_and_falls_back(tmp_path, monkeypatch, closed_url):
     monkeypatch.chdir(tmp_path)
-    python = tmp_path / "python"
-    python.write_text(f'#!/bin/sh\n[ $# -gt 1 ] || echo >> {tmp_path}/calls\nexec /usr/bin/python3 "$@"\n')
-    python.chmod(0o755)
     local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
     local["jobyard_home"] = str(tmp_path / "home")
     away = {"jobyard_backend": "yarn", "jobyard_yarn": {"resource_managers": [closed_url], "webhdfs": closed_url}}
-    hosts = {"box": {**local, "ansible_python_interpreter": str(python)}, "away": local | away}
+    hosts = {"box": local, "away": local | away}
     (tmp_path / "inventory.yml").write_text(json.dumps({"all": {"hosts": hosts}}))
     many = [{"name": f"j{number}", "run": f"echo {number}"} for number in range(12)]
     jobs = runner.run_all(many, "inventory.yml", target="box", wait=False)
     assert [(job.name, job.changed) for job in jobs] == [(job["name"], True) for job in many]
-    assert (tmp_path / "calls").read_text() == "\n"
 
-    for folder in ("large", "larger"):  # Too large to travel with the first call.
+    for folder in ("large", "larger"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "data").write_bytes(os.urandom(100_000 * len(folder)))
     chain = [

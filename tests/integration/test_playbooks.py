@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.cluster import ROOT
+from support.plays import control, expect, host_job, play
 from support.user import HOLD, MARK
 from support.waiting import eventually
 
@@ -18,22 +19,6 @@ def run_job(user, *arguments, **options):
 
 def changes(result):
     return {host: int(count) for host, count in re.findall(r"^(\S+) +: ok=\d+ +changed=(\d+)", result.stdout, re.M)}
-
-
-def play(hosts, *tasks, **keywords):
-    return {"hosts": hosts, "gather_facts": False, **keywords, "tasks": list(tasks)}
-
-
-def host_job(user, **fields):
-    return {"jobyard.core.host_job": {"name": user.name, "env": {"MARKS": str(user.marks)}, **fields}}
-
-
-def control(user, operation, **options):
-    return {"jobyard.core.job_control": {"name": user.name, "operation": operation, **options}}
-
-
-def expect(*conditions):
-    return {"ansible.builtin.assert": {"that": list(conditions)}}
 
 
 def test_run_job_checks_detaches_attaches_and_runs_again(user):
@@ -80,7 +65,7 @@ def test_the_modules_take_a_job_through_its_life(user):
         control(user, "retry", set=["env.QUICK=1"]) | {"register": "retried"},
         expect("retried is changed", "retried.job.state == 'succeeded'", "retried.job.run_number == 2"),
         fetch,
-        expect("fetched is changed"),
+        expect("fetched.changed == (inventory_hostname == 'node01')"),
         fetch,
         control(user, "remove") | preview,
         expect("fetched is not changed", "preview is changed"),
@@ -92,12 +77,6 @@ def test_the_modules_take_a_job_through_its_life(user):
     for line in ("+run: ", f"+{user.name}: cancelled", f"+{user.name}: absent"):
         assert line in shown
     assert sorted(os.listdir(user.folder / "results" / user.name))[-2:] == ["out-0", "out-1"]
-
-
-def test_a_gang_larger_than_the_forks_fails_its_task_with_the_cause(user):
-    task = host_job(user, nodes="all", run='[ $RANK != 3 ] || { echo "loss is NaN"; exit 7; }')
-    result = user.play([play("node01:node02:node03:node04", task)], "--forks", 2, exits=2)
-    assert re.search(r"fatal: \[node01\].*rank 3 on node04 exited with 7\\nloss is NaN", result.stdout)
 
 
 def test_loops_delegation_and_the_role_run_each_job_once(user):
@@ -120,12 +99,6 @@ def test_loops_delegation_and_the_role_run_each_job_once(user):
     assert sorted(line.removeprefix(user.name + "-") for line in user.marked("ran")) == [*expected, "sent node03"]
 
 
-def test_serial_is_refused(user):
-    result = user.play([play("pair", host_job(user, nodes="all", run=MARK), serial=1)], exits=2)
-    assert "serial would split the job's hosts" in result.stdout
-    assert user.marked("ran") == []
-
-
 @pytest.mark.slow
 def test_a_job_runs_as_the_user_that_the_play_becomes(user):
     if os.getuid() or not shutil.which("su"):
@@ -145,15 +118,19 @@ def test_a_job_runs_as_the_user_that_the_play_becomes(user):
     assert (user.folder / "results" / user.name / "weights.bin").read_bytes() == weights
 
 
-def test_host_job_does_not_run_a_job_again_after_its_hosts_have_been_reordered(user):
-    job = {"name": user.name, "run": f'echo >> "$MARKS/ran"; {HOLD}', "env": {"MARKS": str(user.marks)}, "wait": False}
-    task = {"jobyard.core.host_job": job}
-    plays = [
-        {"hosts": "node01,node02", "tasks": [task | {"when": "inventory_hostname == 'node01'"}]},
-        {"hosts": "node02,node01", "tasks": [task]},
-    ]
-    said = user.play([play | {"gather_facts": False} for play in plays], exits=2).stdout
-    user.finish()
-    assert "is active on other hosts" in said
-    assert user.record("wait", user.name)["hosts"] == ["node01"]
-    assert len(user.marked("ran")) == 1
+def test_job_info_returns_the_log(user):
+    info = {"jobyard.core.job_info": {"name": user.name, "logs": True}, "register": "info"}
+    checks = expect("info.log.splitlines() == ['one', 'two']", "not info.log_truncated")
+    user.play([play("node01", host_job(user, run="echo one; echo two"), info, checks)])
+
+
+@pytest.mark.parametrize("by_playbook", [False, True])
+def test_a_template_is_rendered_once(user, by_playbook):
+    counted = "{{ lookup('pipe', 'echo >> " + str(user.marks / "rendered") + "; echo node02') }}"
+    (user.folder / "job.yml.j2").write_text(f"name: {user.name}\ntarget: {counted}\nrun: echo on $TEST_HOST\n")
+    if by_playbook:
+        result = user.call("ansible-playbook", ROOT / "run_job.yml", "-e", "job_file=job.yml.j2")
+    else:
+        result = user.jobyard("run", "job.yml.j2")
+    assert "on node02\n" in result.stdout
+    assert len(user.marked("rendered")) == 1

@@ -6,10 +6,11 @@ from typing import Any
 
 from .._backends.base import Backend
 from .._job import states
+from .._store.record import counts
 from .._store.store import Store
 from .cancel import cancel_runs
 from .info import chosen_record, known_job
-from .settle import history
+from .settle import settle
 
 
 def cancel(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
@@ -17,14 +18,14 @@ def cancel(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
     active = [record["run_number"] for record in before if record["state"] not in states.FINAL]
     if not request["check"]:
         cancel_runs(backend, list(map(job.run, active)), states.cancelled(), request["force"])
-    ended = {record["run_number"]: record for record in history(backend, job)}
-    records = [{**ended[number], "changed": True} for number in active if number in ended]
+    ended = [run for run in map(job.run, active) if counts(run)]
+    records = [{**record, "changed": True} for record in settle(backend, ended)]
     return {"records": records or before[-1:]}
 
 
 def stored(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     job, records = known_job(backend, store, request)
-    record = chosen_record(records, request.get("run"))
+    record = chosen_record(backend, job, records[-1], request.get("run"))
     run = job.run(record["run_number"])
     return {
         "record": record,

@@ -7,63 +7,52 @@ from typing import Any
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import InvalidJob, NoSuchJob
+from .._job.types import Record
 from .._store.outputs import Listing, matching, of_run
 from .._store.record import add_timelines, counts
 from .._store.store import Run, Store, StoredJob
-from . import aliases, payload
-from .settle import history, settle
+from . import aliases
+from .settle import current_runs, settle
 
 
-def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[StoredJob, list[dict[str, Any]]]:
+def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[StoredJob, list[Record]]:
+    """The job, and the records of its latest run and of any that are active ahead of it."""
     job = store.job(request["target_folder"], request["name"])
-    records = history(backend, job)
+    records = settle(backend, current_runs(job))
     if not records:
         raise NoSuchJob(f'There is no job "{job.name}" on {request["host"]}.')
     return job, records
 
 
-def chosen_record(records: list[dict[str, Any]], number: int | None) -> dict[str, Any]:
-    by_number = {record["run_number"]: record for record in records}
-    if number is not None and number not in by_number:
-        raise NoSuchJob(f"{records[-1]['name']} has no run {number}. Its latest is run {records[-1]['run_number']}.")
-    return by_number[number] if number else records[-1]
+def chosen_record(backend: Backend, job: StoredJob, latest: Record, number: int | None) -> Record:
+    if number in (None, latest["run_number"]):
+        return latest
+    runs = [run for run in job.runs() if run.number == number and counts(run)]
+    if not runs:
+        raise NoSuchJob(f"{job.name} has no run {number}. Its latest is run {latest['run_number']}.")
+    return settle(backend, runs)[0]
 
 
 def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
     job, records = known_job(backend, store, request)
-    record = chosen_record(records, request.get("run"))
+    record = chosen_record(backend, job, records[-1], request.get("run"))
     ahead = [each for each in records[:-1] if each["state"] not in states.FINAL and not request.get("run")]
     run = job.run(record["run_number"])
-    reply = {"record": record, "ahead": ahead, "run_path": str(run.path)}
-    if record["key"]:  # Its intent can be read.
-        spec = run.intent["spec"]
-        reply.update(
-            kin=run.base_fingerprint,
-            launch=run.intent["launch"],
-            listed=spec.get("target"),
-            after=spec.get("_after"),
-        )
-        reply["project"] = spec.get("_project")
-        if request.get("timelines"):
-            add_timelines(run, record)
-    if request.get("needs_runtime"):
-        reply["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
-    return reply
+    if request.get("timelines") and record["key"]:  # Without a key, its intent cannot be read.
+        add_timelines(run, record)
+    return {"record": record, "ahead": ahead, "run_path": str(run.path)}
 
 
 def all_jobs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    """Each job's latest run, and any that are active ahead of it."""
-    runs = []
-    for job in store.jobs(request["target_folder"]):
-        counted = list(filter(counts, job.runs()))
-        runs += [run for run in counted[:-1] if not run.has("outcome")] + counted[-1:]
+    runs = [run for job in store.jobs(request["target_folder"]) for run in current_runs(job)]
     return {"records": settle(backend, runs)}
 
 
 def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    reply = one_job(backend, store, {**request, "needs_runtime": True})
+    reply = one_job(backend, store, request)
     run = store.job(request["target_folder"], request["name"]).run(reply["record"]["run_number"])
     intent = run.intent
+    reply["base_fingerprint"] = run.base_fingerprint
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")

@@ -69,6 +69,25 @@ def history(backend: Backend, job: StoredJob) -> list[dict[str, Any]]:
     return [record for run, record in zip(runs, settle(backend, runs)) if counts(run)]
 
 
+def current_runs(job: StoredJob) -> list[Run]:
+    """The job's latest run, after any that are active ahead of it."""
+    found: list[Run] = []
+    for run in reversed(job.runs()):
+        if not run.has("outcome") or (not found and counts(run)):
+            found.append(run)
+        if found and _has_none_ahead(run):
+            break
+    return found[::-1]
+
+
+def _has_none_ahead(run: Run) -> bool:
+    """A submit that does not queue lets its run start only once all before it have their outcomes."""
+    try:
+        return run.attempt(1).has("start") and run.intent["spec"]["if_active"] != "queue"
+    except UnreadableRecord:
+        return False
+
+
 def is_being_submitted(run: Run) -> bool:
     if run.has("receipt") or run.has("outcome") or run.has("holder"):
         return False

@@ -51,6 +51,11 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             continue  # Its submit may yet be refused or killed, and then there is nothing to attach to.
         known = _with_other_names(backend, job, records)
         earlier = [run for run, record in known if record["fingerprint"]]
+        for run, record in known[-1:]:
+            if run in earlier and _is_of_this_request(run, request):
+                ticket = _ticket(run, record, known, request)
+                diff = {"before": "", "after": after}
+                return {**ticket, "action": "start", "diff": diff, "record": {**record, "changed": True}}
         action, about = _decided(backend, job, known, request)
         before = _described(about[0]) if about else ""
         reply: dict[str, Any] = {"action": action, "diff": {"before": before, "after": after}}
@@ -83,6 +88,12 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
                 warning = _carry_out(backend, run, request, replace=action == "replace")
             warning = f"{warning}\n{job_dir.dangling_links(run.intent)}".strip()
             return {**reply, **_ticket(run, {**record_of(run), "changed": True}, known, request), "warning": warning}
+
+
+def _is_of_this_request(run: Run, request: dict[str, Any]) -> bool:
+    """The controller repeats a request whose answer was lost. That starts no second run, even with `again`."""
+    is_sent = run.has("receipt") or run.has("holder")
+    return bool(is_sent and request.get("launch") and run.intent["launch"] == request["launch"])
 
 
 def _with_other_names(backend: Backend, job: StoredJob, records: list[dict[str, Any]]) -> _Known:

@@ -6,13 +6,12 @@ import contextlib
 import importlib
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from .._backends.base import Backend
 from .._backends.registry import BACKENDS
 from .._job.errors import JobError
-from .._operations import news, payload
+from .._operations import payload
 from .._operations.batch import Operation, answer, error_reply
 from .._store.store import Store
 
@@ -22,7 +21,9 @@ OPERATIONS = {
     **dict.fromkeys(("one_job", "all_jobs", "outputs"), "info"),
     **dict.fromkeys(("cancel", "stored"), "control"),
     **dict.fromkeys(("remove", "prune"), "removal"),
-    "news": "news",
+    **dict.fromkeys(("read_files", "digests"), "reading_files"),
+    "look": "looking",
+    "follow": "following",
 }
 
 
@@ -70,23 +71,4 @@ def _call(request: dict[str, Any]) -> dict[str, Any]:
     return answer(getattr(file, request["operation"]), _backend_class(request["backend"]), request)
 
 
-def _news(request: dict[str, Any]) -> dict[str, Any]:
-    return news.news(_backend_class(request["backend"])({"env": {}}), Store(None), request)
-
-
-def _pieces(request: dict[str, Any]) -> dict[str, Any]:
-    result = []
-    for path, offset, size in request["pieces"]:
-        with open(path, "rb") as file:
-            file.seek(offset)
-            result.append(news.as_base64(file.read(size)))
-    return {"pieces": result}
-
-
-def _digests(request: dict[str, Any]) -> dict[str, Any]:
-    from .._store.unpacking import content_of  # Every other question would pay for its imports.
-
-    return {"digests": [content_of(Path(path).resolve()) for path in request["paths"]]}
-
-
-COMMANDS = {"call": _call, "news": _news, "pieces": _pieces, "digests": _digests}
+COMMANDS = {"call": _call}

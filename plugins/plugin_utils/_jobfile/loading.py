@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -37,7 +36,14 @@ class LoadedJob(TypedDict):
     folder: str  # What the job's paths on the controller are relative to.
     file: str | None
     recipe: NotRequired[dict[str, Any]]  # How to package a backend.yaml.
-    stored: NotRequired[dict[str, Any]]  # For a retry: the digest of its `snapshot`, and the `host` that has it.
+    stored: NotRequired[dict[str, Any]]  # For a retry: the digest of its `snapshot`.
+
+
+class Listed(TypedDict):
+    """Jobs as Python gives them."""
+
+    items: list[str | dict[str, Any]]  # Job files, and jobs.
+    is_one: bool  # Whether a file of several is refused.
 
 
 class _Entry(NamedTuple):
@@ -54,18 +60,21 @@ class _Entry(NamedTuple):
 
 
 def load(
-    file: str,
+    source: str | Listed,
+    folder: str,
     render: Callable[[str], str],
     settings: list[str],
     target: str | None,
-    folder: str | None,
     is_launching: bool = True,
 ) -> list[LoadedJob]:
-    """Read a job file, and apply KEY=VALUE settings over each job. With a `folder`, it is a list from the driver.
+    """Read a job file or a list, and apply KEY=VALUE settings over each job. Paths start at `folder`.
 
     Unless it is launching, a file with slips will do, since its jobs may have been submitted all the same.
     """
-    entries, problems = _entries_of_driver(file, render, folder) if folder else _entries(file, render)
+    if isinstance(source, str):
+        entries, problems = _entries(source, folder, render)
+    else:
+        entries, problems = _entries_of_list(source, folder, render)
     if len(entries) > _MOST_JOBS:
         raise InvalidJob(f"One submit may hold {_MOST_JOBS:,} jobs, not {len(entries):,}. Use matrix, or split them.")
     parsed, size, points = [], 0, 0
@@ -95,24 +104,23 @@ def load(
     return jobs
 
 
-def _entries(file: str, render: Callable[[str], str]) -> tuple[list[_Entry], list[Problem]]:
-    path = typed_path("", file)
+def _entries(file: str, folder: str, render: Callable[[str], str]) -> tuple[list[_Entry], list[Problem]]:
+    path = typed_path(folder, file)
     document = Document(_read(path, file, render), file)
-    folder, resolved = str(path.absolute().parent), str(path.resolve())
-    entries = [_Entry(given, folder, resolved, partial(document.locate, prefix)) for given, prefix in document.jobs()]
+    parent, resolved = str(path.absolute().parent), str(path.resolve())
+    entries = [_Entry(given, parent, resolved, partial(document.locate, prefix)) for given, prefix in document.jobs()]
     return entries, document.problems
 
 
-def _entries_of_driver(file: str, render: Callable[[str], str], folder: str) -> tuple[list[_Entry], list[Problem]]:
-    """Its items are job files and dicts."""
-    listed, entries, problems = json.loads(Path(file).read_bytes()), [], []
+def _entries_of_list(listed: Listed, folder: str, render: Callable[[str], str]) -> tuple[list[_Entry], list[Problem]]:
+    entries, problems = [], []
 
     def locate(number: int, _path: KeyPath) -> tuple[int, str]:
         return 0, f"jobs[{number}]: " if listed["items"][1:] else ""
 
     for number, item in enumerate(listed["items"]):
         if isinstance(item, str):
-            own_entries, own_problems = _entries(item, render)
+            own_entries, own_problems = _entries(item, folder, render)
             entries += own_entries
             problems += own_problems
         else:

@@ -1,12 +1,13 @@
 ---
-- name: Read the job file and look for the job
-  jobyard.core._survey:
+- name: Run the job
+  jobyard.core._call:
+    verb: run
     file: "{{ job_file | default(undef('Name the job file, as in -e job_file=job.yml.'), true) }}"
-    target: "{{ job_target }}"
-    set: "{{ job_set }}"
     folder: "{{ __job_folder | default(none) }}"
-    launching: true
-  register: __job_survey
-
-- name: Run it
-  ansible.builtin.import_tasks: rounds.yml
+    target: "{{ job_target }}"
+    is_after_lookup: "{{ __job_is_after_lookup | default(false) }}"
+    options:
+      set: "{{ job_set }}"
+      again: "{{ job_again }}"
+      wait: "{{ job_wait }}"
+  register: job_result

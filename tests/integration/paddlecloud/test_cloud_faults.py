@@ -11,7 +11,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.errors import (
     Unavailable,
     Unreachable,
 )
-from ansible_collections.jobyard.core.plugins.module_utils._operations import cancel, news
+from ansible_collections.jobyard.core.plugins.module_utils._operations import cancel, following
 from support.paddlecloud import KEYS
 from support.target import until
 from support.waiting import eventually
@@ -231,7 +231,7 @@ def test_one_who_follows_asks_seldom_and_rides_out_a_silence(cloud, monkeypatch)
 
     def follow():
         question = {"run_path": ticket["run_path"], "cursor": None, "seen": None}
-        return cloud.call(news.news, runs=[question], patience=0)["news"][0][1]["record"]
+        return cloud.call(following.follow, runs=[question], timeout=0, is_waiting=True)["updates"][0][1]["record"]
 
     monkeypatch.setattr(backend, "_FOLLOWING_INTERVALS", (600, 600))
     assert [follow()["state"] for _ in range(3)] == ["running"] * 3

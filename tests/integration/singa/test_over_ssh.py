@@ -38,7 +38,7 @@ def trainer(user, ssh, zookeeper, tmp_path):
 
 def test_the_example_starts_seven_together_and_one_death_ends_them_all(trainer, tmp_path):
     shutil.copytree(ROOT / "examples/singa", trainer.folder, dirs_exist_ok=True)
-    trainer.jobyard("run", "job.yml", "-d", "--set", "env.HOLD=1", "--set", "retry.error=0", ANSIBLE_FORKS="2")
+    trainer.jobyard("run", "job.yml", "-d", "--set", "env.HOLD=1", "--set", "retry.error=0")
     seen = sorted(training(trainer.marks, 7), key=lambda process: process["RANK"])
     assert Counter(process["TEST_HOST"] for process in seen) == {"node01": 3, "node02": 2, "node03": 2}
     assert [process["LOCAL_WORLD_SIZE"] + process["WORLD_SIZE"] for process in seen] == ["37"] * 3 + ["27"] * 4

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
-from ansible_collections.jobyard.core.plugins.module_utils._operations import news
+from ansible_collections.jobyard.core.plugins.module_utils._operations import following
 from support.slurm import faulty, give, slurm_cluster
 from support.sweeps import COUNTED, most_at_once
 from support.target import until
@@ -75,7 +75,10 @@ def follow(login):
     """As `jobyard wait` does."""
     question = {"run_path": str(login.stored().path), "cursor": None, "seen": None}
     eventually(
-        lambda: login.call(news.news, runs=[question], patience=0) and login.stored().has("outcome"), timeout=200
+        lambda: (
+            login.call(following.follow, runs=[question], timeout=0, is_waiting=True) and login.stored().has("outcome")
+        ),
+        timeout=200,
     )
     return login.record()
 

@@ -13,7 +13,7 @@ def read(tmp_path, monkeypatch):
     def read(content, *settings, file="job.yml"):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load(file, lambda text: text.replace("{{ x }}", "rendered"), list(settings), None, None)[0]["spec"]
+        return load(file, "", lambda text: text.replace("{{ x }}", "rendered"), list(settings), None)[0]["spec"]
 
     return read
 
@@ -120,7 +120,7 @@ def test_aliases_cannot_expand_without_end(read):
 
 def test_a_missing_file_or_a_folder(tmp_path):
     for path, problem in ((tmp_path / "job.yml", "No such file or directory"), (tmp_path, "Is a directory")):
-        assert refusal(load, str(path), str, [], None, None) == f"{path}: {problem}."
+        assert refusal(load, str(path), "", str, [], None) == f"{path}: {problem}."
 
 
 def test_workdir_is_relative_to_the_job_file(read, tmp_path):

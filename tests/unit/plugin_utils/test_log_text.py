@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._store.logs import encode, harmless
-from ansible_collections.jobyard.core.plugins.plugin_utils._log_text import LogText
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.log_text import LogText
 
 ALONE = {"nodes": 1, "procs": 1, "hosts": ["n1"]}
 GANG = {"nodes": 2, "procs": 1, "hosts": ["n1", "n2"]}

@@ -1,12 +1,11 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._placement import node_count, place_gang, place_sweep
-from ansible_collections.jobyard.core.plugins.plugin_utils._survey import Sighting
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.placement import for_gang, for_sweep, node_count
 
 
 def seen(hosts, state=None, number=1):
     """A run on the hosts, which are single letters, as its leader has it."""
-    return Sighting(hosts[0], number, list(hosts), state=state)
+    return {"host": hosts[0], "number": number, "hosts": list(hosts), "ended_as": state}
 
 
 @pytest.mark.parametrize(("nodes", "expected"), [(1, 1), (3, 3), ("all", 3)])
@@ -35,23 +34,25 @@ def test_more_nodes_than_hosts(pool, there):
     ],
 )
 def test_placement(pool, count, matches, hosts, may_start):
-    assert place_gang(list(pool), count, matches, lambda last: last.state == "succeeded") == (list(hosts), may_start)
+    assert for_gang(list(pool), count, matches, lambda last: last["ended_as"] == "succeeded") == (
+        list(hosts),
+        may_start,
+    )
 
 
-def of_sweep(pool, matches, nodes=1, is_continued=True, is_crowded=False):
+def of_sweep(pool, matches, nodes=1, is_continued=True):
     spec = {"name": "tune", "nodes": nodes, "matrix": {"N": list("123")}}
-    return "".join(place_sweep(list(pool), spec, matches, lambda _: is_continued, is_crowded).hosts)
+    return "".join(for_sweep(list(pool), spec, matches, lambda _: is_continued).hosts)
 
 
 def test_a_sweep_keeps_its_leader():
     assert of_sweep("abcde", []) == "abc"
     assert of_sweep("cba", [seen("abc", "failed")], nodes=2) == "acb"
-    assert of_sweep("cab", [seen("abc", "failed")], is_crowded=True) == "ab"
+    assert of_sweep("edcba", [seen("ab", "failed")]) == "aedb"
 
 
-@pytest.mark.parametrize(("pool", "holder"), [("cba", "a"), ("bc", "b")])
-def test_a_sweep_whose_leader_cannot_lead_runs_again_only_on_request(pool, holder):
-    matches = [seen("abc", "failed")._replace(host=holder)]
+def test_a_sweep_whose_leader_cannot_lead_runs_again_only_on_request():
+    pool, matches = "bc", [seen("abc", "failed") | {"host": "b"}]
     with pytest.raises(Conflict, match="Only a knows which points of tune"):
-        of_sweep(pool, matches, nodes=2, is_crowded=True)
-    assert of_sweep(pool, matches, nodes=2, is_crowded=True, is_continued=False) == pool
+        of_sweep(pool, matches, nodes=2)
+    assert of_sweep(pool, matches, nodes=2, is_continued=False) == pool

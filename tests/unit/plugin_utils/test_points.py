@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils._points import chosen
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.points import chosen
 
 POINTS = [{"LR": "1e-4", "TAG": "a,b=c"}, {"LR": "1e-4", "TAG": "x"}, {"LR": "0.1", "TAG": "x"}]
 RECORD = {"name": "sweep", "counts": {}, "points": [{"params": params} for params in POINTS]}

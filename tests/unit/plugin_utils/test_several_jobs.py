@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import load
@@ -14,7 +12,7 @@ def folder(tmp_path, monkeypatch):
 
 def read(folder, *lines, settings=(), target=None):
     (folder / "jobs.yml").write_text("".join(f"- {{run: x, {line}}}\n" for line in lines))
-    return [job["spec"] for job in load("jobs.yml", str, list(settings), target, None)]
+    return [job["spec"] for job in load("jobs.yml", "", str, list(settings), target)]
 
 
 @pytest.mark.parametrize(
@@ -44,8 +42,7 @@ def test_settings_and_targets_apply_to_each_job(folder):
 
 def test_the_driver_mixes_files_and_dicts(folder):
     def from_driver(*items, is_one=False):
-        (folder / "list.json").write_text(json.dumps({"items": items, "is_one": is_one}))
-        return [job["spec"]["name"] for job in load("list.json", str, [], None, str(folder))]
+        return [job["spec"]["name"] for job in load({"items": items, "is_one": is_one}, str(folder), str, [], None)]
 
     read(folder, "name: a", "name: b")
     assert from_driver({"name": "c", "run": "x"}, "jobs.yml") == ["c", "a", "b"]

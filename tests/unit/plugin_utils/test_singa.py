@@ -5,10 +5,9 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.blocks import for_backend
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import fingerprint
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.placement import for_round_robin
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._placement import place_to_deal
 from ansible_collections.jobyard.core.plugins.plugin_utils._programs.singa import hosts as singa_hosts
-from ansible_collections.jobyard.core.plugins.plugin_utils._survey import Sighting
 
 GROUPS = {"all": ["a", "b", "c", "d"], "abc": ["a", "b", "c"]}
 THREE = "cluster { nworker_groups: 3 }\n"
@@ -171,8 +170,8 @@ def test_the_fingerprint_has_the_conf_and_the_command_but_not_the_hosts(spec_of)
     ],
 )
 def test_placement(pool, state, placement):
-    last = Sighting("a", 1, ["a", "c"], state=state)
-    hosts, may_start = place_to_deal(list(pool), ["d", "c"], [last], lambda _: False)
+    last = {"host": "a", "number": 1, "hosts": ["a", "c"], "ended_as": state}
+    hosts, may_start = for_round_robin(list(pool), ["d", "c"], [last], lambda _: False)
     assert ("".join(hosts), may_start) == placement
 
 

@@ -22,7 +22,7 @@ def read(tmp_path_factory):
     def read(text, *settings, file="job.yml", **options):
         (folder / file).write_bytes(text.encode())
         try:
-            return load(str(folder / file), lambda text: text * 5, list(settings), None, None, **options)[0]["spec"]
+            return load(str(folder / file), "", lambda text: text * 5, list(settings), None, **options)[0]["spec"]
         except InvalidJob as error:
             return str(error).replace(f"{folder}/", "")
 

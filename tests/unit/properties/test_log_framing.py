@@ -4,7 +4,7 @@ import re
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._programs.shell import command_line
 from ansible_collections.jobyard.core.plugins.module_utils._store import logs
-from ansible_collections.jobyard.core.plugins.plugin_utils._log_text import LogText
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.log_text import LogText
 from hypothesis import given
 from hypothesis import strategies as st
 from support.texts import soup, texts

@@ -13,7 +13,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job import fields, g
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import fingerprint
 from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import Matrix, folder_names, label_of
-from ansible_collections.jobyard.core.plugins.plugin_utils import _points
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine import points as choosing
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile import loading
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -46,7 +46,7 @@ def load(tmp_path_factory):
 
     def load(text, *settings):
         path.write_bytes(text.encode())
-        return loading.load(str(path), str, list(settings), None, None)[0]["spec"]
+        return loading.load(str(path), "", str, list(settings), None)[0]["spec"]
 
     return load
 
@@ -185,4 +185,4 @@ def test_each_point_has_an_index_a_label_and_a_folder_of_its_own(grid):
     for index, params in enumerate(points):
         assert matrix.index_of(params) == index
         if not any(re.search(", ?(A|B|AB)=", value) for value in params.values()):  # Only a mapping can name those.
-            assert _points.chosen(record, label_of(params)) == [index]
+            assert choosing.chosen(record, label_of(params)) == [index]

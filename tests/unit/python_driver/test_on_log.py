@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._store.logs import encode
-from ansible_collections.jobyard.core.plugins.plugin_utils._log_text import LogText
-from ansible_collections.jobyard.core.plugins.plugin_utils._report import Report
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.log_text import LogText
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.display import DisplayReport
 from jobyard import InvalidJob, runner
 
 PAIR = {"nodes": 1, "procs": 2, "hosts": ["n1"]}
@@ -26,7 +26,7 @@ def test_on_log_gets_each_state_of_a_progress_bar_as_it_comes(steps):
 
 
 def test_a_playbook_shows_a_progress_bar_before_its_line_ends(capsys):
-    report = Report()
+    report = DisplayReport(no_log=False)
     for text in ("\r1%\r2%", "\r3%", "\r4%", "\n"):
         report.log(text)
     assert capsys.readouterr().out.split() == ["2%", "4%"]

@@ -11,7 +11,7 @@ import jinja2
 
 from ....module_utils._job.errors import InvalidJob
 from ....module_utils._job.kinds import FieldError, suggestion
-from ..._play import hosts_of
+from ..._engine.targets import hosts_of
 
 _HOSTS_TEMPLATE = Path(__file__).parents[4] / "roles/hostfile/templates/jobyard_singa.j2"
 

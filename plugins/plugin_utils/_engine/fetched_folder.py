@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import itertools
 import json
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._job.errors import InvalidJob
-from ..module_utils._store import files
-from ..module_utils._store.unpacking import content_of
+from ...module_utils._job.errors import InvalidJob
+from ...module_utils._store import files
+from ...module_utils._store.unpacking import content_of, labelled
 
 
 class FetchedFolder:
-    """The list is the marker's content, as lines of JSON. The forks of a gang's hosts append to it side by side."""
+    """The list is the marker's content, as lines of JSON. The threads of a gang's hosts append to it side by side."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,11 +65,18 @@ class FetchedFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             self._append({"experiment": experiment})
 
-    def latest(self, name: str) -> dict[str, Any] | None:
-        """The entry of the version that was fetched last."""
-        return next(reversed(self._versions.get(name, [])), None)
+    def name_for(self, file: dict[str, Any]) -> tuple[str, bool]:
+        """The name under which a file lies or is to lie, and whether it is there already."""
+        name = file["name"]
+        while True:
+            last = next(reversed(self._versions.get(name, [])), {})
+            is_known = all(last.get(key) == file[key] for key in ("size", "mtime_ns", "changed_ns"))
+            is_current = is_known and has_size_and_time(self.path / name, file)
+            if is_current or not self._is_users(name):
+                return name, is_current
+            name = labelled(name, "fetched")
 
-    def is_users(self, name: str) -> bool:
+    def _is_users(self, name: str) -> bool:
         """Whether something has that name which no fetch has written, or which has been changed since."""
         path = self.path / name
         if path.is_symlink() or not path.is_file():
@@ -84,6 +94,18 @@ class FetchedFolder:
     def _append(self, entry: dict[str, Any]) -> None:
         with self._marker.open("ab", buffering=0) as marker:
             marker.write(b"\n" + json.dumps(entry).encode())
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Have fetches into one folder take turns, as those for two login nodes of a cluster."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # NFS locks no folders.
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def has_size_and_time(path: Path, file: dict[str, Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import binascii
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,37 +19,38 @@ from .settle import settle
 _MOST_LOG_BYTES = 1 << 20
 
 
-def news(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    """Answer as soon as a run differs from what the controller has seen, or its patience is up.
+def follow(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+    """Answer as soon as a run differs from what the controller has seen, or after `timeout` seconds.
 
-    The answer holds those that differ, each with its place in the request's `runs`. Without patience, it holds all.
+    The answer holds those that differ, each with its position in the request's `runs`. Without a timeout, it holds all.
     """
-    questions, patience = request["runs"], request["patience"]
+    questions, timeout = request["runs"], request["timeout"]
     runs = [Run(Path(question["run_path"])) for question in questions]
-    deadline = time.monotonic() + patience
+    deadline, server = time.monotonic() + timeout, os.getppid()
     while True:
         # The record is read first: if it is final, the log that is read after it is whole.
         began = time.monotonic()
         records = _records(backend, runs)
         # A large sweep or many runs take long to read, and a login node has other users.
-        rest = 4 * (time.monotonic() - began) if records[1:] or {"counts", "benchmark"} & records[0].keys() else 0
-        answers, readers = [], []
-        for place, (run, record, question) in enumerate(zip(runs, records, questions)):
+        is_large = len(records) > 1 or "counts" in records[0] or "benchmark" in records[0]
+        rest = 4 * (time.monotonic() - began) if is_large else 0
+        updates, readers = [], []
+        for position, (run, record, question) in enumerate(zip(runs, records, questions)):
             cursor, is_over = question["cursor"], record["state"] in (*states.FINAL, "unknown")
-            reader = LogReader(backend, run, cursor, is_over) if cursor and record["nodes"] else None
-            chunks, has_more = (reader.read_on(), reader.has_more) if reader else ([], False)
-            readers += [reader] if reader else []
+            chunks, has_more = [], False
+            if cursor and record["nodes"]:
+                readers.append(LogReader(backend, run, cursor, is_over or not request["is_waiting"]))
+                chunks, has_more = readers[-1].read_on(), readers[-1].has_more
             seen = [record["state"], record["attempt"], record["message"], record.get("counts")]
-            if "counts" in record and (has_more or (patience and not is_over)):
+            if "counts" in record and (has_more or (timeout and not is_over)):
                 record["points"] = []  # Only the last answer needs them.
-            if chunks or seen != question["seen"] or is_over or not patience:
-                answer = {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "more": has_more}
-                is_flowing = reader and chunks and not has_more and not run.has_tasks and record["state"] == "running"
-                answers.append((place, {**answer, "flow": reader.flow() if reader and is_flowing else None}))
+            if chunks or seen != question["seen"] or is_over or not timeout:
+                update = {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "has_more": has_more}
+                updates.append((position, update))
             if has_more:
                 break
-        if answers or time.monotonic() >= deadline:
-            return {"news": answers, "rest": rest}
+        if updates or time.monotonic() >= deadline or os.getppid() != server:  # The server ends with its pipe.
+            return {"updates": updates, "rest": rest}
         _pause(runs, readers, min(deadline, time.monotonic() + max(0.5, rest)))
 
 
@@ -90,10 +91,6 @@ class LogReader:
     def has_grown(self) -> bool:
         return self._attempt.log.exists() and self._attempt.log.stat().st_size > self._cursor["offset"]
 
-    def flow(self) -> dict[str, str]:
-        """The file in which the log goes on, and the one that says when it is over."""
-        return {"log": str(self._attempt.log), "ending": str(self._attempt.path / "outcome.json")}
-
     def read_on(self) -> list[dict[str, Any]]:
         cursor, room = self._cursor, _MOST_LOG_BYTES
         chunks: list[dict[str, Any]] = []
@@ -101,7 +98,7 @@ class LogReader:
             part = self._part
             attempt = part.attempt(cursor["attempt"])
             # Look before reading: a log is whole only if its attempt had ended by then.
-            has_ended = self._is_over or part.has("outcome") or not cursor["waits"]
+            has_ended = self._is_over or part.has("outcome")
             has_next = not cursor["keeps_to_attempt"] and part.attempt(attempt.number + 1).has("claim")
             try:
                 entries = self._backend.read_log(part, attempt, cursor["offset"], _MOST_LOG_BYTES)
@@ -111,7 +108,7 @@ class LogReader:
                 return chunks  # One who waits rides it out.
             cursor["offset"] += len(entries)
             room -= len(entries)
-            chunks += [{"entries": as_base64(entries), **self._about(part, attempt)}] if entries else []
+            chunks += [{"entries": entries, **self._about(part, attempt)}] if entries else []
             if room < _MOST_LOG_BYTES // 2:
                 self.has_more = True
                 return chunks
@@ -134,7 +131,3 @@ class LogReader:
             "label": part.label if len(self._parts) > 1 else "",
             "hosts": (attempt.read("start") or {}).get("hosts", []),
         }
-
-
-def as_base64(data: bytes) -> str:
-    return binascii.b2a_base64(data, newline=False).decode()

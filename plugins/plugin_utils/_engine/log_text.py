@@ -8,7 +8,7 @@ import string
 from collections import defaultdict
 from typing import Any
 
-from ..module_utils._store import logs
+from ...module_utils._store import logs
 
 _DRAWINGS = re.compile(r"\r(?=[^\r\n])")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.kinds import suggestion
-from ..module_utils._job.matrix import label_of
+from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.kinds import suggestion
+from ...module_utils._job.matrix import label_of
 
 
 def has_points(record: dict[str, Any]) -> bool:

@@ -1,0 +1,23 @@
+"""Reading the outputs that a fetch has had listed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from .._backends.base import Backend
+from .._store.store import Store
+from .._store.unpacking import content_of
+
+
+def read_files(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, list[bytes]]:
+    contents = []
+    for path, offset, size in request["pieces"]:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            contents.append(file.read(size))
+    return {"contents": contents}
+
+
+def digests(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, list[str | None]]:
+    return {"digests": [content_of(Path(path).resolve()) for path in request["paths"]]}

@@ -1,0 +1,149 @@
+"""The engine's verbs, as the driver and the playbooks ask for them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NotRequired, TypedDict
+
+from ...module_utils._job.errors import InvalidJob, NoSuchJob
+from ...module_utils._job.fields import NAME
+from ...module_utils._job.kinds import Field, block, within
+from ...module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, SUBMIT_OPTIONS
+from .._jobfile import loading
+from .._jobfile.loading import Listed, LoadedJob
+from .._jobfile.order import predecessors_first
+from .._jobfile.project import with_project
+from .._paths import typed_path
+from . import controlling, launch, reading
+from .fetching import Fetch
+from .looking import Search, Subject
+from .play import Call, Play, Result
+from .report import Report
+from .targets import hosts_in_play
+
+
+class Request(TypedDict):
+    """It is about the jobs of `file` or `jobs`, about the job called `name`, or with none of them about all."""
+
+    verb: Literal["run", "info", "control"]
+    folder: str  # Where relative paths start.
+    check: bool
+    target: str | None
+    options: dict[str, Any]  # As the modules take them.
+    file: NotRequired[str]
+    jobs: NotRequired[Listed]
+    name: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class PreparedCall:
+    play: Play
+    hosts: list[str]
+    subjects: list[Subject]
+    is_check: bool
+    act: Callable[[Call], Result]
+
+    def __call__(self, report: Report) -> Result:
+        if len(self.subjects) > 1:
+            report.several([subject.name for subject in self.subjects])
+        return self.act(Call(self.play, self.hosts, report, self.is_check))
+
+    def targeted_hosts(self) -> list[str]:
+        targets = [subject.target for subject in self.subjects] or [None]
+        targeted = {host for target in targets for host in hosts_in_play(target, self.play.groups, self.hosts)}
+        return [host for host in self.hosts if host in targeted]
+
+
+def prepare(request: Request, play: Play) -> PreparedCall:
+    """Read the request's jobs, which only the main thread may do. Any thread can make the call that is returned."""
+    verb, target, options = request["verb"], request["target"] or None, dict(request["options"])
+    # A retry applies its settings to the stored job, and not to the file.
+    settings = (options.pop("set", None) or []) if verb == "run" else []
+    jobs, subjects = [], []
+    if "file" in request or "jobs" in request:
+        source = request["file"] if "file" in request else request["jobs"]
+        loaded = loading.load(source, request["folder"], play.render, settings, target, is_launching=verb == "run")
+        jobs = list(map(with_project, loaded))
+        subjects = list(map(launch.subject_of, jobs))
+    elif "name" in request:
+        subjects = [Subject(within("name", NAME.check, request["name"]), target)]
+    hosts = play.hosts or play.chooser().hosts([job["spec"] for job in jobs], target)
+    act: Callable[[Call], Result]
+    if verb == "run":
+        act = partial(launch.run, jobs=jobs, **checked_options(options, SUBMIT_OPTIONS))
+    elif verb == "info":
+        act = partial(info, subjects=subjects, jobs=jobs, options=info_options(options, request["folder"]))
+    else:
+        act = partial(control, subjects=subjects, jobs=jobs, options=control_options(options))
+    return PreparedCall(play, hosts, subjects, request["check"], act)
+
+
+def checked_options(given: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, Any]:
+    return dict(block(**fields).check(given))
+
+
+def info_options(given: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    options = checked_options(given, INFO_OPTIONS)
+    if "dest" in options:
+        options["dest"] = typed_path(folder, options["dest"])
+    return options
+
+
+def control_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    for option in ("name", "older_than"):
+        # As from a variable that is not set. It would count as absent, and far more would be removed.
+        if given.get(option) == "":
+            raise InvalidJob(f"{option}: is empty. Give it a value, or leave it out.")
+    options = checked_options(given, CONTROL_OPTIONS)
+    if "older_than" in options and options["operation"] != "remove":
+        raise InvalidJob(f"older_than: goes with remove, not with {options['operation']}.")
+    return options
+
+
+def info(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: Mapping[str, Any]) -> Result:
+    if not subjects:
+        return reading.list_jobs(call)
+    if "dest" in options and len(jobs) > 1 and not any(job["spec"].get("outputs") for job in jobs):
+        raise InvalidJob("None of the file's jobs has outputs. Add them, and fetch again.")
+    reader = reading.Reading(call, subjects, options)
+    records = reader.read()
+    result = Result([record for own in records.values() for record in own], is_about_one_job=len(subjects) == 1)
+    if "dest" in options:
+        result.changed = _fetch(call, reader.searches, jobs, options)
+    for host, own in records.items():
+        call.report.records(own, host)
+    return result
+
+
+def _fetch(call: Call, searches: list[Search], jobs: list[LoadedJob], options: Mapping[str, Any]) -> bool:
+    def fetch(search: Search, outputs: list[str] | None) -> bool:
+        # The other holders have the outputs of earlier runs.
+        holders = search.holders() if "run" in options else search.members_of_latest()
+        return Fetch(call, search, options["dest"], {**options, "outputs": outputs}).run(search.reader(), holders)
+
+    if len(searches) == 1:
+        return fetch(searches[0], jobs[0]["spec"].get("outputs") if jobs else None)
+    has_changed = False
+    for search, job in zip(searches, jobs, strict=True):
+        if job["spec"].get("outputs"):
+            with contextlib.suppress(NoSuchJob):
+                has_changed |= fetch(search, job["spec"]["outputs"])
+    return has_changed
+
+
+def control(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: Mapping[str, Any]) -> Result:
+    reading.refuse_options_of_one_job(subjects, options)
+    if "older_than" in options:
+        return controlling.prune(call, subjects, options)
+    if not subjects:
+        raise InvalidJob("name: is required. Only a removal with older_than can be about every job.")
+    if options["operation"] == "retry":
+        return controlling.retry(call, subjects, jobs, options)
+    if jobs:
+        by_name = {subject.name: subject for subject in subjects}
+        in_order = predecessors_first({job["spec"]["name"]: job["spec"] for job in jobs})
+        subjects = [by_name[name] for name in reversed(in_order)]
+    return controlling.cancel_or_remove(call, subjects, options)

@@ -1,0 +1,98 @@
+"""One host of the inventory, and the requests that the engine sends it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Protocol
+
+from ...module_utils._job.errors import ConnectionLost, NoConnection, error_of_kind
+from ...module_utils._job.types import Site
+from .._site import check_for_submit, site_of
+
+
+class Link(Protocol):
+    is_caller: bool
+    has_become: bool
+    environment_names: list[str]
+
+    def request(self, message: Mapping[str, Any], deadline: float | None = None) -> dict[str, Any]: ...
+
+
+class Variables(Protocol):
+    @property
+    def names(self) -> list[str]: ...
+
+    def get(self, name: str) -> Any:
+        """The templated value, or None."""
+
+    def check_numbers(self) -> None:
+        """Refuse a number that Ansible has not read as it was typed."""
+
+
+class Host:
+    def __init__(
+        self, name: str, variables: Variables, link_to: Callable[[str | None], Link], backend: str | None = None
+    ) -> None:
+        """`link_to` takes the store's path. A module for one back end names that, whatever the inventory says."""
+        self.name = name
+        self.variables = variables
+        self.silence: NoConnection | None = None  # Why it has not answered the last request.
+        self._link_to = link_to
+        self._backend = backend
+        self._is_checked = False
+
+    @property
+    def address(self) -> str:
+        return str(self.variables.get("jobyard_address") or self.variables.get("ansible_host") or self.name)
+
+    @cached_property
+    def link(self) -> Link:
+        return self._link_to(self._inventory_site.get("home"))
+
+    @cached_property
+    def site(self) -> Site:
+        site = self._inventory_site.copy()
+        if self._backend:
+            site["backend"] = self._backend
+        if site["login_shell"] and not self.link.is_caller:
+            site["login"] = {"outranked_by": self.link.environment_names, "has_become": self.link.has_become}
+        return site
+
+    @cached_property
+    def _inventory_site(self) -> Site:
+        return site_of(self.name, self.variables.get)
+
+    def check_for_submit(self) -> None:
+        if not self._is_checked:
+            check_for_submit(self.name, self.variables.names, self.variables.get)
+            self.variables.check_numbers()
+            self._is_checked = True
+
+    def ask(self, operation: str, deadline: float | None = None, **request: Any) -> dict[str, Any]:
+        """Have the host's runtime carry out an operation. Every operation is safe to repeat."""
+        message = {"check": False, **request, "operation": operation, "host": self.name}
+        message |= {"site": self.site, "backend": self.site["backend"]}
+        try:
+            try:
+                reply = self.link.request(message, deadline)
+            except ConnectionLost:
+                reply = self.link.request(message, deadline)
+        except NoConnection as error:
+            self.silence = error
+            raise
+        self.silence = None
+        return checked(reply)
+
+    def ask_each(
+        self, operation: str, each: Mapping[str, Mapping[str, Any]], deadline: float | None = None, **common: Any
+    ) -> dict[str, dict[str, Any]]:
+        """Ask about many jobs in one request. A job's error is in its own reply."""
+        replies: dict[str, dict[str, Any]] = self.ask(operation, deadline, each=each, **common)["replies"]
+        return replies
+
+
+def checked(reply: dict[str, Any]) -> dict[str, Any]:
+    if "error" in reply:
+        raise error_of_kind(**reply["error"])
+    return reply

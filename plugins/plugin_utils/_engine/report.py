@@ -1,0 +1,50 @@
+"""What the engine tells the user while it works."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...module_utils._job.errors import JobError
+from ...module_utils._job.types import Record
+
+
+class Report:
+    """This one tells nobody. A method may raise in order to abandon the call."""
+
+    def check(self) -> None:
+        """Raise if nobody waits for the call any more."""
+
+    def status(self, text: str) -> None:
+        """What is being waited for. With empty text, the waiting is over."""
+
+    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+        """How many of a sweep's points, or of many jobs, are in each state."""
+
+    def notice(self, text: str) -> None: ...
+
+    def warning(self, text: str) -> None: ...
+
+    def log(self, text: str) -> None: ...
+
+    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+        """A submit has started a run, or has found one."""
+
+    def several(self, names: list[str]) -> None:
+        """The call is about these jobs, and not about one."""
+
+    def ended(self, record: Record) -> None:
+        """One of several jobs has ended, while others may go on."""
+
+    def records(self, records: list[Record], host: str) -> None:
+        """The call's answer from one host."""
+
+    def fetched(self, folder: str, names: list[str]) -> None: ...
+
+    def disk(self, rows: list[dict[str, Any]]) -> None:
+        """What a removal has freed and kept on one host."""
+
+    def error(self, error: JobError, is_minor: bool = False) -> None:
+        """A minor error is a silent host that the call can do without."""
+
+    def findings(self, findings: list[Any], host: str, unchecked: int) -> None:
+        """What the doctor has found on a host, and how many of the inventory's hosts it leaves out."""

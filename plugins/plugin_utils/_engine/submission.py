@@ -1,0 +1,206 @@
+"""One job on its way to a run: the target and hosts that it goes to, and what is asked of each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...module_utils._backends.registry import BACKENDS
+from ...module_utils._job.blocks import for_backend
+from ...module_utils._job.errors import InvalidJob, Unreachable
+from ...module_utils._job.fingerprint import base_fingerprint_of, former_digest
+from ...module_utils._job.matrix import is_sweep
+from ...module_utils._job.types import Spec
+from ...module_utils._operations.looking import Sighting
+from .._gang_key import new_gang_key
+from .._jobfile.loading import LoadedJob
+from .._jobfile.snapshot import Snapshot
+from .._programs.singa import hosts as singa
+from .._site import credentials_of, fit_to_target, secrets_of
+from . import placement
+from .host import Host
+from .looking import Search
+from .placement import Placement
+from .play import Call
+from .targets import hosts_in_play
+
+# By name, the runs that a job comes after.
+Predecessors = Mapping[str, dict[str, Any]]
+
+
+class Target(NamedTuple):
+    name: str | None
+    search: Search  # Of this target's hosts alone.
+
+
+class Order(NamedTuple):
+    """Where a job is to be submitted now."""
+
+    target: Target
+    fall_back: Target | None  # Where it goes if that one takes nothing.
+    placement: Placement
+
+    @property
+    def leader(self) -> str:
+        return self.placement.hosts[0]
+
+
+def targets_of(call: Call, search: Search) -> list[Target]:
+    """There are several only with a fall-back list."""
+    target = search.subject.target
+    if not isinstance(target, list):
+        return [Target(target, search)]
+    return [Target(name, search.on(hosts_in_play(name, call.play.groups, search.hosts))) for name in target]
+
+
+@dataclass
+class Submission:
+    call: Call
+    job: LoadedJob
+    search: Search
+    targets: list[Target]  # Those that have not yet passed it on.
+    again: bool
+    snapshot: Snapshot | None = None
+    gang_key: str = field(default_factory=new_gang_key, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.job["spec"]["name"]
+
+    def usable_hosts(self, target: Target) -> list[str]:
+        hosts = [host for host in target.search.answering() if host not in self.call.play.idle]
+        if not hosts:
+            raise InvalidJob(f'target: no host of "{target.name}" runs this task.')
+        return hosts
+
+    def first_host(self, target: Target) -> Host:
+        return self.call.play.host(self.usable_hosts(target)[0])
+
+    def check(self) -> None:
+        """Refuse what the inventory rules out, before any of the submit's jobs has started."""
+        spec = self.job["spec"]
+        for target in self.targets:
+            hosts = [self.call.play.host(host) for host in self.usable_hosts(target)]
+            for host in hosts:
+                host.check_for_submit()
+            if len({host.site["backend"] for host in hosts}) > 1:
+                raise InvalidJob("target: its hosts differ in jobyard_backend.")
+            if self._uses_inventory_hosts(target):
+                self._check_count(target)
+        if len(self.targets) == 1:
+            fit_to_target(spec, self.first_host(self.targets[0]).site)
+
+    def _check_count(self, target: Target) -> None:
+        spec = self.job["spec"]
+        may_spread = spec.get("nodes", 1) != 1 or is_sweep(spec) or "singa" in spec
+        if may_spread and self.call.play.is_serial and len(target.search.hosts) > 1:
+            raise InvalidJob("serial would split the job's hosts into batches. Run this job in a play without it.")
+        placement.node_count(spec, self.usable_hosts(target))
+
+    def order(self, predecessors: Predecessors) -> Order:
+        target, *others = self._open_targets(predecessors)
+        return Order(target, others[0] if others else None, self._placement(target, predecessors))
+
+    def _open_targets(self, predecessors: Predecessors) -> list[Target]:
+        """A job stays on the target where it is active or has run."""
+        if len(self.targets) == 1:
+            return self.targets
+        latest_first = sorted(self.search.sightings, key=lambda sighting: -sighting["number"])
+        holding = [sighting for sighting in latest_first if sighting["ended_as"] is None]
+        same = next((sighting for sighting in latest_first if self._is_same_job(predecessors, sighting)), None)
+        if same and not (self.again and same["ended_as"] == "succeeded"):
+            holding.append(same)
+        if not holding:
+            return self.targets
+        return [target for target in self.targets if holding[0]["host"] in target.search.hosts]
+
+    def _placement(self, target: Target, predecessors: Predecessors) -> Placement:
+        spec, hosts, matches = self.job["spec"], self.usable_hosts(target), target.search.matches()
+
+        def is_continued(last: Sighting) -> bool:
+            return not self.again and self._is_same_job(predecessors, last)
+
+        def is_done(last: Sighting) -> bool:
+            return last["ended_as"] == "succeeded" and is_continued(last)
+
+        if not self._uses_inventory_hosts(target):
+            # One host submits to the scheduler, and it has to be one that has the job's records.
+            return Placement([max(matches, key=lambda match: match["number"])["host"]] if matches else hosts[:1])
+        if "singa" in spec:
+            return placement.for_round_robin(hosts, self._ring(target), matches, is_done)
+        if is_sweep(spec):
+            return placement.for_sweep(hosts, spec, matches, is_continued)
+        return placement.for_gang(hosts, placement.node_count(spec, hosts), matches, is_done)
+
+    def _is_same_job(self, predecessors: Predecessors, sighting: Sighting) -> bool:
+        """A sweep may have other points. A predecessor whose run is not known yet is taken to be as it was."""
+        spec = self._as_packaged(for_backend(self.job["spec"], sighting["backend"]))
+        spec["_after"] = {**sighting["after"], **predecessors}
+        digests = (self._digest, former_digest(spec) or self._digest)
+        return sighting["base_fingerprint"] in map(partial(base_fingerprint_of, spec), digests)
+
+    def vet_request(self, host: Host) -> dict[str, Any]:
+        """Whether a member could join, which has to be known before the leader cancels the run that it replaces."""
+        secrets = secrets_of(self.job["spec"].get("secrets", []), host.variables.get)
+        return {"spec": fit_to_target(self.job["spec"], host.site), "secrets": dict.fromkeys(secrets, "")}
+
+    def submit_request(self, order: Order, predecessors: Predecessors, launch: str) -> dict[str, Any]:
+        play, hosts = self.call.play, order.placement.hosts
+        for name in hosts:
+            if name in play.dropped_out:
+                raise Unreachable(f"{name} has dropped out of the play, so nothing was submitted.")
+        leader = play.host(order.leader)
+        spec = fit_to_target(self.job["spec"], leader.site)
+        gang, deal = {}, None
+        if self._uses_inventory_hosts(order.target):
+            for member in hosts[1:]:
+                fit_to_target(self.job["spec"], play.host(member).site)
+            gang = {"hosts": hosts, "addresses": [play.host(host).address for host in hosts], "node": 0}
+        if "singa" in spec:
+            deal = singa.deal(spec, self._ring(order.target), lambda host: play.host(host).address)
+        return {
+            **self._shipment(leader),
+            "spec": self._as_packaged(spec),
+            # A name by which a job without a target can be found again.
+            "target": order.target.name or play.group or ("all" if deal and len(hosts) > 1 else order.leader),
+            "nodes": len(hosts),
+            "gang": gang,
+            "deal": deal,
+            "after": dict(predecessors),
+            "is_retry": "stored" in self.job,
+            "seen_projects": [match["project"] for match in order.target.search.matches()],
+            "environment": leader.link.environment_names,
+            "again": self.again,
+            "may_start": order.placement.may_start,
+            "launch": launch,
+            "may_pass_on": order.fall_back is not None,
+            "seen_launches": [sighting["launch"] for sighting in self.search.sightings if sighting["launch"]],
+            "floor": self.search.last_number,
+        }
+
+    def join_request(self, host: Host, ticket: dict[str, Any]) -> dict[str, Any]:
+        return {**self._shipment(host), "ticket": ticket}
+
+    def _shipment(self, host: Host) -> dict[str, Any]:
+        spec = self.job["spec"]
+        secrets = {
+            **secrets_of(spec.get("secrets", []), host.variables.get),
+            **credentials_of(spec, host.site["backend"], host.name, host.variables.get),
+            **(self.snapshot.get("secrets", {}) if self.snapshot else {}),
+        }
+        return {"secrets": secrets, "snapshot": self._digest, "gang_key": self.gang_key}
+
+    def _uses_inventory_hosts(self, target: Target) -> bool:
+        return BACKENDS[self.first_host(target).site["backend"]].uses_inventory_hosts
+
+    def _ring(self, target: Target) -> list[str]:
+        return singa.ring_of(self.job["spec"], self.call.play.groups, self.usable_hosts(target))
+
+    def _as_packaged(self, spec: Spec) -> Spec:
+        return {**spec, **(self.snapshot.get("spec", {}) if self.snapshot else {})}
+
+    @property
+    def _digest(self) -> str | None:
+        return self.snapshot["digest"] if self.snapshot else None

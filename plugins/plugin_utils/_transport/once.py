@@ -1,0 +1,61 @@
+"""Ansible runs a task in a process for each host. The first does the work of all, and the others take its result.
+
+The first waits for nobody, so the number of forks does not matter.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import itertools
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._job.errors import Unreachable
+from .play import TaskPlay
+
+_ARRIVAL_TIMEOUT = 120
+
+
+def once(play: TaskPlay, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    if len(play.hosts) == 1:
+        return work()
+    path, first = _folder(play) / "result", next(play.taking_part())
+    # A later host is the first too, if those before it have failed this very task.
+    if play.me == first and not path.exists():
+        with path.with_name("draft").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            Path(file.name).rename(path)
+            result = work()
+            json.dump(result, file)
+            return result
+    deadline = time.monotonic() + _ARRIVAL_TIMEOUT
+    while not path.exists():
+        if time.monotonic() > deadline:
+            raise Unreachable(f"{first} did not come to this task. To choose the hosts, give the task a `when`.")
+        time.sleep(0.02)
+    with path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        text = file.read()
+    if not text:
+        raise Unreachable(f"The task failed for {first}.")
+    return dict(json.loads(text))
+
+
+def _folder(play: TaskPlay) -> Path:
+    """A task can come round again, as with `until`. Each host's nth visit has the nth folder."""
+    for visit in itertools.count():
+        folder = Path(play.scratch, f"jobyard-{_digest(play.occasion)}-{visit}")
+        folder.mkdir(exist_ok=True)
+        visited = folder / _digest(play.me)
+        if not visited.exists():
+            visited.touch()
+            break
+    return folder
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]

@@ -1,0 +1,35 @@
+"""The base of the modules that take a job as their options."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.options import JOB_OPTIONS, SUBMIT_OPTIONS
+from .._engine import launch
+from .._engine.calls import PreparedCall, checked_options
+from .._jobfile import loading
+from .._jobfile.project import with_project
+from .task import EngineAction, TaskResult
+
+
+class SubmitAction(EngineAction):
+    def act(self, given: dict[str, Any]) -> TaskResult:
+        result = self.together(partial(self._prepare, given))
+        # Ansible has templated the options for each host, and only the first host's have been used.
+        if self.first_hosts_jobs not in ([], [str(given.get("name"))]):
+            raise InvalidJob(
+                "name: it differs between the play's hosts, which run one job together. "
+                "For a job each, add delegate_to: '{{ inventory_hostname }}'."
+            )
+        return result
+
+    def _prepare(self, given: dict[str, Any]) -> PreparedCall:
+        options = checked_options(given, JOB_OPTIONS)
+        fields = {key: value for key, value in options.items() if key not in SUBMIT_OPTIONS}
+        job = with_project(loading.from_mapping(fields, self.play.folder))
+        if isinstance(job["spec"].get("target"), list):
+            raise InvalidJob("target: a module serves one back end. For a fall-back list, use the role job.")
+        run = partial(launch.run, jobs=[job], again=options["again"], wait=options["wait"])
+        return PreparedCall(self.play, self.play.hosts, [launch.subject_of(job)], self.is_check, run)

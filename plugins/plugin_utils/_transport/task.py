@@ -1,0 +1,95 @@
+"""The base of the action plugins that put the engine behind a task of a playbook."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ...module_utils._job.errors import JobError
+from .._engine.calls import PreparedCall
+from .._engine.play import Call, Result
+from .._interruption import clearing_up
+from .._report import DRIVER_SOCKET, DriverReport
+from . import versions
+from .display import DisplayReport
+from .once import once
+from .play import TaskPlay
+
+TaskResult = dict[str, Any]
+_HIDDEN = "no_log hides the cause. Register the result, and read its hidden_msg."
+_SKIPPED = {"changed": False, "skipped": True, "msg": "This host is not one of the job's."}
+
+
+class EngineAction(ActionBase):
+    backend: str | None = None  # For a module that serves one, whatever the inventory says.
+
+    @abstractmethod
+    def act(self, given: dict[str, Any]) -> TaskResult:
+        """Return the task's result for this host."""
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> TaskResult:
+        super().run(tmp, task_vars)
+        self.is_check = bool(self._task.check_mode)
+        self.play = TaskPlay(self, task_vars or {}, self.backend)
+        self.report = DisplayReport(bool(self._task.no_log))
+        if DRIVER_SOCKET in os.environ:
+            self.report = DriverReport(os.environ[DRIVER_SOCKET])  # type: ignore[assignment]
+        with clearing_up(self.play.close, lambda: True, os.environ.get(DRIVER_SOCKET)):
+            try:
+                versions.check_version()
+                result = self.act(versions.native(self._task.args))
+            except JobError as error:
+                self.report.error(error)
+                result = self._for_me({"failed": True, "msg": str(error)}, self.play.silent_hosts())
+            self.play.close()
+        # Ansible prints a failure's message even under no_log, and it may quote the job or its log.
+        if self._task.no_log and (result.get("failed") or result.get("unreachable")):
+            self.play.hide_source()
+            return {**result, "msg": _HIDDEN, "hidden_msg": result["msg"]}
+        return result
+
+    def together(self, prepare: Callable[[], PreparedCall]) -> TaskResult:
+        """Make one call for all the play's hosts. Those of the jobs' targets get its result."""
+        shared = once(self.play, lambda: self._call_for_all(prepare))
+        self.first_hosts_jobs: list[str] = shared["names"]
+        if self.play.me not in shared["hosts"]:
+            return dict(_SKIPPED)
+        result = self._for_me(shared["result"], shared["silences"])
+        if self.play.me != shared["hosts"][0]:
+            result.pop("diff", None)
+        return result
+
+    def call_for_me(self) -> Call:
+        return Call(self.play, [self.play.me], self.report, self.is_check, is_whole_target=len(self.play.hosts) == 1)
+
+    def _call_for_all(self, prepare: Callable[[], PreparedCall]) -> dict[str, Any]:
+        hosts, names, result = self.play.hosts, [], {}
+        try:
+            call = prepare()
+            hosts = [host for host in call.targeted_hosts() if host not in self.play.idle]
+            names = [subject.name for subject in call.subjects]
+            if hosts:
+                result = self.task_result(call(self.report))
+        except JobError as error:
+            self.report.error(error)
+            result = {"failed": True, "msg": str(error)}
+        return {"hosts": hosts, "names": names, "result": result, "silences": self.play.silent_hosts()}
+
+    def _for_me(self, result: TaskResult, silences: dict[str, str]) -> TaskResult:
+        return {"unreachable": True, "msg": silences[self.play.me]} if self.play.me in silences else result
+
+    def task_result(self, result: Result) -> TaskResult:
+        values: TaskResult = {"changed": result.changed, "jobs": result.records}
+        if result.is_about_one_job:
+            values["job"] = result.records[-1] if result.records else None
+        if result.disk:
+            values["disk"] = result.disk
+        if result.diffs and self._task.diff:
+            values["diff"] = result.diffs
+        if result.failure:
+            values |= {"failed": True, "msg": result.failure}
+        return values

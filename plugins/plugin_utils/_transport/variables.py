@@ -1,0 +1,56 @@
+"""A host's Ansible variables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ...module_utils._job.errors import InvalidJob
+from .._jobfile.variables import misread
+from .._site import SITE_VARIABLES
+from . import versions
+
+
+class HostVariables:
+    def __init__(self, action: ActionBase, host: str, untemplated: Mapping[str, Any]) -> None:
+        self._action = action
+        self._host = host
+        self._untemplated = untemplated
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._untemplated)
+
+    def get(self, name: str) -> Any:
+        try:
+            return versions.native(self._with_origins(name))
+        except AnsibleError as error:  # Vault's values are decrypted only now.
+            raise self._unreadable(name, error) from None
+
+    def check_numbers(self) -> None:
+        given = {name: self._with_origins(name) for name in SITE_VARIABLES} | self._action._task.args
+        for error in misread(given, (), versions.origin_of, cache(self._lines_of)):
+            raise error
+
+    def _with_origins(self, name: str) -> Any:
+        """With Ansible's notes of where each value was typed."""
+        if name not in self._untemplated:
+            return None
+        try:
+            return versions.templar_for(self._action._templar, self._untemplated).template(self._untemplated[name])
+        except AnsibleError as error:
+            raise self._unreadable(name, error) from None
+
+    def _unreadable(self, name: str, error: AnsibleError) -> InvalidJob:
+        return InvalidJob(f"The variable {name} cannot be read for {self._host}: {error.message}")
+
+    def _lines_of(self, path: str) -> list[str]:
+        """Ansible's loader opens a file that Vault has encrypted, too."""
+        try:
+            return str(self._action._loader._get_file_contents(path)[0].decode(errors="replace")).split("\n")
+        except AnsibleError:
+            return []
