@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
+from platform import python_version
 from typing import Any, NamedTuple
 
 from ansible import release
@@ -13,6 +15,7 @@ from ...module_utils._job.errors import InvalidJob
 
 VERSION = tuple(int(part) for part in release.__version__.split(".")[:2])
 OLDEST_TARGET_PYTHON = (3, 8) if VERSION < (2, 20) else (3, 9)
+_OLDEST_PYTHON = (3, 11)
 _HAS_TAGGED_VALUES = VERSION >= (2, 19)
 
 if _HAS_TAGGED_VALUES:
@@ -32,8 +35,14 @@ class Origin(NamedTuple):
 
 
 def check_version() -> None:
+    """This file has to load on any release, so that the sentence comes before an ImportError.
+
+    It exits, since Ansible's loader would turn an error into a warning, and go on without the plugin.
+    """
     if VERSION < (2, 16):
-        raise InvalidJob(f"jobyard needs ansible-core 2.16 or later, and this is {release.__version__}.")
+        sys.exit(f"ERROR: jobyard needs ansible-core 2.16 or later, and this is {release.__version__}.")
+    if sys.version_info[:2] < _OLDEST_PYTHON:
+        sys.exit(f"ERROR: jobyard needs Ansible to run on Python 3.11 or later, and this is {python_version()}.")
 
 
 def as_template(text: str) -> str:

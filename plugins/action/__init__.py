@@ -1,0 +1,5 @@
+"""Ansible runs this before it loads any plugin of this folder."""
+
+from ..plugin_utils._transport.versions import check_version
+
+check_version()
