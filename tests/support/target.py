@@ -13,6 +13,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import is
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, removal, submit
+from ansible_collections.jobyard.core.plugins.module_utils._runtime import answering
 from ansible_collections.jobyard.core.plugins.module_utils._store import logs
 from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
@@ -162,6 +163,11 @@ class Target:
         pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
         pids = [pid for pid in pids if pid != os.getpid()]
         return [pid for pid in pids if entry in processes.read_proc(pid, "environ").split(b"\0") and is_running(pid)]
+
+
+def respond(message):
+    """Answer a controller's request as the runtime would."""
+    return answering.respond({**message, "runtime": packed_runtime()})
 
 
 def _as_sent(value):
