@@ -70,3 +70,10 @@ def test_a_chain_of_jobs_reaches_its_host_in_one_request_and_their_files_in_a_se
     assert [record["state"] for record in play.run(*jobs).records] == ["succeeded"] * 5
     assert [request for request in play.requests if request[1] != "follow"] == [("n1", "submit")] * 2
     assert target.marked("ran") == [f"j{number} 0" for number in range(5)]
+
+
+def test_a_fall_back_target_that_is_too_small_does_not_keep_a_gang_from_the_first(target):
+    play = Play(target)
+    play.groups["large"] = ["n1", "n2"]
+    (record,) = play.run({"name": "job", "target": ["large", "n3"], "nodes": 2, "run": "true"}).records
+    assert (record["state"], record["hosts"]) == ("succeeded", ["n1", "n2"])

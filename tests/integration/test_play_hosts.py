@@ -75,3 +75,12 @@ def test_the_role_runs_a_file_of_several_jobs_once_under_the_strategy_free(user)
 def test_a_name_that_differs_between_the_hosts_is_refused(user):
     task = host_job(user, name=user.name + "-{{ inventory_hostname }}", run=MARK)
     assert "name: it differs between the play's hosts" in user.play([play("pair", task)], exits=2).stdout
+
+
+def test_a_task_that_comes_round_again_for_another_host_does_not_take_the_first_result(user):
+    task = host_job(user, name=user.name + "-{{ inventory_hostname }}", run=MARK)
+    tasks = [task | {"when": "inventory_hostname == wanted"}, {"ansible.builtin.set_fact": {"wanted": "node02"}}]
+    (user.folder / "included.yml").write_text(yaml.safe_dump(tasks))
+    twice = {"ansible.builtin.include_tasks": "included.yml", "loop": ["same", "same"]}
+    user.play([play("pair", twice, vars={"wanted": "node01"})])
+    assert user.marked("ran") == ["node01", "node02"]

@@ -121,9 +121,10 @@ def look_for(
     """Ask all hosts at once. Where a target is one host, the request that acts on the job will find it anyway."""
     searches = [Search(subject, hosts_in_play(subject.target, call.play.groups, call.hosts)) for subject in subjects]
     for search in searches:
-        # Of hosts that share their records, the first is used, which should not be one that is left out of the task.
-        search.hosts.sort(key=call.play.idle.__contains__)
         search.was_asked = on_single_hosts or len(search.hosts) > 1
+        if search.was_asked:
+            # Of hosts that share their records the first is used, so it should be one that runs the task.
+            search.hosts.sort(key=lambda host: host in call.play.idle)
     asked = [search for search in searches if search.was_asked]
     names = by_host((host, search.subject.name) for search in asked for host in search.hosts)
 

@@ -88,16 +88,18 @@ class Submission:
             if len({host.site["backend"] for host in hosts}) > 1:
                 raise InvalidJob("target: its hosts differ in jobyard_backend.")
             if self._uses_inventory_hosts(target):
-                self._check_count(target)
-        if len(self.targets) == 1:
-            fit_to_target(spec, self.first_host(self.targets[0]).site)
+                self._check_serial(target)
+        if len(self.targets) == 1:  # Of a fall-back list, a target has to suit the job only if the job comes to it.
+            target = self.targets[0]
+            fit_to_target(spec, self.first_host(target).site)
+            if self._uses_inventory_hosts(target):
+                placement.node_count(spec, self.usable_hosts(target))
 
-    def _check_count(self, target: Target) -> None:
+    def _check_serial(self, target: Target) -> None:
         spec = self.job["spec"]
         may_spread = spec.get("nodes", 1) != 1 or is_sweep(spec) or "singa" in spec
         if may_spread and self.call.play.is_serial and len(target.search.hosts) > 1:
             raise InvalidJob("serial would split the job's hosts into batches. Run this job in a play without it.")
-        placement.node_count(spec, self.usable_hosts(target))
 
     def order(self, predecessors: Predecessors) -> Order:
         target, *others = self._open_targets(predecessors)
@@ -112,9 +114,8 @@ class Submission:
         same = next((sighting for sighting in latest_first if self._is_same_job(predecessors, sighting)), None)
         if same and not (self.again and same["ended_as"] == "succeeded"):
             holding.append(same)
-        if not holding:
-            return self.targets
-        return [target for target in self.targets if holding[0]["host"] in target.search.hosts]
+        kept = [target for target in self.targets if holding and holding[0]["host"] in target.search.hosts]
+        return kept or self.targets
 
     def _placement(self, target: Target, predecessors: Predecessors) -> Placement:
         spec, hosts, matches = self.job["spec"], self.usable_hosts(target), target.search.matches()

@@ -23,11 +23,14 @@ _ARRIVAL_TIMEOUT = 120
 def once(play: TaskPlay, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     if len(play.hosts) == 1:
         return work()
-    path, first = _folder(play) / "result", next(play.taking_part())
+    folder, first = _folder(play), next(play.taking_part())
+    path = folder / "result"
     # A later host is the first too, if those before it have failed this very task.
     if play.me == first and not path.exists():
         with path.with_name("draft").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
+            for host in play.idle:  # Their next visit is not to take this result.
+                (folder / _digest(host)).touch()
             Path(file.name).rename(path)
             result = work()
             json.dump(result, file)
@@ -46,7 +49,7 @@ def once(play: TaskPlay, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 def _folder(play: TaskPlay) -> Path:
-    """A task can come round again, as with `until`. Each host's nth visit has the nth folder."""
+    """A task can come round again, as with `until` or `serial`. Each host's nth visit has the nth folder."""
     for visit in itertools.count():
         folder = Path(play.scratch, f"jobyard-{_digest(play.occasion)}-{visit}")
         folder.mkdir(exist_ok=True)

@@ -123,7 +123,7 @@ class TaskPlay(Play):
     def occasion(self) -> list[object]:
         """What the hosts that run this task together have alike."""
         item = self._task_vars.get(self._task_vars.get("ansible_loop_var", ""))
-        return [self._task._uuid, sorted(self._inventory._restriction or ()), item]
+        return [self._task._uuid, item]
 
     def render(self, template: str) -> str:
         if self.keeps_rendering_of_lookup and template in RENDERED_BY_LOOKUP:
