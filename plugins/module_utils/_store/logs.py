@@ -15,15 +15,17 @@ from .._job.escapes import forms_of
 _ENTRY = re.compile(rb"^([^|+ \n]+)([|+]) (.*)\n", re.MULTILINE)
 _MASK = b"********"
 # Colours, tabs and carriage returns stay. Other codes could move the cursor, retitle the window or fill the clipboard.
-_CONTROL = (
-    r"(\x1b\[[0-9;]*m)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
-    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
-)
+_ESCAPE = re.compile(rb"\x1b(?!\[[0-9;]*m)(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))?")
+_ASCII_CONTROLS = bytes(code for code in (*range(0x20), 0x7F) if code not in b"\t\n\r\x1b")
+_HIGH_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
 
 
 def harmless(text: str) -> str:
     """Make a program's output fit to be shown on a terminal."""
-    return re.sub(_CONTROL, r"\1", text)
+    # One pattern for all three would have no first byte to seek, and take many times as long.
+    data = _ESCAPE.sub(b"", text.encode(errors="surrogatepass"))
+    data = _HIGH_CONTROL.sub(b"", data.translate(None, _ASCII_CONTROLS))
+    return data.decode(errors="surrogatepass")
 
 
 def encode(source: str, output: bytes) -> bytes:

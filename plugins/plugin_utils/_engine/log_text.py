@@ -5,20 +5,19 @@ from __future__ import annotations
 import codecs
 import re
 import string
-from collections import defaultdict
 from typing import Any
 
 from ...module_utils._store import logs
 
+_WHOLE_LINES = re.compile(rb"(?:[^|+ \n]++\| .*+\n)++")
+_SOURCE_OF_LINE = re.compile(r"\n([^|+ \n]++)\| ")
 _DRAWINGS = re.compile(r"\r(?=[^\r\n])")
 
 
 class LogText:
     def __init__(self, rank: int | None = None) -> None:
         self._only = None if rank is None else str(rank)
-        self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(
-            lambda: codecs.getincrementaldecoder("utf-8")("replace")
-        )
+        self._cut_characters: dict[str, bytes] = {}  # By source, the first bytes of one that its next entry completes.
         self._point = ""
         self._owes_prefix = False
         self._unfinished_source: str | None = None
@@ -26,23 +25,61 @@ class LogText:
     def feed(self, entries: bytes, record: dict[str, Any], point: str = "") -> str:
         parts = [self.finish()] if point != self._point else []
         self._point = point
-        label = f"[{point}] " if point else ""
-        for source, output in logs.decode(entries):
-            if self._only not in (None, "0" if source == "script" else source):
-                continue
-            prefix = label + self._prefix(source, record)
-            text = self._decoders[source].decode(output).replace("\r\n", "\n")
-            if source != self._unfinished_source:
-                parts.append(self.finish())
-                self._owes_prefix = True
-            if text:
-                # A progress bar draws its line anew after each carriage return, so each drawing gets the prefix.
-                is_drawn = text[0] != "\r" and (text != "\n" or source != self._unfinished_source)
-                parts.append(prefix if self._owes_prefix and is_drawn else "")
-                parts.append(f"\r{prefix}".join(_DRAWINGS.split(text)) if "\r" in text else text)
-                self._owes_prefix = text.endswith("\r")
-            self._unfinished_source = None if output.endswith(b"\n") else source
+        position = 0
+        while position < len(entries):
+            is_between_lines = self._unfinished_source is None and not self._cut_characters
+            if is_between_lines and (stretch := _WHOLE_LINES.match(entries, position)):
+                parts.append(self._whole_lines(stretch[0], record))
+                position = stretch.end()
+            else:
+                end = entries.find(b"\n", position) + 1 or len(entries)
+                parts += [self._entry(source, output, record) for source, output in logs.decode(entries[position:end])]
+                position = end
         return logs.harmless("".join(parts))
+
+    def _whole_lines(self, entries: bytes, record: dict[str, Any]) -> str:
+        """What `_entry` would make of each. A large log is nearly all of this kind, so they are taken as one block."""
+        text = "\n" + entries.decode(errors="replace")
+        has_returns = "\r" in text
+        if has_returns:
+            text = text.replace("\r\n", "\n")
+        pieces = _SOURCE_OF_LINE.split(text[:-1])
+        sources, lines = pieces[1::2], pieces[2::2]
+        present = set(sources)
+        prefixes = {source: self._prefix(source, record) for source in present if self._is_shown(source)}
+        if has_returns or len(prefixes) < len(present):
+            shown = (
+                (prefixes[source], line) for source, line in zip(sources, lines, strict=True) if source in prefixes
+            )
+            return "".join([_drawn(line + "\n", prefix, owes_prefix=True) for prefix, line in shown])
+        openings = {source: "\n" + prefix for source, prefix in prefixes.items()}
+        pieces[1::2] = [openings[source] for source in sources]
+        return "".join(pieces)[1:] + "\n"
+
+    def _entry(self, source: str, output: bytes, record: dict[str, Any]) -> str:
+        if not self._is_shown(source):
+            return ""
+        text, shown = self._decoded(source, output).replace("\r\n", "\n"), ""
+        if source != self._unfinished_source:
+            shown = self.finish()
+            self._owes_prefix = True
+        elif text == "\n":  # It only ends the last drawing.
+            self._owes_prefix = False
+        if text:
+            shown += _drawn(text, self._prefix(source, record), self._owes_prefix)
+            self._owes_prefix = text.endswith("\r")
+        self._unfinished_source = None if output.endswith(b"\n") else source
+        return shown
+
+    def _decoded(self, source: str, output: bytes) -> str:
+        data = self._cut_characters.pop(source, b"") + output
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        if used < len(data):
+            self._cut_characters[source] = data[used:]
+        return text
+
+    def _is_shown(self, source: str) -> bool:
+        return self._only in (None, "0" if source == "script" else source)
 
     def finish(self) -> str:
         """End a line that was left open."""
@@ -50,6 +87,10 @@ class LogText:
         return "\n" if is_open else ""
 
     def _prefix(self, source: str, record: dict[str, Any]) -> str:
+        label = f"[{self._point}] " if self._point else ""
+        return label + self._prefix_of_source(source, record)
+
+    def _prefix_of_source(self, source: str, record: dict[str, Any]) -> str:
         if source == "script":
             return ""
         if source.isdigit():
@@ -57,3 +98,9 @@ class LogText:
         step = source.rstrip(string.digits)
         node, hosts = source.removeprefix(step), record["hosts"]
         return f"[{step} {hosts[int(node)]}] " if node and len(hosts) > max(1, int(node)) else f"[{step}] "
+
+
+def _drawn(text: str, prefix: str, owes_prefix: bool) -> str:
+    """A progress bar draws its line anew after each carriage return, so each drawing gets the prefix."""
+    first = prefix if owes_prefix and text[0] != "\r" else ""
+    return first + (f"\r{prefix}".join(_DRAWINGS.split(text)) if "\r" in text else text)

@@ -59,6 +59,22 @@ def test_a_ranks_text_is_shown_whole_wherever_its_bytes_were_cut(text, cuts):
     assert "".join(shown.feed(logs.encode("0", piece), record) for piece in pieces(text.encode(), cuts)) == text
 
 
+PIECES = [b"a", b"\n", b"\n", b"\r", b"\r\n", b"1| ", b"0+ ", b"\xc3", b"\xa9", b"\xff", b"\\1"]
+SHOWN_WRITES = st.lists(
+    st.tuples(st.sampled_from(["0", "1", "10", "setup1", "script"]), st.lists(st.sampled_from(PIECES)).map(b"".join))
+)
+
+
+@given(SHOWN_WRITES, st.sampled_from([None, 0, 1]), st.sampled_from(["", "lr=1"]), st.sampled_from([1, 2]))
+def test_a_block_of_lines_is_shown_as_its_lines_are_one_by_one(writes, rank, point, nodes):
+    record = {"nodes": nodes, "procs": 1, "hosts": ["n1", "n2"][:nodes]}
+    entries = b"".join(logs.encode(*write) for write in writes)
+    at_once, by_line = LogText(rank), LogText(rank)
+    by_line.feed(b"", record, point)
+    expected = "".join(by_line._entry(source, output, record) for source, output in logs.decode(entries))
+    assert at_once.feed(entries, record, point) + at_once.finish() == expected + by_line.finish()
+
+
 @given(st.dictionaries(st.sampled_from([b"A", b"B", b"f%%"]), texts().map(str.encode)))
 def test_the_variables_that_setup_reports_come_back_exactly(variables):
     report = b"".join(b"%s=%s\0" % pair for pair in variables.items())
