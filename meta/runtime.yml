@@ -1,7 +1,7 @@
 ---
 requires_ansible: ">=2.16.0"
 action_groups:
-  # These take the same options: a job's fields, again and wait.
+  # These take a job's fields, again and wait. Each passes over the blocks of other back ends.
   submit:
     - host_job
     - paddlecloud_job

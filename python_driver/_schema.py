@@ -4,18 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ansible_collections.jobyard.core.plugins.module_utils._job.blocks import BLOCKS
 from ansible_collections.jobyard.core.plugins.module_utils._job.fields import FIELDS
 from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import Field, Kind, block
+from ansible_collections.jobyard.core.plugins.module_utils._programs.registry import PROGRAMS
 
 
 def schema() -> dict[str, Any]:
     """In draft 7, which is the latest that all editors read."""
-    programs: list[dict[str, Any]] = [{"required": ["run"]}]
-    for name, each in BLOCKS.items():
-        if each.program is not None:
-            keys = [each.program] if each.program else []
-            programs.append({"required": [name], "properties": {name: {"type": "object", "required": keys}}})
+    programs = [_has_field(program.field) for program in PROGRAMS.values()]
     job = {"$ref": "#/definitions/job"}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -24,6 +20,13 @@ def schema() -> dict[str, Any]:
         "anyOf": [job, {"type": "array", "items": job, "minItems": 1}],
         "definitions": {"job": {**_of_kind(block(**FIELDS)), "anyOf": programs}},
     }
+
+
+def _has_field(field: str) -> dict[str, Any]:
+    name, _, key = field.partition(".")
+    if FIELDS[name].kind.ansible_type != "dict":
+        return {"required": [name]}
+    return {"required": [name], "properties": {name: {"type": "object", "required": [key] if key else []}}}
 
 
 def _of_kind(kind: Kind) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._job.kinds import Field
-from ..module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, JOB_OPTIONS
+from ..module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, SUBMIT_MODULES
 from ..module_utils._operations.serve import argument_spec
 
 
@@ -21,7 +22,11 @@ def _documented(fields: Mapping[str, Field]) -> dict[str, Any]:
 
 
 def _fragment(fields: Mapping[str, Field]) -> str:
-    return json.dumps({"options": _documented(fields)})
+    def reference(match: re.Match[str]) -> str:
+        """A page cannot link to an option that it lacks."""
+        return match[0] if match[1].partition(".")[0] in fields else f"C({match[1]})"
+
+    return re.sub(r"\bO\(([\w.]+)\)", reference, json.dumps({"options": _documented(fields)}))
 
 
 class ModuleDocFragment:
@@ -52,6 +57,9 @@ notes:
     C(jobyard_env), C(jobyard_login_shell) and C(jobyard_timeouts) describe a site. The collection's
     C(docs/inventory.md) explains them.
 """
-    JOB = _fragment(JOB_OPTIONS)
     INFO = _fragment(INFO_OPTIONS)
     CONTROL = _fragment(CONTROL_OPTIONS)
+
+
+for _module, _options in SUBMIT_MODULES.items():
+    setattr(ModuleDocFragment, _module.upper(), _fragment(_options))

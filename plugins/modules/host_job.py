@@ -19,7 +19,7 @@ notes:
   - All the play's hosts are first asked for the job. A new run goes only to those for which C(when) holds.
 extends_documentation_fragment:
   - jobyard.core.options
-  - jobyard.core.options.job
+  - jobyard.core.options.host_job
 seealso:
   - module: jobyard.core.job_info
   - module: jobyard.core.job_control
@@ -74,13 +74,14 @@ job:
       type: str
 """
 
-from ..module_utils._job.options import JOB_OPTIONS
+from ..module_utils._job.options import SUBMIT_MODULES
+from ..module_utils._operations.gang_members import join, vet, withdraw
 from ..module_utils._operations.serve import serve
-from ..module_utils._operations.submit import join, submit, vet, withdraw
+from ..module_utils._operations.submit import submit
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit, "join": join, "vet": vet, "withdraw": withdraw})
+    serve(SUBMIT_MODULES["host_job"], {"submit": submit, "join": join, "vet": vet, "withdraw": withdraw})
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ notes:
     text that holds Jinja2's braces as C(!unsafe). Paths on the controller start at the playbook's folder.
 extends_documentation_fragment:
   - jobyard.core.options
-  - jobyard.core.options.job
+  - jobyard.core.options.paddlecloud_job
 seealso:
   - module: jobyard.core.job_info
   - module: jobyard.core.job_control
@@ -60,13 +60,13 @@ job:
   type: dict
 """
 
-from ..module_utils._job.options import JOB_OPTIONS
+from ..module_utils._job.options import SUBMIT_MODULES
 from ..module_utils._operations.serve import serve
 from ..module_utils._operations.submit import submit
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit})
+    serve(SUBMIT_MODULES["paddlecloud_job"], {"submit": submit})
 
 
 if __name__ == "__main__":

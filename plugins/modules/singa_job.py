@@ -26,7 +26,7 @@ notes:
   - For SINGA 3 and later, start C(mpiexec) with M(jobyard.core.host_job). The collection's C(docs/singa.md) shows how.
 extends_documentation_fragment:
   - jobyard.core.options
-  - jobyard.core.options.job
+  - jobyard.core.options.singa_job
 seealso:
   - module: jobyard.core.job_info
   - module: jobyard.core.job_control
@@ -62,13 +62,14 @@ job:
   type: dict
 """
 
-from ..module_utils._job.options import JOB_OPTIONS
+from ..module_utils._job.options import SUBMIT_MODULES
+from ..module_utils._operations.gang_members import join, withdraw
 from ..module_utils._operations.serve import serve
-from ..module_utils._operations.submit import join, submit, withdraw
+from ..module_utils._operations.submit import submit
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit, "join": join, "withdraw": withdraw})
+    serve(SUBMIT_MODULES["singa_job"], {"submit": submit, "join": join, "withdraw": withdraw})
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ notes:
   - To fall back to another target when YARN is away, give a list as C(target) in a job file, and use the role C(job).
 extends_documentation_fragment:
   - jobyard.core.options
-  - jobyard.core.options.job
+  - jobyard.core.options.yarn_launch
 seealso:
   - module: jobyard.core.job_info
   - module: jobyard.core.job_control
@@ -61,13 +61,13 @@ job:
   type: dict
 """
 
-from ..module_utils._job.options import JOB_OPTIONS
+from ..module_utils._job.options import SUBMIT_MODULES
 from ..module_utils._operations.serve import serve
 from ..module_utils._operations.submit import submit
 
 
 def main() -> None:
-    serve(JOB_OPTIONS, {"submit": submit})
+    serve(SUBMIT_MODULES["yarn_launch"], {"submit": submit})
 
 
 if __name__ == "__main__":

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import difflib
+import importlib
 import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..module_utils._backends.descriptor import BackendDescriptor
+from ..module_utils._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named
 from ..module_utils._job.blocks import BLOCKS, for_backend, without_credentials
 from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.fields import VARIABLES, check_checkpoint
+from ..module_utils._job.fields import FIELDS, VARIABLES, check_checkpoint
 from ..module_utils._job.kinds import (
     DURATION,
     FLAG,
@@ -24,11 +27,9 @@ from ..module_utils._job.kinds import (
     whole_number,
 )
 from ..module_utils._job.units import seconds
-from ..module_utils._programs.dml import systemds
-from ._backends.paddlecloud import fitting
+from ..module_utils._programs.registry import program_of
 from ._jobfile.variables import unexpanded
 
-SUBMIT_MODULES = {"host": "host_job", "slurm": "slurm_submit", "yarn": "yarn_launch", "paddlecloud": "paddlecloud_job"}
 _TIMEOUTS = block(
     allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
@@ -51,7 +52,7 @@ def _variables(value: Any) -> Any:
 
 
 SITE_VARIABLES = {
-    "jobyard_backend": Field(one_of(*SUBMIT_MODULES), "", "host"),
+    "jobyard_backend": Field(one_of(*BACKENDS), "", DEFAULT_BACKEND),
     "jobyard_home": Field(TEXT, ""),
     "jobyard_data": Field(TEXT, ""),
     "jobyard_python": Field(TEXT, ""),
@@ -98,11 +99,12 @@ def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
 
 
 def credentials_of(spec: dict[str, Any], backend: str, host: str, variable: Callable[[str], Any]) -> dict[str, str]:
-    """The values behind the stand-ins of `site_of` and `housed`, for a back end whose block has any."""
-    if backend not in BLOCKS or not BLOCKS[backend].hide:
+    """The values behind the stand-ins of `site_of` and `fit_to_target`, for a back end whose block has any."""
+    credentials = BLOCKS[backend].credentials if backend in BLOCKS else None
+    if not credentials:
         return {}
     given = variable(f"jobyard_{backend}") or {}
-    for key in (key for key in ("ak", "sk") if given.get(key) is not None):
+    for key in (key for key in credentials.keys if given.get(key) is not None):
         _check_is_text(f"In the inventory, for {host}: jobyard_{backend}.{key}", given[key])
     return without_credentials(_as_given(host, variable), "inventory")[1] | without_credentials(spec, "job")[1]
 
@@ -118,14 +120,16 @@ def _as_given(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
 
 def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     """Fit a job to a site: keep only its back end's block, and apply the site's limits."""
-    spec = for_backend(spec, site["backend"])
-    if site["backend"] == "paddlecloud":
-        spec = fitting.fit_to_target(spec, site)
-    if site["backend"] != "slurm":
+    backend = backend_named(site["backend"])
+    spec = for_backend(spec, backend.name)
+    _check_honoured(spec, backend)
+    if backend.has_controller_code:
+        spec = importlib.import_module(f"._backends.{backend.name}.controller", __package__).fit_to_target(spec, site)
+    if not backend.has_own_time_limit:
         check_checkpoint(spec)
     resources, limits = dict(spec.get("resources", {})), site["limits"]
-    if "dml" in spec:
-        resources.setdefault("memory", systemds.DEFAULT_MEMORY)
+    if default_memory := program_of(spec).default_memory:
+        resources.setdefault("memory", default_memory)
     if resources.get("gpus") and "cpus_per_gpu" in limits:
         resources.setdefault("cpus", resources["gpus"] * limits["cpus_per_gpu"])
     for name in ("gpus", "cpus"):
@@ -137,6 +141,17 @@ def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     # A repeated submit compares only what the user wrote.
     supplied = {f"resources.{key}": each for key, each in resources.items() if key not in spec.get("resources", {})}
     return {**spec, "resources": resources, "_supplied": spec.get("_supplied", {}) | supplied} if supplied else spec
+
+
+def _check_honoured(spec: dict[str, Any], backend: BackendDescriptor) -> None:
+    for name, field in FIELDS.items():
+        value = spec.get(name)
+        if value in backend.refused_values.get(name, ()):
+            raise InvalidJob(f'{name}: "{value}" {backend.why_refused(name)}')
+        is_set = any(value.values()) if isinstance(value, dict) else value and value != field.default
+        is_one_process = (name, value) == ("procs", 1)
+        if is_set and not is_one_process and not backend.honours(name):
+            raise InvalidJob(f"{name}: this {backend.why_refused(name)}")
 
 
 def _check_is_text(label: str, secret: Any) -> None:

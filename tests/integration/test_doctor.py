@@ -191,7 +191,7 @@ def test_paddleclouds_client_must_exist_and_be_let_in(cloud, tmp_path):
     def examined(**settings):
         cloud.defaults |= settings
         site = {**cloud.site(), "trial": fit_to_target({"name": "trial"}, cloud.site())}
-        return doctor.examine(site, credentials_of({}, "paddlecloud", "n1", cloud.variables.get))
+        return doctor.PaddleCloudChecks().examine(site, credentials_of({}, "paddlecloud", "n1", cloud.variables.get))
 
     user = User(tmp_path / "laptop")
     found = diagnosis(user, exits=0, jobyard_backend="paddlecloud", jobyard_paddlecloud=cloud.defaults | KEYS)

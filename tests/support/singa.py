@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from ansible_collections.jobyard.core.plugins.module_utils._operations import submit
-from ansible_collections.jobyard.core.plugins.plugin_utils._programs.singa import hosts as singa_hosts
+from ansible_collections.jobyard.core.plugins.plugin_utils._programs.singa import controller as singa_controller
 
 from .target import ADDRESSES, Target
 from .waiting import eventually, lines_of
@@ -51,7 +51,9 @@ class SingaTarget(Target):
         if operation is submit.submit:
             hosts, spec = list(ADDRESSES), request["spec"]
             request["gang"] = {"hosts": hosts, "addresses": list(ADDRESSES.values()), "node": 0}
-            request["deal"] = singa_hosts.deal(spec, singa_hosts.ring_of(spec, {"all": hosts}, hosts), ADDRESSES.get)
+            request["round_robin"] = singa_controller.Controller().round_robin(
+                spec, singa_controller.Controller().ring(spec, {"all": hosts}, hosts), ADDRESSES.get
+            )
         return super().call(operation, host, **request)
 
     def submit(self, processes=1, singa=(), **fields):

@@ -12,7 +12,13 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.registry im
 from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import is_sweep
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
-from ansible_collections.jobyard.core.plugins.module_utils._operations import control, info, removal, submit
+from ansible_collections.jobyard.core.plugins.module_utils._operations import (
+    control,
+    gang_members,
+    info,
+    removal,
+    submit,
+)
 from ansible_collections.jobyard.core.plugins.module_utils._runtime import answering
 from ansible_collections.jobyard.core.plugins.module_utils._store import logs
 from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
@@ -107,7 +113,7 @@ class Target:
         return {**ticket, "common": common}
 
     def join(self, ticket, host, **changes):
-        self.call(submit.join, host, ticket=ticket, **ticket["common"] | changes)
+        self.call(gang_members.join, host, ticket=ticket, **ticket["common"] | changes)
 
     def submit(self, **options):
         ticket = self.lead(**options)

@@ -6,17 +6,19 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 UTILS = "plugins.module_utils"
-BASE = ["_job", "_machine", "_store", "_programs", "_backends"]
+# Any layer but the lowest may ask the descriptors. tests/unit/test_descriptors.py keeps it from asking for a name.
+DESCRIPTORS = [f"{layer}.{file}" for layer in ("_backends", "_programs") for file in ("registry", "descriptor")]
+BASE = ["_job", "_machine", "_store", "_programs"]
 MAY_IMPORT = {
-    "_job": BASE,
+    "_job": [*DESCRIPTORS, "_store.store"],
     "_machine": ["_job"],
-    "_store": ["_job", "_machine"],
-    "_programs": [*BASE, "_operations"],
+    "_store": ["_job", "_machine", *DESCRIPTORS],
+    "_programs": [*BASE, "_operations.payload"],
     "_supervisor": BASE,
-    "_operations": BASE,
-    "_doctor": [*BASE, "_operations"],
+    "_operations": [*BASE, "_backends.base", *DESCRIPTORS],
+    "_doctor": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],
     "_backends": [*BASE, "_operations", "_supervisor", "_doctor"],
-    "_runtime": [*BASE, "_operations", "_supervisor"],
+    "_runtime": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],
 }
 
 
@@ -49,7 +51,9 @@ def under(package):
 
 
 def is_allowed(name, *packages):
-    return name.partition(".")[0] in sys.stdlib_module_names or name.startswith(tuple(f"{each}." for each in packages))
+    return name.partition(".")[0] in sys.stdlib_module_names or f"{name}.".startswith(
+        tuple(f"{each}." for each in packages)
+    )
 
 
 def test_every_layer_has_a_rule():
@@ -70,7 +74,8 @@ def test_modules_import_nothing_of_the_controller():
 
 
 def test_all_that_the_supervisor_and_runtime_reach_needs_only_the_standard_library():
-    reached = [*under(f"{UTILS}._runtime"), *under(f"{UTILS}._supervisor")]
+    reached = [*under(f"{UTILS}._runtime"), *under(f"{UTILS}._supervisor"), *under(f"{UTILS}._backends")]
+    reached += under(f"{UTILS}._programs")
     for module in reached:
         reached += {name for name in imports(module) if name in TREES} - set(reached)
     assert f"{UTILS}._store.files" in reached

@@ -11,7 +11,7 @@ from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
 from .._job.memory_sizes import Limits
 from .._store import job_dir, logs
-from .._store.store import Attempt, Run
+from .._store.store import Attempt, Run, Store
 
 
 class Refused(InvalidJob):
@@ -45,6 +45,15 @@ class Backend(ABC):
     @abstractmethod
     def target_folder(self, host: str) -> str:
         """Name the part of the store that holds this target's jobs."""
+
+    @classmethod
+    def prepare_site(cls, store: Store, request: dict[str, Any]) -> None:
+        """Add to a request's site what this host knows about it, before the back end is made."""
+        return
+
+    def after_login(self, store: Store, request: dict[str, Any]) -> None:
+        """Called in a submit, once the login shell has been asked for its environment."""
+        return
 
     def can_wait_for(self, others: list[Run]) -> bool:
         return self.can_wait

@@ -1,15 +1,52 @@
-"""What shared code knows of a back end without loading it."""
+"""What shared code knows of a back end.
+
+Every process imports every descriptor, so one imports its back end's code only inside its methods.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Callable, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 if TYPE_CHECKING:
+    from .._doctor.checks import BackendChecks
+    from .._job.kinds import Block
     from .base import Backend
 
 
-class BackendDescriptor(NamedTuple):
-    name: str
-    load: Callable[[], type[Backend]]
-    uses_inventory_hosts: bool = False  # jobyard itself puts the ranks on the inventory's hosts.
-    hosts_share_records: bool = False  # The hosts of a target submit to one cluster, and see the same runs.
+class BackendDescriptor:
+    name: str  # Of its folder, its block, and its value of `jobyard_backend`.
+    module: str  # The Ansible module that submits to it.
+    # The runtime's command words, each with the "file:function" in its folder that takes the arguments.
+    commands: ClassVar[Mapping[str, str]] = {}
+    has_controller_code = False  # In plugin_utils/_backends/NAME/controller.py.
+
+    uses_inventory_hosts = False  # jobyard itself puts the ranks on the inventory's hosts.
+    hosts_share_records = False  # The hosts of a target submit to one cluster, and see the same runs.
+    has_own_time_limit = False  # Its block may give the limit that `checkpoint` comes before.
+    has_supervisor = True
+    # How the doctor rates a target that ends a user's processes at logout. None if jobyard leaves none there.
+    logout_status: Literal["failed", "warning"] | None = None
+
+    # If it names the fields that it can honour, any other is refused, so that a new one is never ignored.
+    honoured_fields: frozenset[str] | None = None
+    refused_values: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+
+    def load(self) -> type[Backend]:
+        raise NotImplementedError
+
+    def block(self) -> Block | None:
+        return None
+
+    def checks(self) -> BackendChecks:
+        """Its part in `jobyard doctor`."""
+        from .._doctor.checks import BackendChecks
+
+        return BackendChecks()
+
+    def honours(self, field: str) -> bool:
+        return self.honoured_fields is None or field in self.honoured_fields
+
+    def why_refused(self, field: str) -> str:
+        """The end of a sentence about a field or value that it cannot honour, and the mend."""
+        return f"does not work with jobyard_backend: {self.name}. Remove it."

@@ -2,10 +2,26 @@
 
 from __future__ import annotations
 
+from .._job.errors import InvalidJob
 from .descriptor import BackendDescriptor
-from .host.descriptor import HOST
-from .paddlecloud.descriptor import PADDLECLOUD
-from .slurm.descriptor import SLURM
-from .yarn.descriptor import YARN
+from .host.descriptor import HostDescriptor
+from .paddlecloud.descriptor import PaddleCloudDescriptor
+from .slurm.descriptor import SlurmDescriptor
+from .yarn.descriptor import YarnDescriptor
 
-BACKENDS: dict[str, BackendDescriptor] = {each.name: each for each in (HOST, SLURM, YARN, PADDLECLOUD)}
+BACKENDS: dict[str, BackendDescriptor] = {
+    each.name: each
+    for each in (
+        HostDescriptor(),
+        SlurmDescriptor(),
+        YarnDescriptor(),
+        PaddleCloudDescriptor(),
+    )
+}
+DEFAULT_BACKEND = HostDescriptor.name
+
+
+def backend_named(name: str) -> BackendDescriptor:
+    if name not in BACKENDS:
+        raise InvalidJob(f'"{name}" is not a back end of this jobyard, which has {", ".join(BACKENDS)}.')
+    return BACKENDS[name]

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from .._backends.registry import backend_named
 from .._job.errors import InvalidJob
 from .._machine import login
 from .._store import files
@@ -32,7 +33,7 @@ def profile(site: dict[str, Any], host: str) -> Finding:
         login.capture(site, host)
     except InvalidJob as refusal:
         # Elsewhere a job inherits nothing from the target, though its hooks do.
-        verdict = failed if site["backend"] in ("host", "slurm") else warning
+        verdict = failed if backend_named(site["backend"]).load().passes_environment else warning
         problem, words, mend = str(refusal).replace(f"On {host}, ", "", 1).partition(" To see ")
         return verdict("login", problem.rstrip("."), (words + mend).strip())
     return ok("login", f"the login profile gives {len(login.variables())} variables and functions")
@@ -55,7 +56,8 @@ def folders(site: dict[str, Any], host: str) -> list[Finding]:
 
 def _python(site: dict[str, Any]) -> Finding:
     own = f"Python {platform.python_version()} at {sys.executable}"
-    if "python" not in site or site["backend"] != "host":  # Under a scheduler, only the nodes need to have it.
+    # Under a scheduler, only the nodes need to have it.
+    if "python" not in site or not backend_named(site["backend"]).uses_inventory_hosts:
         return ok("python", own)
     mend = "Set jobyard_python to Python 3.8 or later, or leave it out."
     try:
@@ -96,7 +98,8 @@ def _folder(check: str, path: Path, backend: str) -> Finding:
     free = volume.f_bavail * volume.f_frsize
     if volume.f_blocks and free < _LITTLE_SPACE:  # Some network file systems give no size.
         return warning(check, f"{path} has only {free >> 20} MiB free", f"{choose} with more room, or make some.")
-    if (check, backend) == ("home", "slurm") and volume.f_flag & os.ST_NOEXEC:
-        return warning(check, f"{path} is mounted noexec, so slurm.script cannot run", f"{choose} that is not.")
+    fault = backend_named(backend).checks().fault_of_home(path, volume) if check == "home" else None
+    if fault:
+        return fault
     room = f", and has {free >> 30:,} GiB free" if volume.f_blocks else ""
     return ok(check, f"{path} takes files and hard links{room}")

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from .._backends.paddlecloud import doctor
-from .._backends.slurm import doctor as slurm
-from .._backends.yarn import doctor as yarn
+from .._backends.registry import backend_named
 from .._machine import logind
 from . import canary, machine, trial_job
-
-_SCHEDULERS = {"slurm": slurm.examine, "yarn": yarn.examine, "paddlecloud": doctor.examine}
 
 
 def _examine(request: dict[str, Any]) -> dict[str, Any]:
@@ -19,8 +15,7 @@ def _examine(request: dict[str, Any]) -> dict[str, Any]:
     findings = [*machine.programs(site), *of_login]
     if all(finding["status"] != "failed" for finding in of_login):  # The profile may say where the rest is.
         findings += machine.folders(site, host)
-        if site["backend"] in _SCHEDULERS:
-            findings += _SCHEDULERS[site["backend"]](site, request["secrets"])
+        findings += backend_named(site["backend"]).checks().examine(site, request["secrets"])
     listener = canary.start(request["lifetime"], request["address"]) if request["address"] else None
     user = logind.outlive_login()
     return {"findings": findings, "doomed": user and [user, logind.mend_for(user)], "listener": listener}

@@ -11,7 +11,6 @@ from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._backends.registry import BACKENDS
-from .._backends.slurm import node_faults
 from .._job import states
 from .._job.errors import InvalidJob, JobError
 from .._machine import disk
@@ -48,7 +47,7 @@ def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> d
         run = Run(Path(submit(backend, store, request)["run_path"]))
         return {"finding": _judge(backend, run, _await_end(backend, run, request["timeout"]), request["timeout"])}
     except InvalidJob as refusal:
-        if not isinstance(refusal, Refused) or request["backend"] == "host":
+        if not isinstance(refusal, Refused) or BACKENDS[request["backend"]].uses_inventory_hosts:
             return {"finding": refused("job", refusal)}
         mend = f"Put what the site asks for, such as an account or a queue, into jobyard_{request['backend']}."
         return {"finding": failed("job", _on_one_line(str(refusal)), mend)}
@@ -70,16 +69,16 @@ def _judge(backend: Backend, run: Run, record: dict[str, Any], timeout: float) -
     name = run.intent["backend"]
     if record["state"] not in states.FINAL:
         mend = "Allow more with --timeout."
-        if name != "host":
+        if not BACKENDS[name].uses_inventory_hosts:
             mend = f"If the cluster is only busy, allow more with --timeout. Otherwise check jobyard_{name}."
         why = f": {record['message']}" if record["message"] else ""
         what = f"had not started after {timeout:g}s" if record["state"] == "pending" else "had not ended in time"
         return failed("job", f"a job {what}, and was cancelled{why}", mend)
-    # YARN's nodes need not share the target's folders.
-    is_seen = name == "yarn" or _OUTPUT in files.names_in(Path(run.intent["job_dir"]))
+    checks = BACKENDS[name].checks()
+    is_seen = not checks.nodes_share_folders or _OUTPUT in files.names_in(Path(run.intent["job_dir"]))
     if record["state"] == "succeeded" and is_seen:
         return ok("job", f"a job ran on {', '.join(record['hosts'])}")
-    faults = node_faults.faults(run, timeout) if name == "slurm" else None
+    faults = checks.fault_of_nodes(run, timeout)
     if faults:
         return faults
     if record["state"] == "succeeded":
@@ -98,8 +97,7 @@ def _clear(backend: Backend, job: StoredJob) -> None:
     except JobError as error:
         raise JobError(f"The job {job.name} is left, for `jobyard cancel` and `jobyard remove`. {error}") from None
     for run in runs:
-        if run.intent["backend"] == "slurm":
-            node_faults.await_departure(run)
+        BACKENDS[run.intent["backend"]].checks().await_departure(run)
         backend.discard(run)
         disk.delete(Path(run.intent["job_dir"]).parent)
     disk.delete(job.path)

@@ -30,13 +30,10 @@ def points_to_time(spec: Spec) -> list[Params]:
     return [matrix.params(index) for index in range(len(matrix))]
 
 
-def check_benchmark(spec: Spec, programs: list[str]) -> None:
+def check_benchmark(spec: Spec) -> None:
     for key, why in _CLASHES.items():
         if key in spec:
             raise FieldError(f"does not go with benchmark, {why}.", (key,))
-    for program in programs:
-        if program not in ("run", "dml", "paddlecloud.backend_yaml"):  # PaddleCloud refuses it in its own words.
-            raise FieldError(f"does not go with {program}, which starts once. Give the command as run.", ("benchmark",))
     count = len(_matrix_of(spec)) * spec["benchmark"]["runs"]
     if count > _MOST_RUNS:
         raise FieldError(f"may have {_MOST_RUNS:,} timed runs in all, and this has {count:,}.", ("benchmark",))

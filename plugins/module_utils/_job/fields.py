@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .._backends.registry import BACKENDS
+from .._programs.descriptor import Program
+from .._programs.registry import programs_in
 from .benchmark import BENCHMARK, check_benchmark
-from .blocks import BLOCKS, programs_of
+from .blocks import BLOCKS
 from .kinds import (
     DURATION,
     FLAG,
@@ -40,7 +43,7 @@ _OTHER_TOOLS_KEYS = {
     **dict.fromkeys(("gpus", "gpu", "accelerators"), "resources.gpus"),
     **dict.fromkeys(("cpus", "cpu"), "resources.cpus"),
     **dict.fromkeys(("memory", "mem"), "resources.memory"),
-    **{key: f"slurm.{key}" for key in ("partition", "account", "qos")},
+    **{key: f"{name}.{key}" for name, each in BLOCKS.items() for key in each.misplaced_keys},
 }
 _IDENTIFIER = matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: use letters, digits and _")
 _SIGNALS = one_of("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "ALRM", "XCPU", "URG")
@@ -250,28 +253,38 @@ def parse(given: Any) -> dict[str, Any]:
     for key in (key for key in given if key in _OTHER_TOOLS_KEYS):
         raise FieldError(f'unknown key. Did you mean "{_OTHER_TOOLS_KEYS[key]}"?', (key,))
     spec: dict[str, Any] = block(**FIELDS).check(given)
-    programs = programs_of(spec)
-    named = [*programs, *["run"] * ("run" in spec)]
-    if not named:
-        raise FieldError("is required.", ("run",))
-    if named[1:]:
-        raise FieldError(f"does not go with {named[0]}. A job has one program.", tuple(named[1].split(".")))
-    for program in programs.values():
-        if program.check_program:
-            program.check_program(spec)
+    program = _only_program(spec)
+    _check_program(program, spec)
     if spec["name"] in spec.get("after", ()):
         raise FieldError(f"{spec['name']} cannot come after itself. For that, use if_active: queue.", ("after",))
     if spec.get("include") and "workdir" not in spec:
         raise FieldError("needs workdir, the folder that it is relative to.", ("include",))
-    if "time" in spec or "slurm" not in spec:  # Otherwise the limit may be among the options of sbatch.
+    if "time" in spec or not any(name in spec and each.has_own_time_limit for name, each in BACKENDS.items()):
         check_checkpoint(spec)
     for later, earlier in (("secrets", "env"), ("pin", "env"), ("pin", "secrets")):
         for name in set(spec.get(later, ())) & set(spec.get(earlier, ())):
             raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
     if "benchmark" in spec:
-        check_benchmark(spec, named)
+        check_benchmark(spec)
     _check_sweep(spec)
     return spec
+
+
+def _only_program(spec: dict[str, Any]) -> Program:
+    programs = programs_in(spec)
+    if not programs:
+        raise FieldError("is required.", ("run",))
+    if len(programs) > 1:
+        path = tuple(programs[1].field.split("."))
+        raise FieldError(f"does not go with {programs[0].field}. A job has one program.", path)
+    return programs[0]
+
+
+def _check_program(program: Program, spec: dict[str, Any]) -> None:
+    for key, why in program.refused_fields.items():
+        if spec.get(key, 1) != 1:  # One node or process is as good as unset.
+            raise FieldError(f"does not go with {program.field}, {why}.", (key,))
+    program.check(spec)
 
 
 def check_checkpoint(spec: dict[str, Any]) -> None:
@@ -288,8 +301,6 @@ def _check_sweep(spec: dict[str, Any]) -> None:
         if "parallel" in spec:
             raise FieldError("needs matrix, whose points it limits.", ("parallel",))
         return
-    if "singa" in spec:
-        raise FieldError("does not go with singa, whose points would share the conf's workspace.", ("matrix",))
     for other in ("secrets", "pin"):
         for name in Matrix(spec["matrix"]).names().intersection(spec.get(other, ())):
             raise FieldError(f"{name} is also in {other}. Keep one of them.", ("matrix",))

@@ -7,6 +7,7 @@ import hashlib
 import json
 from typing import Any
 
+from .._programs.registry import program_of
 from .blocks import BLOCKS
 from .fields import FIELDS
 from .matrix import Matrix, is_sweep
@@ -26,7 +27,7 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
         and value
         and value != FIELDS[key].default
     }
-    if computed.get("nodes") == 1 and "script" not in spec.get("slurm", {}):  # There it overrides #SBATCH.
+    if computed.get("nodes") == 1 and not program_of(spec).has_own_node_count:
         del computed["nodes"]
     if computed.get("procs") == 1 and spec.get("framework") != "lightning":  # Without procs it starts its own ranks.
         del computed["procs"]
@@ -36,7 +37,9 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
     if "matrix" in computed:
         computed["matrix"] = Matrix(spec["matrix"]).in_any_order()
     for name, block in BLOCKS.items():
-        computed.update({f"{name}.{key}": value for key, value in spec.get(name, {}).items() if key in block.computing})
+        for key, value in spec.get(name, {}).items():
+            if block.fingerprint_keys is None or key in block.fingerprint_keys:
+                computed[f"{name}.{key}"] = value
     for field, text in spec.get("_files", {}).items():
         computed[field] = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
     if "_packaged" in spec:

@@ -51,6 +51,28 @@ class Field(NamedTuple):
     in_fingerprint: bool = True  # False for where and how long a job runs, which does not change what it computes.
 
 
+class Block(NamedTuple):
+    """The settings of a back end or a program: the field NAME of a job, over the inventory's jobyard_NAME."""
+
+    kind: Kind
+    defaults: Kind  # Of the inventory's variable.
+    doc: str
+    fingerprint_keys: tuple[str, ...] | None = None  # Those that count as they were typed. None stands for all.
+    files: tuple[str, ...] = ()  # The keys that name a text file on the controller. Its content always counts.
+    list_keys: tuple[str, ...] = ()  # The keys that hold a list, if `kind` has no fields to say so.
+    misplaced_keys: tuple[str, ...] = ()  # Those that users tend to write outside the block.
+    credentials: Credentials | None = None
+
+
+class Credentials(NamedTuple):
+    """What a block holds that must not be stored. It travels as secrets do."""
+
+    keys: tuple[str, ...]
+    # Given a job or a site and the word for it, returns it with stand-ins, and the values by stand-in.
+    hide: Callable[[dict[str, Any], str], tuple[dict[str, Any], dict[str, str]]]
+    forms_of: Callable[[Iterable[str]], list[str]]  # What to mask in output.
+
+
 def within(key: str | int, check: Callable[[Any], Any], value: Any) -> Any:
     """Check a value, and name its place if it is wrong."""
     try:

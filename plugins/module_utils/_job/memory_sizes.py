@@ -19,6 +19,11 @@ class Limits(NamedTuple):
     unit: int = 1  # The least, and what every request is rounded up to a multiple of.
 
 
+class Need(NamedTuple):
+    heaps: list[int]  # In bytes. The largest has to fit.
+    why: str
+
+
 def container_of(heap: int) -> int:
     """In MiB. The JVM needs half as much again as its heap, but never more than 2 GiB."""
     return heap + min(heap // 2, _MOST_OVERHEAD_MIB)

@@ -5,6 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from .._backends.descriptor import BackendDescriptor
+from .._backends.registry import BACKENDS
+from .._programs.descriptor import Program
+from .._programs.registry import PROGRAMS
 from .fields import FIELDS, GLOBS, NAME, VARIABLES
 from .kinds import DURATION, FLAG, TEXT, Field, Kind, list_of, one_of, whole_number
 
@@ -14,7 +18,31 @@ SUBMIT_OPTIONS: dict[str, Field] = {
     "again": Field(FLAG, "Start a new run although the same job has succeeded.", False),
     "wait": Field(FLAG, "Follow the log until the job ends, and fail unless it succeeded.", True),
 }
+# Every submitting module lets all of these through, so that one `module_defaults` can serve several back ends.
 JOB_OPTIONS = {**FIELDS, **SUBMIT_OPTIONS}
+
+
+def _options_of(backend: BackendDescriptor, programs: list[Program]) -> dict[str, Field]:
+    """What has an effect, given the programs that a module can run."""
+    others = {*BACKENDS, *(each.field for each in PROGRAMS.values() if each not in programs)} - {backend.name}
+    refused = set.intersection(*(set(each.refused_fields) for each in programs))
+    if "matrix" in refused:
+        refused.add("parallel")
+    fields = {name: field for name, field in FIELDS.items() if backend.honours(name) and name not in others | refused}
+    return {**fields, **SUBMIT_OPTIONS}
+
+
+def _submit_modules() -> dict[str, dict[str, Field]]:
+    modules = {}
+    for backend in BACKENDS.values():
+        programs = [each for each in PROGRAMS.values() if each.backend in (None, backend.name)]
+        modules[backend.module] = _options_of(backend, programs)
+        modules.update({each.module: _options_of(backend, [each]) for each in programs if each.module})
+    return modules
+
+
+# By module, the options that it documents.
+SUBMIT_MODULES = _submit_modules()
 
 INFO_OPTIONS: dict[str, Field] = {
     "name": Field(NAME, "The job to read. Without it, every job on the host is listed."),

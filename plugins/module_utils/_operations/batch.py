@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Callable
 
 from .._backends.base import Backend
-from .._backends.slurm import login_cache
 from .._job.errors import JobError, SnapshotNeeded
 from .._store import after, disk_reserve
 from .._store.store import Store
@@ -24,7 +23,7 @@ _EXPECTED = (SnapshotNeeded, JobError, OSError)
 def answer(operation: Operation, backend_class: type[Backend], request: dict[str, Any]) -> dict[str, Any]:
     try:
         store = Store(request["site"].get("home"))
-        login_cache.recall(store, request)
+        backend_class.prepare_site(store, request)
         backend = backend_class(request["site"])
         request["target_folder"] = backend.target_folder(request["host"])
         bound = partial(carry_out, operation, backend, store)

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 
-from .._backends.paddlecloud.block import forms_of
+from .._job.blocks import BLOCKS
 from .._machine import login
 from .._programs import variables
 from .._programs.shell import command_line
@@ -22,7 +22,7 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
         return None
     inherited = {os.fsencode(name): os.fsencode(value) for name, value in login.variables().items()}
     own = {name: value for name, value in secrets.items() if name.isidentifier()}
-    masked = [*own.values(), *forms_of(value for name, value in secrets.items() if name not in own)]  # A block's.
+    masked = [*own.values(), *_forms_of_credentials(run, [secrets[name] for name in secrets if name not in own])]
     # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
     with tempfile.TemporaryFile() as output:
         exit_code = subprocess.call(
@@ -40,3 +40,8 @@ def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str 
         said = Masker(masked).feed(output.read(), last=True)
     last_lines = harmless(said[-4000:].decode(errors="replace")).splitlines()[-10:]
     return "\n".join([f"hooks.{name} exited with {exit_code}.", *last_lines])
+
+
+def _forms_of_credentials(run: Run, values: list[str]) -> list[str]:
+    block = BLOCKS.get(run.intent["backend"])
+    return block.credentials.forms_of(values) if block and block.credentials else values

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._job.blocks import settings_of
 from .._job.errors import InvalidJob
 from .._job.fingerprint import base_fingerprint_of, fingerprint
 from .._job.matrix import is_sweep
 from .._machine import processes
+from .._programs.registry import program_of
 from .._store import files, inputs, job_dir
 from .._store.data_root import check_nothing_is_left_behind, data_root_of, refuse_variable
 from .._store.store import Run, StoredJob, target_path
@@ -61,9 +61,10 @@ def on_this_host(job: StoredJob, intent: dict[str, Any], request: dict[str, Any]
     data_root = data_root_of(job.store, site, request["host"])
     check_nothing_is_left_behind(site, intent["dir"], data_root / intent["dir"], request["host"])
     aliased = [run for run in earlier if run.job.target_folder != job.target_folder and not run.has("outcome")]
+    folder = program_of(spec).working_folder(spec, site, request["host"])
     return {
         **intent,
-        **({"working_folder": _singa_home(spec, site, request["host"])} if "singa" in spec else {}),
+        **({"working_folder": folder} if folder else {}),
         "site": site,
         "data_root": str(data_root),
         "job_dir": str(data_root / intent["dir"]),
@@ -72,6 +73,12 @@ def on_this_host(job: StoredJob, intent: dict[str, Any], request: dict[str, Any]
         "submitter": processes.identity(os.getpid()),
         "aliased_ahead": [[run.job.target_folder, run.number] for run in aliased],
     }
+
+
+def check_home(request: dict[str, Any]) -> None:
+    """Every call has to find the store, and most never ask the login shell."""
+    mend = "Write the path in full, or begin it with ~. To keep the jobs' files elsewhere, set jobyard_data."
+    refuse_variable("jobyard_home", request["site"].get("home"), mend)
 
 
 def check_host(spec: dict[str, Any], request: dict[str, Any], is_unsettled: bool) -> None:
@@ -89,15 +96,4 @@ def check_host(spec: dict[str, Any], request: dict[str, Any], is_unsettled: bool
             raise InvalidJob(f"{problem}.")
         if {"before_submit", "after_submit"} & set(spec.get("hooks", ())):
             raise InvalidJob(f"{problem} yet, and the hooks start there at the submit. Do their work in setup.")
-    if "singa" in spec:
-        _singa_home(spec, site, request["host"])
-
-
-def _singa_home(spec: dict[str, Any], site: dict[str, Any], host: str) -> str:
-    home = settings_of({"spec": spec, "site": site}, "singa").get("home")
-    if not home:
-        raise InvalidJob(f"singa.home: give SINGA's folder on {host}, here or as home in jobyard_singa.")
-    refuse_variable("singa.home", home)
-    if not target_path(home).is_dir():
-        raise InvalidJob(f"singa.home: {home} is not a folder on {host}.")
-    return str(target_path(home))
+    program_of(spec).working_folder(spec, site, request["host"])

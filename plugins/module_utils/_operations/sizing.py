@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._backends.base import Backend
 from .._job import memory, memory_sizes, usage
-from .._job.memory_sizes import MIB
-from .._programs.dml import explain
+from .._job.memory_sizes import MIB, Need
+from .._programs.descriptor import NoEstimate
+from .._programs.registry import program_of
 from .._store.store import Run
 
 _DEFAULT_MIB = 2048
@@ -17,19 +18,15 @@ _LEAST_CLIMB = 1.5
 _RUNS_RECALLED = 5
 
 
-class _Need(NamedTuple):
-    heaps: list[int]  # In bytes. The largest has to fit.
-    why: str
-
-
 def plan(backend: Backend, run: Run, history: list[dict[str, Any]], archive: dict[str, Any] | None) -> dict[str, Any]:
     """The first size, those that follow it after each `oom`, and the reason in words."""
     recent = [record for record in history if record["fingerprint"] and record["started_at"]][-_RUNS_RECALLED:]
+    program = program_of(run.intent["spec"])
     try:
-        need = _of_compiler(run, archive) if "dml" in run.intent["spec"] else _of_earlier_runs(recent)
-    except explain.NoPlan as trouble:
+        need = program.memory_need(run, archive) if program.estimates_memory else _of_earlier_runs(recent)
+    except NoEstimate as trouble:
         need = _of_earlier_runs(recent)
-        need = need._replace(why=f"{need.why}, and SystemDS gave no estimate ({trouble})")
+        need = need._replace(why=f"{need.why}, and {trouble}")
     rungs = memory_sizes.rungs(backend.memory_limits(run), need.heaps)
     first = next((rung for rung in rungs if memory_sizes.heap_within(rung) * MIB >= max(need.heaps)), None)
     why = need.why if first else f"{need.why}, but the target has no more"
@@ -47,22 +44,15 @@ def _above(size: int, rungs: list[int]) -> int:
     return next((rung for rung in rungs if rung >= size * _LEAST_CLIMB), rungs[-1])
 
 
-def _of_compiler(run: Run, archive: dict[str, Any] | None) -> _Need:
-    estimates, unsized = explain.estimates(run, archive)
-    why = f"SystemDS estimates {max(estimates)}M for the largest operator"
-    heaps = [memory_sizes.heap_for_operator(estimate * MIB) for estimate in estimates]
-    return _Need(heaps, f"{why}, and cannot tell the size of {unsized}" if unsized else why)
-
-
-def _of_earlier_runs(records: list[dict[str, Any]]) -> _Need:
+def _of_earlier_runs(records: list[dict[str, Any]]) -> Need:
     """What has not succeeded may have stopped short of its peak, and so can only raise the estimate."""
     peak, number = max(((peak, each["run_number"]) for each in records for peak in _node_peaks(each)), default=(0, 0))
     measured = int(peak * usage.HEADROOM / MIB) + 1
     has_success = any(point["state"] == "succeeded" for record in records for point in record["points"])
     if peak and (has_success or measured > _DEFAULT_MIB):
         why = f"run {number} peaked at {peak // MIB}M, and a quarter is added"
-        return _Need([memory_sizes.heap_within(measured) * MIB], why)
-    return _Need([memory_sizes.heap_within(_DEFAULT_MIB) * MIB], "no recent run has succeeded, and this rung holds 2G")
+        return Need([memory_sizes.heap_within(measured) * MIB], why)
+    return Need([memory_sizes.heap_within(_DEFAULT_MIB) * MIB], "no recent run has succeeded, and this rung holds 2G")
 
 
 def _node_peaks(record: dict[str, Any]) -> Iterator[int]:

@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import time
-from functools import partial
-from pathlib import Path
 from typing import Any, Dict, List, Tuple
 
-from .._backends.base import Backend, Refused
-from .._backends.slurm import login_cache
+from .._backends.base import Backend
 from .._job import memory, states
-from .._job.errors import Conflict, JobError, SnapshotNeeded, Unavailable, Unreachable
+from .._job.errors import Conflict, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.repeat import decide
-from .._machine import login, logind
-from .._store import amendment, inputs, job_dir, project, removing
-from .._store.after import announce, awaited, failure
-from .._store.data_root import data_root_of, refuse_variable
+from .._machine import login
+from .._programs.registry import program_of
+from .._store import amendment, job_dir, project, removing
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
-from . import aliases, intent, migration, payload, queueing, round_robin, sizing
+from . import aliases, intent, migration, payload, sizing
 from .amending import amend
-from .cancel import cancel_runs
 from .dependencies import with_references
-from .hooks import run_hook
-from .replacing import check_python, replace_earlier
+from .sending import add_gang_key, carry_out, check_available
 from .settle import history, is_being_submitted, prevent_start, settle
 from .unfingerprinted import check_environment, inventory_warning
 
@@ -36,7 +30,7 @@ _PASSING_TIMEOUT = 120
 
 
 def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    _check_home(request)
+    intent.check_home(request)
     request["spec"] = with_references(backend, store, request)
     spec, is_check = request["spec"], request["check"]
     job = store.job(request["target_folder"], spec["name"])
@@ -72,20 +66,20 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
             _follow_rival(job, request["seen_launches"])
         if _needs_login(backend, spec):
             login.capture(request["site"], request["host"])
-            login_cache.refresh(backend, store, request)
+            backend.after_login(store, request)
         run = intent.draft(job, request, records, earlier)
         _plan(backend, run, records, request)
         if not is_check:
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
-        if request.get("deal"):  # Only now, since a call that lacks its snapshot is made again.
-            round_robin.assign_hosts(run, request, records)
+        if program_of(spec).assigns_hosts:  # Only now, since a call that lacks its snapshot is made again.
+            program_of(spec).assign_hosts(run, request, records)
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
             return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
         if _wins(backend, run, known):
             with login.umask():
-                warning = _carry_out(backend, run, request, replace=action == "replace")
+                warning = carry_out(backend, run, request, replace=action == "replace")
             warning = f"{warning}\n{job_dir.dangling_links(run.intent)}".strip()
             return {**reply, **_ticket(run, {**record_of(run), "changed": True}, known, request), "warning": warning}
 
@@ -127,9 +121,8 @@ def _decided(
         check_environment(about[0], request)
     elif backend.passes_environment and not request["again"]:
         base_fingerprints = migration.base_fingerprints(job, request)
-        for run in [
-            run for run, record in known if record["fingerprint"] and run.base_fingerprint in base_fingerprints
-        ][-1:]:
+        alike = [run for run, record in known if record["fingerprint"] and run.base_fingerprint in base_fingerprints]
+        for run in alike[-1:]:
             check_environment(run, request)
     return action, about
 
@@ -147,68 +140,11 @@ def _take_up(
     return {**ticket, "record": {**record, "changed": bool(notice)}, "notice": notice, "warning": warning}
 
 
-def vet(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    """Raise what would keep this host from joining the job's gang."""
-    _check_home(request)
-    site, host, spec = request["site"], request["host"], request["spec"]
-    login.capture(site, host)
-    intent.check_host(spec, request, is_unsettled="after" in spec)
-    data_root_of(store, site, host)
-    check_python(site, host)
-    return {}
-
-
-def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    """Take part in a run that another host leads. This host's copy of it is its note of the live run."""
-    _check_home(request)
-    ticket = request["ticket"]
-    job = store.job(request["target_folder"], ticket["intent"]["name"])
-    run = job.run(ticket["record"]["run_number"])
-    request["runtime_path"] = str(payload.install_runtime(store, request["runtime"]))
-    # Not this run itself: settling a copy that a killed join has left would end it, and the gang with it.
-    aliased = aliases.runs_under_other_names(backend, job)
-    aliased = [other for other in aliased if other.intent["key"] != ticket["intent"]["key"]]
-    for record in settle(backend, [*aliased, *(other for other in job.runs() if other.number != run.number)]):
-        if record["state"] not in states.FINAL and record["key"] not in ticket["known_keys"]:
-            raise Conflict(f"{job.name} is already active on {request['host']} (run {record['run_number']}).")
-    if not run.has("receipt") and not run.has("outcome"):
-        login.capture(request["site"], request["host"])
-    if not run.has("intent"):
-        gang = ticket["intent"]["gang"]
-        gang = {**gang, "node": gang["hosts"].index(request["host"]), "leader_port": ticket["port"]}
-        gang["leader_listens_on"] = ticket["listens_on"]
-        own = intent.on_this_host(job, {**ticket["intent"], "gang": gang}, request, aliased)
-        payload.install_snapshot(store, own["snapshot"], request.get("archive"))
-        run.publish("intent", own)
-    if run.intent["key"] != ticket["intent"]["key"]:
-        raise Conflict(
-            f"{request['host']} has a run {run.number} of {job.name} that {ticket['record']['log_host']} knows nothing "
-            f"of. Put {request['host']} first, or remove the job."
-        )
-    if not run.has("receipt") and not run.has("outcome"):
-        _secure_snapshot(run, request)
-        _send(backend, run, request)
-    return {}
-
-
-def withdraw(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    """Take back a run whose gang cannot be completed."""
-    run = Run(Path(request["run_path"]))
-    if not run.attempt(1).read("start"):
-        cancel_runs(backend, [run], states.withdrawn(request["message"]))
-    return {"record": record_of(run)}
-
-
-def _check_home(request: dict[str, Any]) -> None:
-    """Every call has to find the store, and most never ask the login shell."""
-    mend = "Write the path in full, or begin it with ~. To keep the jobs' files elsewhere, set jobyard_data."
-    refuse_variable("jobyard_home", request["site"].get("home"), mend)
-
-
 def _needs_login(backend: Backend, spec: dict[str, Any]) -> bool:
-    """On YARN and PaddleCloud a job inherits nothing from the target, but its hooks and DML's compiler run there."""
+    """Where a job inherits nothing from the target, its hooks and its program's estimate still run there."""
     has_hooks = {"before_submit", "after_submit"} & set(spec.get("hooks", ()))
-    return backend.site["backend"] in ("host", "slurm") or bool(has_hooks) or ("dml" in spec and memory.is_auto(spec))
+    is_estimated = memory.is_auto(spec) and program_of(spec).estimates_memory
+    return backend.passes_environment or bool(has_hooks) or is_estimated
 
 
 def _plan(backend: Backend, run: Run, records: list[dict[str, Any]], request: dict[str, Any]) -> None:
@@ -219,13 +155,7 @@ def _plan(backend: Backend, run: Run, records: list[dict[str, Any]], request: di
         except Unavailable as error:
             run.intent["unavailable"] = str(error)
     if request["check"]:
-        _check_available(run)
-
-
-def _check_available(run: Run) -> None:
-    """A scheduler that was away for the plan is reported once the run is published, where a rival submit can see it."""
-    if "unavailable" in run.intent:
-        raise Unavailable(run.intent["unavailable"])
+        check_available(run)
 
 
 def _last_number(job: StoredJob) -> int:
@@ -272,97 +202,6 @@ def _wins(backend: Backend, run: Run, known: _Known) -> bool:
     return True
 
 
-def _carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str:
-    """Take a published run through its hooks to the back end. Returns the warnings, which may be none."""
-    announce(run)
-    hopeless = failure(run)
-    if hopeless:
-        run.finish(hopeless)
-        return ""
-    has_work = not run.has_tasks or run.intent["tasks"]
-    try:
-        _check_available(run)
-        _secure_snapshot(run, request)
-        job_dir.create(run.intent)
-        if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
-            job_dir.fill_unless_in_use(run)
-        problem = run_hook(run, "before_submit", request["secrets"]) if has_work else None
-        if problem:
-            raise Refused(problem)
-        # The process that holds a run stays behind on this host, as a supervisor does.
-        if _held_by(backend, run, [] if replace else run.ahead()) and (refusal := logind.refusal(request["host"])):
-            raise Refused(refusal)
-        if replace:
-            replace_earlier(backend, run, request)
-        held_by = _held_by(backend, run, run.ahead())
-        if held_by:
-            backend.request(run)  # What the scheduler would refuse is better refused now.
-    except (JobError, OSError, SnapshotNeeded) as error:
-        prevent_start(backend, run, _unsent(run, error, request))
-        raise
-    if not has_work:
-        run.finish(states.succeeded())
-        return ""
-    if held_by:
-        queueing.hold(backend, run, held_by, partial(_deliver, backend, run, request))
-        return "\n".join(backend.warnings(run))
-    return _deliver(backend, run, request)
-
-
-def _held_by(backend: Backend, run: Run, ahead: list[Run]) -> list[Run]:
-    others = [*awaited(run), *ahead]
-    needs_holding = run.intent["is_unsettled"] and backend.needs_holding(run)
-    return others if needs_holding or not backend.can_wait_for(others) else []
-
-
-def _secure_snapshot(run: Run, request: dict[str, Any]) -> None:
-    """Until the intent was published, a removal could take the snapshot for one that nothing needs."""
-    payload.install_snapshot(run.job.store, run.intent["snapshot"], request.get("archive"))
-
-
-def _deliver(backend: Backend, run: Run, request: dict[str, Any]) -> str:
-    receipt = _send(backend, run, request)
-    problem = run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
-    return "\n".join(filter(None, [*backend.warnings(run), problem]))
-
-
-def _send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]:
-    try:
-        if not awaited(run):
-            inputs.settle(run)
-        if request["secrets"]:
-            run.keep_secrets(request["secrets"])
-        _add_gang_key(run, request)
-        receipt = backend.submit(run)
-    except JobError as error:
-        if isinstance(error, Unavailable) and run.has("holder"):  # The holder tries again.
-            raise
-        # Taking the claim settles even an unclear submit: whatever the scheduler still starts will exit at once.
-        late = prevent_start(backend, run, _unsent(run, error, request))
-        if not late:
-            raise
-        if not late["native_id"]:  # Without a supervisor, nothing stops it. It stays unknown until it is found.
-            run.publish("receipt", late)
-            raise
-        receipt = late
-    run.publish("receipt", receipt)
-    return receipt
-
-
-def _unsent(run: Run, error: Exception, request: dict[str, Any]) -> dict[str, Any]:
-    if run.has("holder"):  # Nobody is there to be told, so it has to show in the record.
-        return states.failed("lost" if isinstance(error, Unreachable) else "error", f"it could not be sent: {error}")
-    passed_on = {"passed_on": True} if isinstance(error, Unavailable) and request.get("may_pass_on") else {}
-    return {**states.withdrawn(str(error)), **passed_on}
-
-
-def _add_gang_key(run: Run, request: dict[str, Any]) -> None:
-    if len(run.intent["gang"].get("hosts", [])) != 1:  # A scheduler has yet to say how many the run gets.
-        run.add_gang_key(request["gang_key"])
-    if run.has("outcome"):  # It ended just now, and has cleared up before we wrote.
-        run.forget_secrets()
-
-
 def _ticket(run: Run, record: dict[str, Any], known: _Known, request: dict[str, Any]) -> dict[str, Any]:
     """What the controller needs to follow the run, and the other members to join it while it waits for them."""
     ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
@@ -371,7 +210,7 @@ def _ticket(run: Run, record: dict[str, Any], known: _Known, request: dict[str, 
     if request["check"] or not port or record["state"] != "pending":
         return ticket
     if not record["changed"]:
-        _add_gang_key(run, request)
+        add_gang_key(run, request)
     known_keys = [run.intent["key"], *(each["key"] for _, each in known[-100:])]
     ticket["listens_on"] = receipt.get("listens_on")
     return {**ticket, "intent": run.intent, "port": port, "known_keys": known_keys}

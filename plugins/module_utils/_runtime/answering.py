@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from .._backends.base import Backend
-from .._backends.registry import BACKENDS
+from .._backends.registry import backend_named
 from .._job.errors import JobError
 from .._operations import payload
 from .._operations.batch import Operation, answer, error_reply
@@ -17,7 +17,8 @@ from .._store.store import Store
 
 # Each operation of the modules, and the file that has it.
 OPERATIONS = {
-    **dict.fromkeys(("submit", "join", "vet", "withdraw"), "submit"),
+    "submit": "submit",
+    **dict.fromkeys(("join", "vet", "withdraw"), "gang_members"),
     **dict.fromkeys(("one_job", "all_jobs", "outputs"), "info"),
     **dict.fromkeys(("cancel", "stored"), "control"),
     **dict.fromkeys(("remove", "prune"), "removal"),
@@ -28,7 +29,7 @@ OPERATIONS = {
 
 
 def _backend_class(name: str) -> type[Backend]:
-    return BACKENDS[name].load()
+    return backend_named(name).load()
 
 
 def _operation(name: str) -> Operation:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 
+from .._backends.registry import BACKENDS
 from .._job.blocks import BLOCKS
 from .._job.memory import AUTO
 from .._job.types import Spec
 from .._job.units import mebibytes, seconds
 from .store import AMENDABLE, Run
 
-# A block that is a program by itself says nothing of placement.
-_FIXED = ("resources", "parallel", *(name for name, block in BLOCKS.items() if block.program != ""))
+# A program's block says nothing of placement.
+_FIXED = ("resources", "parallel", *BACKENDS)
 _UNITS = {"time": seconds, "checkpoint.before": seconds, "resources.memory": mebibytes}
 
 

@@ -10,10 +10,10 @@ from .._job.types import (
     OutcomeDetails,
     Receipt,
     Record,
-    SingaJob,
     Status,
     Waiting,
 )
+from .._programs.registry import program_of
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
 from .samples import points_of_benchmark
@@ -171,8 +171,7 @@ def record_of(run: Run, status: Status | None = None) -> Record:
         record = _assemble(run, status, attempts, _current_receipt(run, attempts[-1]))
         record["machines"] = machines
         spec, latest = run.intent["spec"], run.attempt(record["attempt"])
-        if "singa" in spec:
-            record["singa"] = latest.read("singa", SingaJob)
+        program_of(spec).add_to_record(record, latest)
         if "benchmark" in spec:
             record["benchmark"] = {"runs": spec["benchmark"]["runs"], "warmup": spec["benchmark"]["warmup"]}
             record["points"] = points_of_benchmark(spec, latest, record)

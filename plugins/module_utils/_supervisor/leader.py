@@ -11,7 +11,8 @@ from functools import partial
 from .._job import memory, states, usage
 from .._job.gang import procs_of
 from .._job.types import Machine, MachineGroup, Outcome, Usage
-from .._programs import command, variables
+from .._programs import variables
+from .._programs.registry import program_of
 from .._store.store import Attempt, Run
 from . import machines, signals
 from .bench import Bench, Lead
@@ -197,7 +198,7 @@ class Leader:
         self._pids[node] = pids
         if len(self._pids) == len(self._membership.members):
             by_host = {host: self._pids[node] for node, host in enumerate(self._membership.members)}
-            line = command.note_start(self._run, self._attempt, by_host)
+            line = program_of(self._run.intent["spec"]).note_start(self._run, self._attempt, by_host)
             if line:
                 self._journal.add("setup", variables.as_bytes(line + "\n"))
 

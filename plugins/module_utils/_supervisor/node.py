@@ -13,7 +13,8 @@ from .._job.errors import JobError
 from .._job.gang import procs_of
 from .._job.types import Cause
 from .._machine import processes
-from .._programs import command, variables
+from .._programs import variables
+from .._programs.registry import program_of
 from .._programs.shell import command_line
 from .._store import files
 from .._store.job_dir import fill, starting_folder
@@ -196,7 +197,7 @@ class Node:
             else:
                 self._report({"type": "ready", "machine": this_machine()})
 
-        argv = command.preparation(self._run)
+        argv = program_of(self._spec).preparation(self._run)
         if argv and not self._is_stopping:
             self._children.start(f"setup{self._membership.node}", self._program(argv, self._environment), on_exit)
         else:
@@ -216,7 +217,7 @@ class Node:
         self._meter.watch()
 
     def _start_ranks(self) -> None:
-        argv = command.of_rank(self._run, self._attempt_number)
+        argv = program_of(self._spec).rank_command(self._run, self._attempt_number)
         expected = self._membership.scheduler.signal_for_all()
         if expected and isinstance(self._spec.get("run"), str):
             argv = command_line.outliving(argv, expected)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._doctor.trial_job import FIELDS
 from .._gang_key import new_gang_key
 from .._jobfile.loading import from_mapping
@@ -30,7 +31,7 @@ def request(
         "secrets": credentials_of(spec, backend, host, variable),
         "snapshot": None,
         "nodes": 1,
-        "gang": {"hosts": [host], "addresses": [address], "node": 0} if backend == "host" else {},
+        "gang": {"hosts": [host], "addresses": [address], "node": 0} if BACKENDS[backend].uses_inventory_hosts else {},
         "gang_key": new_gang_key(),
         "check": False,
         "again": False,

@@ -7,6 +7,7 @@ import json
 import time
 from typing import Any
 
+from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._doctor.findings import Finding, failed, ok, skipped, warning
 from ...module_utils._job.errors import InvalidJob, JobError
 from ...module_utils._job.words import some
@@ -16,8 +17,6 @@ from .._remote import Remote
 from .._site import credentials_of, fit_to_target
 from . import access, trial_job
 
-# On YARN, a process on the target holds a run that has to wait for another.
-_LOGOUT_VERDICTS = {"host": failed, "yarn": warning}
 # How long a machine gets to clear away a login's processes.
 _AFTER_LOGOUT = 2
 
@@ -48,12 +47,12 @@ class Visit:
             host=self._me,
             site={**remote.site, "trial": fit_to_target({"name": "jobyard-doctor"}, remote.site)},
             secrets=credentials_of({}, backend, self._me, remote.variable),
-            address=remote.address_of(self._me) if has_peers and backend == "host" else None,
+            address=remote.address_of(self._me) if has_peers and BACKENDS[backend].uses_inventory_hosts else None,
             lifetime=self._lifetime,
         )
         self._findings += reply.pop("findings")
         self._own |= reply
-        if backend in _LOGOUT_VERDICTS:
+        if BACKENDS[backend].logout_status:
             self._own["logout"] = "only a connection over ssh can be closed for a trial"
             try:
                 with remote.separate_login() as is_separate:
@@ -86,8 +85,8 @@ class Visit:
         """It may wait long, so it comes when the canaries have gone."""
         if any(finding["status"] == "failed" and finding["check"] != "peers" for finding in self._findings):
             return skipped("job", "none is tried until the checks above pass")
-        if self._remote.site["backend"] == "paddlecloud":
-            return skipped("job", "none is tried on PaddleCloud")
+        if not BACKENDS[self._remote.site["backend"]].has_supervisor:
+            return skipped("job", "none is tried where jobyard's supervisor does not run")
         remote = self._remote
         request = trial_job.request(remote.site, self._me, remote.address_of(self._me), remote.variable, timeout)
         try:
@@ -97,7 +96,7 @@ class Visit:
             return failed("job", str(error).rstrip("."), mend)
 
     def _logout(self, has_survived: bool | None) -> Finding:
-        verdict = _LOGOUT_VERDICTS[self._remote.site["backend"]]
+        verdict = failed if BACKENDS[self._remote.site["backend"]].logout_status == "failed" else warning
         if self._own["doomed"]:
             user, mend = self._own["doomed"]
             return verdict("logout", f"systemd-logind ends the processes of {user} at logout", mend)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._job import fields
-from ...module_utils._job.blocks import BLOCKS
+from ...module_utils._job.blocks import FILE_FIELDS
 from ...module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
 from ...module_utils._job.units import seconds
 from .._jobfile.loading import LoadedJob
@@ -19,14 +19,7 @@ from .reading import ask_about, ask_all_hosts
 from .submission import Submission, Target, targets_of
 from .threads import on_each
 
-_FIXED_BY_THE_STORED_RUN = (
-    "name",
-    "target",
-    "workdir",
-    "include",
-    "singa.hostfile",
-    *(f"{name}.{key}" for name, block in BLOCKS.items() for key in block.files),
-)
+_FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include", *FILE_FIELDS)
 
 
 def cancel_or_remove(call: Call, subjects: list[Subject], options: Mapping[str, Any]) -> Result:

@@ -14,10 +14,11 @@ from ...module_utils._job.fingerprint import base_fingerprint_of, former_digest
 from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.types import Spec
 from ...module_utils._operations.looking import Sighting
+from ...module_utils._programs.registry import program_of
 from .._gang_key import new_gang_key
 from .._jobfile.loading import LoadedJob
 from .._jobfile.snapshot import Snapshot
-from .._programs.singa import hosts as singa
+from .._programs.controller import controller_of
 from .._site import credentials_of, fit_to_target, secrets_of
 from . import placement
 from .host import Host
@@ -97,7 +98,7 @@ class Submission:
 
     def _check_serial(self, target: Target) -> None:
         spec = self.job["spec"]
-        may_spread = spec.get("nodes", 1) != 1 or is_sweep(spec) or "singa" in spec
+        may_spread = spec.get("nodes", 1) != 1 or is_sweep(spec) or program_of(spec).assigns_hosts
         if may_spread and self.call.play.is_serial and len(target.search.hosts) > 1:
             raise InvalidJob("serial would split the job's hosts into batches. Run this job in a play without it.")
 
@@ -129,7 +130,7 @@ class Submission:
         if not self._uses_inventory_hosts(target):
             # One host submits to the scheduler, and it has to be one that has the job's records.
             return Placement([max(matches, key=lambda match: match["number"])["host"]] if matches else hosts[:1])
-        if "singa" in spec:
+        if program_of(spec).assigns_hosts:
             return placement.for_round_robin(hosts, self._ring(target), matches, is_done)
         if is_sweep(spec):
             return placement.for_sweep(hosts, spec, matches, is_continued)
@@ -154,21 +155,23 @@ class Submission:
                 raise Unreachable(f"{name} has dropped out of the play, so nothing was submitted.")
         leader = play.host(order.leader)
         spec = fit_to_target(self.job["spec"], leader.site)
-        gang, deal = {}, None
+        gang, round_robin = {}, None
         if self._uses_inventory_hosts(order.target):
             for member in hosts[1:]:
                 fit_to_target(self.job["spec"], play.host(member).site)
             gang = {"hosts": hosts, "addresses": [play.host(host).address for host in hosts], "node": 0}
-        if "singa" in spec:
-            deal = singa.deal(spec, self._ring(order.target), lambda host: play.host(host).address)
+        if program_of(spec).assigns_hosts:
+            round_robin = controller_of(spec).round_robin(
+                spec, self._ring(order.target), lambda host: play.host(host).address
+            )
         return {
             **self._shipment(leader),
             "spec": self._as_packaged(spec),
             # A name by which a job without a target can be found again.
-            "target": order.target.name or play.group or ("all" if deal and len(hosts) > 1 else order.leader),
+            "target": order.target.name or play.group or ("all" if round_robin and len(hosts) > 1 else order.leader),
             "nodes": len(hosts),
             "gang": gang,
-            "deal": deal,
+            "round_robin": round_robin,
             "after": dict(predecessors),
             "is_retry": "stored" in self.job,
             "seen_projects": [match["project"] for match in order.target.search.matches()],
@@ -197,7 +200,8 @@ class Submission:
         return BACKENDS[self.first_host(target).site["backend"]].uses_inventory_hosts
 
     def _ring(self, target: Target) -> list[str]:
-        return singa.ring_of(self.job["spec"], self.call.play.groups, self.usable_hosts(target))
+        spec = self.job["spec"]
+        return controller_of(spec).ring(spec, self.call.play.groups, self.usable_hosts(target))
 
     def _as_packaged(self, spec: Spec) -> Spec:
         return {**spec, **(self.snapshot.get("spec", {}) if self.snapshot else {})}

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.kinds import suggestion
 from ...module_utils._job.types import Spec
-from .._programs.singa import hosts as singa
+from ...module_utils._programs.registry import program_of
+from .._programs.controller import controller_of
 
 _NO_HOSTS = "It has no hosts. Give one with -i, and see with `ansible-inventory --graph` how Ansible reads it."
 
@@ -35,9 +36,10 @@ class HostChooser:
         return self._limited(list(hosts), "target", "localhost and the hosts that set jobyard_backend")
 
     def _of_job(self, spec: Spec) -> list[str]:
-        listed = list(dict.fromkeys(singa.listed_hosts(spec, self.groups["all"])))
-        if listed and "target" not in spec:
-            return self._limited(listed, "singa.hostfile", "its hosts")
+        listed = list(dict.fromkeys(controller_of(spec).listed_hosts(spec, self.groups["all"])))
+        hosts_field = program_of(spec).hosts_field
+        if hosts_field and listed and "target" not in spec:
+            return self._limited(listed, hosts_field, "its hosts")
         return self._of_target(spec.get("target", "localhost"))
 
     def _of_target(self, target: str | list[str]) -> list[str]:

@@ -14,10 +14,10 @@ from ...module_utils._job.blocks import BLOCKS
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.kinds import FieldError
 from ...module_utils._job.matrix import Matrix
+from ...module_utils._programs.registry import program_of
 from .._cpu_limit import OutOfTime, cpu_limit
 from .._paths import typed_path
-from .._programs.paddlerec import backend_yaml
-from .._programs.singa import hosts
+from .._programs.controller import controller_of
 from .document import MOST_TEXT, Document, KeyPath, Problem, refusal
 from .order import Cycle, predecessors_first
 from .overrides import with_settings
@@ -170,8 +170,9 @@ def _problems_together(parsed: list[tuple[LoadedJob, _Entry]]) -> Iterator[Probl
         spec = job["spec"]
         if spec["name"] in named:
             yield entry.problem(FieldError(f'an earlier job is called "{spec["name"]}" too. Rename one.', ("name",)))
-        if spec.get("_singa", {}).get("hosts") and "target" not in spec:
-            yield entry.problem(FieldError("among several jobs, it needs target.", ("singa", "hostfile")))
+        hosts_field = program_of(spec).hosts_field
+        if hosts_field and controller_of(spec).hosts_in_file(spec) and "target" not in spec:
+            yield entry.problem(FieldError("among several jobs, it needs target.", tuple(hosts_field.split("."))))
         named[spec["name"]] = entry
     try:
         predecessors_first({job["spec"]["name"]: job["spec"] for job, _ in parsed})
@@ -189,34 +190,19 @@ def from_mapping(given: Any, folder: str) -> LoadedJob:
     for name, block in BLOCKS.items():
         for key in (key for key in block.files if key in spec.get(name, {})):
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
-        if block.check_files and name in spec:
-            block.check_files(spec)
-    if "script" in spec.get("slurm", {}):
-        spec["_script"] = _place_of_script(job)
-    if "singa" in spec:
-        hostfile = named_text(job, "singa", "hostfile") if "hostfile" in spec["singa"] else None
-        spec["_singa"] = hosts.read(spec, hostfile)
-    if "backend_yaml" in spec.get("paddlecloud", {}):
-        job["recipe"] = backend_yaml.fold_in(spec, folder, _text_of)
+    controller_of(spec).read_files(job)
     return job
 
 
-def _place_of_script(job: LoadedJob) -> dict[str, str]:
-    folder = Path(os.path.realpath(named_path(job, "slurm", "script").parent))
-    if "workdir" in job["spec"] and folder.is_relative_to(workdir_of(job)):
-        return {"shipped_in": str(folder.relative_to(workdir_of(job)))}
-    return {"folder": str(folder)}
-
-
 def named_text(job: LoadedJob, block: str, key: str) -> str:
-    return _text_of(named_path(job, block, key), (block, key))
+    return text_of(named_path(job, block, key), (block, key))
 
 
 def named_path(job: LoadedJob, block: str, key: str) -> Path:
     return typed_path(job["folder"], job["spec"][block][key])
 
 
-def _text_of(path: Path, field: KeyPath) -> str:
+def text_of(path: Path, field: KeyPath) -> str:
     """Read a file that a field leads to, without the byte-order mark and the CRLF that programs would trip over."""
     try:
         with path.open("rb") as stream:

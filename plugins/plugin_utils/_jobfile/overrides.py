@@ -35,7 +35,8 @@ def _setting_value(key: str, value: str) -> Any:
     if field and subkey:
         field = (field.kind.fields or {}).get(subkey)
     # A command line may begin with a bracket too, but then a space follows it.
-    is_nested = key == "slurm.args" or name == "matrix" or (field and field.kind.ansible_type != "str")
+    is_list = name in BLOCKS and subkey in BLOCKS[name].list_keys
+    is_nested = is_list or name == "matrix" or (field and field.kind.ansible_type != "str")
     is_yaml = is_nested and value.startswith(("[", "{"))
     is_shell = key == "run" and value.startswith(("[ ", "[[ ", "{"))
     if not is_yaml or is_shell:

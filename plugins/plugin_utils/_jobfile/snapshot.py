@@ -7,7 +7,6 @@ import hashlib
 import os
 import subprocess
 import tarfile
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,7 +18,7 @@ from ...module_utils._job.blocks import BLOCKS
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._machine.processes import heritable_environment
 from ...module_utils._programs.shell import command_line
-from .._programs.paddlerec.package import package
+from .._programs.controller import controller_of
 from .loading import LoadedJob, named_path, workdir_of
 from .workdir import Selection
 
@@ -61,11 +60,10 @@ def _run(job: LoadedJob, show: Callable[[str], None], argv: list[str], variables
 
 def snapshot_of(job: LoadedJob, scratch: Path, show: Callable[[str], None]) -> Snapshot | None:
     """Freeze what a job ships, if anything. `scratch` has to last until the snapshot is packed."""
-    if "recipe" not in job:
+    packaged = controller_of(job["spec"]).package(job, scratch, _never_shipped(job), show, partial(_run, job))
+    if packaged is None:
         return take_snapshot(job, show) if "workdir" in job["spec"] else None
-    root, choice, secrets = package(
-        job["recipe"], Path(tempfile.mkdtemp(dir=scratch)), _never_shipped(job), show, partial(_run, job)
-    )
+    root, choice, secrets = packaged
     sources = {name: root / name for name in globs.matching(root, ["**"])}
     return {**_frozen(root, sources), "spec": {"_packaged": choice}, "secrets": secrets}
 
@@ -79,7 +77,7 @@ def source_of(job: LoadedJob) -> object:
 
 def _never_shipped(job: LoadedJob) -> set[Path]:
     """The job file, and the files that a block with credentials names, which may hold some."""
-    named = [(name, key) for name, block in BLOCKS.items() if block.hide for key in block.files]
+    named = [(name, key) for name, block in BLOCKS.items() if block.credentials for key in block.files]
     paths = {named_path(job, name, key).resolve() for name, key in named if key in job["spec"].get(name, {})}
     return paths | {Path(job["file"])} if job["file"] else paths
 

@@ -1,7 +1,7 @@
 import re
 import socket
 
-from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.doctor import examine
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.doctor import YarnChecks
 from support.doctor import diagnosis, traces, verdicts
 
 
@@ -28,7 +28,7 @@ def test_a_job_runs_and_is_cleared_away(user, yarn, tmp_path):
 
 def test_what_keeps_hadoop_from_running_a_job_is_named(edge):
     def examined(**settings):
-        return examine({**edge.site(), "yarn": edge.site()["yarn"] | settings}, {})
+        return YarnChecks().examine({**edge.site(), "yarn": edge.site()["yarn"] | settings}, {})
 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -38,4 +38,4 @@ def test_what_keeps_hadoop_from_running_a_job_is_named(edge):
     manager, hdfs = examined(node_label="none", user="stranger", staging="/forbidden")
     assert manager["status"] == "failed" and "0 nodes" in manager["message"]
     assert hdfs["status"] == "failed" and "Permission denied" in hdfs["message"]
-    assert verdicts(examine({**edge.site(), "yarn": {}}, {})) == {"yarn": "warning", "hdfs": "warning"}
+    assert verdicts(YarnChecks().examine({**edge.site(), "yarn": {}}, {})) == {"yarn": "warning", "hdfs": "warning"}

@@ -7,7 +7,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.errors import In
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import fingerprint
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.placement import for_round_robin
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._programs.singa import hosts as singa_hosts
+from ansible_collections.jobyard.core.plugins.plugin_utils._programs.singa import controller as singa_controller
 
 GROUPS = {"all": ["a", "b", "c", "d"], "abc": ["a", "b", "c"]}
 THREE = "cluster { nworker_groups: 3 }\n"
@@ -101,12 +101,12 @@ def test_a_bad_conf(spec_of, conf, problem):
     ],
 )
 def test_host_files_as_people_type_them(spec_of, hostfile):
-    assert singa_hosts.ring_of(spec_of(hostfile=hostfile), GROUPS, GROUPS["all"]) == ["b", "a", "b"]
+    assert singa_controller.Controller().ring(spec_of(hostfile=hostfile), GROUPS, GROUPS["all"]) == ["b", "a", "b"]
 
 
 def test_the_ring_is_what_the_play_has_of_the_host_file_or_the_target(spec_of):
-    assert singa_hosts.ring_of(spec_of(hostfile="c\nb\na\n"), GROUPS, ["a", "c", "d"]) == ["c", "a"]
-    assert singa_hosts.ring_of(spec_of(), GROUPS, ["d", "b"]) == ["d", "b"]
+    assert singa_controller.Controller().ring(spec_of(hostfile="c\nb\na\n"), GROUPS, ["a", "c", "d"]) == ["c", "a"]
+    assert singa_controller.Controller().ring(spec_of(), GROUPS, ["d", "b"]) == ["d", "b"]
 
 
 @pytest.mark.parametrize(
@@ -120,14 +120,17 @@ def test_the_ring_is_what_the_play_has_of_the_host_file_or_the_target(spec_of):
 )
 def test_a_bad_host_file(spec_of, hostfile, problem):
     with pytest.raises(InvalidJob, match=f"^singa.hostfile: .*{problem}"):
-        singa_hosts.ring_of(spec_of(fields={"target": "abc"}, hostfile=hostfile), GROUPS, ["a", "b"])
+        singa_controller.Controller().ring(spec_of(fields={"target": "abc"}, hostfile=hostfile), GROUPS, ["a", "b"])
 
 
 def test_the_lines_of_job_hosts_come_from_the_roles_template(spec_of, tmp_path, monkeypatch):
     template = tmp_path / "changed.j2"
-    template.write_text(singa_hosts._HOSTS_TEMPLATE.read_text().replace("entry.address }}", "entry.address }}!"))
-    monkeypatch.setattr(singa_hosts, "_HOSTS_TEMPLATE", template)
-    assert singa_hosts.deal(spec_of(), ["b", "a", "b"], str.upper)["lines"] == {"a": "A!", "b": "B!"}
+    template.write_text(singa_controller._HOSTS_TEMPLATE.read_text().replace("entry.address }}", "entry.address }}!"))
+    monkeypatch.setattr(singa_controller, "_HOSTS_TEMPLATE", template)
+    assert singa_controller.Controller().round_robin(spec_of(), ["b", "a", "b"], str.upper)["lines"] == {
+        "a": "A!",
+        "b": "B!",
+    }
 
 
 @pytest.mark.parametrize(

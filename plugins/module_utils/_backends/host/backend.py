@@ -11,7 +11,7 @@ from typing import Any
 from ..._job import states
 from ..._job.memory_sizes import Limits
 from ..._machine import login, logind, network, processes
-from ..._programs.singa import binary
+from ..._programs.registry import program_of
 from ..._store import disk_reserve, files
 from ..._store.record import record_of
 from ..._store.store import Run
@@ -50,10 +50,7 @@ class Host(Backend):
         return super().plan(run)
 
     def request(self, run: Run) -> dict[str, Any]:
-        gang, spec = run.intent["gang"], run.intent["spec"]
-        if "singa" in spec:
-            return {"hosts": gang["dealt"], "command": binary.command(run, 1, "ADDRESS")}
-        return {"hosts": gang["hosts"], "command": spec.get("run")}
+        return program_of(run.intent["spec"]).preview(run)
 
     def submit(self, run: Run) -> dict[str, Any]:
         intent, gang = run.intent, run.intent["gang"]

@@ -1,8 +1,9 @@
-"""The back end `host`."""
+"""Plain machines, on which jobyard starts the ranks itself."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from ..descriptor import BackendDescriptor
 
@@ -10,10 +11,14 @@ if TYPE_CHECKING:
     from ..base import Backend
 
 
-def _load() -> type[Backend]:
-    from .backend import Host
+class HostDescriptor(BackendDescriptor):
+    name = "host"
+    module = "host_job"
+    commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise", "host-point": "sweep:supervise_point"}
+    uses_inventory_hosts = True
+    logout_status = "failed"
 
-    return Host
+    def load(self) -> type[Backend]:
+        from .backend import Host
 
-
-HOST = BackendDescriptor("host", _load, uses_inventory_hosts=True)
+        return Host

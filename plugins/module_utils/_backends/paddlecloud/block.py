@@ -11,8 +11,9 @@ from ..._job.kinds import (
     FLAG,
     SIZE,
     TEXT,
+    Block,
+    Credentials,
     Field,
-    FieldError,
     Kind,
     block,
     list_of,
@@ -25,8 +26,7 @@ from ..._job.kinds import (
 from .job_conf import REUSE_OUTPUT, value_of
 
 JOB_CONF = "paddlecloud.job_conf"
-# These change what the job computes. The other keys only say where it runs, and as whom.
-COMPUTING = ("config", "extra_args", "image", "ps_nodes", "version")
+_ACCESS_KEYS = ("ak", "sk")
 # What is stored in a credential's place. It is also the name of the secret that holds the value.
 STAND_IN = re.compile(r"<[\w.-]+(?: \d+)? of the (?:job|job conf|inventory)>")
 # Commented-out lines count, since they hold passwords too.
@@ -99,17 +99,11 @@ _SITE_KEYS = {
     "sk": Field(_KEY, "The secret key that goes with C(ak)."),
     "extra_args": Field(_EXTRA_ARGS, "Further arguments of C(train). A flag here replaces jobyard's."),
 }
-PADDLECLOUD_DEFAULTS = block(**_SITE_KEYS)
-PADDLECLOUD_BLOCK = block(
+_JOB_KEYS = block(
     **_SITE_KEYS,
     job_conf=Field(TEXT, "A job conf, a file on the controller. The entries of C(config) replace its own."),
     backend_yaml=Field(TEXT, "PaddleRec's C(backend.yaml), a file on the controller. It takes the place of O(run)."),
 )
-
-
-def check_backend_yaml(spec: dict[str, Any]) -> None:
-    if "include" in spec:
-        raise FieldError("does not go with paddlecloud.backend_yaml, which names the files to ship.", ("include",))
 
 
 def hide(holder: dict[str, Any], origin: str) -> tuple[dict[str, Any], dict[str, str]]:
@@ -122,10 +116,10 @@ def hide(holder: dict[str, Any], origin: str) -> tuple[dict[str, Any], dict[str,
         values[stand_in] = value
         return stand_in
 
-    def with_hidden(entries: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    def with_hidden(entries: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
         return {**entries, **{key: hidden(entries[key], f"<{key} of the {origin}>") for key in keys if key in entries}}
 
-    settings = with_hidden(holder["paddlecloud"], ["ak", "sk"])
+    settings = with_hidden(holder["paddlecloud"], _ACCESS_KEYS)
     if "config" in settings:
         ugi_keys = [key for key in settings["config"] if key.lower().endswith("ugi")]
         settings["config"] = with_hidden(settings["config"], ugi_keys)
@@ -146,3 +140,14 @@ def forms_of(credentials: Iterable[str]) -> list[str]:
 
 def revealed(stored: str, secrets: dict[str, str]) -> str:
     return STAND_IN.sub(lambda stand_in: secrets.get(stand_in[0], stand_in[0]), stored)
+
+
+BLOCK = Block(
+    _JOB_KEYS,
+    block(**_SITE_KEYS),
+    "The service and its client, over C(jobyard_paddlecloud). Only PaddleCloud reads the block.",
+    # The other keys only say where it runs, and as whom.
+    fingerprint_keys=("config", "extra_args", "image", "ps_nodes", "version"),
+    files=("job_conf", "backend_yaml"),
+    credentials=Credentials(_ACCESS_KEYS, hide, forms_of),
+)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..._doctor.checks import BackendChecks
 from ..._doctor.findings import Finding, failed, ok
 from ..._job.errors import Unavailable
 from ..._store.store import Run
@@ -25,15 +26,16 @@ class _Trial(Run):
         return self._secrets
 
 
-def examine(site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
-    with tempfile.TemporaryDirectory(prefix="jobyard-doctor-") as folder:
-        client = Client(_Trial(folder, site, secrets))
-        try:
-            program, reply = client.program(), client.page(1)
-        except Unavailable as error:
-            mend = "Install it, or give its path as client in jobyard_paddlecloud."
-            return [failed("paddlecloud", str(error).partition(" Install it")[0].rstrip("."), mend)]
-    if reply.listing is None:
-        mend = "Check dialect, ak and sk in jobyard_paddlecloud, and the client's ~/.paddlecli/config."
-        return [failed("paddlecloud", f"{program} gives no list of jobs: {client.words_of(reply)}", mend)]
-    return [ok("paddlecloud", f"the service answers {program}")]
+class PaddleCloudChecks(BackendChecks):
+    def examine(self, site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
+        with tempfile.TemporaryDirectory(prefix="jobyard-doctor-") as folder:
+            client = Client(_Trial(folder, site, secrets))
+            try:
+                program, reply = client.program(), client.page(1)
+            except Unavailable as error:
+                mend = "Install it, or give its path as client in jobyard_paddlecloud."
+                return [failed("paddlecloud", str(error).partition(" Install it")[0].rstrip("."), mend)]
+        if reply.listing is None:
+            mend = "Check dialect, ak and sk in jobyard_paddlecloud, and the client's ~/.paddlecli/config."
+            return [failed("paddlecloud", f"{program} gives no list of jobs: {client.words_of(reply)}", mend)]
+        return [ok("paddlecloud", f"the service answers {program}")]

@@ -13,9 +13,9 @@ from typing import Any
 from ..._job.memory import AUTO
 from ..._job.memory_sizes import Limits
 from ..._store import after, job_dir
-from ..._store.store import Run, target_path
+from ..._store.store import Run, Store, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
-from . import arrays, endings, feeding, limits, refusals, settings, time_limits, translation, trial
+from . import arrays, endings, feeding, limits, login_cache, refusals, settings, time_limits, translation, trial
 from .batch import Batch, tag_of
 from .block import script_of
 from .commands import Commands, Silence, on_cluster
@@ -37,6 +37,13 @@ class Slurm(Backend):
         self._commands = Commands(site)
         self._polling = Polling(self._commands, is_following)
         self._vetting = limits.Vetting(self._commands)
+
+    @classmethod
+    def prepare_site(cls, store: Store, request: dict[str, Any]) -> None:
+        login_cache.recall(store, request)
+
+    def after_login(self, store: Store, request: dict[str, Any]) -> None:
+        login_cache.refresh(self, store, request)
 
     def can_wait_for(self, others: list[Run]) -> bool:
         # Nothing can depend on jobs that are yet to be sent, and it would take the room that they need.

@@ -6,15 +6,13 @@ import re
 from functools import partial
 from typing import Any
 
-from ..._job.kinds import FLAG, TEXT, TEXT_OR_TEXTS, FieldError, Kind, list_of, mapping, text, within
+from ..._job.kinds import FLAG, TEXT, TEXT_OR_TEXTS, Block, FieldError, Kind, list_of, mapping, text, within
 
 # Options that need no value. For all others, "no" and "off" are text.
 FLAGS = frozenset(
     {"contiguous", "exclusive", "get-user-env", "hold", "ignore-pbs", "nice", "no-kill", "no-requeue", "overcommit"}
     | {"oversubscribe", "propagate", "quiet", "reboot", "requeue", "spread-job", "use-min-nodes", "verbose", "wait"}
 )
-# These change what the job computes. The other options only say where and when.
-COMPUTING = ("args", "array", "chdir", "export", "input", "nodes", "ntasks", "ntasks-per-node")
 _OWN = {"script": TEXT, "args": list_of(TEXT)}
 _NO_SUBMIT = {
     "wrap": "Give the command as run.",
@@ -67,33 +65,25 @@ def _block(given: Any) -> dict[str, Any]:
     return block
 
 
-def check_script(spec: dict[str, Any]) -> None:
-    for key in ("framework", "procs"):
-        if spec.get(key, 1) != 1:
-            raise FieldError("does not go with slurm.script, which starts its processes itself.", (key,))
-
-
 def script_of(spec: dict[str, Any]) -> str:
     """The text of the user's batch script. Empty if the job has none."""
     return str(spec.get("_files", {}).get("slurm.script", ""))
 
 
-def check_first_line(spec: dict[str, Any]) -> None:
-    file, line = spec["slurm"].get("script"), script_of(spec).partition("\n")[0]
-    if file and not line.startswith("#!"):
-        raise FieldError(f"{file} does not begin with #!. Make #!/bin/bash its first line.", ("slurm", "script"))
-    if "\r" in line:
-        raise FieldError(f"{file} has a CR alone at a line's end. Save it with LF or CRLF.", ("slurm", "script"))
-
-
-SLURM_DEFAULTS = Kind(_options, "dict")
-SLURM_BLOCK = Kind(
-    _block,
-    "dict",
-    schema={
-        "type": ("object",),
-        "properties": {key: kind.schema for key, kind in _OWN.items()},
-        "propertyNames": {"pattern": "^[-_]*[a-z][a-z0-9_-]+$"},
-        "additionalProperties": TEXT_OR_TEXTS,
-    },
+_SCHEMA = {
+    "type": ("object",),
+    "properties": {key: kind.schema for key, kind in _OWN.items()},
+    "propertyNames": {"pattern": "^[-_]*[a-z][a-z0-9_-]+$"},
+    "additionalProperties": TEXT_OR_TEXTS,
+}
+BLOCK = Block(
+    Kind(_block, "dict", schema=_SCHEMA),
+    Kind(_options, "dict"),
+    "C(script) is a batch script on the controller, which takes the place of O(run), and C(args) is a list of its "
+    "arguments. Any other key is a long option of sbatch, with C(_) or C(-) alike. Only Slurm reads the block.",
+    # The other options only say where and when.
+    fingerprint_keys=("args", "array", "chdir", "export", "input", "nodes", "ntasks", "ntasks-per-node"),
+    files=("script",),
+    list_keys=("args",),
+    misplaced_keys=("partition", "account", "qos"),
 )

@@ -1,19 +1,41 @@
-"""The back end `slurm`."""
+"""Slurm, through a login node."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from ..descriptor import BackendDescriptor
 
 if TYPE_CHECKING:
+    from ..._doctor.checks import BackendChecks
+    from ..._job.kinds import Block
     from ..base import Backend
 
 
-def _load() -> type[Backend]:
-    from .backend import Slurm
+class SlurmDescriptor(BackendDescriptor):
+    name = "slurm"
+    module = "slurm_submit"
+    commands: ClassVar[Mapping[str, str]] = {
+        "slurm": "allocation.supervise:supervise",
+        "slurm-follow": "allocation.nodes:follow",
+        "slurm-warn": "allocation.steps:warn_on_order",
+        "slurm-listen": "allocation.steps:report_signals",
+    }
+    hosts_share_records = True
+    has_own_time_limit = True
 
-    return Slurm
+    def load(self) -> type[Backend]:
+        from .backend import Slurm
 
+        return Slurm
 
-SLURM = BackendDescriptor("slurm", _load, hosts_share_records=True)
+    def block(self) -> Block:
+        from .block import BLOCK
+
+        return BLOCK
+
+    def checks(self) -> BackendChecks:
+        from .doctor import SlurmChecks
+
+        return SlurmChecks()

@@ -26,7 +26,7 @@ _NEEDED = ("PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_
 def recall(store: Store, request: dict[str, Any]) -> None:
     """Give the site its `slurm_variables`. The login shell is asked only if there is no note that still holds."""
     site = request["site"]
-    if not _applies(site):
+    if "login" not in site:
         return
     noted = _read(_note(store, request))
     if noted is not None and _leads_to_slurm({**noted, **site["env"]}):
@@ -45,9 +45,9 @@ def recall(store: Store, request: dict[str, Any]) -> None:
 def refresh(backend: Backend, store: Store, request: dict[str, Any]) -> None:
     """After a capture, so that later calls ask the Slurm that gets the job."""
     site = request["site"]
-    if site["backend"] == "slurm":  # Stored, since later attempts are queued from inside a job.
-        site["slurm_settings"] = users_settings(login.variables())
-    if not _applies(site):
+    # Stored, since later attempts are queued from inside a job.
+    site["slurm_settings"] = users_settings(login.variables())
+    if "login" not in site:
         return
     _take_note(store, request)
     target_folder = backend.target_folder(request["host"])
@@ -57,10 +57,6 @@ def refresh(backend: Backend, store: Store, request: dict[str, Any]) -> None:
             f"On {request['host']}, the login profile now leads to the cluster {now}, and no longer to {before}. "
             "Submit again to run the job there, or choose the cluster with SLURM_CONF in jobyard_env."
         )
-
-
-def _applies(site: dict[str, Any]) -> bool:
-    return site["backend"] == "slurm" and "login" in site
 
 
 def _needed_of(variables: dict[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..._job.kinds import TEXT, TEXT_OR_TEXTS, Field, Kind, block, list_of, matching, one_of, text, whole_number
+from ..._job.kinds import TEXT, TEXT_OR_TEXTS, Block, Field, Kind, block, list_of, matching, one_of, text, whole_number
 
 
 def _url(value: Any) -> str:
@@ -26,7 +26,7 @@ def _urls(value: Any) -> list[str]:
 
 _URL = Kind(_url, "str")
 _URLS = Kind(_urls, "list", schema=TEXT_OR_TEXTS)
-YARN_BLOCK = block(
+_KEYS = block(
     resource_managers=Field(_URLS, "The web addresses of the ResourceManagers, standbys included."),
     webhdfs=Field(_URLS, "The web address of the NameNode, or a list that includes its standbys."),
     user=Field(TEXT, "The Hadoop user under simple authentication. The default is the login name on the target."),
@@ -40,3 +40,4 @@ YARN_BLOCK = block(
     priority=Field(whole_number(0, 999_999_999), "The application's priority in its queue."),
     node_label=Field(TEXT, "Run the application master and the containers on nodes with this label."),
 )
+BLOCK = Block(_KEYS, _KEYS, "The Hadoop cluster, over C(jobyard_yarn). Only YARN reads the block.", fingerprint_keys=())

@@ -1,22 +1,38 @@
-"""The back end `yarn`."""
+"""Hadoop's YARN, through its web interfaces."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from ..descriptor import BackendDescriptor
 
 if TYPE_CHECKING:
+    from ..._doctor.checks import BackendChecks
+    from ..._job.kinds import Block
     from ..base import Backend
 
 
-def _load() -> type[Backend]:
-    from .backend import Yarn
+class YarnDescriptor(BackendDescriptor):
+    name = "yarn"
+    module = "yarn_launch"
+    commands: ClassVar[Mapping[str, str]] = {
+        "yarn-master": "allocation.master:supervise",
+        "yarn-container": "allocation.container:supervise",
+    }
+    logout_status = "warning"  # A process on the target holds a run that has to wait for another.
 
-    return Yarn
+    def load(self) -> type[Backend]:
+        from .backend import Yarn
 
+        return Yarn
 
-YARN = BackendDescriptor(
-    "yarn",
-    _load,
-)
+    def block(self) -> Block:
+        from .block import BLOCK
+
+        return BLOCK
+
+    def checks(self) -> BackendChecks:
+        from .doctor import YarnChecks
+
+        return YarnChecks()

@@ -7,6 +7,7 @@ import os
 from pathlib import PurePosixPath
 from typing import Any
 
+from ..._doctor.checks import BackendChecks
 from ..._doctor.findings import Finding, failed, ok, warning
 from ..._job.errors import Unreachable
 from .cluster import Services
@@ -15,22 +16,27 @@ from .web import Denied
 _CONTENT = b"jobyard doctor\n"
 
 
-def examine(site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
-    os.environ.update(site["env"])
-    settings = {"auth": "simple", "user": getpass.getuser(), "resource_managers": [], "webhdfs": [], **site["yarn"]}
-    services, findings = Services(settings), []
-    for check, key, trial in (("yarn", "resource_managers", _manager), ("hdfs", "webhdfs", _hdfs)):
-        try:
-            if settings[key]:
-                findings.append(trial(services, settings))
-            else:
-                findings.append(warning(check, f"the inventory gives no {key}", "Set it in jobyard_yarn, or in jobs."))
-        except Denied as denial:
-            findings.append(failed(check, str(denial).rstrip("."), "Check user, auth and staging in jobyard_yarn."))
-        except Unreachable as silence:
-            mend = f"Check {key} in jobyard_yarn, and that this host reaches Hadoop's web ports."
-            findings.append(failed(check, str(silence).rstrip("."), mend))
-    return findings
+class YarnChecks(BackendChecks):
+    nodes_share_folders = False
+
+    def examine(self, site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
+        os.environ.update(site["env"])
+        settings = {"auth": "simple", "user": getpass.getuser(), "resource_managers": [], "webhdfs": [], **site["yarn"]}
+        services, findings = Services(settings), []
+        for check, key, trial in (("yarn", "resource_managers", _manager), ("hdfs", "webhdfs", _hdfs)):
+            try:
+                if settings[key]:
+                    findings.append(trial(services, settings))
+                else:
+                    findings.append(
+                        warning(check, f"the inventory gives no {key}", "Set it in jobyard_yarn, or in jobs.")
+                    )
+            except Denied as denial:
+                findings.append(failed(check, str(denial).rstrip("."), "Check user, auth and staging in jobyard_yarn."))
+            except Unreachable as silence:
+                mend = f"Check {key} in jobyard_yarn, and that this host reaches Hadoop's web ports."
+                findings.append(failed(check, str(silence).rstrip("."), mend))
+        return findings
 
 
 def _manager(services: Services, settings: dict[str, Any]) -> Finding:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._job.kinds import TARGET_PATH, TEXT, Field, FieldError, Kind, block, mapping_of, matching, text
+from ..._job.kinds import TARGET_PATH, TEXT, Block, Field, FieldError, Kind, block, mapping_of, matching, text
 from ..._job.memory import is_auto
 from ..._job.units import mebibytes
 
@@ -25,19 +25,22 @@ _ARGUMENTS = mapping_of(
     matching(r"[A-Za-z][A-Za-z0-9_]*", "a DML name: use a letter, then letters, digits and _"), Kind(_argument, "str")
 )
 _HOME = Field(TARGET_PATH, "The folder on the target that holds C(SystemDS.jar). The default is E(SYSTEMDS_ROOT).")
-DML_DEFAULTS = block(home=_HOME)
-DML_BLOCK = block(
+_JOB_KEYS = block(
     script=Field(TEXT, "The script, a file on the controller.", required=True),
     args=Field(_ARGUMENTS, "The script's named arguments. A sweep's point adds its own."),
     config=Field(TEXT, "A SystemDS configuration in XML, a file on the controller."),
     home=_HOME,
 )
+BLOCK = Block(
+    _JOB_KEYS,
+    block(home=_HOME),
+    "A script for Apache SystemDS, which takes the place of O(run).",
+    fingerprint_keys=("args",),
+    files=("script", "config"),
+)
 
 
-def check_dml(spec: dict[str, Any]) -> None:
-    for key in ("nodes", "procs", "framework"):
-        if spec.get(key, 1) != 1:
-            raise FieldError("does not go with dml, which is one process on one node.", (key,))
+def check(spec: dict[str, Any]) -> None:
     if "matrix" in spec:
         _check_points(spec["matrix"])
     if not is_auto(spec) and mebibytes(spec.get("resources", {}).get("memory", "1G")) < _LEAST_MEBIBYTES:

@@ -10,11 +10,13 @@ from typing import Any
 
 from ..._job.blocks import settings_of
 from ..._job.matrix import Matrix
+from ..._job.memory_sizes import MIB, Need, heap_for_operator
 from ..._machine import login
 from ..._operations import payload
 from ..._store import job_dir, unpacking
 from ..._store.store import Run
 from .. import variables
+from ..descriptor import NoEstimate
 from ..shell import command_line
 from . import systemds
 
@@ -23,11 +25,19 @@ _COMPILER_HEAP = 512
 _REPORT_SYSTEMDS = 'printf "\\0%s\\0%s\\0%s" "${SYSTEMDS_ROOT-}" "${JAVA_HOME-}" "$PATH"'
 
 
-class NoPlan(Exception):
-    pass
+class NoPlan(NoEstimate):
+    def __init__(self, why: str) -> None:
+        super().__init__(f"SystemDS gave no estimate ({why})")
 
 
-def estimates(run: Run, archive: dict[str, Any] | None) -> tuple[list[int], int]:
+def need_of(run: Run, archive: dict[str, Any] | None) -> Need:
+    estimates, unsized = _estimates(run, archive)
+    why = f"SystemDS estimates {max(estimates)}M for the largest operator"
+    heaps = [heap_for_operator(estimate * MIB) for estimate in estimates]
+    return Need(heaps, f"{why}, and cannot tell the size of {unsized}" if unsized else why)
+
+
+def _estimates(run: Run, archive: dict[str, Any] | None) -> tuple[list[int], int]:
     """The operators' estimates in MiB, and the number of operators whose size is known only at run time."""
     intent, spec = run.intent, run.intent["spec"]
     with tempfile.TemporaryDirectory() as name:
@@ -67,9 +77,8 @@ def _environment(intent: dict[str, Any], folder: Path) -> dict[str, str]:
     """The site's setup may say where Java is. The job's own is meant for its nodes, and may do real work."""
     environment = {**login.variables(), **intent["site"]["env"], **intent["spec"].get("env", {})}
     if intent["site"].get("setup"):
-        said = _output(command_line.bash(f"{intent['site']['setup']}\n{_REPORT_SYSTEMDS}"), folder, environment).split(
-            b"\0"
-        )
+        script = f"{intent['site']['setup']}\n{_REPORT_SYSTEMDS}"
+        said = _output(command_line.bash(script), folder, environment).split(b"\0")
         environment.update(zip(("SYSTEMDS_ROOT", "JAVA_HOME", "PATH"), map(os.fsdecode, said[1:][-3:])))
     return environment
 

@@ -7,8 +7,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-# Makes a heap of 2 GiB.
-DEFAULT_MEMORY = "3G"
 _ERROR = re.compile(r"\x1b\[31m\nAn Error Occurred : \n(.*?)\n?(?:\x1b\[0m\n|\Z)", re.DOTALL)
 _STOP = re.compile(r"^ *DMLScriptException -- (.*)", re.DOTALL | re.MULTILINE)
 _BAD_OPTIONS = re.compile(r"ERROR api\.DMLScript: (Parsing Exception .*)")

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._job.blocks import settings_of
+from ..._job.errors import InvalidJob
+from ..._store.data_root import refuse_variable
 from ..._store.job_dir import starting_folder
-from ..._store.store import Run
+from ..._store.store import Run, target_path
 
 # An id must fit a C int. singatool counts from 0, so jobs that it numbers on the same ZooKeeper stay far below.
 _FIRST_ID = _IDS = 1_000_000_000
@@ -65,3 +67,13 @@ def command(run: Run, attempt: int, ip_address: str) -> list[str]:
         *(["-conf", str(job_conf)] if job_conf else []),
         *(["-host", ip_address] if passes_host(intent) else []),
     ]
+
+
+def home_on(host: str, spec: dict[str, Any], site: dict[str, Any]) -> str:
+    home = settings_of({"spec": spec, "site": site}, "singa").get("home")
+    if not home:
+        raise InvalidJob(f"singa.home: give SINGA's folder on {host}, here or as home in jobyard_singa.")
+    refuse_variable("singa.home", home)
+    if not target_path(home).is_dir():
+        raise InvalidJob(f"singa.home: {home} is not a folder on {host}.")
+    return str(target_path(home))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._job.kinds import FLAG, TARGET_PATH, TEXT, Field, FieldError, Kind, block, list_of, text
+from ..._job.kinds import FLAG, TARGET_PATH, TEXT, Block, Field, Kind, block, list_of, text
 
 _NOT_ARGUMENTS = {
     "-conf": "Give the file as singa.conf, so that it is shipped and its processes are counted.",
@@ -27,20 +27,16 @@ _OF_THE_SITE = {
     "exec": Field(TEXT, "The program, relative to SINGA's folder or found on E(PATH). The default is V(./singa)."),
     "pass_host": Field(FLAG, "Pass C(-host) and the host's IP address, which SINGA 0.3 needs. The default is V(true)."),
 }
-SINGA_DEFAULTS = block(**_OF_THE_SITE)
-SINGA_BLOCK = block(
+_JOB_KEYS = block(
     **_OF_THE_SITE,
     conf=Field(TEXT, "The job conf, a file on the controller. It sets the number of processes, which else is one."),
     args=Field(list_of(Kind(_argument, "str")), "Further arguments of the program."),
     hostfile=Field(TEXT, "A file on the controller with an inventory name on each line. The default is the target."),
 )
-
-
-def check_singa(spec: dict[str, Any]) -> None:
-    for key in ("nodes", "procs"):
-        if spec.get(key, 1) != 1:
-            raise FieldError("does not go with singa, whose conf sets the number of processes.", (key,))
-    if "framework" in spec:
-        raise FieldError("does not go with singa, whose processes meet in ZooKeeper.", ("framework",))
-    if "chdir" in spec:
-        raise FieldError("does not go with singa, which starts in singa.home.", ("chdir",))
+BLOCK = Block(
+    _JOB_KEYS,
+    block(**_OF_THE_SITE),
+    "A job for Apache SINGA 0.x on plain hosts, which takes the place of O(run). O(resume) passes C(-resume).",
+    fingerprint_keys=("home", "exec", "args", "pass_host"),
+    files=("conf",),
+)

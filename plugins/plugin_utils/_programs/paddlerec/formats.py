@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ....module_utils._backends.paddlecloud.block import PADDLECLOUD_BLOCK
+from ....module_utils._backends.paddlecloud.block import BLOCK
 from ....module_utils._job.kinds import whole_number
 from ..._paths import typed_path
 from .document import Document, problem
@@ -59,7 +59,7 @@ def read(document: Document, spec: dict[str, Any], workdir: Path | None) -> Read
 
 
 def _settings(document: Document, prefix: str, keys: tuple[str, ...]) -> dict[str, Any]:
-    kinds = PADDLECLOUD_BLOCK.fields or {}
+    kinds = BLOCK.kind.fields or {}
     return {key: document.checked(prefix + key, kinds[key].kind.check) for key in keys}
 
 
@@ -129,7 +129,7 @@ def _second_format(document: Document, spec: dict[str, Any], workdir: Path | Non
 
 def _config(document: Document, kind: str) -> dict[str, str]:
     left_out = {"paddle_version", *(key for other, keys in _ONLY_FOR.items() if other != kind for key in keys)}
-    check = (PADDLECLOUD_BLOCK.fields or {})["config"].kind.check
+    check = (BLOCK.kind.fields or {})["config"].kind.check
     config: dict[str, str] = {}
     for key in document.under("config."):
         name = key.upper() if key == "afs_remote_mount_point" else key.removeprefix("communicator.")

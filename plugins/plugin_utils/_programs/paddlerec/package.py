@@ -6,25 +6,16 @@ import glob
 import os
 import shlex
 import shutil
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....module_utils._job.errors import InvalidJob
 from ....module_utils._programs.paddlerec import submit_script
 from ....module_utils._store.logs import Masker
+from ..controller import Packaged, Runner, Show
 
 _STAGE = "The package stage failed, so nothing was submitted."
 _PADDLEREC = "paddle-rec==1.8.5.1"
-Show = Callable[[str], None]
-# Shows the output of a command that it runs with more variables, and returns its exit code.
-Runner = Callable[[Show, list[str], dict[str, str]], int]
-
-
-class Packaged(NamedTuple):
-    folder: Path
-    choice: dict[str, Any]  # The command, and the files to upload.
-    secrets: dict[str, str]
 
 
 def package(recipe: dict[str, Any], scratch: Path, left_out: set[Path], show: Show, run: Runner) -> Packaged:

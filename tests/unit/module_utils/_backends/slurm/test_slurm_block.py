@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.block import SLURM_BLOCK, SLURM_DEFAULTS
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.block import BLOCK
 from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import FieldError
 
 
@@ -19,20 +19,20 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import Fie
     ],
 )
 def test_any_long_option_is_taken(given, checked):
-    assert SLURM_BLOCK.check(given) == checked
+    assert BLOCK.kind.check(given) == checked
 
 
 @pytest.mark.parametrize(
     ("kind", "given", "words"),
     [
-        (SLURM_BLOCK, {"p": "gpu"}, "is not a long option"),
-        (SLURM_BLOCK, {"mem_per_cpu": "1G", "mem-per-cpu": "2G"}, "is given twice"),
-        (SLURM_BLOCK, {"partition": None}, "has no value"),
-        (SLURM_BLOCK, {"wrap": "true"}, "Give the command as run"),
-        (SLURM_BLOCK, {"test_only": True}, "Use --check"),
-        (SLURM_BLOCK, {"args": ["1"]}, "needs script"),
-        (SLURM_DEFAULTS, {"time": 3600}, "Put it in quotes"),
-        (SLURM_DEFAULTS, {"script": "a.sh"}, "belongs in the job"),
+        (BLOCK.kind, {"p": "gpu"}, "is not a long option"),
+        (BLOCK.kind, {"mem_per_cpu": "1G", "mem-per-cpu": "2G"}, "is given twice"),
+        (BLOCK.kind, {"partition": None}, "has no value"),
+        (BLOCK.kind, {"wrap": "true"}, "Give the command as run"),
+        (BLOCK.kind, {"test_only": True}, "Use --check"),
+        (BLOCK.kind, {"args": ["1"]}, "needs script"),
+        (BLOCK.defaults, {"time": 3600}, "Put it in quotes"),
+        (BLOCK.defaults, {"script": "a.sh"}, "belongs in the job"),
     ],
 )
 def test_a_mistake_is_named(kind, given, words):

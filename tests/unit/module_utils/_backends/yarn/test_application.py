@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.application import Configuration
-from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.block import YARN_BLOCK
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.block import BLOCK
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 
 RM = "yarn.resourcemanager"
@@ -37,11 +37,11 @@ def test_another_file_system_is_refused():
     "typed", ["http://a:1,http://b:2", "http://a:1/, http://b:2/cluster ", ["http://a:1/ws/v1/cluster/", "http://b:2"]]
 )
 def test_addresses_as_people_paste_them(typed):
-    assert YARN_BLOCK.check({"resource_managers": typed}) == {"resource_managers": ["http://a:1", "http://b:2"]}
+    assert BLOCK.kind.check({"resource_managers": typed}) == {"resource_managers": ["http://a:1", "http://b:2"]}
 
 
 @pytest.mark.parametrize("typed", ["a:8088", "hdfs://a:8020", "http://a:x", "http://me:secret@a"])
 def test_what_is_no_web_address_is_refused(typed):
     with pytest.raises(InvalidJob, match="webhdfs") as refusal:
-        YARN_BLOCK.check({"webhdfs": typed})
+        BLOCK.kind.check({"webhdfs": typed})
     assert "secret" not in str(refusal.value)

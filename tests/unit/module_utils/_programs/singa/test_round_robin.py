@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._operations.round_robin import assigned_gang
+from ansible_collections.jobyard.core.plugins.module_utils._programs.singa.round_robin import assigned_gang
 from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 
 
@@ -16,7 +16,7 @@ def gang_of(tmp_path):
             "check": False,
             "spec": {"resume": bool(resumed)},
             "gang": {"hosts": list("abc"), "addresses": list("ABC"), "node": 0},
-            "deal": {"ring": list(ring), "count": count, "lines": {host: host.upper() for host in ring}},
+            "round_robin": {"ring": list(ring), "count": count, "lines": {host: host.upper() for host in ring}},
         }
         last = SimpleNamespace(intent={"gang": {"dealt": list(resumed or "a")}})
         return assigned_gang(Store(str(tmp_path)).job("host-a", "job"), request, last)

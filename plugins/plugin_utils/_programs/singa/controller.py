@@ -1,4 +1,4 @@
-"""The controller's part of a `singa` job: what its conf and host file say, and the hosts to deal it over."""
+"""The controller's part of a `singa` job: what its conf and host file say, and the hosts that it goes round."""
 
 from __future__ import annotations
 
@@ -10,13 +10,38 @@ from typing import Any
 import jinja2
 
 from ....module_utils._job.errors import InvalidJob
-from ....module_utils._job.kinds import FieldError, suggestion
+from ....module_utils._job.kinds import FieldError
 from ..._engine.targets import hosts_of
+from ..._jobfile.loading import LoadedJob, named_text
+from ..controller import ProgramController
 
 _HOSTS_TEMPLATE = Path(__file__).parents[4] / "roles/hostfile/templates/jobyard_singa.j2"
 
 
-def read(spec: dict[str, Any], hostfile: str | None) -> dict[str, Any]:
+class Controller(ProgramController):
+    def read_files(self, job: LoadedJob) -> None:
+        spec = job["spec"]
+        spec["_singa"] = _read(spec, named_text(job, "singa", "hostfile") if "hostfile" in spec["singa"] else None)
+
+    def hosts_in_file(self, spec: dict[str, Any]) -> list[str]:
+        return list(spec["_singa"].get("hosts", []))
+
+    def ring(self, spec: dict[str, Any], groups: dict[str, Any], pool: list[str]) -> list[str]:
+        listed = self.listed_hosts(spec, groups["all"])
+        allowed = set(hosts_of(spec["target"], groups) if "target" in spec else listed)
+        for host in (host for host in listed if host not in allowed):
+            raise InvalidJob(f"singa.hostfile: {host} is not in the job's target. Add it there, or leave out target.")
+        ring = [host for host in listed or pool if host in pool]
+        if not ring:
+            raise InvalidJob("singa.hostfile: none of its hosts is in this play.")
+        return ring
+
+    def round_robin(self, spec: dict[str, Any], ring: list[str], address_of: Callable[[str], str]) -> dict[str, Any]:
+        lines = _host_lines({host: address_of(host) for host in dict.fromkeys(ring)})
+        return {"ring": ring, "count": spec["_singa"]["processes"], "lines": lines}
+
+
+def _read(spec: dict[str, Any], hostfile: str | None) -> dict[str, Any]:
     """What is kept with the job as `_singa`, so that a retry needs neither file."""
     block = spec["singa"]
     found: dict[str, Any] = {"processes": 1, "workspace": ""}
@@ -42,34 +67,6 @@ def _cluster(name: str, conf: str) -> dict[str, Any]:
         return cluster_of(conf.encode(errors="surrogateescape").decode(errors="replace"))._asdict()
     except BadConf as error:
         raise FieldError(f"{name}{f':{error.line}' if error.line else ''}: {error}", ("singa", "conf")) from None
-
-
-def listed_hosts(spec: dict[str, Any], inventory: list[str]) -> list[str]:
-    """The lines of the job's host file, if it has one."""
-    hosts: list[str] = spec.get("_singa", {}).get("hosts", [])
-    known = dict.fromkeys([*inventory, "localhost"])
-    for host in (host for host in hosts if host not in known):
-        advice = suggestion(host, known, "hosts") if inventory else "No inventory was found; give one with -i."
-        raise InvalidJob(f'singa.hostfile: "{host}" is not a host of the inventory. {advice}')
-    return hosts
-
-
-def ring_of(spec: dict[str, Any], groups: dict[str, Any], pool: list[str]) -> list[str]:
-    """The hosts to deal over. `pool` is what the play, and so --limit, leaves of the target."""
-    listed = listed_hosts(spec, groups["all"])
-    allowed = set(hosts_of(spec["target"], groups) if "target" in spec else listed)
-    for host in (host for host in listed if host not in allowed):
-        raise InvalidJob(f"singa.hostfile: {host} is not in the job's target. Add it there, or leave out target.")
-    ring = [host for host in listed or pool if host in pool]
-    if not ring:
-        raise InvalidJob("singa.hostfile: none of its hosts is in this play.")
-    return ring
-
-
-def deal(spec: dict[str, Any], ring: list[str], address_of: Callable[[str], str]) -> dict[str, Any]:
-    """What the leader needs in order to choose the hosts."""
-    lines = _host_lines({host: address_of(host) for host in dict.fromkeys(ring)})
-    return {"ring": ring, "count": spec["_singa"]["processes"], "lines": lines}
 
 
 def _host_lines(addresses: dict[str, str]) -> dict[str, str]:

@@ -13,9 +13,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from .._job.gang import node_hosts
-from .._store import files
-from .._store.store import Run, StoredJob
+from ..._job.gang import node_hosts
+from ..._store import files
+from ..._store.store import Run, StoredJob
 
 
 def assign_hosts(run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
@@ -28,7 +28,7 @@ def assign_hosts(run: Run, request: dict[str, Any], history: list[dict[str, Any]
 def assigned_gang(job: StoredJob, request: dict[str, Any], last: Run | None) -> dict[str, Any]:
     """The request's gang has every host that could take part. Keep the leader, and those that get a process."""
     gang = request["gang"]
-    ring, count, lines = (request["deal"][key] for key in ("ring", "count", "lines"))
+    ring, count, lines = (request["round_robin"][key] for key in ("ring", "count", "lines"))
     resumes = request["spec"]["resume"] or request.get("is_retry")
     # Its checkpoints may be on the last run's hosts alone.
     dealt = last.intent["gang"].get("dealt", []) if last and resumes else []

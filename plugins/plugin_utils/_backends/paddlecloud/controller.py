@@ -1,4 +1,4 @@
-"""Fitting a job to a PaddleCloud target: what it cannot honour, its settings, and its job conf."""
+"""Fitting a job to a PaddleCloud target: its settings and its job conf."""
 
 from __future__ import annotations
 
@@ -10,26 +10,13 @@ import jinja2
 
 from ....module_utils._backends.paddlecloud import job_conf
 from ....module_utils._backends.paddlecloud.block import JOB_CONF
-from ....module_utils._job.blocks import programs_of
 from ....module_utils._job.errors import InvalidJob
-from ....module_utils._job.fields import FIELDS
 
 _DEFAULTS = {"client": "paddlecloud", "dialect": "new", "cluster_type": "mpi"}
-# Any other field is refused, so that a new one is never ignored.
-_HONOURED = {"name", "target", "run", "setup", "workdir", "include", "env", "nodes", "framework", "resources", "time"}
-_HONOURED |= {"project", "if_active", "hooks", "paddlecloud"}
-_REFUSED_VALUES = {"nodes": ("all",), "framework": ("accelerate", "lightning", "tensorflow"), "if_active": ("queue",)}
-_ADVICE = {
-    "procs": "Start a node's processes with a launcher, such as paddle.distributed.launch.",
-    "outputs": "Have the job write to the output_path of its job conf.",
-    "secrets": "Their values would stay with the service.",
-    "nodes": "Give a number.",
-}
 
 
 def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     """Both hold stand-ins for their credentials, and so does the result."""
-    _refuse_what_needs_the_supervisor(spec)
     paddlerec = spec.get("_paddlerec", {})
     under, own = [paddlerec.get("defaults", {}), site["paddlecloud"]], spec.get("paddlecloud", {})
     settings = {**_DEFAULTS, **under[0], **under[1], **own}
@@ -44,19 +31,6 @@ def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
         "warnings": paddlerec.get("warnings", []),
     }
     return {**spec, "_paddlecloud": settled}
-
-
-def _refuse_what_needs_the_supervisor(spec: dict[str, Any]) -> None:
-    programs = [field for field in programs_of(spec) if not field.startswith("paddlecloud.")]
-    for name, field in FIELDS.items():
-        value = spec.get(name)
-        is_refused_value = value in _REFUSED_VALUES.get(name, ())
-        is_set = any(value.values()) if isinstance(value, dict) else value and value != field.default
-        is_one_process = (name, value) == ("procs", 1)
-        if name in programs or is_refused_value or (is_set and name not in _HONOURED and not is_one_process):
-            what = f'"{value}"' if is_refused_value else "this"
-            problem = f"{name}: {what} needs jobyard's supervisor, which does not run on PaddleCloud."
-            raise InvalidJob(f"{problem} {_ADVICE.get(name, 'Remove it.')}")
 
 
 def _safe_name(name: str) -> str:

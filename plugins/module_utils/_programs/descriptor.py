@@ -1,0 +1,93 @@
+"""What shared code knows of a kind of program.
+
+Every process imports every descriptor, so one imports its program's code only inside its methods.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from .._job.kinds import Block
+    from .._job.memory_sizes import Need
+    from .._job.types import Record
+    from .._store.store import Attempt, Run
+
+
+class NoEstimate(Exception):
+    """Its text says why a program could not tell how much memory it needs."""
+
+
+class Program:
+    name: str  # Of its folder, and of its block if it has one.
+    field: str  # The one that gives a job this program: a field, or BLOCK.KEY.
+    backend: str | None = None  # The only one that can run it.
+    module: str | None = None  # An Ansible module for this program alone.
+    # The runtime's command words, each with the "file:function" in its folder that takes the arguments.
+    commands: ClassVar[Mapping[str, str]] = {}
+    has_controller_code = False  # In plugin_utils/_programs/NAME/controller.py.
+
+    # The fields that do not go with it, each with the end of the sentence that says so.
+    refused_fields: ClassVar[Mapping[str, str]] = {}
+    has_own_node_count = False  # Then `nodes: 1` overrides that count, and so is in the fingerprint.
+    default_memory: str | None = None
+    estimates_memory = False  # For `memory: auto`.
+    assigns_hosts = False  # It decides on the leader which hosts get a process.
+    hosts_field: str | None = None  # One that names a file of hosts, which stands in for `target`.
+
+    def block(self) -> Block | None:
+        return None
+
+    def is_in(self, spec: Mapping[str, Any]) -> bool:
+        name, _, key = self.field.partition(".")
+        return name in spec and (not key or key in spec[name])
+
+    def check(self, spec: dict[str, Any]) -> None:
+        """Raise FieldError for what else is wrong with a job whose fields are each valid."""
+
+    # In a submit:
+
+    def working_folder(self, spec: dict[str, Any], site: dict[str, Any], host: str) -> str | None:
+        """Where it has to start on this host, if it cannot start anywhere. Raises InvalidJob if that is missing."""
+        return None
+
+    def memory_need(self, run: Run, archive: dict[str, Any] | None) -> Need:
+        """With `estimates_memory`. Raises NoEstimate."""
+        raise NotImplementedError
+
+    def assign_hosts(self, run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
+        """With `assigns_hosts`: set the gang of a run that is not yet published."""
+        raise NotImplementedError
+
+    def preview(self, run: Run) -> dict[str, Any]:
+        """What a check on plain hosts shows."""
+        return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"].get("run")}
+
+    # In an attempt:
+
+    def preparation(self, run: Run) -> list[str] | None:
+        """What each node runs between its setup and its ranks. If it fails, it may leave a cause file."""
+        return None
+
+    def rank_command(self, run: Run, attempt: int) -> list[str]:
+        """Not asked of a program that its back end starts."""
+        raise NotImplementedError
+
+    def note_start(self, run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str | None:
+        """The leader calls this once every node has started its ranks. Returns a line for the log, if there is one."""
+        return None
+
+    # In a record:
+
+    def add_to_record(self, record: Record, attempt: Attempt) -> None:
+        """Give a record the program's own fields."""
+
+    def status_rows(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """What `jobyard status` shows of those fields. It is asked about every record."""
+        return {}
+
+
+def runtime_command(run: Run, word: str) -> list[str]:
+    """The command line for one of a program's `commands`, which gets the run's folder."""
+    return [run.intent["python"], "-IS", run.intent["runtime"], word, str(run.path)]

@@ -1,0 +1,42 @@
+"""A script for Apache SystemDS."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ..descriptor import Program, runtime_command
+
+if TYPE_CHECKING:
+    from ..._job.kinds import Block
+    from ..._job.memory_sizes import Need
+    from ..._store.store import Run
+
+
+class Dml(Program):
+    name = "dml"
+    field = "dml"
+    commands: ClassVar[Mapping[str, str]] = {"dml": "rank:run"}
+    refused_fields: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("nodes", "procs", "framework"), "which is one process on one node"
+    )
+    default_memory = "3G"  # Makes a heap of 2 GiB.
+    estimates_memory = True
+
+    def block(self) -> Block:
+        from .block import BLOCK
+
+        return BLOCK
+
+    def check(self, spec: dict[str, Any]) -> None:
+        from .block import check
+
+        check(spec)
+
+    def memory_need(self, run: Run, archive: dict[str, Any] | None) -> Need:
+        from .explain import need_of
+
+        return need_of(run, archive)
+
+    def rank_command(self, run: Run, attempt: int) -> list[str]:
+        return runtime_command(run, "dml")

@@ -1,0 +1,33 @@
+"""Every kind of program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .descriptor import Program
+from .dml.descriptor import Dml
+from .paddlerec.descriptor import PaddleRec
+from .script.descriptor import BatchScript
+from .shell.descriptor import Shell
+from .singa.descriptor import Singa
+
+PROGRAMS: dict[str, Program] = {
+    each.name: each
+    for each in (
+        BatchScript(),
+        PaddleRec(),
+        Singa(),
+        Dml(),
+        Shell(),
+    )
+}
+
+
+def programs_in(spec: Mapping[str, Any]) -> list[Program]:
+    """A valid job has exactly one."""
+    return [program for program in PROGRAMS.values() if program.is_in(spec)]
+
+
+def program_of(spec: Mapping[str, Any]) -> Program:
+    return next(iter(programs_in(spec)), PROGRAMS[Shell.name])
