@@ -1,39 +1,43 @@
-"""Running one of the collection's playbooks. Only this file touches ansible-runner."""
+"""The session's playbook, as a process. Only this file touches ansible-runner."""
 
 import contextlib
-import fcntl
 import json
 import locale
 import os
-import re
 import shlex
+import shutil
+import signal
 import socket
 import sys
 import tempfile
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from ansible_runner import Runner, RunnerConfig
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport import session_protocol as protocol
 
+from . import _ansible_errors, _prompts
 from ._errors import InvalidJob
 
+if TYPE_CHECKING:
+    from ansible_runner import RunnerConfig
+
 _COLLECTIONS = Path(__file__).parent.parent / "ansible_collections"
-# Nobody sees Ansible's terminal. An empty answer turns a prompt into an error that names it.
-_PROMPTS = {r"(?i)(password|passphrase)[^\n]*: $": "", r"continue connecting[^\n]*\? $": "no"}
 _CLEARING_TIMEOUT = 10
-# The newest Ansible keeps a socket in Python's temporary folder. Setting TMPDIR would also move a local job's files.
-_ANSIBLE_PLAYBOOK = """
-import runpy, sys, tempfile
-tempfile.tempdir = sys.argv.pop(1)
-runpy.run_module("ansible.cli.playbook", run_name="__main__", alter_sys=True)
-"""
+# Whatever the user has configured, the task has to run, and its errors have to be readable.
+_FIXED_SETTINGS = {
+    "ANSIBLE_RUN_TAGS": "all",
+    "ANSIBLE_SKIP_TAGS": "never",
+    "ANSIBLE_STDOUT_CALLBACK": "ansible.builtin.default",
+    "ANSIBLE_CALLBACK_RESULT_FORMAT": "json",
+    "ANSIBLE_DISPLAY_FAILED_STDERR": "true",
+    "ANSIBLE_VERBOSE_TO_STDERR": "false",
+    "ANSIBLE_RETRY_FILES_ENABLED": "false",
+}
 
 
 @dataclass(frozen=True)
@@ -41,76 +45,159 @@ class Settings:
     """What `ansible-playbook` would take on its command line."""
 
     inventory: Sequence[str] = ()
-    extra_vars: Sequence[str | Mapping[str, Any]] = field(default=(), repr=False)
+    extra_vars: Sequence[str | Mapping[str, object]] = field(default=(), repr=False)
     limit: str | None = None
     verbosity: int = 0
     folder: str = field(default_factory=os.getcwd)  # Where ansible.cfg and relative paths are sought.
 
 
-def play(
-    playbook: str, variables: Mapping[str, Any], settings: Settings, check: bool = False
-) -> Generator[dict[str, Any], None, None]:
-    """Yield the events of jobyard's plugins as they come, and last one named `exit`. Closing this stops Ansible."""
+class Playbook:
+    """One `ansible-playbook`, which has been started. It ends when its lifeline closes, and so with this process."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._folder = Path(tempfile.mkdtemp(prefix="jobyard-", dir=_short_temporary_folder()))
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._lifeline: socket.socket | None = None
+        self._accepting = threading.Lock()
+        self.is_stopped = False
+        self._has_exited = threading.Event()
+        self._output = ""
+        try:
+            self._listener.bind(str(self._folder / protocol.LIFELINE))
+            self._listener.listen()
+            self._listener.settimeout(0.02)
+            config = _configure(self._folder, settings)
+        except BaseException:
+            self._listener.close()
+            shutil.rmtree(self._folder)
+            raise
+        self.environment: dict[str, str] = config.env  # As Ansible was started with it.
+        is_launching = threading.Event()
+        try:
+            threading.Thread(target=self._run, args=(config, is_launching), name="jobyard", daemon=True).start()
+            is_launching.wait()  # Or the caller's own work would hold that thread up.
+        except BaseException:
+            self.stop()
+            raise
+
+    @property
+    def has_ended(self) -> bool:
+        return self._has_exited.is_set()
+
+    def wait_until_ready(self) -> None:
+        """Raises what has kept Ansible from starting."""
+        with self._accepting:
+            if self._lifeline:
+                return
+            _check_files(self._settings)
+            while not self._lifeline:
+                if self.has_ended or self.is_stopped:
+                    raise self.failure()
+                with contextlib.suppress(OSError):  # The timeout, or another thread has closed the session.
+                    self._lifeline = self._listener.accept()[0]
+            self._listener.close()
+
+    def connect(self) -> socket.socket | None:
+        """A connection for one call, or None if the playbook has died."""
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(None)  # Whatever default the caller's program has set.
+        try:
+            connection.connect(str(self._folder / protocol.CALLS))
+        except (ConnectionError, FileNotFoundError):
+            connection.close()
+            return None
+        return connection
+
+    def failure(self) -> Exception:
+        """Why the playbook has ended without an answer."""
+        self.close()
+        return _ansible_errors.explain(self._output, self._settings.extra_vars, self._settings.folder)
+
+    def stop(self) -> None:
+        """Tell the playbook to end, and do not wait for that."""
+        self.is_stopped = True
+        self._listener.close()
+        if self._lifeline:
+            with contextlib.suppress(OSError):
+                self._lifeline.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        """End the playbook, and wait until it has cleared up."""
+        self.stop()
+        deadline = time.monotonic() + _CLEARING_TIMEOUT
+        if self._lifeline:
+            # Ansible's worker holds the other end, and may have outlived its parent.
+            with self._lifeline, contextlib.suppress(OSError):
+                self._lifeline.settimeout(_CLEARING_TIMEOUT)
+                self._lifeline.recv(1)
+        else:
+            while not self._signal(signal.SIGTERM) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        if not self._has_exited.wait(max(0, deadline - time.monotonic())):
+            self._signal(signal.SIGKILL)
+            self._has_exited.wait(1)
+
+    def disown(self) -> None:
+        """In a forked child, whose copy of the lifeline would keep the playbook alive after the parent's death."""
+        self._listener.close()
+        if self._lifeline:
+            self._lifeline.close()
+        self._has_exited = threading.Event()
+        self._has_exited.set()
+
+    def _signal(self, number: int) -> bool:
+        """False if Ansible is too young to have noted its pid."""
+        if self.has_ended:
+            return True
+        try:
+            pid = int((self._folder / "pid").read_text())
+        except (OSError, ValueError):
+            return False
+        with contextlib.suppress(ProcessLookupError):
+            if os.getpgid(pid) == pid:  # With any inventory script that is running.
+                os.killpg(pid, number)
+            else:
+                os.kill(pid, number)
+        return True
+
+    def _run(self, config: "RunnerConfig", is_launching: threading.Event) -> None:
+        from ansible_runner import Runner
+
+        def on_status(status: Mapping[str, object], runner_config: "RunnerConfig") -> None:
+            if status["status"] == "running":  # Runner has just written the environment there, secrets included.
+                Path(runner_config.artifact_dir, "command").unlink()
+                is_launching.set()
+
+        try:
+            with (
+                open(_prompts.TERMINAL if _prompts.has_terminal() else os.devnull, "rb") as config.input_fd,
+                open(os.dup(2) if self._settings.verbosity else os.devnull, "wb") as config.output_fd,
+                (self._folder / "errors").open("a+b") as config.error_fd,
+            ):
+                Runner(config, status_handler=on_status).run()
+                config.error_fd.seek(0)
+                self._output = config.error_fd.read().decode(errors="replace")
+            if self._settings.verbosity:
+                print(self._output, end="", file=sys.stderr)
+        except OSError as error:
+            self._output = self._output or str(error)
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._has_exited.set()
+            is_launching.set()
+
+
+def _check_files(settings: Settings) -> None:
+    def exists(path: str) -> bool:
+        return Path(settings.folder, os.path.expanduser(path)).exists()
+
     for source in settings.inventory:
-        if "," not in source and not _exists(source, settings):
+        if "," not in source and not exists(source):
             raise InvalidJob(f"{source}: there is no such inventory.")
     for extra in settings.extra_vars:
-        if isinstance(extra, str) and extra[:1] == "@" and not _exists(extra[1:], settings):
+        if isinstance(extra, str) and extra.startswith("@") and not exists(extra[1:]):
             raise InvalidJob(f"{extra[1:]}: there is no such file of variables.")
-    # A folder that is used twice would replay its old variables.
-    with (
-        tempfile.TemporaryDirectory(
-            prefix="jobyard-", dir=_short_temporary_folder(), ignore_cleanup_errors=True
-        ) as name,
-        socket.socket(socket.AF_UNIX) as listener,
-    ):
-        private = Path(name)
-        listener.bind(str(private / "events"))
-        listener.listen(128)
-        config = _configure(private, playbook, variables, settings, check)
-        output: deque[str] = deque(maxlen=200)
-        is_abandoned = threading.Event()
-
-        def on_output(event: dict[str, Any]) -> bool:
-            if event.get("stdout"):
-                output.append(event["stdout"])
-                if settings.verbosity:
-                    print(event["stdout"], file=sys.stderr)
-            return False  # Keep no file of it.
-
-        with _awaiting_workers(private), ThreadPoolExecutor(1) as pool:
-            running = pool.submit(_run, config, on_output, is_abandoned.is_set)
-            try:
-                yield from _events(listener, running.done)
-            finally:
-                is_abandoned.set()
-        yield {"event": "exit", "code": running.result(), "output": re.sub(r"\x1b\[[0-9;]*m|\r", "", "\n".join(output))}
-
-
-@contextlib.contextmanager
-def _awaiting_workers(private: Path) -> Iterator[None]:
-    """Ansible's workers outlive its kill. They clear up when the socket goes, and share a lock until they are done."""
-    with (private / "busy").open("wb") as lock:
-        try:
-            yield
-        finally:
-            (private / "events").unlink(missing_ok=True)
-            deadline = time.monotonic() + _CLEARING_TIMEOUT
-            while _is_locked(lock) and time.monotonic() < deadline:
-                time.sleep(0.02)
-
-
-def _is_locked(lock: IO[bytes]) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    fcntl.flock(lock, fcntl.LOCK_UN)
-    return False
-
-
-def _exists(path: str, settings: Settings) -> bool:
-    return Path(settings.folder, os.path.expanduser(path)).exists()
 
 
 def _short_temporary_folder() -> str:
@@ -118,76 +205,62 @@ def _short_temporary_folder() -> str:
     return tempfile.gettempdir() if len(tempfile.gettempdirb()) < 50 else "/tmp"
 
 
-def _events(listener: socket.socket, is_over: Callable[[], bool]) -> Iterator[dict[str, Any]]:
-    listener.settimeout(0.02)
-    while True:
-        was_over = is_over()
-        try:
-            connection, _ = listener.accept()
-        except TimeoutError:
-            if was_over:
-                return
-            continue
-        with connection, connection.makefile("rb") as stream:
-            event = json.load(stream)
-        yield event
+def _configure(folder: Path, settings: Settings) -> "RunnerConfig":
+    from ansible_runner import RunnerConfig  # Help and completion would pay for the import.
 
-
-def _run(config: RunnerConfig, on_output: Callable[[dict[str, Any]], bool], is_abandoned: Callable[[], bool]) -> int:
-    def on_status(status: dict[str, Any], runner_config: RunnerConfig) -> None:
-        if status["status"] == "running":  # Runner has just written the whole environment there, secrets included.
-            Path(runner_config.artifact_dir, "command").unlink()
-
-    runner = Runner(config, event_handler=on_output, status_handler=on_status, cancel_callback=is_abandoned)
-    return int(runner.run()[1])
-
-
-def _configure(
-    private: Path, playbook: str, variables: Mapping[str, Any], settings: Settings, check: bool
-) -> RunnerConfig:
     # A collection beside the playbook comes before any other copy, and leaves the user's search path as it is.
-    own = private / "collections" / "ansible_collections" / "jobyard"
+    own = folder / "collections" / "ansible_collections" / "jobyard"
     own.parent.mkdir(parents=True)
     own.symlink_to(_COLLECTIONS / "jobyard")
-    (private / "play.yml").write_text(f"- ansible.builtin.import_playbook: jobyard.core.{playbook}\n")
-    arguments = [f"--inventory={source}" for source in settings.inventory] + ["--check"] * check
-    for number, extra in enumerate([*settings.extra_vars, variables]):
-        if isinstance(extra, Mapping):
-            path = private / f"variables-{number}.json"
+    shutil.copyfile(own / "core" / "playbooks" / "_session.yml", folder / "session.yml")
+    arguments = [f"--inventory={source}" for source in settings.inventory]
+    for number, extra in enumerate(settings.extra_vars):
+        if isinstance(extra, str):
+            arguments.append(f"--extra-vars={extra}")
+        else:
+            path = folder / f"variables-{number}.json"
             path.write_text(json.dumps(_literal(extra), default=_refuse))
-        arguments.append(f"--extra-vars={extra if isinstance(extra, str) else f'@{path}'}")
-    environment = {"__JOBYARD_EVENTS": str(private / "events"), "ANSIBLE_LOCAL_TEMP": str(private / "tmp")}
-    # Left to itself Ansible would go on without a broken inventory, and its warning would not be seen.
-    strictness = "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED"
-    environment[strictness] = os.environ.get(strictness, "true")
-    if not _has_usable_locale():
-        environment["LC_ALL"] = "C.UTF-8"
-    # Without this file Runner drops the settings that it is given, and looks for a cancel only every five seconds.
-    (private / "env").mkdir()
-    (private / "env" / "settings").write_text(json.dumps({"pexpect_timeout": 0.1, "suppress_output_file": True}))
+            arguments.append(f"--extra-vars=@{path}")
     config = RunnerConfig(
-        str(private),
-        playbook=str(private / "play.yml"),
+        str(folder),
+        playbook=str(folder / "session.yml"),
         project_dir=settings.folder,
         cmdline=shlex.join(arguments),
-        limit=settings.limit,
         verbosity=settings.verbosity,
-        envvars=environment,
-        passwords=dict(_PROMPTS),
         fact_cache_type=None,
-        omit_event_data=True,
         quiet=True,
     )
     config.prepare()
-    # Runner looks for Ansible on PATH, and turns host-key checking off even against ansible.cfg.
+    # Runner would give Ansible a terminal that nobody sees, and poll it.
+    config.runner_mode = "subprocess"
     # Python's warnings about Ansible's own code are of no use to our users.
-    config.command[:1] = [sys.executable, "-P", "-Wignore", "-c", _ANSIBLE_PLAYBOOK, str(private)]
-    if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
-        del config.env["ANSIBLE_HOST_KEY_CHECKING"]
+    python = [sys.executable, "-P", "-u", "-Wignore"]
+    config.command[:1] = [*python, str(Path(__file__).with_name("_playbook_main.py")), str(folder), str(os.getpid())]
+    # Runner's own variables would turn host-key checking off, and replace the user's callback_plugins.
+    config.env = _environment(folder, settings)
     return config
 
 
-def _literal(value: Any) -> Any:
+def _environment(folder: Path, settings: Settings) -> dict[str, str]:
+    # Runner cannot write down a variable that is not UTF-8. The first call brings those.
+    environment = {name: value for name, value in os.environ.items() if _is_utf8(name + value)}
+    environment |= _FIXED_SETTINGS
+    environment["ANSIBLE_LOCAL_TEMP"] = str(folder / "tmp")
+    environment[protocol.FOLDER_VARIABLE] = str(folder)
+    # Ansible's own --limit would skip the play.
+    environment[protocol.LIMIT_VARIABLE] = settings.limit or ""
+    # Left to itself Ansible would go on without a broken inventory, and its warning would not be seen.
+    environment.setdefault("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "true")
+    if not _has_usable_locale():
+        environment["LC_ALL"] = "C.UTF-8"
+    return environment
+
+
+def _is_utf8(text: str) -> bool:
+    return text.encode(errors="replace").decode() == text
+
+
+def _literal(value: object) -> object:
     """Mark text so that Ansible does not template it."""
     if isinstance(value, str | os.PathLike):
         return {"__ansible_unsafe": os.fspath(value)}
@@ -196,7 +269,7 @@ def _literal(value: Any) -> Any:
     return [_literal(each) for each in value] if isinstance(value, list | tuple) else value
 
 
-def _refuse(value: Any) -> NoReturn:
+def _refuse(value: object) -> NoReturn:
     raise InvalidJob(f"Ansible cannot take a {type(value).__name__}. Give text, a number, a list or a mapping.")
 
 

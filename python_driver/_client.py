@@ -5,18 +5,20 @@ import json
 import math
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Literal, NamedTuple, TypedDict, cast
 
-from . import _ansible, _extra_vars
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.session_protocol import Message
+
+from ._channel import Channel
 from ._errors import Conflict, InvalidJob, Unreachable
 
-Record = dict[str, Any]
-Given = str | os.PathLike[str] | Mapping[str, Any]
+Given = str | os.PathLike[str] | Mapping[str, object]
 _MOST_JOB_BYTES = 16 << 20
+_TIME_TO_START = "2m"  # For the doctor's job.
 # Of several hosts' errors, the first kind here explains the most.
 _ERRORS: dict[str, type[Exception]] = {
     "invalid": InvalidJob,
@@ -28,17 +30,36 @@ _ERRORS: dict[str, type[Exception]] = {
 }
 
 
+class DiskRow(TypedDict):
+    """What a removal has freed and kept of one job on one host. The row of a host's shared files has no name."""
+
+    name: str | None
+    host: str
+    removed_runs: list[int]
+    freed_bytes: int
+    kept_bytes: int
+
+
+class Finding(TypedDict):
+    host: str
+    check: str
+    status: Literal["ok", "skipped", "warning", "failed"]
+    message: str
+    mend: str | None
+
+
 class Observer:
-    """Hears what happens during a call. Each method is named after an event of the plugins."""
+    """Hears what happens during a call. Each method is named after an event of the engine's report."""
 
     def status(self, text: str) -> None: ...
-    def progress(self, name: str, counts: dict[str, int], message: str) -> None: ...
+    def progress(self, name: str, counts: dict[State, int], message: str) -> None: ...
     def notice(self, text: str) -> None: ...
     def warning(self, text: str) -> None: ...
     def log(self, text: str) -> None: ...
     def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None: ...
     def several(self, names: list[str]) -> None: ...
     def ended(self, record: Record) -> None: ...
+    def question(self, text: str, is_secret: bool) -> None: ...
 
 
 @dataclass
@@ -48,7 +69,9 @@ class Answer:
     folder: Path | None = None
     files: set[Path] = field(default_factory=set)
     names: list[str] = field(default_factory=list)  # The jobs of a file of several.
-    disk: list[dict[str, Any]] = field(default_factory=list)  # What a removal has freed and kept, by host and job.
+    disk: list[DiskRow] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    unchecked_hosts: int = 0  # How many of the inventory's hosts the doctor has left out.
 
     @property
     def missing(self) -> list[str]:
@@ -68,106 +91,130 @@ class Answer:
 
 @dataclass(frozen=True)
 class Client:
-    settings: _ansible.Settings
+    channel: Channel
     target: str | None = None
     observer: Observer = field(default_factory=Observer)
 
-    def run(
-        self,
-        jobs: str | Sequence[Given],
-        *,
-        check: bool,
-        is_one: bool = False,
-        changes: Sequence[str] = (),
-        **how: bool,
-    ) -> Answer:
-        """Run a job file, or a list of files and dicts. `how` holds `wait` and `again`."""
-        variables = _prefixed({**how, "set": changes})
-        if isinstance(jobs, str):
-            return self._play("run_job", {**variables, "job_file": jobs}, check)
-        with tempfile.NamedTemporaryFile("w", encoding="ascii", suffix=".json") as file:
-            _write_json({"items": jobs, "is_one": is_one}, file)
-            file.flush()
-            return self._play(
-                "run_job", {**variables, "job_file": file.name, "__job_folder": self.settings.folder}, check
-            )
+    def run_file(self, file: str, check: bool, **options: object) -> Answer:
+        """The options are `wait`, `again` and `set`."""
+        return self._call("run", {"file": file}, options, check)
 
-    def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: Any) -> Answer:
+    def run_listed(self, jobs: Sequence[Given], is_one: bool, check: bool, **options: object) -> Answer:
+        return self._call("run", {"jobs": {"items": _as_json(jobs), "is_one": is_one}}, options, check)
+
+    def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: object) -> Answer:
         """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""
-        options["timeout"] = as_duration(timeout)
-        return self._play("job_info", _prefixed({**subject, **options}))
+        return self._call("info", subject, {**options, "timeout": _as_duration(timeout)})
 
-    def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: Any) -> Answer:
-        return self._play("job_control", _prefixed({**subject, **options, "operation": operation}), check)
+    def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: object) -> Answer:
+        return self._call("control", subject, {**options, "operation": operation}, check)
 
-    def _play(self, playbook: str, variables: Mapping[str, Any], check: bool = False) -> Answer:
-        variables = {**variables, **_prefixed({"target": self.target})}
-        answer, by_host, errors = Answer(), {}, []
-        with contextlib.closing(_ansible.play(playbook, variables, self.settings, check)) as events:
+    def doctor(self, job: bool, timeout: float | str | None) -> Answer:
+        if not job and timeout is not None:
+            raise InvalidJob("A timeout is for the doctor's job. Add --job, or job=True in Python.")
+        if job and timeout is None:
+            timeout = _TIME_TO_START
+        return self._call("doctor", {}, {"timeout": _as_duration(timeout)})
+
+    def _call(
+        self, verb: str, subject: Mapping[str, object], options: Mapping[str, object], check: bool = False
+    ) -> Answer:
+        request = {"verb": verb, "folder": self._current_folder(), "check": check, "target": self.target, **subject}
+        request["options"] = _as_json({name: value for name, value in options.items() if value is not None})
+        collector = _Collector(self.observer)
+        with contextlib.closing(self.channel.call(request)) as events:
             for event in events:
-                kind = event.pop("event")
-                if kind == "records":
-                    by_host[event["host"]] = event["records"]
-                elif kind == "fetched":
-                    answer.folder = Path(event["folder"])
-                    answer.files.update(answer.folder / name for name in event["names"])
-                elif kind == "disk":
-                    answer.disk += event["rows"]
-                elif kind == "several":
-                    answer.names = event["names"]
-                    self.observer.several(answer.names)
-                elif kind == "error":
-                    errors.append(event)
-                elif kind != "exit":
-                    getattr(self.observer, kind)(**event)
-        fatal = [error for error in errors if not error["is_minor"] or not by_host]
+                collector.take(event)
+        return collector.answer()
+
+    def _current_folder(self) -> str:
+        try:
+            return os.getcwd()
+        except FileNotFoundError:
+            return self.channel.settings.folder
+
+
+class _Error(NamedTuple):
+    kind: str
+    message: str
+    is_minor: bool  # A silent host, which the call can do without if another has answered.
+
+
+class _Collector:
+    """Gathers a call's results, and passes its other events on."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self._answer = Answer()
+        self._records_by_host: dict[str, list[Record]] = {}
+        self._errors: list[_Error] = []
+
+    def take(self, event: Message) -> None:
+        answer, (kind, details) = self._answer, event
+        if kind == "records":
+            self._records_by_host[details["host"]] = details["records"]
+        elif kind == "fetched":
+            answer.folder = Path(details["folder"])
+            answer.files.update(answer.folder / name for name in details["names"])
+        elif kind == "disk":
+            answer.disk += details["rows"]
+        elif kind == "findings":
+            findings = [{"host": details["host"], **finding} for finding in details["findings"]]
+            answer.findings += cast(list[Finding], findings)
+            answer.unchecked_hosts = details["unchecked"]
+        elif kind == "error":
+            self._errors.append(_Error(**details))
+        elif kind == "several":
+            answer.names = details["names"]
+            self._observer.several(answer.names)
+        else:
+            getattr(self._observer, kind)(**details)
+
+    def answer(self) -> Answer:
+        fatal = [error for error in self._errors if not error.is_minor or not self._records_by_host]
         if fatal:
-            first = min(fatal, key=lambda error: list(_ERRORS).index(error["kind"]))
-            raise _ERRORS[first["kind"]](first["message"])
-        if not by_host or (event["code"] and not errors and not _any_failed(by_host)):
-            raise ansible_error(event["output"], self.settings)
+            first = min(fatal, key=lambda error: list(_ERRORS).index(error.kind))
+            raise _ERRORS[first.kind](first.message)
+        answer = self._answer
         places = {name: place for place, name in enumerate(answer.names)}
-        answer.records = sorted(_merged(by_host), key=lambda record: places.get(record["name"], 0))
+        answer.records = sorted(_merged(self._records_by_host), key=lambda record: places.get(record["name"], 0))
         if answer.names and not answer.records:
             raise InvalidJob("None of the file's jobs has been submitted.")
         answer.disk.sort(key=lambda row: (row["name"] is None, row["name"] or "", row["host"]))
-        answer.silences = list(dict.fromkeys(error["message"] for error in errors))
+        answer.findings.sort(key=lambda finding: finding["host"])
+        answer.silences = list(dict.fromkeys(error.message for error in self._errors))
         return answer
 
 
-def as_duration(timeout: float | str | None) -> str | None:
+def _as_duration(timeout: float | str | None) -> str | None:
     """A bare number is seconds, also as text."""
     if isinstance(timeout, int | float) or (isinstance(timeout, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", timeout)):
         return f"{max(1, math.ceil(float(timeout)))}s"
     return timeout
 
 
-def _prefixed(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"job_{name}": value for name, value in options.items() if value is not None}
-
-
-def _write_json(value: Any, file: IO[str]) -> None:
-    """Piece by piece, since a small dict can refer to one large value many times."""
-    size = 0
+def _as_json(value: object) -> object:
+    """In JSON's own types. It is measured piece by piece, since a small dict can refer to a large value many times."""
+    pieces, size = [], 0
     try:
-        for piece in json.JSONEncoder(default=_as_json).iterencode(value):
-            size += file.write(piece)
+        for piece in json.JSONEncoder(default=_as_plain_type).iterencode(value):
+            pieces.append(piece)
+            size += len(piece)
             if size > _MOST_JOB_BYTES:
                 raise InvalidJob(f"The jobs of one call may hold {_MOST_JOB_BYTES >> 20} MiB. Ship data in workdir.")
+        return json.loads("".join(pieces))
     except (ValueError, RecursionError):
         raise InvalidJob("job: it is nested too deeply, or refers to itself.") from None
+    except TypeError as error:
+        raise InvalidJob(f"job: {error}.") from None
 
 
-def _as_json(value: Any) -> Any:
+def _as_plain_type(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
     raise InvalidJob(f"job: {value!r} is not text, a number, a list or a mapping.")
-
-
-def _any_failed(by_host: dict[str, list[Record]]) -> bool:
-    return any(record["state"] != "succeeded" for records in by_host.values() for record in records)
 
 
 def _merged(by_host: dict[str, list[Record]]) -> list[Record]:
@@ -178,25 +225,3 @@ def _merged(by_host: dict[str, list[Record]]) -> list[Record]:
             if record["log_host"] == host or record["log_host"] not in by_host:
                 unique[record["key"] or (host, record["name"], record["run_number"])] = record
     return sorted(unique.values(), key=lambda record: (record["name"], record["target"] or "", record["run_number"]))
-
-
-def ansible_error(output: str, settings: _ansible.Settings) -> Exception:
-    """Put into a line what stopped Ansible before, or outside, jobyard's plugins."""
-    for extra in settings.extra_vars:
-        if isinstance(extra, str):
-            _extra_vars.check(extra, settings.folder)
-    found = re.findall(r"^\[(ERROR|WARNING)\]: (.+)", output, re.MULTILINE)
-    # Each inventory plugin has its say, and the first only that the file is not meant for it.
-    causes = [text for _, text in found if "Failed to parse" in text and "no root 'plugin' key" not in text][:1]
-    causes += [text for level, text in found if level == "ERROR"][:1]
-    causes += re.findall(r"^(?:ERROR|ansible\.errors\.AnsibleOptionsError): (.+)", output, re.MULTILINE)[-1:]
-    if not causes:
-        return Unreachable(f"Ansible ended without an answer. Its last words:\n{output[-1000:].strip()}")
-    message = "Ansible says: " + " ".join(cause.rstrip(". ") + "." for cause in causes)
-    if re.search(r"^\w+ password.*: *$", output, re.MULTILINE):
-        message += " jobyard cannot ask for a password. Keep it in a file, as with vault_password_file in ansible.cfg."
-    return (
-        Unreachable(message)
-        if re.search("UNREACHABLE|dead state|Unexpected Exception", output)
-        else InvalidJob(message)
-    )

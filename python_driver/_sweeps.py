@@ -1,27 +1,27 @@
 """How a sweep looks on a terminal."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import label_of
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Params, Record, State
 from rich.console import RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ._client import Record
-
 _MOST_SHOWN = 10
 
 
-def label(point: Record) -> str:
-    return printable(label_of(point["params"]))
+def label(params: Params) -> str:
+    return printable(label_of(params))
 
 
-def tally(counts: dict[str, int]) -> str:
+def tally(counts: Mapping[State, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
 
-def progress(name: str, counts: dict[str, int], message: str) -> RenderableType:
+def progress(name: str, counts: Mapping[State, int], message: str) -> RenderableType:
     total = sum(counts.values())
     ended = total - counts["pending"] - counts["running"]
     row = Table.grid(padding=(0, 1))
@@ -39,7 +39,7 @@ def failures(record: Record) -> list[Text]:
     for reason, points in by_reason.items():
         lines.append(Text(f"{len(points):,} failed with {reason}:", "red"))
         for point in points[:_MOST_SHOWN]:
-            lines.append(Text.assemble("  ", (label(point), "bold"), f": {printable(point['message'])}"))
+            lines.append(Text.assemble("  ", (label(point["params"]), "bold"), f": {printable(point['message'])}"))
             lines += [Text("    ") + Text.from_ansi(point["last_line"])] if point["last_line"] else []
         if points[_MOST_SHOWN:]:
             lines.append(Text(f"  and {len(points) - _MOST_SHOWN:,} more, which `jobyard report` lists", "dim"))
@@ -61,7 +61,7 @@ def details(record: Record) -> list[Text]:
     lines = []
     for point in record["points"]:
         about = [point["state"], point["message"], ", ".join(point["hosts"]), point["job_dir"]]
-        lines.append(Text.assemble((label(point), "bold"), ": ", "; ".join(filter(None, about))))
+        lines.append(Text.assemble((label(point["params"]), "bold"), ": ", "; ".join(filter(None, about))))
     return lines
 
 

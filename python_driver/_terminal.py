@@ -5,15 +5,15 @@ import json
 import re
 import sys
 from datetime import UTC, datetime
-from typing import Any
 
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
 from rich.console import Console, RenderableType
 from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
 from . import _report, _sweeps
-from ._client import Observer, Record
+from ._client import Observer
 from ._report.words import size
 
 _STYLES = {"succeeded": "green", "failed": "red", "cancelled": "yellow", "running": "cyan", "unknown": "magenta"}
@@ -25,7 +25,7 @@ class Terminal(Observer):
         self.as_json = as_json
         self.submitted: Record | None = None
         self.names: list[str] = []  # The jobs of a file of several.
-        self._shown: set[str] = set()
+        self._shown: set[str | None] = set()
         self.kept_log: list[str] | None = None  # A list collects the log in place of showing it.
         self._aside = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = None
@@ -35,8 +35,11 @@ class Terminal(Observer):
     def status(self, text: str) -> None:
         self._show_live(Text(text) if text else None)
 
-    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+    def progress(self, name: str, counts: dict[State, int], message: str) -> None:
         self._show_live(_sweeps.progress(name, counts, message))
+
+    def question(self, text: str, is_secret: bool) -> None:
+        self.stop_status()
 
     def _show_live(self, line: RenderableType | None) -> None:
         if line is None or self._is_mid_line or not self._aside.is_terminal:
@@ -53,7 +56,7 @@ class Terminal(Observer):
             self._spinner = None
 
     def notice(self, text: str, style: str = "") -> None:
-        self._aside.print("\n" * self._is_mid_line + text, style=style)
+        self._aside.print(f"\n{text}" if self._is_mid_line else text, style=style)
         self._is_mid_line = False
 
     def warning(self, text: str) -> None:
@@ -109,7 +112,7 @@ class Terminal(Observer):
             print(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}")
 
     def _memory(self, record: Record) -> None:
-        if record["memory_reason"]:
+        if record["memory_reason"] and record["requested_memory_bytes"]:
             self.notice(f"Memory: {record['requested_memory_bytes'] >> 20}M, since {record['memory_reason']}.", "dim")
 
     def error(self, message: str) -> None:
@@ -119,7 +122,7 @@ class Terminal(Observer):
         else:
             self.notice(message, "red")
 
-    def json(self, value: Any) -> None:
+    def json(self, value: object) -> None:
         print(json.dumps(value, indent=2))
 
     def document(self, text: str) -> None:
@@ -159,7 +162,9 @@ class Terminal(Observer):
             ),
             **_singa_rows(record),
             "JOB_DIR": record["job_dir"],
-            **{name: _local_time(record[f"{name}_at"]) for name in ("submitted", "started", "ended")},
+            "submitted": _local_time(record["submitted_at"]),
+            "started": _local_time(record["started_at"]),
+            "ended": _local_time(record["ended_at"]),
             "time": _duration(record),
             "peak memory": record["usage"]["peak_memory_bytes"] and size(record["usage"]["peak_memory_bytes"]),
             "last lines": "" if "counts" in record else Text.from_ansi("\n".join(record["log_tail"])),
@@ -203,7 +208,7 @@ def _state(record: Record) -> Text:
     return Text(record["state"] + reason, _STYLES.get(record["state"], ""))
 
 
-def _singa_rows(record: Record) -> dict[str, Any]:
+def _singa_rows(record: Record) -> dict[str, object]:
     singa = record.get("singa")
     if not singa:
         return {}

@@ -9,23 +9,27 @@ if job.ok:
 
 import dataclasses
 import os
-import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from . import _doctor, _report
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record
+
+from . import _report
 from ._ansible import Settings
-from ._client import Answer, Client, Given, Observer
+from ._channel import Channel
+from ._client import Answer, Client, DiskRow, Finding, Given, Observer
 from ._errors import Conflict, InvalidJob, JobyardError, Unreachable
+from ._observers import Lines, OnLog, Warnings, WholeLog
 
 __all__ = [
     "Conflict",
     "InvalidJob",
     "Job",
     "JobyardError",
+    "Session",
     "Unreachable",
+    "connect",
     "doctor",
     "get",
     "jobs",
@@ -36,16 +40,16 @@ __all__ = [
 
 _Path = str | os.PathLike[str]
 _Inventory = _Path | Sequence[_Path] | None
-_Point = str | Mapping[str, Any] | None
-_OnLog = Callable[[str], object] | None
-_LONGEST_LINE = 1 << 20
+_Point = str | Mapping[str, object] | None
+_Variables = Mapping[str, object] | None
+_MOST_SETS = 3  # Of a call's own variables, whose playbooks a session keeps open.
 _AnyJob = TypeVar("_AnyJob", bound="Job")
 
 
 class Job:
     """One run of a job. Every key of its record is an attribute, as it was at the last call."""
 
-    def __init__(self, record: dict[str, Any], client: Client) -> None:
+    def __init__(self, record: Record, client: Client) -> None:
         """Not for users: handles come from `run`, `get` and `jobs`."""
         self.record = record
         self._client = dataclasses.replace(client, target=record["target"] or client.target, observer=Observer())
@@ -68,14 +72,14 @@ class Job:
         self._info()
         return self
 
-    def wait(self, timeout: float | None = None, *, on_log: _OnLog = None) -> Self:
+    def wait(self, timeout: float | None = None, *, on_log: OnLog = None) -> Self:
         """Return when the run has ended, however it ended. After `timeout` seconds, raise TimeoutError."""
-        self._info(_Lines(on_log), wait=True, timeout=timeout, logs=on_log is not None)
+        self._info(Lines(on_log), wait=True, timeout=timeout, logs=on_log is not None)
         return _known(self)
 
     def logs(self, *, attempt: int | None = None, rank: int | None = None, point: _Point = None) -> str:
         """Return the log so far, of the latest attempt unless another is named."""
-        observer = _WholeLog()
+        observer = WholeLog()
         self._info(observer, logs=True, attempt=attempt, rank=rank, point=point)
         return "".join(observer.parts)
 
@@ -98,7 +102,7 @@ class Job:
                 return self
         return self.refresh()
 
-    def retry(self, *, wait: bool = True, on_log: _OnLog = None) -> "Job":
+    def retry(self, *, wait: bool = True, on_log: OnLog = None) -> "Job":
         """Run the stored job again unless it has succeeded, and return the new run."""
         job = Job(self._control("retry", on_log, wait=wait, run=self.run_number).records[-1], self._client)
         return _known(job) if wait else job
@@ -107,7 +111,7 @@ class Job:
         """Delete the job's records and logs, and with `purge` its JOB_DIRs."""
         self._control("remove", purge=purge)
 
-    def _info(self, observer: "_Warnings | None" = None, **options: Any) -> Answer:
+    def _info(self, observer: Warnings | None = None, **options: Any) -> Answer:
         answer = _call(
             self._client, observer, lambda client: client.info({"name": self.name}, run=self.run_number, **options)
         )
@@ -115,63 +119,164 @@ class Job:
             self.record = {**answer.records[-1], "changed": self.changed}
         return answer
 
-    def _control(self, operation: str, on_log: _OnLog = None, **options: Any) -> Answer:
+    def _control(self, operation: str, on_log: OnLog = None, **options: Any) -> Answer:
         return _call(
-            self._client, _Lines(on_log), lambda client: client.control({"name": self.name}, operation, **options)
+            self._client, Lines(on_log), lambda client: client.control({"name": self.name}, operation, **options)
         )
 
 
+class Session:
+    """This module's functions, over one playbook and one connection to each host. Any thread may call them."""
+
+    def __init__(self, inventory: _Inventory, extra_vars: _Variables, is_open: bool) -> None:
+        """Not for users: a session comes from `connect`. In one that is not open, each call has its own playbook."""
+        if isinstance(inventory, Mapping):
+            raise InvalidJob("inventory: give the path of a file, or a list of paths, not a dict.")
+        sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory or []
+        self._settings = Settings([os.fspath(source) for source in sources], [dict(extra_vars)] if extra_vars else [])
+        self._is_open = is_open
+        self._channel = Channel(self._settings)
+        self._channels_by_variables: dict[str, Channel] = {}
+        if is_open:
+            try:
+                self._channel.open()
+                self._channel.wait_until_ready()
+            except BaseException:
+                self.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the playbook and its connections. The jobs go on, and their handles keep working."""
+        self._is_open = False
+        for channel in [self._channel, *self._channels_by_variables.values()]:
+            channel.close()
+
+    def run(
+        self,
+        job: _Path | Mapping[str, object],
+        *,
+        target: str | None = None,
+        wait: bool = True,
+        again: bool = False,
+        check: bool = False,
+        on_log: OnLog = None,
+        extra_vars: _Variables = None,
+    ) -> Job:
+        client = self._client(target, extra_vars)
+        return _run([job], client, on_log, is_one=True, wait=wait, again=again, check=check)[0]
+
+    def run_all(
+        self,
+        jobs: _Path | Iterable[_Path | Mapping[str, object]],
+        *,
+        target: str | None = None,
+        wait: bool = True,
+        again: bool = False,
+        check: bool = False,
+        on_log: OnLog = None,
+        extra_vars: _Variables = None,
+    ) -> list[Job]:
+        if isinstance(jobs, Mapping) or not isinstance(jobs, os.PathLike | Iterable):
+            raise InvalidJob(f"run_all takes a path or a list of jobs, not {type(jobs).__name__}.")
+        listed: list[Given] = [jobs] if isinstance(jobs, str | os.PathLike) else list(jobs)
+        if not listed:
+            return []
+        return _run(listed, self._client(target, extra_vars), on_log, is_one=False, wait=wait, again=again, check=check)
+
+    def get(
+        self, name: str, *, target: str | None = None, run: int | None = None, extra_vars: _Variables = None
+    ) -> Job:
+        client = self._client(target, extra_vars)
+        return Job(_call(client, None, lambda client: client.info({"name": name}, run=run)).records[-1], client)
+
+    def jobs(self, *, target: str | None = None, extra_vars: _Variables = None) -> list[Job]:
+        client = self._client(target, extra_vars)
+        return [Job(record, client) for record in _complete(client.info({})).records]
+
+    def prune(
+        self,
+        older_than: str,
+        *,
+        name: str | None = None,
+        target: str | None = None,
+        purge: bool = False,
+        check: bool = False,
+        extra_vars: _Variables = None,
+    ) -> list[DiskRow]:
+        subject = {} if name is None else {"name": name}
+        client = self._client(target, extra_vars)
+        return _complete(client.control(subject, "remove", check, older_than=older_than, purge=purge)).disk
+
+    def doctor(
+        self,
+        *,
+        target: str | None = None,
+        job: bool = False,
+        timeout: float | str | None = None,
+        extra_vars: _Variables = None,
+    ) -> list[Finding]:
+        return self._client(target, extra_vars).doctor(job, timeout).findings
+
+    def _client(self, target: str | None, extra_vars: _Variables) -> Client:
+        if not extra_vars:
+            return Client(self._channel, target)
+        # Ansible takes its variables at its start, so each further set needs a playbook of its own.
+        settings = dataclasses.replace(self._settings, extra_vars=[*self._settings.extra_vars, dict(extra_vars)])
+        channel, key = Channel(settings), repr(dict(extra_vars))
+        if self._is_open and (key in self._channels_by_variables or len(self._channels_by_variables) < _MOST_SETS):
+            channel = self._channels_by_variables.setdefault(key, channel)
+            channel.open()
+        return Client(channel, target)
+
+
+def connect(inventory: _Inventory = None, *, extra_vars: _Variables = None) -> Session:
+    """Start Ansible once, for many calls. The session lasts until it is closed, or Python ends."""
+    return Session(inventory, extra_vars, is_open=True)
+
+
 def run(
-    job: _Path | Mapping[str, Any],
+    job: _Path | Mapping[str, object],
     inventory: _Inventory = None,
     *,
     target: str | None = None,
     wait: bool = True,
     again: bool = False,
     check: bool = False,
-    on_log: _OnLog = None,
-    extra_vars: Mapping[str, Any] | None = None,
+    on_log: OnLog = None,
+    extra_vars: _Variables = None,
 ) -> Job:
     """Submit a job file, or a job given as a dict, unless it is active or has succeeded.
 
     `on_log` is called with each line of the log, and each state of a progress bar.
     A job that fails is a result, not an exception.
     """
-    return _run(
-        [job], _client(inventory, target, extra_vars), on_log, wait=wait, again=again, check=check, is_one=True
-    )[0]
+    session = Session(inventory, extra_vars, is_open=False)
+    return session.run(job, target=target, wait=wait, again=again, check=check, on_log=on_log)
 
 
 def run_all(
-    jobs: _Path | Iterable[_Path | Mapping[str, Any]],
+    jobs: _Path | Iterable[_Path | Mapping[str, object]],
     inventory: _Inventory = None,
     *,
     target: str | None = None,
     wait: bool = True,
     again: bool = False,
     check: bool = False,
-    on_log: _OnLog = None,
-    extra_vars: Mapping[str, Any] | None = None,
+    on_log: OnLog = None,
+    extra_vars: _Variables = None,
 ) -> list[Job]:
     """Submit a file of several jobs, or a list of files and dicts, as one pipeline. Returns the jobs in that order.
 
     Without `wait`, a job that has to wait for one on another target is not submitted. It is left out, with a warning.
     """
-    if isinstance(jobs, Mapping) or not isinstance(jobs, os.PathLike | Iterable):
-        raise InvalidJob(f"run_all takes a path or a list of jobs, not {type(jobs).__name__}.")
-    listed = [jobs] if isinstance(jobs, str | os.PathLike) else list(jobs)
-    client = _client(inventory, target, extra_vars)
-    return _run(listed, client, on_log, wait=wait, again=again, check=check, is_one=False) if listed else []
-
-
-def _run(jobs: Sequence[Given], client: Client, on_log: _OnLog, *, check: bool, is_one: bool, **how: bool) -> list[Job]:
-    for job in jobs:
-        if not isinstance(job, str | os.PathLike | Mapping):
-            raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
-    answer = _call(
-        client, _Lines(on_log), lambda client: client.run(jobs, check=check, is_one=is_one, changes=(), **how)
-    )
-    return [_known(Job(record, client)) for record in answer.records]
+    session = Session(inventory, extra_vars, is_open=False)
+    return session.run_all(jobs, target=target, wait=wait, again=again, check=check, on_log=on_log)
 
 
 def get(
@@ -180,22 +285,15 @@ def get(
     *,
     target: str | None = None,
     run: int | None = None,
-    extra_vars: Mapping[str, Any] | None = None,
+    extra_vars: _Variables = None,
 ) -> Job:
     """Find a job's latest run, or the one with the given number."""
-    client = _client(inventory, target, extra_vars)
-    return Job(_call(client, None, lambda client: client.info({"name": name}, run=run)).records[-1], client)
+    return Session(inventory, extra_vars, is_open=False).get(name, target=target, run=run)
 
 
-def jobs(
-    inventory: _Inventory = None, *, target: str | None = None, extra_vars: Mapping[str, Any] | None = None
-) -> list[Job]:
+def jobs(inventory: _Inventory = None, *, target: str | None = None, extra_vars: _Variables = None) -> list[Job]:
     """List each job's latest run, and any that are active ahead of it."""
-    client = _client(inventory, target, extra_vars)
-    answer = client.info({})
-    if answer.silences:
-        raise Unreachable(answer.silences[0])
-    return [Job(record, client) for record in answer.records]
+    return Session(inventory, extra_vars, is_open=False).jobs(target=target)
 
 
 def prune(
@@ -206,19 +304,14 @@ def prune(
     target: str | None = None,
     purge: bool = False,
     check: bool = False,
-    extra_vars: Mapping[str, Any] | None = None,
-) -> list[dict[str, Any]]:
+    extra_vars: _Variables = None,
+) -> list[DiskRow]:
     """Remove the runs that ended longer ago than a duration such as `30d`, of one job or of all.
 
     Returns what was freed and what is kept, by job and host.
     """
-    subject = {} if name is None else {"name": name}
-    answer = _client(inventory, target, extra_vars).control(
-        subject, "remove", check, older_than=older_than, purge=purge
-    )
-    if answer.silences:
-        raise Unreachable(answer.silences[0])
-    return answer.disk
+    session = Session(inventory, extra_vars, is_open=False)
+    return session.prune(older_than, name=name, target=target, purge=purge, check=check)
 
 
 def doctor(
@@ -227,20 +320,29 @@ def doctor(
     target: str | None = None,
     job: bool = False,
     timeout: float | str | None = None,
-    extra_vars: Mapping[str, Any] | None = None,
-) -> list[dict[str, Any]]:
+    extra_vars: _Variables = None,
+) -> list[Finding]:
     """Check the targets, and return the findings. A check that fails is a result, not an exception.
 
     With `job`, each target also runs a job of at most one minute, which has `timeout` to start, by default two minutes.
     """
-    return _doctor.examine(_client(inventory, target, extra_vars), job, timeout)[0]
+    return Session(inventory, extra_vars, is_open=False).doctor(target=target, job=job, timeout=timeout)
 
 
-def _client(inventory: _Inventory, target: str | None, extra_vars: Mapping[str, Any] | None) -> Client:
-    if isinstance(inventory, Mapping):
-        raise InvalidJob("inventory: give the path of a file, or a list of paths, not a dict.")
-    sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory or []
-    return Client(Settings([os.fspath(source) for source in sources], [extra_vars] if extra_vars else []), target)
+def _run(
+    jobs: Sequence[Given], client: Client, on_log: OnLog, *, is_one: bool, wait: bool, again: bool, check: bool
+) -> list[Job]:
+    for job in jobs:
+        if not isinstance(job, str | os.PathLike | Mapping):
+            raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
+    answer = _call(client, Lines(on_log), lambda client: client.run_listed(jobs, is_one, check, wait=wait, again=again))
+    return [_known(Job(record, client)) for record in answer.records]
+
+
+def _complete(answer: Answer) -> Answer:
+    if answer.silences:
+        raise Unreachable(answer.silences[0])
+    return answer
 
 
 def _known(job: _AnyJob) -> _AnyJob:
@@ -249,52 +351,8 @@ def _known(job: _AnyJob) -> _AnyJob:
     return job
 
 
-class _Warnings(Observer):
-    def warning(self, text: str) -> None:
-        warnings.warn(text, stacklevel=2)
-
-
-class _WholeLog(_Warnings):
-    def __init__(self) -> None:
-        self.parts: list[str] = []
-
-    def log(self, text: str) -> None:
-        self.parts.append(text)
-
-
-class _Lines(_Warnings):
-    """A progress bar draws its line anew after each carriage return. Each drawing is handed on as it comes."""
-
-    def __init__(self, on_log: _OnLog) -> None:
-        self._on_log = on_log
-        self._partial = ""
-        self._drawn: str | None = None  # What has been handed on of this line, if it is a progress bar.
-
-    def log(self, text: str) -> None:
-        if not self._on_log:
-            return
-        for piece in re.split("([\r\n])", text):
-            if piece == "\n" and self._drawn is None:
-                self._on_log(self._partial)
-            elif piece in ("\r", "\n"):
-                self._draw()
-            else:
-                self._partial += piece
-                continue
-            self._partial, self._drawn = "", "" if piece == "\r" else None
-        if self._drawn is not None or len(self._partial) > _LONGEST_LINE:
-            self._draw()
-        if len(self._partial) > _LONGEST_LINE:
-            self._partial = self._drawn = ""
-
-    def _draw(self) -> None:
-        if self._on_log and self._partial not in ("", self._drawn):
-            self._drawn = self._partial
-            self._on_log(self._partial)
-
-
-def _call(client: Client, observer: _Warnings | None, verb: Callable[[Client], Answer]) -> Answer:
-    observer = observer or _Warnings()
+def _call(client: Client, observer: Warnings | None, verb: Callable[[Client], Answer]) -> Answer:
+    observer = observer or Warnings()
     answer = verb(dataclasses.replace(client, observer=observer))
     for silence in answer.silences:
         observer.warning(silence)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-from pathlib import Path
 from typing import Any
 
 from ..plugin_utils._engine.calls import PreparedCall, Request, prepare
@@ -23,9 +21,7 @@ class ActionModule(EngineAction):
             target=str(given["target"]) if given["target"] else None,
             options=given["options"],
         )
-        if given.get("folder"):
-            request["jobs"] = json.loads(Path(given["file"]).read_bytes())
-        elif given["file"]:
+        if given["file"]:
             request["file"] = str(given["file"])
         elif given.get("name") is not None:
             request["name"] = given["name"]

@@ -42,9 +42,7 @@ _raw:
   elements: str
 """
 
-import json
 import os
-from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
@@ -52,7 +50,6 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._job.errors import InvalidJob
 from ..plugin_utils._jobfile import loading
-from ..plugin_utils._report import current_report
 from ..plugin_utils._transport import versions
 from ..plugin_utils._transport.play import RENDERED_BY_LOOKUP, host_chooser
 
@@ -61,16 +58,13 @@ class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[str]:
         self.set_options(direct=options)
         try:
-            versions.check_version()
             return self._hosts(terms[0] if terms else None, variables)
         except InvalidJob as error:
-            current_report().error(error)
             raise AnsibleLookupError(str(error)) from None
 
     def _hosts(self, file: object, variables: dict[str, Any]) -> list[str]:
         target, settings, hostvars = self.get_option("target"), self.get_option("set"), variables.get("hostvars")
-        source = json.loads(Path(str(file)).read_bytes()) if "__job_folder" in variables else str(file)
-        jobs = loading.load(source, os.getcwd(), self._render, settings, target, is_launching=False) if file else []
+        jobs = loading.load(str(file), os.getcwd(), self._render, settings, target, is_launching=False) if file else []
 
         def has_backend(host: str) -> bool:
             return hostvars is None or "jobyard_backend" in hostvars[host]

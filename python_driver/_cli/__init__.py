@@ -4,6 +4,7 @@ from .._interrupts import exiting_at_once
 
 with exiting_at_once():
     import io
+    import json
     import signal
     import sys
     from typing import NoReturn
@@ -11,10 +12,9 @@ with exiting_at_once():
     import click
 
     from .._errors import InvalidJob
-    from .._terminal import Terminal
     from . import acting, helping, reading  # noqa: F401 - Each adds its commands to the group.
     from .group import jobyard
-    from .session import EXIT_BY_ERROR, INTERRUPTED
+    from .invocation import EXIT_BY_ERROR, INTERRUPTED
 
 
 def main() -> NoReturn:
@@ -28,7 +28,7 @@ def main() -> NoReturn:
         sys.exit(jobyard.main(standalone_mode=False))
     except click.ClickException as error:
         if "--json" in sys.argv:
-            Terminal(as_json=True).error(error.format_message())
+            print(json.dumps({"error": error.format_message()}))
         else:
             error.show()
         sys.exit(EXIT_BY_ERROR[InvalidJob])

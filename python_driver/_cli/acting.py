@@ -3,12 +3,12 @@
 import os
 
 import click
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record
 
-from .._client import Record
 from .._errors import InvalidJob, Unreachable
-from . import completing, disk
+from . import completing
 from .group import command, name_argument, run_option
-from .session import EXIT_BY_ERROR, Session
+from .invocation import EXIT_BY_ERROR, Invocation
 
 _detach = click.option("-d", "--detach", is_flag=True, help="Return as soon as the job is submitted.")
 _check = click.option("--check", is_flag=True, help="Show what would be done, and do nothing.")
@@ -21,10 +21,10 @@ _set = click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help
 @click.option("--again", is_flag=True, help="Start a new run although the same job has succeeded.")
 @_check
 @_set
-def _run(session: Session, detach: bool, again: bool, check: bool, changes: tuple[str, ...]) -> int:
+def _run(invocation: Invocation, detach: bool, again: bool, check: bool, changes: tuple[str, ...]) -> int:
     """Submit a job file, and follow its log to the end."""
-    answer = session.client.run(session.name or "", wait=not detach, again=again, check=check, changes=changes)
-    return session.conclude_submit(answer, detach, check)
+    answer = invocation.client.run_file(invocation.name or "", check, wait=not detach, again=again, set=changes)
+    return invocation.conclude_submit(answer, detach, check)
 
 
 @command("retry", follows=True)
@@ -33,25 +33,25 @@ def _run(session: Session, detach: bool, again: bool, check: bool, changes: tupl
 @_check
 @_set
 @run_option
-def _retry(session: Session, detach: bool, check: bool, changes: tuple[str, ...], run: int | None) -> int:
+def _retry(invocation: Invocation, detach: bool, check: bool, changes: tuple[str, ...], run: int | None) -> int:
     """Run a job that did not succeed again, from its stored snapshot."""
-    answer = session.client.control(session.subject, "retry", check, wait=not detach, set=changes, run=run)
-    return session.conclude_submit(answer, detach, check)
+    answer = invocation.client.control(invocation.subject, "retry", check, wait=not detach, set=changes, run=run)
+    return invocation.conclude_submit(answer, detach, check)
 
 
 @command("cancel")
 @name_argument
 @click.option("--force", is_flag=True, help="Free the name even if the job is not known to have stopped.")
-def _cancel(session: Session, force: bool) -> int:
+def _cancel(invocation: Invocation, force: bool) -> int:
     """End a job's active runs, and wait until they are gone."""
 
     def show(record: Record) -> None:
         if not record["changed"]:
-            session.terminal.notice(f"{record['name']} had already ended.")
-        session.terminal.ending({**record, "log_tail": []})
+            invocation.terminal.notice(f"{record['name']} had already ended.")
+        invocation.terminal.ending({**record, "log_tail": []})
 
-    session.terminal.status("Cancelling")
-    session.show(session.client.control(session.subject, "cancel", force=force), show)
+    invocation.terminal.status("Cancelling")
+    invocation.show(invocation.client.control(invocation.subject, "cancel", force=force), show)
     return 0
 
 
@@ -60,20 +60,22 @@ def _cancel(session: Session, force: bool) -> int:
 @click.option("--older-than", metavar="T", help="Only runs that ended this long ago, as in 30d, of NAME or all jobs.")
 @click.option("--purge", is_flag=True, help="Delete the JOB_DIRs too, with their checkpoints.")
 @_check
-def _remove(session: Session, older_than: str | None, purge: bool, check: bool) -> int:
+def _remove(invocation: Invocation, older_than: str | None, purge: bool, check: bool) -> int:
     """Delete the records and logs of a job that is not active, or old runs."""
-    if session.name is None and older_than is None:
+    from . import disk
+
+    if invocation.name is None and older_than is None:
         raise InvalidJob("Give a job's name, or --older-than for the old runs of every job.")
-    subject, terminal = {} if session.name is None else session.subject, session.terminal
-    answer = session.client.control(subject, "remove", check, older_than=older_than, purge=purge)
-    for record in answer.records:
-        record["disk"] = [row for row in answer.disk if row["name"] == record["name"]]
-    session.show(answer)
-    if not terminal.as_json:
+    subject, terminal = {} if invocation.name is None else invocation.subject, invocation.terminal
+    answer = invocation.client.control(subject, "remove", check, older_than=older_than, purge=purge)
+    invocation.warn_of_silences(answer)
+    if terminal.as_json:
+        terminal.json([{**record, "disk": disk.rows_of(record["name"], answer.disk)} for record in answer.records])
+    else:
         disk.show_table(answer.disk)
         for record in answer.records if older_than is None else []:
             folder = os.path.dirname(record["job_dir"] or "")
             kept = f" Its JOB_DIRs stay in {folder}" if folder and not purge else ""
             terminal.notice(f"{'Would remove' if check else 'Removed'} {record['name']}.{kept}")
     terminal.notice(disk.total(answer.disk, check))
-    return EXIT_BY_ERROR[Unreachable] if answer.silences and session.name is None else 0
+    return EXIT_BY_ERROR[Unreachable] if answer.silences and invocation.name is None else 0

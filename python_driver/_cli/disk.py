@@ -1,14 +1,17 @@
 """What a removal has freed and kept, on a terminal."""
 
-from typing import Any
-
 from rich.table import Column, Table
 
+from .._client import DiskRow
 from .._report.words import size
 from .._terminal import console
 
 
-def show_table(rows: list[dict[str, Any]]) -> None:
+def rows_of(name: str, rows: list[DiskRow]) -> list[DiskRow]:
+    return [row for row in rows if row["name"] == name]
+
+
+def show_table(rows: list[DiskRow]) -> None:
     figures = (Column(title, justify="right") for title in ("RUNS REMOVED", "FREED", "KEPT"))
     table = Table(Column("NAME", overflow="fold"), Column("HOST", overflow="fold"), *figures, box=None, pad_edge=False)
     for row in (row for row in rows if row["freed_bytes"] or row["kept_bytes"]):
@@ -17,8 +20,9 @@ def show_table(rows: list[dict[str, Any]]) -> None:
     console().print(table)
 
 
-def total(rows: list[dict[str, Any]], is_check: bool) -> str:
-    freed, kept = (_size(sum(row[key] for row in rows)) for key in ("freed_bytes", "kept_bytes"))
+def total(rows: list[DiskRow], is_check: bool) -> str:
+    freed = _size(sum(row["freed_bytes"] for row in rows))
+    kept = _size(sum(row["kept_bytes"] for row in rows))
     return f"Would free {freed} and keep {kept}." if is_check else f"Freed {freed} and kept {kept}."
 
 

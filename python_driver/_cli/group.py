@@ -1,5 +1,6 @@
 """The group of commands, and what they all share."""
 
+import contextlib
 import functools
 import os
 import signal
@@ -10,11 +11,11 @@ from typing import Any
 import click
 
 from .._ansible import Settings
+from .._channel import Channel
 from .._client import Client
 from .._errors import Conflict, InvalidJob, Unreachable
-from .._terminal import Terminal
 from . import completing
-from .session import EXIT_BY_ERROR, INTERRUPTED, Session
+from .invocation import EXIT_BY_ERROR, INTERRUPTED, Invocation
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -26,8 +27,10 @@ def jobyard() -> None:
     """
 
 
-def command(name: str, follows: bool = False) -> Callable[[Callable[..., int]], click.Command]:
-    """Give a command the options that all share, a Session in their place, and the exit codes."""
+def command(
+    name: str, follows: bool = False, needs_ansible: bool = True
+) -> Callable[[Callable[..., int]], click.Command]:
+    """Give a command the options that all share, an Invocation in their place, and the exit codes."""
 
     def decorate(body: Callable[..., int]) -> click.Command:
         @jobyard.command(name)
@@ -45,30 +48,41 @@ def command(name: str, follows: bool = False) -> Callable[[Callable[..., int]], 
         @click.option("-v", "--verbose", count=True, help="Show Ansible's own output.")
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout, and nothing else.")
         @functools.wraps(body)
-        def with_session(as_json: bool, target: str | None, name: str | None = None, **options: Any) -> int:
+        def with_invocation(as_json: bool, target: str | None, name: str | None = None, **options: Any) -> int:
             settings = Settings(*(options.pop(key) for key in ("inventory", "extra_vars", "limit", "verbose")))
-            terminal = Terminal(as_json)
-            session = Session(Client(settings, target, terminal), terminal, name)
-            try:
-                terminal.status("Connecting")
-                return body(session, **options)
-            except (InvalidJob, Conflict, Unreachable, TimeoutError) as error:
-                terminal.error(str(error))
-                return EXIT_BY_ERROR[type(error)]
-            except KeyboardInterrupt:
-                terminal.error("Detached. Whatever was submitted goes on." if follows else "Interrupted.")
-                if follows:
-                    session.point_to_job()
-                return INTERRUPTED
-            except BrokenPipeError:  # As under `| head`. Click would exit with 1, which says that the job failed.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                return 128 + signal.SIGPIPE
-            finally:
-                terminal.stop_status()
+            with contextlib.closing(Channel(settings)) as channel:
+                if needs_ansible:
+                    channel.open()
+                from .._terminal import Terminal  # Rich is slow to import, so that happens while Ansible starts.
 
-        return with_session
+                terminal = Terminal(as_json)
+                invocation = Invocation(Client(channel, target, terminal), terminal, name)
+                return _exit_code_of(functools.partial(body, invocation, **options), invocation, follows)
+
+        return with_invocation
 
     return decorate
+
+
+def _exit_code_of(body: Callable[[], int], invocation: Invocation, follows: bool) -> int:
+    terminal = invocation.terminal
+    try:
+        invocation.client.channel.wait_until_ready()  # A status line would be drawn over Vault's prompt.
+        terminal.status("Connecting")
+        return body()
+    except (InvalidJob, Conflict, Unreachable, TimeoutError) as error:
+        terminal.error(str(error))
+        return EXIT_BY_ERROR[type(error)]
+    except KeyboardInterrupt:
+        terminal.error("Detached. Whatever was submitted goes on." if follows else "Interrupted.")
+        if follows:
+            invocation.point_to_job()
+        return INTERRUPTED
+    except BrokenPipeError:  # As under `| head`. Click would exit with 1, which says that the job failed.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    finally:
+        terminal.stop_status()
 
 
 name_argument = click.argument("name", shell_complete=completing.jobs)

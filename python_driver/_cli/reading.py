@@ -12,7 +12,7 @@ from .._client import Answer
 from .._errors import InvalidJob, Unreachable
 from . import completing
 from .group import command, name_argument, run_option
-from .session import EXIT_BY_ERROR, EXIT_BY_STATE, Session
+from .invocation import EXIT_BY_ERROR, EXIT_BY_STATE, Invocation
 
 _point = click.option("--point", metavar="K=V,…", help="Of a sweep, only the points with these values.")
 
@@ -21,13 +21,13 @@ _point = click.option("--point", metavar="K=V,…", help="Of a sweep, only the p
 @name_argument
 @run_option
 @_point
-def _status(session: Session, run: int | None, point: str | None) -> int:
+def _status(invocation: Invocation, run: int | None, point: str | None) -> int:
     """Show a job's record."""
-    answer = session.client.info(session.subject, run=run, point=point)
-    session.show(answer, None if answer.names else session.terminal.details)
-    if answer.names and not session.terminal.as_json:
-        session.terminal.table(answer.records)
-    session.tell_of_missing(answer)
+    answer = invocation.client.info(invocation.subject, run=run, point=point)
+    invocation.show(answer, None if answer.names else invocation.terminal.details)
+    if answer.names and not invocation.terminal.as_json:
+        invocation.terminal.table(answer.records)
+    invocation.tell_of_missing(answer)
     return _query_exit(answer)
 
 
@@ -35,12 +35,12 @@ def _status(session: Session, run: int | None, point: str | None) -> int:
 @name_argument
 @click.option("--timeout", metavar="T", help="Give up after this long: 90, 90s or 2h.")
 @run_option
-def _wait(session: Session, timeout: str | None, run: int | None) -> int:
+def _wait(invocation: Invocation, timeout: str | None, run: int | None) -> int:
     """Wait for a job to end, and exit as it did."""
-    answer = session.client.info(session.subject, timeout, wait=True, run=run)
+    answer = invocation.client.info(invocation.subject, timeout, wait=True, run=run)
     if answer.missing:
         raise InvalidJob(f"Not submitted: {', '.join(answer.missing)}. Run the file again to go on.")
-    return session.conclude(answer)
+    return invocation.conclude(answer)
 
 
 @command("logs", follows=True)
@@ -50,25 +50,25 @@ def _wait(session: Session, timeout: str | None, run: int | None) -> int:
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="This attempt instead of the latest.")
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="This rank only.")
 @_point
-def _logs(session: Session, follow: bool, **which: Any) -> int:
+def _logs(invocation: Invocation, follow: bool, **which: Any) -> int:
     """Show a job's log."""
-    terminal = session.terminal
+    terminal = invocation.terminal
     terminal.kept_log = [] if terminal.as_json else None
-    answer = session.client.info(session.subject, logs=True, wait=follow, **which)
+    answer = invocation.client.info(invocation.subject, logs=True, wait=follow, **which)
     log = "".join(terminal.kept_log or [])
     for record in answer.records:
         record["log"] = _own_lines(log, record["name"]) if answer.names else log
-    session.show(answer, terminal.ending if follow else None)
+    invocation.show(answer, terminal.ending if follow else None)
     return _query_exit(answer)
 
 
 @command("list")
-def _list(session: Session) -> int:
+def _list(invocation: Invocation) -> int:
     """List each job's latest run."""
-    answer = session.client.info({})
-    session.show(answer)
-    if not session.terminal.as_json:
-        session.terminal.table(answer.records)
+    answer = invocation.client.info({})
+    invocation.show(answer)
+    if not invocation.terminal.as_json:
+        invocation.terminal.table(answer.records)
     return EXIT_BY_ERROR[Unreachable] if answer.silences else 0
 
 
@@ -84,15 +84,16 @@ def _list(session: Session) -> int:
 )
 @run_option
 @_point
-def _fetch(session: Session, output: str, **which: Any) -> int:
+def _fetch(invocation: Invocation, output: str, **which: Any) -> int:
     """Copy a job's outputs to this machine."""
-    answer = session.client.info(session.subject, dest=os.path.abspath(os.path.expanduser(output)), **which)
-    session.show(answer)
+    answer = invocation.client.info(invocation.subject, dest=os.path.abspath(os.path.expanduser(output)), **which)
+    invocation.show(answer)
     if answer.files:
         folder = answer.folder.parent if answer.names and answer.folder else answer.folder
-        session.terminal.notice(f"Fetched {len(answer.files)} file{'s' * (len(answer.files) > 1)} into {folder}.")
+        files = "1 file" if len(answer.files) == 1 else f"{len(answer.files)} files"
+        invocation.terminal.notice(f"Fetched {files} into {folder}.")
     else:
-        session.terminal.warning("Nothing was fetched.")
+        invocation.terminal.warning("Nothing was fetched.")
     return EXIT_BY_ERROR[Unreachable] if answer.silences else 0
 
 
@@ -102,17 +103,17 @@ def _fetch(session: Session, output: str, **which: Any) -> int:
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
 @run_option
 @_point
-def _report_on(session: Session, format: str | None, output: Path | None, **which: Any) -> int:
+def _report_on(invocation: Invocation, format: str | None, output: Path | None, **which: Any) -> int:
     """Show each point's time and memory, and how a benchmark's points compare."""
-    terminal = session.terminal
+    terminal = invocation.terminal
     if terminal.as_json and (output or format not in (None, "json")):
         raise InvalidJob("--json prints the report as JSON, so it goes with neither -o nor another --format.")
     by_suffix = _report.FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     format = "json" if terminal.as_json else format or by_suffix
-    answer = session.client.info(session.subject, timelines=format == "html", **which)
+    answer = invocation.client.info(invocation.subject, timelines=format == "html", **which)
     if answer.names:
         raise InvalidJob(f"A report is about one job, and the file holds {len(answer.names)}. Give a job's name.")
-    session.warn_of_silences(answer)
+    invocation.warn_of_silences(answer)
     text = _report.written(answer.records[-1], format)
     if not output:
         terminal.document(text)

@@ -1,21 +1,12 @@
 """What a run has used, and for a benchmark how its points compare."""
 
 import json
-from collections.abc import Callable
 
-from .._client import Record
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record
+
 from .._errors import InvalidJob
-from . import page, text
-from .figures import Report, report_of
 
-_WRITERS: dict[str, Callable[[Report], str]] = {
-    "table": text.as_table,
-    "markdown": text.as_markdown,
-    "csv": text.as_csv,
-    "json": lambda report: json.dumps(report, indent=2) + "\n",
-    "html": page.as_html,
-}
-FORMATS = tuple(_WRITERS)
+FORMATS = ("table", "markdown", "csv", "json", "html")
 FORMAT_BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}
 
 
@@ -25,5 +16,9 @@ def check_format(name: str) -> None:
 
 
 def written(record: Record, format: str) -> str:
-    # A parameter may hold bytes that are not UTF-8.
-    return _WRITERS[format](report_of(record)).encode(errors="replace").decode()
+    from . import figures, page, text  # Most calls write no report, and would pay for the imports.
+
+    report = figures.report_of(record)
+    writers = {"table": text.as_table, "markdown": text.as_markdown, "csv": text.as_csv, "html": page.as_html}
+    document = json.dumps(report, indent=2) + "\n" if format == "json" else writers[format](report)
+    return document.encode(errors="replace").decode()  # A parameter may hold bytes that are not UTF-8.

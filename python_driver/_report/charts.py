@@ -1,18 +1,20 @@
 """Where the marks of a report's charts go. Positions are percentages, so that a chart fits any width."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import MemoryTimeline, Sample
 
 from . import words
-from .figures import Point, Report
+from .figures import times_of
+from .types import Report, Row
 
 # Of a larger sweep, a chart shows the points with the highest figures.
 MOST_BARS = 30
 _MOST_LINES = 300
 _TIME_UNITS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
 _SIZE_UNITS = {"MiB": 2**20, "GiB": 2**30}
-Chart = dict[str, Any]
 
 
 class Axis(NamedTuple):
@@ -23,7 +25,28 @@ class Axis(NamedTuple):
         return round(100 * value / self.end, 2)
 
 
-def axis(highest: float, units: dict[str, Any]) -> Axis:
+class Bar(NamedTuple):
+    name: str
+    colour: int
+    length: float
+    text: str
+    dots: list[tuple[float, str]]  # One for each of a benchmark's runs.
+
+
+class BarChart(NamedTuple):
+    axis: Axis
+    rows: list[Bar]
+    left_out: int
+
+
+class LineChart(NamedTuple):
+    across: Axis
+    up: Axis
+    lines: list[tuple[int, str]]  # A point's index, and the corners of one of its runs.
+    legend: dict[int, str]
+
+
+def axis(highest: float, units: Mapping[str, float]) -> Axis:
     """From zero to a round figure, in the largest unit of which there are a few."""
     name = [next(iter(units)), *(name for name, unit in units.items() if highest >= 2 * unit)][-1]
     reach = highest / units[name] * 1.02 or 1
@@ -36,45 +59,49 @@ def axis(highest: float, units: dict[str, Any]) -> Axis:
     return Axis(count * step * units[name], ticks)
 
 
-def times(report: Report) -> Chart | None:
+def times(report: Report) -> BarChart | None:
     if not report["benchmark"]:
         return _bars(report, "wall_s", _TIME_UNITS, words.duration) if report["points"][1:] else None
-    return _bars(report, "median_s", _TIME_UNITS, words.duration, dots="wall_s")
+    return _bars(report, "median_s", _TIME_UNITS, words.duration)
 
 
-def peaks(report: Report) -> Chart | None:
+def peaks(report: Report) -> BarChart | None:
     return _bars(report, "peak_memory_bytes", _SIZE_UNITS, words.size) if report["points"][1:] else None
 
 
 def _bars(
-    report: Report, key: str, units: dict[str, Any], say: Callable[[float], str], dots: str | None = None
-) -> Chart | None:
-    known = [(index, point) for index, point in enumerate(report["points"]) if point[key] is not None]
-    shown = sorted(known, key=lambda pair: -pair[1][key])[:MOST_BARS] if known[MOST_BARS:] else known
-    if not shown:
+    report: Report,
+    key: Literal["wall_s", "median_s", "peak_memory_bytes"],
+    units: Mapping[str, float],
+    say: Callable[[float], str],
+) -> BarChart | None:
+    points = report["points"]
+    figures = {index: figure for index, point in enumerate(points) if (figure := point[key]) is not None}
+    if not figures:
         return None
-    values = {index: [run[dots] for run in _runs(point)] if dots else [] for index, point in shown}
-    scale = axis(max(max([point[key], *values[index]]) for index, point in shown), units)
+    shown = sorted(figures, key=lambda index: -figures[index])[:MOST_BARS] if len(figures) > MOST_BARS else [*figures]
+    dots = {index: times_of(points[index]) if key == "median_s" else [] for index in shown}
+    scale = axis(max(max([figures[index], *dots[index]]) for index in shown), units)
     rows = [
-        {
-            "name": words.name_of(point, report),
-            "colour": index if report["benchmark"] else 0,
-            "length": scale.at(point[key]),
-            "text": say(point[key]),
-            "dots": [(scale.at(value), say(value)) for value in values[index]],
-        }
-        for index, point in shown
+        Bar(
+            name=words.name_of(points[index], report),
+            colour=index if report["benchmark"] else 0,
+            length=scale.at(figures[index]),
+            text=say(figures[index]),
+            dots=[(scale.at(value), say(value)) for value in dots[index]],
+        )
+        for index in shown
     ]
-    return {"axis": scale, "rows": rows, "left_out": len(known) - len(shown)}
+    return BarChart(scale, rows, left_out=len(figures) - len(shown))
 
 
-def memory_over_time(report: Report) -> Chart | None:
+def memory_over_time(report: Report) -> LineChart | None:
     each_at_most = max(1, _MOST_LINES // len(report["points"]))
     runs = [
-        (index, run["timeline"])
+        (index, timeline)
         for index, point in enumerate(report["points"])
         for run in _runs(point)[:each_at_most]
-        if run.get("timeline") and run["timeline"]["memory_bytes"]
+        if (timeline := run.get("timeline")) and timeline["memory_bytes"]
     ]
     if not runs:
         return None
@@ -82,13 +109,13 @@ def memory_over_time(report: Report) -> Chart | None:
     up = axis(max(max(line["memory_bytes"]) for _, line in runs), _SIZE_UNITS)
     lines = [(index, _path(line, across, up)) for index, line in runs]
     legend = {index: words.name_of(report["points"][index], report) for index, _ in runs}
-    return {"across": across, "up": up, "lines": lines, "legend": legend}
+    return LineChart(across, up, lines, legend)
 
 
-def _runs(point: Point) -> list[Point]:
+def _runs(point: Row) -> Sequence[Sample | Row]:
     return [run for run in point["samples"] if run["state"] == "succeeded"] if "samples" in point else [point]
 
 
-def _path(timeline: dict[str, Any], across: Axis, up: Axis) -> str:
+def _path(timeline: MemoryTimeline, across: Axis, up: Axis) -> str:
     corners = enumerate([0, *timeline["memory_bytes"]])
     return " ".join(f"{across.at(step * timeline['step_s'])},{100 - up.at(value):.2f}" for step, value in corners)

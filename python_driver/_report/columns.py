@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from .._sweeps import printable
 from . import words
-from .figures import FASTEST, SLOWER, Point, Report
+from .figures import FASTEST, SLOWER
 from .statistics import CONFIDENCE
+from .types import Report, Row
 
 
 class Column(NamedTuple):
@@ -23,15 +24,18 @@ def title(report: Report) -> str:
 def setting(report: Report) -> list[str]:
     lines = [f"Ran on {words.machine(kind)}." for kind in report["machines"]]
     if report["benchmark"]:
-        timed, warmup = (words.counted(report["benchmark"][key], noun) for key, noun in _COUNTS.items())
-        lines.insert(0, f"Each point gets {timed}{f', after {warmup}' * bool(report['benchmark']['warmup'])}.")
+        runs = words.counted(report["benchmark"]["runs"], "timed run")
+        if report["benchmark"]["warmup"]:
+            runs += f", after {words.counted(report['benchmark']['warmup'], 'warm-up run')}"
+        lines.insert(0, f"Each point gets {runs}.")
     return lines
 
 
 def legend(report: Report) -> list[str]:
     """What the table's headings leave unsaid."""
-    is_compared = any(point.get("verdict") for point in report["points"])
-    return [f"Relative time is the mean over the lowest mean, with its {CONFIDENCE} confidence interval."] * is_compared
+    if not any(point.get("verdict") for point in report["points"]):
+        return []
+    return [f"Relative time is the mean over the lowest mean, with its {CONFIDENCE} confidence interval."]
 
 
 def parameter_names(report: Report) -> list[str]:
@@ -52,20 +56,20 @@ def columns(report: Report) -> list[Column]:
     return found
 
 
-def _state(point: Point) -> str:
+def _state(point: Row | Report) -> str:
     return str(point["state"]) + (f" ({point['reason']})" if point["reason"] else "")
 
 
-def _mean(point: Point) -> str:
+def _mean(point: Row) -> str:
     spread = "" if point["stddev_s"] is None else f" ± {words.duration(point['stddev_s'])}"
     return words.duration(point["mean_s"]) + spread
 
 
-def _range(point: Point) -> str:
+def _range(point: Row) -> str:
     return f"{words.duration(point['min_s'])} to {words.duration(point['max_s'])}" if point["runs"] else words.MISSING
 
 
-def _relative(point: Point) -> str:
+def _relative(point: Row) -> str:
     if not point["verdict"]:
         return words.MISSING
     interval = (
@@ -75,21 +79,20 @@ def _relative(point: Point) -> str:
     return f"{point['relative']:.2f}{interval}{verdict}"
 
 
-_COUNTS = {"runs": "timed run", "warmup": "warm-up run"}
-_MEMORY: dict[str, Callable[[Point], str]] = {
+_MEMORY: dict[str, Callable[[Row], str]] = {
     "peak memory": lambda point: words.size(point["peak_memory_bytes"]),
     "GPU memory": lambda point: words.size(point["peak_gpu_memory_bytes"]),
 }
-_OF_JOB: dict[str, Callable[[Point], str]] = {
+_OF_JOB: dict[str, Callable[[Row], str]] = {
     "state": _state,
     "time": lambda point: words.duration(point["wall_s"]),
     "CPU time": lambda point: words.duration(point["cpu_s"]),
     **_MEMORY,
-    "hosts": lambda point: ", ".join(point["hosts"][:3]) + ", …" * bool(point["hosts"][3:]),
+    "hosts": lambda point: ", ".join(point["hosts"][:3]) + (", …" if point["hosts"][3:] else ""),
     "message": lambda point: printable(point["message"]) if point["message"] != point["state"] else "",
 }
-_OF_BENCHMARK: dict[str, Callable[[Point], str]] = {
-    "runs": lambda point: f"{point['runs']}" + f" + {point['failed_runs']} failed" * bool(point["failed_runs"]),
+_OF_BENCHMARK: dict[str, Callable[[Row], str]] = {
+    "runs": lambda point: f"{point['runs']}" + (f" + {point['failed_runs']} failed" if point["failed_runs"] else ""),
     "median": lambda point: words.duration(point["median_s"]),
     "mean ± sd": _mean,
     "range": _range,

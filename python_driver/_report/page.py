@@ -3,7 +3,7 @@
 from importlib import resources
 
 from . import charts, columns
-from .figures import Report
+from .types import Report
 
 
 def as_html(report: Report) -> str:

@@ -4,6 +4,8 @@ import math
 import statistics
 from typing import NamedTuple
 
+from .types import Summary
+
 CONFIDENCE = "99%"
 # Student's t for a two-sided 99% interval, by degrees of freedom. Rounding those down only widens the interval.
 _T = {2: 9.93, 3: 5.85, 4: 4.61, 5: 4.04, 6: 3.71, 8: 3.36, 10: 3.17, 14: 2.98, 20: 2.85, 40: 2.71}
@@ -17,10 +19,17 @@ class Ratio(NamedTuple):
     high: float | None = None
 
 
-def summary(times: list[float]) -> dict[str, float | None]:
-    ways = {"median_s": statistics.median, "mean_s": statistics.fmean, "min_s": min, "max_s": max, "total_s": sum}
-    figures = {name: round(way(times), 6) if times else None for name, way in ways.items()}  # type: ignore[operator]
-    return {**figures, "stddev_s": round(statistics.stdev(times), 6) if times[1:] else None}
+def summary(times: list[float]) -> Summary:
+    if not times:
+        return Summary(median_s=None, mean_s=None, min_s=None, max_s=None, total_s=None, stddev_s=None)
+    return Summary(
+        median_s=round(statistics.median(times), 6),
+        mean_s=round(statistics.fmean(times), 6),
+        min_s=round(min(times), 6),
+        max_s=round(max(times), 6),
+        total_s=round(sum(times), 6),
+        stddev_s=round(statistics.stdev(times), 6) if times[1:] else None,
+    )
 
 
 def ratio(times: list[float], base: list[float]) -> Ratio:

@@ -3,12 +3,11 @@
 import csv
 import io
 import re
-from typing import Any
 
 from rich.cells import cell_len
 
 from .columns import Column, columns, legend, parameter_names, setting, title
-from .figures import Report
+from .types import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
@@ -24,7 +23,7 @@ def as_markdown(report: Report) -> str:
     padded = []
     for column in columns(report):
         heading, *cells = _padded(Column(_plain(column.title), list(map(_plain, column.cells)), column.is_figure), 3)
-        padded.append([heading, "-" * (cell_len(heading) - 1) + "-:"[column.is_figure], *cells])
+        padded.append([heading, "-" * (cell_len(heading) - 1) + (":" if column.is_figure else "-"), *cells])
     return _paragraphs(
         [f"### {_plain(title(report))}"],
         list(map(_plain, setting(report))),
@@ -60,7 +59,7 @@ def _plain(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)
 
 
-def _inert(value: Any) -> Any:
+def _inert(value: object) -> object:
     """A spreadsheet runs what begins like a formula, and takes a leading apostrophe to mean text."""
     value = " ".join(value) if isinstance(value, list) else value
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

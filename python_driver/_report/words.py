@@ -1,11 +1,12 @@
 """Figures as people read them. What was not measured is a dash."""
 
 import math
-from typing import Any
 
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import MachineGroup
 from ansible_collections.jobyard.core.plugins.module_utils._job.words import some
 
 from .._sweeps import label
+from .types import Report, Row
 
 MISSING = "-"
 
@@ -32,13 +33,13 @@ def as_request(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def name_of(point: dict[str, Any], report: dict[str, Any]) -> str:
-    return label(point) or str(report["name"])
+def name_of(point: Row, report: Report) -> str:
+    return label(point["params"]) or report["name"]
 
 
-def machine(kind: dict[str, Any]) -> str:
+def machine(kind: MachineGroup) -> str:
     capacity = f"{counted(kind['cpus'], 'CPU')}, {size(kind['memory_bytes'])}"
     return f"{some(kind['hosts'])}: {kind['cpu']}, {capacity}, {kind['system']}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,6 @@ from ...module_utils._job.errors import JobError
 from .._engine.calls import PreparedCall
 from .._engine.play import Call, Result
 from .._interruption import clearing_up
-from .._report import DRIVER_SOCKET, DriverReport
 from . import versions
 from .display import DisplayReport
 from .once import once
@@ -36,11 +34,8 @@ class EngineAction(ActionBase):
         self.is_check = bool(self._task.check_mode)
         self.play = TaskPlay(self, task_vars or {}, self.backend)
         self.report = DisplayReport(bool(self._task.no_log))
-        if DRIVER_SOCKET in os.environ:
-            self.report = DriverReport(os.environ[DRIVER_SOCKET])  # type: ignore[assignment]
-        with clearing_up(self.play.close, lambda: True, os.environ.get(DRIVER_SOCKET)):
+        with clearing_up(self.play.close, lambda: True, None):
             try:
-                versions.check_version()
                 result = self.act(versions.native(self._task.args))
             except JobError as error:
                 self.report.error(error)

@@ -3,7 +3,6 @@
   jobyard.core._call:
     verb: run
     file: "{{ job_file | default(undef('Name the job file, as in -e job_file=job.yml.'), true) }}"
-    folder: "{{ __job_folder | default(none) }}"
     target: "{{ job_target }}"
     is_after_lookup: "{{ __job_is_after_lookup | default(false) }}"
     options:

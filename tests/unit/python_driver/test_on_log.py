@@ -3,6 +3,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._store.logs import en
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.log_text import LogText
 from ansible_collections.jobyard.core.plugins.plugin_utils._transport.display import DisplayReport
 from jobyard import InvalidJob, runner
+from jobyard._observers import Lines
 
 PAIR = {"nodes": 1, "procs": 2, "hosts": ["n1"]}
 
@@ -18,7 +19,7 @@ PAIR = {"nodes": 1, "procs": 2, "hosts": ["n1"]}
 )
 def test_on_log_gets_each_state_of_a_progress_bar_as_it_comes(steps):
     lines, text = [], LogText()
-    observer = runner._Lines(lines.append)
+    observer = Lines(lines.append)
     for written, expected in steps:
         observer.log(text.feed(encode("1", written), PAIR))
         assert lines == [f"[1] {line}" for line in expected]

@@ -148,8 +148,8 @@ def test_a_run_without_figures_has_a_report(format, fields):
 
 def test_the_charts_of_a_large_sweep_show_its_highest_points():
     chart = charts.times(report(record(*(point({"N": str(number)}, wall_s=number) for number in range(1, 96)))))
-    assert ([row["name"] for row in chart["rows"][:2]], chart["left_out"]) == (["N=95", "N=94"], 65)
-    assert (chart["rows"][0]["length"], chart["axis"].ticks[-1]) == (95, (100, "100 s"))
+    assert ([row.name for row in chart.rows[:2]], chart.left_out) == (["N=95", "N=94"], 65)
+    assert (chart.rows[0].length, chart.axis.ticks[-1]) == (95, (100, "100 s"))
 
 
 def test_a_size_that_jobyard_chose_gets_no_advice():

@@ -5,10 +5,15 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from .._client import Answer, Client, Record
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record
+
+from .._client import Answer, Client
 from .._errors import Conflict, InvalidJob, Unreachable
-from .._terminal import Terminal
+
+if TYPE_CHECKING:
+    from .._terminal import Terminal
 
 EXIT_BY_STATE = {"unknown": 4, "failed": 1, "cancelled": 5}  # Of several jobs, the first state here counts.
 EXIT_BY_ERROR = {InvalidJob: 2, Conflict: 3, Unreachable: 4, TimeoutError: 124}
@@ -16,9 +21,9 @@ INTERRUPTED = 130
 
 
 @dataclass
-class Session:
+class Invocation:
     client: Client
-    terminal: Terminal
+    terminal: "Terminal"
     name: str | None
 
     @property
@@ -72,7 +77,7 @@ class Session:
         return self.conclude(answer)
 
     def point_to_job(self) -> None:
-        record, settings = None if self.terminal.names else self.terminal.submitted, self.client.settings
+        record, settings = None if self.terminal.names else self.terminal.submitted, self.client.channel.settings
         name, target = (record["name"], record["target"]) if record else (self.name, self.client.target)
         words = [name or "", *(word for source in settings.inventory for word in ("-i", source))]
         for extra in settings.extra_vars:  # Only what may be needed to find the job: the rest could hold a secret.

@@ -1,0 +1,63 @@
+"""The program that stands in for `ansible-playbook`, which need not be on PATH.
+
+Arguments: the session's private folder, the driver's pid, and those of ansible-playbook.
+"""
+
+import atexit
+import contextlib
+import gc
+import os
+import runpy
+import shutil
+import signal
+import sys
+import sysconfig
+import tempfile
+from typing import NoReturn
+
+
+def leave_terminal() -> None:
+    """From now on Ctrl-C reaches only the driver, which ends one call by it and not the session."""
+    with contextlib.suppress(PermissionError):  # It has left before.
+        os.setsid()
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+
+
+def start_collecting_garbage() -> None:
+    gc.freeze()
+    gc.enable()
+
+
+def exit_when_cleared(folder: str, driver: int) -> NoReturn:
+    """Python's own exit would take a tenth of a second to free Ansible's objects."""
+    if os.getppid() != driver:  # The driver was killed, or it would do this.
+        shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(0)
+
+
+def main() -> None:
+    folder, driver, *arguments = sys.argv[1:]
+    atexit.register(exit_when_cleared, folder, int(driver))  # The first to be registered runs last.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinding turns the echo on again after a prompt.
+    # Vault and ask_pass put their questions before Ansible's first fork.
+    if os.isatty(0):
+        os.register_at_fork(before=leave_terminal)
+    else:
+        leave_terminal()
+    with open(os.path.join(folder, "pid"), "w") as file:
+        file.write(str(os.getpid()))
+    # Starting makes many objects and little garbage.
+    gc.disable()
+    os.register_at_fork(after_in_parent=start_collecting_garbage, after_in_child=start_collecting_garbage)
+    # The newest Ansible keeps a socket in this folder. Setting TMPDIR would also move a local job's files.
+    tempfile.tempdir = folder
+    # The ssh plugin seeks its askpass program beside this path.
+    sys.argv = [os.path.join(sysconfig.get_path("scripts"), "ansible-playbook"), *arguments]
+    runpy.run_module("ansible.cli.playbook", run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
