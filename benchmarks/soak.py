@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
-from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
 from soak_checks import Outcome, judge
 from soak_story import FIGURES, Site, Story
 from support.cluster import Cluster, started

@@ -23,9 +23,9 @@ from ..module_utils._job.errors import InvalidJob, Unreachable, error_of_kind
 from ..module_utils._machine import login
 from ..module_utils._runtime.main import REPLY_PREFIX, SERVED_HERE
 from . import _shortcut
+from ._engine.site import SITE_VARIABLES, check_for_submit, site_of
 from ._jobfile.variables import misread
-from ._runtime import DIGEST, packed_runtime
-from ._site import SITE_VARIABLES, check_for_submit, site_of
+from ._transport.runtime import DIGEST, packed_runtime
 
 # A command travels as one argument, which Linux limits to 128 KiB, and quoting lengthens it several times over.
 _MOST_ARGUMENT_BYTES = 16_000

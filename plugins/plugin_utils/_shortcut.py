@@ -9,7 +9,7 @@ import shlex
 from typing import Any
 
 from ..module_utils._runtime.main import REPLY_PREFIX
-from ._runtime import DIGEST
+from ._transport.runtime import DIGEST
 
 # A zip that is whole ends in a record of 22 bytes.
 _SCRIPT = """\

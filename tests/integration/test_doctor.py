@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.paddlecloud import doctor
 from ansible_collections.jobyard.core.plugins.module_utils._doctor import canary, machine
 from ansible_collections.jobyard.core.plugins.module_utils._machine import logind, processes
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, fit_to_target
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import credentials_of, fit_to_target
 from jobyard import InvalidJob, runner
 from support.doctor import diagnosis, program, traces, trial_job, verdicts
 from support.paddlecloud import KEYS

@@ -9,7 +9,7 @@ import click
 import pytest
 import yaml
 from ansible_collections.jobyard.core.plugins.module_utils._job import fields
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import site_of
 from jobyard._cli import jobyard
 from support.cluster import ROOT
 from support.schema import VALIDATOR, complaints, holds_jobs

@@ -12,10 +12,10 @@ import subprocess
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._runtime.main import REPLY_PREFIX
-from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import fit_to_target, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import fit_to_target, site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
 
 from .cluster import ROOT, built
 

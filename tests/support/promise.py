@@ -4,7 +4,7 @@ import signal
 from functools import partial
 
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
-from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
 
 from .crashes import FORK, each_kill
 from .target import ending

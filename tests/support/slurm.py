@@ -7,7 +7,7 @@ import sys
 import uuid
 from functools import partial
 
-from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
 from clusters import mounts
 
 from .cluster import Cluster, needs_isolation, started

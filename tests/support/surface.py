@@ -15,7 +15,7 @@ import jobyard
 import yaml
 from ansible_collections.jobyard.core.plugins.module_utils._job import fields
 from ansible_collections.jobyard.core.plugins.module_utils._operations.serve import argument_spec
-from ansible_collections.jobyard.core.plugins.plugin_utils import _site
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine import site
 from jobyard import _cli, runner
 
 from .cluster import ROOT
@@ -129,7 +129,7 @@ def _ansible():
             (f"playbook {path.stem}.{name}", "variable") for name in re.findall(r"[ (=](job_\w+)\b", path.read_text())
         )
     yield from ((f"lookup {path.stem}", "lookup") for path in (ROOT / "plugins/lookup").glob("[!_]*.py"))
-    yield from _options("inventory", argument_spec(_site.SITE_VARIABLES))
+    yield from _options("inventory", argument_spec(site.SITE_VARIABLES))
 
 
 if __name__ == "__main__":

@@ -22,11 +22,11 @@ from ansible_collections.jobyard.core.plugins.module_utils._operations import (
 from ansible_collections.jobyard.core.plugins.module_utils._runtime import answering
 from ansible_collections.jobyard.core.plugins.module_utils._store import logs
 from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
-from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import credentials_of, fit_to_target, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import pack, snapshot_of
-from ansible_collections.jobyard.core.plugins.plugin_utils._runtime import packed_runtime
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import credentials_of, fit_to_target, site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
 
 from .cluster import make_folder
 from .waiting import eventually, is_running, lines_of

@@ -10,8 +10,8 @@ from ansible import constants, release
 
 from ...module_utils._doctor.findings import Finding, failed, ok, warning
 from ...module_utils._job.errors import InvalidJob, JobError
+from .._engine.site import unread
 from .._remote import NoConnection, Remote
-from .._site import unread
 
 _OLDEST_PYTHON = (3, 8) if release.__version__.startswith("2.19.") else (3, 9)
 _MENDS = {

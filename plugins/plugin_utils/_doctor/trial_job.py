@@ -8,10 +8,10 @@ from typing import Any
 
 from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._doctor.trial_job import FIELDS
-from .._gang_key import new_gang_key
+from .._engine.gang_key import new_gang_key
+from .._engine.site import credentials_of, fit_to_target
 from .._jobfile.loading import from_mapping
-from .._runtime import packed_runtime
-from .._site import credentials_of, fit_to_target
+from .._transport.runtime import packed_runtime
 
 
 def request(

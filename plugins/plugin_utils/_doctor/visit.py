@@ -11,10 +11,10 @@ from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._doctor.findings import Finding, failed, ok, skipped, warning
 from ...module_utils._job.errors import InvalidJob, JobError
 from ...module_utils._job.words import some
+from .._engine.site import credentials_of, fit_to_target
 from .._notes import Notes
 from .._play import Play
 from .._remote import Remote
-from .._site import credentials_of, fit_to_target
 from . import access, trial_job
 
 # How long a machine gets to clear away a login's processes.

@@ -15,8 +15,8 @@ from ...module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, SUBMIT_O
 from .._jobfile import loading
 from .._jobfile.loading import Listed, LoadedJob
 from .._jobfile.order import predecessors_first
+from .._jobfile.paths import typed_path
 from .._jobfile.project import with_project
-from .._paths import typed_path
 from . import controlling, launch, reading
 from .fetching import Fetch
 from .looking import Search, Subject

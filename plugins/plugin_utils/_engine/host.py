@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from ...module_utils._job.errors import ConnectionLost, NoConnection, error_of_kind
 from ...module_utils._job.types import Site
-from .._site import check_for_submit, site_of
+from .site import check_for_submit, site_of
 
 
 class Link(Protocol):

@@ -19,12 +19,12 @@ from ...module_utils._store.after import reference_to
 from ...module_utils._store.logs import harmless
 from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
-from .._site import unread
 from .following import Feed, Following
 from .host import checked
 from .looking import Subject, look_for
 from .play import Call, Result, about, by_host
 from .sending import Shipment, send
+from .site import unread
 from .snapshots import Snapshots
 from .submission import Order, Predecessors, Submission, targets_of
 from .threads import on_each

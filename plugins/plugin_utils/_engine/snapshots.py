@@ -11,9 +11,9 @@ from ...module_utils._store.logs import Masker
 from .._jobfile.loading import LoadedJob
 from .._jobfile.snapshot import Snapshot, pack, run_package_hook, snapshot_of, source_of
 from .._jobfile.variables import unexpanded_in
-from .._site import secrets_of
 from .host import Host
 from .play import Call
+from .site import secrets_of
 
 
 class Snapshots:

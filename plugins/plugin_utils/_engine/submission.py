@@ -15,16 +15,16 @@ from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.types import Spec
 from ...module_utils._operations.looking import Sighting
 from ...module_utils._programs.registry import program_of
-from .._gang_key import new_gang_key
 from .._jobfile.loading import LoadedJob
 from .._jobfile.snapshot import Snapshot
 from .._programs.controller import controller_of
-from .._site import credentials_of, fit_to_target, secrets_of
 from . import placement
+from .gang_key import new_gang_key
 from .host import Host
 from .looking import Search
 from .placement import Placement
 from .play import Call
+from .site import credentials_of, fit_to_target, secrets_of
 from .targets import hosts_in_play
 
 # By name, the runs that a job comes after.

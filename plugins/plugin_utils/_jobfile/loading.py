@@ -15,12 +15,12 @@ from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.kinds import FieldError
 from ...module_utils._job.matrix import Matrix
 from ...module_utils._programs.registry import program_of
-from .._cpu_limit import OutOfTime, cpu_limit
-from .._paths import typed_path
 from .._programs.controller import controller_of
+from .cpu_limit import OutOfTime, cpu_limit
 from .document import MOST_TEXT, Document, KeyPath, Problem, refusal
 from .order import Cycle, predecessors_first
 from .overrides import with_settings
+from .paths import typed_path
 from .variables import check_size, unexpanded_in
 
 _MOST_BYTES = 1 << 20

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...module_utils._job.errors import NoPython
 from ...module_utils._runtime import loader
-from .. import _runtime as runtime
+from . import runtime
 from .plugins import HostPlugins
 
 PYTHON_STARTED = b"\njobyard-python\n"

@@ -10,8 +10,8 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import InvalidJob
+from .._engine.site import SITE_VARIABLES
 from .._jobfile.variables import misread
-from .._site import SITE_VARIABLES
 from . import versions
 
 

@@ -8,7 +8,7 @@ import threading
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._machine import network
 from ansible_collections.jobyard.core.plugins.module_utils._supervisor import tls
-from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
 from support.namespaces import Namespace, tool
 from support.target import ADDRESSES, ending
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._supervisor import tls
-from ansible_collections.jobyard.core.plugins.plugin_utils._gang_key import new_gang_key
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
 from support.target import ADDRESSES
 from support.waiting import eventually
 

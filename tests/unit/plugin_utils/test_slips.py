@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 import yaml
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.plugin_utils import _site
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine import site
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import load
 from hypothesis import given
 from hypothesis import strategies as st
@@ -193,17 +193,17 @@ def test_the_limits_of_a_template_and_of_a_list(read):
 )
 def test_a_slip_in_the_inventory_is_refused(variables, advice):
     with pytest.raises(InvalidJob, match=re.escape(advice)):
-        _site.check_for_submit("login", variables, variables.get)
+        site.check_for_submit("login", variables, variables.get)
 
 
 def test_variables_of_the_users_own_are_no_slips():
     variables = {"jobyard_version": "1", "jobyard_data_root": "/x", "jobyard_homes": "/y", "jobyard_home": "/y/a"}
-    assert _site.check_for_submit("login", variables, variables.get) is None
+    assert site.check_for_submit("login", variables, variables.get) is None
 
 
 @pytest.mark.parametrize("value", [5349, 1.1, True, date(2024, 1, 2), ["a"]])
 def test_a_secret_that_is_not_text_is_refused_unshown(value):
     with pytest.raises(InvalidJob, match=r"TOKEN is not text.*in quotes") as raised:
-        _site.secrets_of(["TOKEN"], lambda _: value)
+        site.secrets_of(["TOKEN"], lambda _: value)
     assert str(value) not in str(raised.value)
-    assert _site.secrets_of(["TOKEN"], lambda _: "012345") == {"TOKEN": "012345"}
+    assert site.secrets_of(["TOKEN"], lambda _: "012345") == {"TOKEN": "012345"}

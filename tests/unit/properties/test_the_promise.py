@@ -11,7 +11,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job import fields, s
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, JobError, NoSuchJob, Unreachable
 from ansible_collections.jobyard.core.plugins.module_utils._operations import control, payload, removal, settle, submit
 from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
-from ansible_collections.jobyard.core.plugins.plugin_utils._site import site_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import site_of
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (

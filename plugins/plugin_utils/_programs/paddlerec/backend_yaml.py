@@ -10,7 +10,7 @@ from typing import Any
 from ....module_utils._backends.paddlecloud.block import JOB_CONF, forms_of, hide
 from ....module_utils._programs.paddlerec import submit_script
 from ....module_utils._programs.shell import command_line
-from ..._paths import typed_path
+from ..._jobfile.paths import typed_path
 from . import formats
 from .document import Document
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ....module_utils._backends.paddlecloud.block import BLOCK
 from ....module_utils._job.kinds import whole_number
-from ..._paths import typed_path
+from ..._jobfile.paths import typed_path
 from .document import Document, problem
 
 _COUNT = whole_number(1).check

@@ -9,12 +9,12 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..module_utils._backends.descriptor import BackendDescriptor
-from ..module_utils._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named
-from ..module_utils._job.blocks import BLOCKS, for_backend, without_credentials
-from ..module_utils._job.errors import InvalidJob
-from ..module_utils._job.fields import FIELDS, VARIABLES, check_checkpoint
-from ..module_utils._job.kinds import (
+from ...module_utils._backends.descriptor import BackendDescriptor
+from ...module_utils._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named
+from ...module_utils._job.blocks import BLOCKS, for_backend, without_credentials
+from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.fields import FIELDS, VARIABLES, check_checkpoint
+from ...module_utils._job.kinds import (
     DURATION,
     FLAG,
     TEXT,
@@ -26,9 +26,9 @@ from ..module_utils._job.kinds import (
     suggestion,
     whole_number,
 )
-from ..module_utils._job.units import seconds
-from ..module_utils._programs.registry import program_of
-from ._jobfile.variables import unexpanded
+from ...module_utils._job.units import seconds
+from ...module_utils._programs.registry import program_of
+from .._jobfile.variables import unexpanded
 
 _TIMEOUTS = block(
     allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
@@ -124,7 +124,7 @@ def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
     spec = for_backend(spec, backend.name)
     _check_honoured(spec, backend)
     if backend.has_controller_code:
-        spec = importlib.import_module(f"._backends.{backend.name}.controller", __package__).fit_to_target(spec, site)
+        spec = importlib.import_module(f".._backends.{backend.name}.controller", __package__).fit_to_target(spec, site)
     if not backend.has_own_time_limit:
         check_checkpoint(spec)
     resources, limits = dict(spec.get("resources", {})), site["limits"]

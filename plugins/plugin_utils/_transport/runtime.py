@@ -9,7 +9,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-_SOURCES = Path(__file__).parent.parent / "module_utils"
+_SOURCES = Path(__file__).parents[2] / "module_utils"
 
 
 def _contents() -> dict[str, bytes]:
