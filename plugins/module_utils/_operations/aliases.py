@@ -6,8 +6,11 @@ Two names are one host if the store, the boot id and the host name all match. Cl
 from __future__ import annotations
 
 import contextlib
+import heapq
+import itertools
 import os
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from .._backends.base import Backend
@@ -45,7 +48,7 @@ def _under_other_names(backend: Backend, job: StoredJob) -> list[StoredJob]:
         for target_folder in sorted(target_folders)
         if target_folder != job.target_folder
     ):
-        for intent in filter(None, map(_intent_of, other.runs()[-1:])):
+        for intent in filter(None, map(_intent_of, itertools.islice(other.latest_first(), 1))):
             is_this_machine = all(intent["submitter"][key] == here[key] for key in ("machine", "boot_id"))
             # One host may submit to several clusters, under a name for each.
             if is_this_machine and intent["site"].get(kind) == backend.site.get(str(kind)):
@@ -62,10 +65,23 @@ def _intent_of(run: Run) -> dict[str, Any]:
 def in_order(own: list[Run], others: list[Run]) -> list[Run]:
     """From oldest to newest, without those that were withdrawn."""
     runs = list(filter(counts, [*own, *others]))
-    if not others:
-        return runs
-    # A run that cannot be read goes last, where it is not overlooked.
-    return sorted(runs, key=lambda run: (_intent_of(run).get("submitted_at", "~"), run.number))
+    return sorted(runs, key=_recency) if others else runs
+
+
+def _recency(run: Run) -> tuple[str, int]:
+    """A run that cannot be read counts as the latest, so that it is not overlooked."""
+    return _intent_of(run).get("submitted_at", "~"), run.number
+
+
+def latest_first(backend: Backend, job: StoredJob) -> Iterator[Run]:
+    """The runs under all the host's names, read only as far as they are taken. Of a gang's copies, `job`'s is first."""
+
+    def precedence(run: Run) -> tuple[tuple[str, int], bool, int]:
+        node = _intent_of(run).get("gang", {}).get("node", 0)
+        return _recency(run), run.job.target_folder == job.target_folder, -node
+
+    others = [filter(_intent_of, other.latest_first()) for other in _under_other_names(backend, job)]
+    return filter(counts, heapq.merge(job.latest_first(), *others, key=precedence, reverse=True))
 
 
 def all_runs(backend: Backend, job: StoredJob) -> list[Run]:

@@ -25,12 +25,12 @@ def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[
 
 
 def chosen_record(backend: Backend, job: StoredJob, latest: Record, number: int | None) -> Record:
-    if number in (None, latest["run_number"]):
+    if number is None or number == latest["run_number"]:
         return latest
-    runs = [run for run in job.runs() if run.number == number and counts(run)]
-    if not runs:
+    run = job.run(number)
+    if not (run.has("intent") and counts(run)):
         raise NoSuchJob(f"{job.name} has no run {number}. Its latest is run {latest['run_number']}.")
-    return settle(backend, runs)[0]
+    return settle(backend, [run])[0]
 
 
 def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,8 @@ class Look(TypedDict):
 
 def look(backend: Backend, store: Store, request: dict[str, Any]) -> Look:
     job = store.job(request["target_folder"], request["name"])
-    last_number = max([job.removed_up_to(), *(run.number for run in job.runs()[-1:])])
+    last = next(job.latest_first(), None)
+    last_number = max(job.removed_up_to(), last.number if last else 0)
     runs = current_runs(job)
     if not runs:
         return {"last_number": last_number, "sighting": None}

@@ -72,18 +72,21 @@ def history(backend: Backend, job: StoredJob) -> list[dict[str, Any]]:
 def current_runs(job: StoredJob) -> list[Run]:
     """The job's latest run, after any that are active ahead of it."""
     found: list[Run] = []
-    for run in reversed(job.runs()):
+    all_have_ended = False
+    for run in job.latest_first():
+        # One that was killed just before a queued run started still needs its outcome, while the scheduler knows it.
         if not run.has("outcome") or (not found and counts(run)):
             found.append(run)
-        if found and _has_none_ahead(run):
+        elif all_have_ended:
             break
+        all_have_ended = all_have_ended or bool(found and _has_started(run))
     return found[::-1]
 
 
-def _has_none_ahead(run: Run) -> bool:
-    """A submit that does not queue lets its run start only once all before it have their outcomes."""
+def _has_started(run: Run) -> bool:
+    """A run starts only once all before it have ended."""
     try:
-        return run.attempt(1).has("start") and run.intent["spec"]["if_active"] != "queue"
+        return run.attempt(1).has("start") or bool(run.intent.get("tasks") and run.task_at(0).attempt(1).has("start"))
     except UnreadableRecord:
         return False
 

@@ -115,7 +115,7 @@ def _decided(
     )
     only_looks = action == "done" or (action == "attach" and about and not amendment.changes(about[0], spec))
     if not only_looks and not request.get("is_retry"):
-        owners = [project.owner_of([run for run, _ in known]), *request.get("seen_projects", ())]
+        owners = [project.owner_of(run for run, _ in reversed(known)), *request.get("seen_projects", ())]
         project.guard(spec["name"], spec.get("_project"), owners)
     if backend.passes_environment and about and action in ("attach", "done"):
         check_environment(about[0], request)

@@ -26,9 +26,9 @@ def is_same(one: Project, other: Project) -> bool:
     return one["name"] == other["name"]
 
 
-def owner_of(runs: list[Run]) -> Project | None:
+def owner_of(latest_first: Iterable[Run]) -> Project | None:
     """That of the latest run which has noted one."""
-    for run in reversed(runs):
+    for run in latest_first:
         with contextlib.suppress(UnreadableRecord):
             noted = run.intent["spec"].get("_project")
             if noted:

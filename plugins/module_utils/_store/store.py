@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import contextlib
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar, overload
@@ -416,6 +417,10 @@ class StoredJob:
 
     def runs(self) -> list[Run]:
         return [run for run in map(self.run, _numbers_in(self.path)) if run.has("intent")]
+
+    def latest_first(self) -> Iterator[Run]:
+        """Its runs, each looked at only when it is taken, since there may be thousands."""
+        return (run for run in map(self.run, reversed(_numbers_in(self.path))) if run.has("intent"))
 
     def removed_up_to(self) -> int:
         return max(_numbers_in(self.path, suffix=".removed"), default=0)
