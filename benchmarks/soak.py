@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_sources
 from soak_checks import Outcome, judge
 from soak_story import FIGURES, Site, Story
 from support.cluster import Cluster, started
@@ -80,7 +80,7 @@ def play(story: Story, deadline: float) -> Story | None:
 
 
 def soak(folder: Path, options: argparse.Namespace) -> tuple[Counter[str], list[str]]:
-    packed_runtime()  # Once, and not in each fork.
+    packed_sources()  # Once, and not in each fork.
     with sites_in(folder, ["ssh", "slurm", *["yarn"] * options.yarn]) as sites:
         count = -(-options.submits // SUBMITS_PER_JOB)
         stories = [Story(sites[each % len(sites)], options.seed, each, options.commands) for each in range(count)]

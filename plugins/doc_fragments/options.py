@@ -9,15 +9,22 @@ from typing import Any
 
 from ..module_utils._job.kinds import Field
 from ..module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, SUBMIT_MODULES
-from ..module_utils._operations.serve import argument_spec
 
 
-def _documented(fields: Mapping[str, Field]) -> dict[str, Any]:
-    options = argument_spec(fields)
+def documented(fields: Mapping[str, Field]) -> dict[str, Any]:
+    options = {}
     for name, field in fields.items():
-        options[name]["description"] = field.doc
-        if options[name].pop("options", None):
-            options[name]["suboptions"] = _documented(field.kind.fields or {})
+        kind = field.kind
+        option = {
+            "description": field.doc,
+            "type": kind.ansible_type,
+            "required": field.required or None,
+            "default": field.default,
+            "choices": list(kind.choices) or None,
+            "elements": "str" if kind.ansible_type == "list" else None,
+            "suboptions": documented(kind.fields) if kind.fields else None,
+        }
+        options[name] = {key: value for key, value in option.items() if value is not None}
     return options
 
 
@@ -26,7 +33,7 @@ def _fragment(fields: Mapping[str, Field]) -> str:
         """A page cannot link to an option that it lacks."""
         return match[0] if match[1].partition(".")[0] in fields else f"C({match[1]})"
 
-    return re.sub(r"\bO\(([\w.]+)\)", reference, json.dumps({"options": _documented(fields)}))
+    return re.sub(r"\bO\(([\w.]+)\)", reference, json.dumps({"options": documented(fields)}))
 
 
 class ModuleDocFragment:
@@ -34,7 +41,7 @@ class ModuleDocFragment:
 options: {}
 attributes:
   action:
-    description: Has an action plugin, so part of its work is done on the controller.
+    description: Has an action plugin, which does its work.
     support: full
   async:
     description: Can be used with the C(async) keyword.

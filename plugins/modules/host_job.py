@@ -1,5 +1,5 @@
-#!/usr/bin/python
 # GNU General Public License v3.0 or later (see COPYING)
+# This is documentation only. The action plugin of the same name does the work.
 
 from __future__ import annotations
 
@@ -73,16 +73,3 @@ job:
       description: E(JOB_DIR) on the target.
       type: str
 """
-
-from ..module_utils._job.options import SUBMIT_MODULES
-from ..module_utils._operations.gang_members import join, vet, withdraw
-from ..module_utils._operations.serve import serve
-from ..module_utils._operations.submit import submit
-
-
-def main() -> None:
-    serve(SUBMIT_MODULES["host_job"], {"submit": submit, "join": join, "vet": vet, "withdraw": withdraw})
-
-
-if __name__ == "__main__":
-    main()

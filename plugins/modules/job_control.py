@@ -1,5 +1,5 @@
-#!/usr/bin/python
 # GNU General Public License v3.0 or later (see COPYING)
+# This is documentation only. The action plugin of the same name does the work.
 
 from __future__ import annotations
 
@@ -61,16 +61,3 @@ disk:
   type: list
   elements: dict
 """
-
-from ..module_utils._job.options import CONTROL_OPTIONS
-from ..module_utils._operations.control import cancel, stored
-from ..module_utils._operations.removal import prune, remove
-from ..module_utils._operations.serve import serve
-
-
-def main() -> None:
-    serve(CONTROL_OPTIONS, {"cancel": cancel, "remove": remove, "prune": prune, "stored": stored})
-
-
-if __name__ == "__main__":
-    main()

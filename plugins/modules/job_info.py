@@ -1,5 +1,5 @@
-#!/usr/bin/python
 # GNU General Public License v3.0 or later (see COPYING)
+# This is documentation only. The action plugin of the same name does the work.
 
 from __future__ import annotations
 
@@ -59,16 +59,3 @@ log_truncated:
   returned: with RV(log)
   type: bool
 """
-
-from ..module_utils._job.options import INFO_OPTIONS
-from ..module_utils._operations.following import follow
-from ..module_utils._operations.info import all_jobs, one_job, outputs
-from ..module_utils._operations.serve import serve
-
-
-def main() -> None:
-    serve(INFO_OPTIONS, {"one_job": one_job, "all_jobs": all_jobs, "outputs": outputs, "follow": follow})
-
-
-if __name__ == "__main__":
-    main()

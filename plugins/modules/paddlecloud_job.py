@@ -1,5 +1,5 @@
-#!/usr/bin/python
 # GNU General Public License v3.0 or later (see COPYING)
+# This is documentation only. The action plugin of the same name does the work.
 
 from __future__ import annotations
 
@@ -59,15 +59,3 @@ job:
   returned: unless the job was refused
   type: dict
 """
-
-from ..module_utils._job.options import SUBMIT_MODULES
-from ..module_utils._operations.serve import serve
-from ..module_utils._operations.submit import submit
-
-
-def main() -> None:
-    serve(SUBMIT_MODULES["paddlecloud_job"], {"submit": submit})
-
-
-if __name__ == "__main__":
-    main()

@@ -1,5 +1,5 @@
-#!/usr/bin/python
 # GNU General Public License v3.0 or later (see COPYING)
+# This is documentation only. The action plugin of the same name does the work.
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ requirements:
 notes:
   - The play's first host leads every run, also one that gives it no process. It has the log, the cursor and SINGA's
     C(job-info) folder.
-  - Only that host and those that get a process are asked whether the job is active. The role C(jobyard.core.job) asks
-    every host of the target.
+  - All the play's hosts are first asked for the job.
   - C(jobyard_singa) holds a site's defaults for O(singa.home), O(singa.exec) and O(singa.pass_host).
   - Paths on the controller start at the playbook's folder.
   - For SINGA 3 and later, start C(mpiexec) with M(jobyard.core.host_job). The collection's C(docs/singa.md) shows how.
@@ -61,16 +60,3 @@ job:
   returned: on the job's hosts, unless the job was refused
   type: dict
 """
-
-from ..module_utils._job.options import SUBMIT_MODULES
-from ..module_utils._operations.gang_members import join, withdraw
-from ..module_utils._operations.serve import serve
-from ..module_utils._operations.submit import submit
-
-
-def main() -> None:
-    serve(SUBMIT_MODULES["singa_job"], {"submit": submit, "join": join, "withdraw": withdraw})
-
-
-if __name__ == "__main__":
-    main()

@@ -21,6 +21,8 @@ def test_it_reads_as_it_did(kept, tmp_path):
 
 def test_what_has_succeeded_is_not_run_again_and_the_rest_goes_on(kept, tmp_path):
     reader = Reader(kept, tmp_path)
+    (reader.store / "interpreters").mkdir()  # Earlier releases kept these notes, which nothing reads now.
+    (reader.store / "interpreters/0123456789abcdef").write_text("cpython-38 /no/python\n")
     before = runs_in(reader.store)
     both = "".join((reader.folder / file).read_text() for file in ("succeeded.yml", "elsewhere.yml"))
     (reader.folder / "both.yml").write_text(both)

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shlex
 import shutil
 import sys
 
@@ -17,6 +18,7 @@ from support.waiting import eventually
 
 pytest_plugins = ["support.paddlecloud", "support.target"]
 NOTE_LOGIN = 'echo "$SSH_CONNECTION" >> "$MARKS/$TEST_HOST"'
+AS_OLD_PYTHON = "import sys; sys.version_info, sys.version = (2, 7, 18), '2.7.18'; exec(sys.argv[1])"
 # A shell that ends what a command has left behind, as logind does at logout.
 TIDY_SHELL = """
 LOGIN=$0-$$ /bin/sh "$@"; code=$?
@@ -40,8 +42,7 @@ def with_hosts(user, **hosts):
 
 
 def shell_with_only(folder):
-    """A shell whose PATH has this folder's programs, and the one that Ansible's commands end with."""
-    (folder / "sleep").symlink_to(shutil.which("sleep"))
+    """A shell whose PATH has only this folder's programs."""
     return program(folder / "shell", f'PATH={folder} exec /bin/sh "$@"')
 
 
@@ -60,12 +61,11 @@ def test_sound_hosts_pass_every_check_and_keep_nothing(user, tmp_path):
     assert {each["status"] for each in found.values()} == {"ok"}
     assert found["node02", "peers"]["message"] == "reached at 127.0.0.3 by node01"
     assert not list((tmp_path / "disk").iterdir()) and not canaries(user)
-    logins = user.marked("node01")
-    assert len(set(logins)) == 2 and logins[0] == logins[-1]  # The trial had its own, and spared the shared one.
+    assert len(set(user.marked("node01"))) == len(user.marked("node01")) == 2  # The pipe's login, and the trial's.
 
 
 def test_each_host_is_told_its_own_fault_and_the_mend(user, tmp_path):
-    old = program(tmp_path / "old/python", '[[ $1 == -V ]] && echo "Python 2.7.18" >&2 || exit 1')
+    old = program(tmp_path / "old/python", f'exec {sys.executable} -c {shlex.quote(AS_OLD_PYTHON)} "$2"')
     # No name of a Python leads to one, though Ansible tries /usr/bin/python3 whatever PATH is.
     bare = program(tmp_path / "bare", 'set -- "${@//python3/absent}"; exec /bin/sh "${@//python;/absent;}"')
     fake_logind(tmp_path / "strict")
@@ -90,7 +90,6 @@ def test_each_host_is_told_its_own_fault_and_the_mend(user, tmp_path):
         ("node04", "home"): ("failed", "/dev/null/store cannot be written", "jobyard_home"),
         ("node05", "peers"): ("failed", "node04, node06, node07 cannot reach it at 127.255", "jobyard_address"),
         ("node06", "logout"): ("failed", "ended with the login", "administrator"),
-        ("node06", "peers"): ("skipped", "did not live", ""),
         ("node07", "system"): ("failed", "no bash", "Install bash"),
         ("node07", "logout"): ("failed", "systemd-logind", "add ann to KillExcludeUsers"),
         ("node08", "inventory"): ("failed", 'Did you mean "slurm"?', "inventory"),
@@ -138,6 +137,17 @@ def test_python_gets_the_findings_and_a_job_only_on_request(tmp_path):
         runner.doctor(job=True, timeout="soon")
     with pytest.raises(InvalidJob, match="job=True"):
         runner.doctor(timeout=5)
+
+
+def test_a_session_examines_again_and_leaves_a_store_as_it_was(tmp_path):
+    store = tmp_path / "store"
+    (store / "jobs").mkdir(parents=True)
+    with runner.connect(extra_vars={"jobyard_home": str(store)}) as session:
+        assert verdicts(session.doctor())["home"] == "ok"
+        assert list(store.iterdir()) == [store / "jobs"]
+        shutil.rmtree(store)
+        store.touch()
+        assert verdicts(session.doctor())["home"] == "failed"
 
 
 def test_a_file_system_without_links_fails_and_a_full_or_noexec_one_warns(tmp_path, monkeypatch):

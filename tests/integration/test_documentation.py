@@ -1,51 +1,70 @@
 """What `ansible-doc` shows is what the modules and the role accept."""
 
-import importlib
 import json
 
 import pytest
 import yaml
-from ansible_collections.jobyard.core.plugins.module_utils._operations import serve
+from ansible_collections.jobyard.core.plugins.module_utils._job.options import (
+    CONTROL_OPTIONS,
+    INFO_OPTIONS,
+    JOB_OPTIONS,
+)
 from support.cluster import ROOT
 from support.user import User
 
-MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("[!_]*.py"))
+# Of these options, which only some modules take, those that each takes.
+SPECIAL = {"run", "matrix", "checkpoint", "slurm", "yarn", "paddlecloud", "singa", "dml"}
+SUBMITTING = {
+    "host_job": {"run", "matrix", "checkpoint", "singa", "dml"},
+    "slurm_submit": {"run", "matrix", "checkpoint", "slurm", "dml"},
+    "yarn_launch": {"run", "matrix", "checkpoint", "yarn", "dml"},
+    "paddlecloud_job": {"run", "paddlecloud"},
+    "singa_job": {"checkpoint", "singa"},
+}
+ACCEPTED = {**dict.fromkeys(SUBMITTING, JOB_OPTIONS), "job_info": INFO_OPTIONS, "job_control": CONTROL_OPTIONS}
 
 
 @pytest.fixture(scope="module")
-def pages(tmp_path_factory):
+def ansible_doc(tmp_path_factory):
     reader = User(tmp_path_factory.mktemp("reader"))
-    return json.loads(reader.call("ansible-doc", "--json", *(f"jobyard.core.{name}" for name in MODULES)).stdout)
+    return lambda *arguments: json.loads(reader.call("ansible-doc", "--json", *arguments).stdout)
 
 
-def accepted_by(name, monkeypatch):
-    def stop(argument_spec, supports_check_mode):
-        raise SystemExit(argument_spec)
-
-    monkeypatch.setattr(serve, "AnsibleModule", stop)
-    with pytest.raises(SystemExit) as stopped:
-        importlib.import_module(f"ansible_collections.jobyard.core.plugins.modules.{name}").main()
-    return {option: spec for option, spec in stopped.value.code.items() if not option.startswith("_")}
+@pytest.fixture(scope="module")
+def pages(ansible_doc):
+    return {
+        page["doc"]["module"]: page for page in ansible_doc(*(f"jobyard.core.{name}" for name in ACCEPTED)).values()
+    }
 
 
-def as_spec(documented):
-    spec = {}
+@pytest.mark.parametrize(
+    ("kind", "public"), [("module", ACCEPTED), ("lookup", ["targets"]), ("role", ["hostfile", "job", "job_env"])]
+)
+def test_only_public_plugins_are_listed(ansible_doc, kind, public):
+    assert set(ansible_doc("--list", "--type", kind, "jobyard.core")) == {f"jobyard.core.{name}" for name in public}
+
+
+def check_options(documented, accepted):
     for name, option in documented.items():
-        assert option["description"], name
-        spec[name] = {key: value for key, value in option.items() if key not in ("description", "suboptions")}
-        if "suboptions" in option:
-            spec[name]["options"] = as_spec(option["suboptions"])
-    return spec
+        field = accepted[name]
+        assert option["description"] and option.get("default") == field.default, name
+        assert set(option.get("suboptions", ())) == set(field.kind.fields or ()), name
+        check_options(option.get("suboptions", {}), field.kind.fields)
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_a_page_has_the_modules_options_and_examples_that_use_them(pages, name, monkeypatch):
-    page, accepted = pages[f"jobyard.core.{name}"], accepted_by(name, monkeypatch)
-    assert as_spec(page["doc"]["options"]) == accepted
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_a_page_has_the_modules_options_and_examples_that_use_them(pages, name):
+    page = pages[name]
+    options = page["doc"]["options"]
+    check_options(options, ACCEPTED[name])
+    if name in SUBMITTING:
+        assert SPECIAL & set(options) == SUBMITTING[name]
+    else:
+        assert set(options) == set(ACCEPTED[name])
     assert page["doc"]["attributes"]["check_mode"]["support"] == "full"
     assert "job" in page["return"]
     used = {option for task in yaml.safe_load(page["examples"]) for option in task[f"jobyard.core.{name}"] or {}}
-    assert used and used <= set(accepted)
+    assert used and used <= set(options)
 
 
 def test_the_roles_argument_spec_has_its_defaults():

@@ -1,7 +1,8 @@
 import json
 
-from ansible_collections.jobyard.core.plugins.module_utils._doctor.trial_job import examine
-from ansible_collections.jobyard.core.plugins.plugin_utils._doctor.trial_job import request
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.doctor.trial_job import request
+
+from .target import respond
 
 
 def diagnosis(user, *arguments, exits, **variables):
@@ -15,9 +16,18 @@ def trial_job(target, timeout=240, **variables):
     """The check `job` alone, without Ansible, on a `Target` whose inventory has these variables too."""
     before = target.variables
     target.variables = before | variables
-    sent = request(target.site(), "n1", "127.0.0.2", target.variables.get, timeout)
+    site = target.site()
+    sent = request(site, "n1", "127.0.0.2", target.variables.get, timeout)
+    sent |= {
+        "operation": "doctor",
+        "step": "job",
+        "check": False,
+        "host": "n1",
+        "site": site,
+        "backend": site["backend"],
+    }
     target.variables = before
-    return target.as_user(lambda: examine(sent))
+    return target.as_user(lambda: respond(sent))["finding"]
 
 
 def traces(folder):

@@ -4,30 +4,34 @@ Its scripts are in tests/clusters/guest. It is emulated and has no network devic
 a request is prepared here and handed to the runtime there.
 """
 
-import base64
 import contextlib
 import json
 import shutil
 import subprocess
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._runtime.main import REPLY_PREFIX
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import fit_to_target, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import DIGEST, packed_sources
 
 from .cluster import ROOT, built
 
 HOME = "/home/researcher/jobyard"
 _AS_USER = ["setpriv", "--reuid=researcher", "--regid=researcher", "--clear-groups", "--reset-env"]
 _AS_USER += ["env", "--chdir=/home/researcher"]
-_INSTALL_RUNTIME = """
-import json, sys
+_INSTALL_RUNTIME = f"""
+import sys
 sys.path.insert(0, "/guest/sources.zip")
-from jobyard._job.store import Store
 from jobyard._operations.payload import install_runtime
-print(install_runtime(Store(sys.argv[1]), json.load(sys.stdin)))
+from jobyard._store.store import Store
+print(install_runtime(Store({HOME!r}), {{"digest": {DIGEST!r}, "sources": open(sys.path[0], "rb").read()}}))
+"""
+_ANSWER = f"""
+import json, sys
+sys.path.insert(0, sys.argv[1])
+from jobyard._runtime.answering import respond
+print(json.dumps(respond({{**json.load(sys.stdin), "runtime": {{"digest": {DIGEST!r}}}}})))
 """
 
 
@@ -37,7 +41,7 @@ class Guest:
     def __init__(self, path, qemu):
         self.path, self._qemu = path, qemu
         assert self._receive() == "ready"
-        self.runtime = self.run("python3", "-ISc", _INSTALL_RUNTIME, HOME, input=json.dumps(packed_runtime())).strip()
+        self.runtime = self.run("python3", "-ISc", _INSTALL_RUNTIME).strip()
 
     def _receive(self):
         line = self._qemu.stdout.readline()
@@ -66,10 +70,8 @@ class Guest:
         return float(self.run_as_root("cat", "/proc/uptime").split()[0])
 
     def call(self, operation, site, **request):
-        request |= {"operation": operation, "host": "login", "site": site, "backend": "slurm"}
-        request |= {"check": False, "runtime": packed_runtime()}
-        output = self.run("python3", "-IS", self.runtime, "call", input=json.dumps(request))
-        reply = json.loads(output.rpartition(REPLY_PREFIX)[2])
+        request |= {"operation": operation, "host": "login", "site": site, "backend": "slurm", "check": False}
+        reply = json.loads(self.run("python3", "-ISc", _ANSWER, self.runtime, input=json.dumps(request)))
         assert "error" not in reply, reply["error"]["message"]
         return reply
 
@@ -144,7 +146,7 @@ def _first_file_system(path, fetched):
     shutil.copytree(fetched / "modules", root / "modules")
     shutil.copy(shutil.which("busybox"), root)
     shutil.move(root / "guest/init", root)
-    (root / "guest/sources.zip").write_bytes(base64.b64decode(packed_runtime()["sources"]))
+    (root / "guest/sources.zip").write_bytes(packed_sources())
     script = "chmod -R a+rX . && find . | busybox cpio -o -H newc -R 0:0 > ../initrd"
     subprocess.run(script, shell=True, cwd=root, check=True, capture_output=True)
     return path / "initrd"

@@ -4,7 +4,7 @@ import signal
 from functools import partial
 
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_sources
 
 from .crashes import FORK, each_kill
 from .target import ending
@@ -70,7 +70,7 @@ def race(target, jobs):
         except Exception as error:
             answers.put((0, type(error).__name__))
 
-    packed_runtime()  # Or each would pack its own.
+    packed_sources()  # Or each would pack its own.
     racers = [FORK.Process(target=submit, args=(job,)) for job in jobs]
     for racer in racers:
         racer.start()

@@ -7,7 +7,7 @@ import sys
 import uuid
 from functools import partial
 
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_sources
 from clusters import mounts
 
 from .cluster import Cluster, needs_isolation, started
@@ -143,7 +143,7 @@ class Login(Target):
         self.name = f"job-{uuid.uuid4().hex[:8]}"
         self.variables |= {"jobyard_backend": "slurm", "jobyard_env": {}}
         self.logs_in = False  # Whether a submit takes the environment of a login shell, as it does over ssh.
-        packed_runtime()  # Or each fork would pack its own.
+        packed_sources()  # Or each fork would pack its own.
 
     def site(self, host="n1"):
         return super().site(host) | ({"login": {"outranked_by": [], "has_become": False}} if self.logs_in else {})

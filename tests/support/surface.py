@@ -13,8 +13,8 @@ import subprocess
 import click
 import jobyard
 import yaml
+from ansible_collections.jobyard.core.plugins.doc_fragments.options import documented
 from ansible_collections.jobyard.core.plugins.module_utils._job import fields
-from ansible_collections.jobyard.core.plugins.module_utils._operations.serve import argument_spec
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine import site
 from jobyard import _cli, runner
 
@@ -49,7 +49,7 @@ def missing_from(found, pinned, path=""):
 
 def surface():
     """A flat mapping of each name to what may not change about it."""
-    found = [*_commands(), *_python(), *_options("job", argument_spec(fields.FIELDS)), *_modules(), *_ansible()]
+    found = [*_commands(), *_python(), *_options("job", documented(fields.FIELDS)), *_modules(), *_ansible()]
     return {name: promise for name, promise in sorted(found) if is_documented(name)}
 
 
@@ -98,7 +98,7 @@ def _options(prefix, spec):
         default = f", default {option['default']!r}" if option.get("default") is not None else ""
         yield f"{prefix}.{name}", option.get("type", "str") + default + ", required" * bool(option.get("required"))
         yield from ((f"{prefix}.{name} {each}", "choice") for each in option.get("choices", ()))
-        yield from _options(f"{prefix}.{name}", option.get("options", {}))
+        yield from _options(f"{prefix}.{name}", option.get("suboptions") or option.get("options", {}))
 
 
 def _modules():
@@ -129,7 +129,7 @@ def _ansible():
             (f"playbook {path.stem}.{name}", "variable") for name in re.findall(r"[ (=](job_\w+)\b", path.read_text())
         )
     yield from ((f"lookup {path.stem}", "lookup") for path in (ROOT / "plugins/lookup").glob("[!_]*.py"))
-    yield from _options("inventory", argument_spec(site.SITE_VARIABLES))
+    yield from _options("inventory", documented(site.SITE_VARIABLES))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Real supervisors without Ansible: the operations are called in this process, as the modules would call them.
+"""Real supervisors without Ansible: the operations are called in this process, as the runtime would call them.
 
 A test file gets the `target` fixture with `pytest_plugins = ["support.target"]`.
 """
@@ -26,7 +26,7 @@ from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key impo
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import credentials_of, fit_to_target, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import pack, snapshot_of
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_runtime
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import DIGEST, packed_sources
 
 from .cluster import make_folder
 from .waiting import eventually, is_running, lines_of
@@ -78,8 +78,8 @@ class Target:
     def call(self, operation, host="n1", **request):
         site, backend = self.site(host), self.backend(host)
         request = {"name": self.name, "check": False, **request, "host": host, "site": site, "backend": site["backend"]}
-        request |= {"target_folder": backend.target_folder(host), "runtime": packed_runtime()}
-        return _as_sent(operation(backend, Store(site["home"]), _as_sent(request)))
+        request |= {"target_folder": backend.target_folder(host)}
+        return _as_sent(operation(backend, Store(site["home"]), with_runtime(_as_sent(request))))
 
     def lead(self, again=False, check=False, secret_values=None, **fields):
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
@@ -173,7 +173,11 @@ class Target:
 
 def respond(message):
     """Answer a controller's request as the runtime would."""
-    return answering.respond({**message, "runtime": packed_runtime()})
+    return answering.respond(with_runtime(message))
+
+
+def with_runtime(message):
+    return {**message, "runtime": {"digest": DIGEST, "sources": packed_sources()}}
 
 
 def _as_sent(value):

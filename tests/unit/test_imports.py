@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "_operations": [*BASE, "_backends.base", *DESCRIPTORS],
     "_doctor": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],
     "_backends": [*BASE, "_operations", "_supervisor", "_doctor"],
-    "_runtime": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],
+    "_runtime": [*BASE, "_backends.base", *DESCRIPTORS, "_operations", "_doctor.steps"],
 }
 
 
@@ -61,25 +61,19 @@ def test_every_layer_has_a_rule():
 
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_run_one_way(layer):
-    allowed = ["ansible.module_utils", *(f"{UTILS}.{each}" for each in (layer, *MAY_IMPORT[layer]))]
+def test_imports_run_one_way_and_reach_only_the_standard_library(layer):
+    allowed = [f"{UTILS}.{each}" for each in (layer, *MAY_IMPORT[layer])]
     pairs = [(module, name) for module in under(f"{UTILS}.{layer}") for name in imports(module)]
     assert [(module, name) for module, name in pairs if not is_allowed(name, *allowed)] == []
 
 
-def test_modules_import_nothing_of_the_controller():
-    allowed = [f"{UTILS}.{layer}" for layer in ("_doctor", "_operations", "_backends", "_programs", "_job")]
-    names = [name for module in under("plugins.modules") for name in imports(module)]
-    assert [name for name in names if not is_allowed(name, "ansible.module_utils", *allowed)] == []
+def test_modules_are_documentation_only():
+    assert {name for module in under("plugins.modules") for name in imports(module)} == {"__future__.annotations"}
 
 
-def test_all_that_the_supervisor_and_runtime_reach_needs_only_the_standard_library():
-    reached = [*under(f"{UTILS}._runtime"), *under(f"{UTILS}._supervisor"), *under(f"{UTILS}._backends")]
-    reached += under(f"{UTILS}._programs")
-    for module in reached:
-        reached += {name for name in imports(module) if name in TREES} - set(reached)
-    assert f"{UTILS}._store.files" in reached
-    assert [(module, name) for module in reached for name in imports(module) if not is_allowed(name, UTILS)] == []
+def test_the_engine_imports_neither_ansible_nor_the_transport():
+    pairs = [(module, name) for module in under("plugins.plugin_utils._engine") for name in imports(module)]
+    assert [pair for pair in pairs if pair[1].startswith(("ansible", "plugins.plugin_utils._transport"))] == []
 
 
 def test_one_file_imports_ansible_runner():
@@ -111,8 +105,12 @@ def foreign_underscores(module):
 
 
 def test_only_the_transport_touches_ansibles_underscore_names():
-    found = {module: names for module in under("plugins") if (names := foreign_underscores(module))}
-    assert "_execute_module" in found.pop("plugins.plugin_utils._remote")
+    found = {
+        module: names
+        for module in [*under("plugins"), *under("python_driver")]
+        if (names := foreign_underscores(module))
+    }
+    assert "_low_level_execute_command" in found["plugins.plugin_utils._transport.plugins"]
     found = {
         module: names for module, names in found.items() if not module.startswith("plugins.plugin_utils._transport.")
     }

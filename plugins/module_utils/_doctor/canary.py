@@ -8,8 +8,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import TypedDict
 
+from .._job.types import Process
 from .._machine import network, processes
 
 _TIMEOUT = 5
@@ -24,7 +25,16 @@ while True:
 """
 
 
-def start(lifetime: int, address: str | None = None) -> dict[str, Any]:
+class Canary(TypedDict):
+    process: Process
+    word: str
+    # These are None unless it listens.
+    address: str | None
+    listens_on: str | None
+    port: int | None
+
+
+def start(lifetime: int, address: str | None = None) -> Canary:
     """With an address it listens as a gang's leader would, and tells every caller a random word."""
     word = os.urandom(8).hex()
     with contextlib.ExitStack() as stack:
@@ -40,11 +50,10 @@ def start(lifetime: int, address: str | None = None) -> dict[str, Any]:
             start_new_session=True,
         )
         listens_on, port = listener.getsockname()[:2] if listener else (None, None)
-    place = {"address": address, "listens_on": listens_on, "port": port}
-    return {"process": processes.identity(process.pid), **place, "word": word}
+    return Canary(process=processes.identity(process.pid), word=word, address=address, listens_on=listens_on, port=port)
 
 
-def stop(canary: dict[str, Any]) -> bool | None:
+def stop(canary: Canary) -> bool | None:
     """Say whether it was still alive, or None if that cannot be seen from here."""
     process = canary["process"]
     was_alive = processes.is_alive(process)
@@ -53,18 +62,19 @@ def stop(canary: dict[str, Any]) -> bool | None:
     return was_alive
 
 
-def _if_alive(process: dict[str, Any]) -> list[int]:
+def _if_alive(process: Process) -> list[int]:
     return [process["pid"]] if processes.is_alive(process) else []
 
 
-def troubles_reaching(canaries: dict[str, dict[str, Any]]) -> dict[str, str]:
+def troubles_reaching(canaries: dict[str, Canary]) -> dict[str, str]:
     """By host, why its canary could not be reached."""
     with ThreadPoolExecutor(64) as pool:
         return {host: trouble for host, trouble in zip(canaries, pool.map(_call, canaries.values())) if trouble}
 
 
-def _call(canary: dict[str, Any]) -> str | None:
+def _call(canary: Canary) -> str | None:
     word = canary["word"].encode()
+    assert canary["address"] and canary["listens_on"] and canary["port"]
     try:
         with network.connect(canary["address"], canary["listens_on"], canary["port"], _TIMEOUT) as connection:
             heard = connection.makefile("rb").read(len(word))

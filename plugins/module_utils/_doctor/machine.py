@@ -97,9 +97,9 @@ def _folder(check: str, path: Path, backend: str) -> Finding:
         return failed(check, f"{path} cannot be written: {error.strerror}", f"{choose} that you may write to.")
     free = volume.f_bavail * volume.f_frsize
     if volume.f_blocks and free < _LITTLE_SPACE:  # Some network file systems give no size.
-        return warning(check, f"{path} has only {free >> 20} MiB free", f"{choose} with more room, or make some.")
+        return warning(check, f"{path} has only {free >> 20} MiB free", f"{choose} with more space, or free some.")
     fault = backend_named(backend).checks().fault_of_home(path, volume) if check == "home" else None
     if fault:
         return fault
-    room = f", and has {free >> 30:,} GiB free" if volume.f_blocks else ""
-    return ok(check, f"{path} takes files and hard links{room}")
+    space = f", and has {free >> 30:,} GiB free" if volume.f_blocks else ""
+    return ok(check, f"{path} takes files and hard links{space}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import pwd
 from typing import Any, Callable
 
 from .._backends.registry import backend_named
@@ -9,8 +11,15 @@ from .._machine import logind
 from . import canary, machine, trial_job
 
 
+def _user(_request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"user": pwd.getpwuid(os.geteuid()).pw_name}
+    except KeyError:  # As in a container.
+        return {"user": str(os.geteuid())}
+
+
 def _examine(request: dict[str, Any]) -> dict[str, Any]:
-    site, host = request["site"], request["host"]
+    site, host = {**request["site"], "trial": request["trial"]}, request["host"]
     of_login = [machine.profile(site, host)] if "login" in site else []
     findings = [*machine.programs(site), *of_login]
     if all(finding["status"] != "failed" for finding in of_login):  # The profile may say where the rest is.
@@ -27,6 +36,7 @@ def _leave(request: dict[str, Any]) -> dict[str, Any]:
 
 
 STEPS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
+    "user": _user,
     "examine": _examine,
     "job": lambda request: {"finding": trial_job.examine(request)},
     "leave": _leave,

@@ -31,7 +31,7 @@ _POLL_INTERVAL = 2
 
 def examine(request: dict[str, Any]) -> Finding:
     """`request` is that of a submit, with the `timeout` within which the job has to start."""
-    reply = answer(_run_and_clear, BACKENDS[request["backend"]].load(), request)
+    reply = answer(_run_and_clear, BACKENDS[request["backend"]].load(), {**request, "operation": "submit"})
     if "error" not in reply:
         return dict(reply["finding"])
     return failed("job", _on_one_line(reply["error"]["message"]), "Mend that, or try again later.")

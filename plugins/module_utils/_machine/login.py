@@ -9,7 +9,7 @@ import contextlib
 import marshal
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Callable
 
 from .._job.errors import InvalidJob
@@ -19,7 +19,6 @@ from .processes import heritable_environment
 if TYPE_CHECKING:
     from .login_shell import Login
 
-_DISGUISE = "__JOBYARD_NAMED_"
 # sshd has had ~/.bashrc read already. With these left over, a profile would skip what it takes to be done.
 _OF_AN_EARLIER_START = re.compile(
     r"LOADEDMODULES|_LMFILES_|__MODULES_.*|_ModuleTable.*|__LMOD_.*|MODULEPATH_ROOT|__Init_Default_Modules"
@@ -91,17 +90,7 @@ def captured() -> Login | None:
 def variables() -> dict[str, str]:
     """The login's if it has been captured, and otherwise this process's."""
     login = captured()
-    if login:
-        return dict(login.variables)
-    disguised = {name[len(_DISGUISE) :]: value for name, value in os.environ.items() if name.startswith(_DISGUISE)}
-    restored = {os.fsdecode(bytes.fromhex(name)): value for name, value in disguised.items()}
-    return {**restored, **heritable_environment()}
-
-
-def in_disguise(environment: Mapping[str, str]) -> dict[str, str]:
-    """dash drops variables with names such as bash gives to exported functions. Under these names they get past it."""
-    odd = [name for name in environment if not (name.isascii() and name.isidentifier())]
-    return {_DISGUISE + os.fsencode(name).hex(): environment[name] for name in odd}
+    return dict(login.variables) if login else heritable_environment()
 
 
 def before_exec() -> Callable[[], None] | None:

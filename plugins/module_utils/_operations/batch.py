@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 from typing import Any, Callable
 
@@ -30,7 +29,7 @@ def answer(operation: Operation, backend_class: type[Backend], request: dict[str
         reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
         reply = error_reply(error, request["host"])
-    return {**reply, "python": sys.executable}
+    return reply
 
 
 def error_reply(error: Exception, host: str) -> dict[str, Any]:

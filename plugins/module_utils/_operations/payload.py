@@ -19,11 +19,11 @@ from .._store import files
 from .._store.store import Store
 
 
-def runtime_path(store: Store, runtime: dict[str, str]) -> Path:
+def runtime_path(store: Store, runtime: dict[str, Any]) -> Path:
     return store.runtime(f"{runtime['digest']}-{sys.implementation.cache_tag}")
 
 
-def install_runtime(store: Store, runtime: dict[str, str]) -> Path:
+def install_runtime(store: Store, runtime: dict[str, Any]) -> Path:
     if not sys.platform.startswith("linux"):
         raise InvalidJob(f"Jobs run on Linux only, and this target runs {sys.platform}.")
     store.create()
@@ -32,8 +32,7 @@ def install_runtime(store: Store, runtime: dict[str, str]) -> Path:
         return path
     import zipfile  # It is needed once, and every call would pay for the import.
 
-    packed = runtime["sources"]
-    sources = zipfile.ZipFile(io.BytesIO(packed if isinstance(packed, bytes) else base64.b64decode(packed)))
+    sources = zipfile.ZipFile(io.BytesIO(runtime["sources"]))
     with files.draft_beside(path) as draft:
         with zipfile.ZipFile(draft, "w") as archive:
             for name in (name for name in sources.namelist() if name.endswith(".py")):
@@ -50,7 +49,7 @@ def _is_whole_zip(path: Path) -> bool:
         return file.read(4) == b"PK\x05\x06"
 
 
-def leave_runtime(store: Store, runtime: dict[str, str]) -> None:
+def leave_runtime(store: Store, runtime: dict[str, Any]) -> None:
     """In a store that exists already, so that the next pipe need not send and compile it."""
     path = runtime_path(store, runtime)
     with contextlib.suppress(JobError, OSError):
@@ -58,19 +57,8 @@ def leave_runtime(store: Store, runtime: dict[str, str]) -> None:
             install_runtime(store, runtime)
 
 
-def open_shortcut(store: Store, request: dict[str, Any]) -> None:
-    """Leave what lets the controller's later calls go straight to the runtime, in a store that exists already."""
-    if store.exists():
-        install_runtime(store, request["runtime"])
-        note = store.interpreter(request["shortcut"])
-        note.parent.mkdir(mode=0o700, exist_ok=True)
-        with files.draft_beside(note) as draft:
-            draft.write_bytes(os.fsencode(f"{sys.implementation.cache_tag} {sys.executable}\n"))
-            draft.replace(note)
-
-
 def _bytecode(name: str, source: bytes) -> bytes:
-    # Python caches nothing for a zip, and this one starts twice a second while a log is followed.
+    # Python caches nothing for a zip, and every pipe and supervisor starts from this one.
     unchecked_hash = (1).to_bytes(4, "little") + importlib.util.source_hash(source)
     return (
         importlib.util.MAGIC_NUMBER + unchecked_hash + marshal.dumps(compile(source, name, "exec", dont_inherit=True))

@@ -1,11 +1,10 @@
-"""What the controller asks the runtime directly, at a tenth of the cost of a module call."""
+"""Answering one request of the controller."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
 import os
-import sys
 from typing import Any
 
 from .._backends.base import Backend
@@ -15,7 +14,7 @@ from .._operations import payload
 from .._operations.batch import Operation, answer, error_reply
 from .._store.store import Store
 
-# Each operation of the modules, and the file that has it.
+# Each operation, and the file that has it.
 OPERATIONS = {
     "submit": "submit",
     **dict.fromkeys(("join", "vet", "withdraw"), "gang_members"),
@@ -51,6 +50,10 @@ def respond(request: dict[str, Any]) -> dict[str, Any]:
         else:
             os.environ[name] = value
     try:
+        if request["operation"] == "doctor":  # It needs no back end that works, and leaves nothing in the store.
+            from .._doctor.steps import STEPS
+
+            return STEPS[request["step"]](request)
         reply = answer(_operation(request["operation"]), _backend_class(request["backend"]), request)
     except JobError as error:
         return error_reply(error, request["host"])
@@ -63,13 +66,3 @@ def respond(request: dict[str, Any]) -> dict[str, Any]:
     if not request["check"]:
         payload.leave_runtime(Store(request["site"].get("home")), request["runtime"])
     return reply
-
-
-def _call(request: dict[str, Any]) -> dict[str, Any]:
-    if not os.path.basename(sys.argv[0]).endswith(f"-{sys.implementation.cache_tag}.pyz"):
-        return {"needs_module": True}  # Python has been upgraded in place.
-    file = importlib.import_module(f".._operations.{OPERATIONS[request['operation']]}", __package__)
-    return answer(getattr(file, request["operation"]), _backend_class(request["backend"]), request)
-
-
-COMMANDS = {"call": _call}

@@ -474,8 +474,5 @@ class Store:
     def snapshot(self, digest: str) -> Path:
         return self.path / "snapshots" / f"{digest}.tar.gz"
 
-    def interpreter(self, key: str) -> Path:
-        return self.path / "interpreters" / key
-
     def runtime(self, digest: str) -> Path:
         return self.path / "runtime" / f"{digest}.pyz"

@@ -18,6 +18,7 @@ from .._jobfile.order import predecessors_first
 from .._jobfile.paths import typed_path
 from .._jobfile.project import with_project
 from . import controlling, launch, reading
+from .doctor.examination import DOCTOR_OPTIONS, examine
 from .fetching import Fetch
 from .looking import Search, Subject
 from .play import Call, Play, Result
@@ -28,7 +29,7 @@ from .targets import hosts_in_play
 class Request(TypedDict):
     """It is about the jobs of `file` or `jobs`, about the job called `name`, or with none of them about all."""
 
-    verb: Literal["run", "info", "control"]
+    verb: Literal["run", "info", "control", "doctor"]
     folder: str  # Where relative paths start.
     check: bool
     target: str | None
@@ -76,6 +77,8 @@ def prepare(request: Request, play: Play) -> PreparedCall:
         act = partial(launch.run, jobs=jobs, **checked_options(options, SUBMIT_OPTIONS))
     elif verb == "info":
         act = partial(info, subjects=subjects, jobs=jobs, options=info_options(options, request["folder"]))
+    elif verb == "doctor":
+        act = partial(examine, is_group=target is not None, **checked_options(options, DOCTOR_OPTIONS))
     else:
         act = partial(control, subjects=subjects, jobs=jobs, options=control_options(options))
     return PreparedCall(play, hosts, subjects, request["check"], act)

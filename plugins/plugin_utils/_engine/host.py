@@ -18,6 +18,11 @@ class Link(Protocol):
 
     def request(self, message: Mapping[str, Any], deadline: float | None = None) -> dict[str, Any]: ...
 
+    def separate(self) -> Link | None:
+        """A link with a login of its own, where the connection has logins."""
+
+    def close(self) -> None: ...
+
 
 class Variables(Protocol):
     @property

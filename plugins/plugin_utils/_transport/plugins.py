@@ -146,8 +146,8 @@ class HostPlugins:
             raise LoginRefused(self.become_refusal)
         if self.changes_user:
             words = self.become.build_become_command(words, self.connection._shell)
-            return f"{self._context.executable or '/bin/sh'} -c {shlex.quote(words)}"
-        return words
+        shell = self._context.executable or "/bin/sh"  # ansible_shell_executable.
+        return f"{shell} -c {shlex.quote(words)}" if self.changes_user or shell != "/bin/sh" else words
 
     def become_password(self) -> str | None:
         password = self.become.get_option("become_pass", playcontext=self._context)

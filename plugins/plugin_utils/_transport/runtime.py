@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import io
 import zipfile
@@ -33,7 +32,3 @@ def packed_sources() -> bytes:
         for name, content in _CONTENTS.items():
             archive.writestr(name, content)
     return buffer.getvalue()
-
-
-def packed_runtime() -> dict[str, str]:
-    return {"digest": DIGEST, "sources": base64.b64encode(packed_sources()).decode()}

@@ -1,4 +1,4 @@
-"""A question to the runtime can be longer than a command line may be, as that for the logs of 50,000 points is."""
+"""A request can be far longer than a command line or a pipe's buffer, as that for the logs of 21,000 points is."""
 
 from support.waiting import eventually
 
@@ -12,8 +12,6 @@ def test_the_logs_of_very_many_points_can_be_chosen(local_user):
     user.jobyard("run", file, "--detach")
     try:
         eventually(lambda: user.marked("ran"))
-        for pipelining in ("true", "false"):
-            logs = user.jobyard("logs", user.name, "--point", "C=1", "-e", f"ansible_pipelining={pipelining}")
-            assert logs.stdout == "[A=0,B=0,C=1] ran 0\n"
+        assert user.jobyard("logs", user.name, "--point", "C=1").stdout == "[A=0,B=0,C=1] ran 0\n"
     finally:
         user.jobyard("cancel", user.name)
