@@ -23,6 +23,7 @@ READY = b"\njobyard-ready\n"
 # Where each request is one command, the connection may carry only text.
 TEXT_PREFIX = b"\njobyard-frames "
 BEAT_SECONDS = 3
+RUNTIME_LINGERS = 300  # For how many seconds a runtime stays without a sign of its controller.
 PIECE_SIZE = 1 << 18
 _MAGIC = b"\xf7jy\x01"
 _HEADER = struct.Struct("!4sIBIII")  # Magic, request, kind, part, size and checksum.

@@ -21,9 +21,8 @@ from .._machine import login
 from .._operations.batch import error_reply
 from .._store.store import Store
 from . import answering, frames
-from .frames import BEAT_SECONDS, READY, TEXT_PREFIX, Frame
+from .frames import BEAT_SECONDS, READY, RUNTIME_LINGERS, TEXT_PREFIX, Frame
 
-_LONGEST_SILENCE = 300
 _MOST_UNSENT_BYTES = 1 << 20
 
 
@@ -104,7 +103,7 @@ class _Server:
     def _is_needed(self) -> bool:
         if self._is_one_request:
             return bool(self._is_listening or self._children or self._unsent)
-        return self._is_listening and time.monotonic() - self._heard_at < _LONGEST_SILENCE
+        return self._is_listening and time.monotonic() - self._heard_at < RUNTIME_LINGERS
 
     def _listen(self) -> None:
         try:

@@ -21,6 +21,8 @@ from .threads import in_background
 _LONGEST_WAIT = 10.0
 # What a host gets for its answer once the caller's time is up.
 GRACE = 5.0
+# A host may be alive and still never answer, as when its file server hangs.
+_LONGEST_ANSWER = 600.0
 _SHORTEST_INTERVAL = 0.5
 _RECONNECT_INTERVAL = 2.0
 _RECONNECT_TIMEOUT = 120.0
@@ -121,7 +123,7 @@ class Following:
         def ask() -> dict[str, Any]:
             time.sleep(max(0, at - time.monotonic()))
             timeout = min(_LONGEST_WAIT, max(0, self._deadline - at)) if self._is_waiting else 0
-            deadline = max(at, self._deadline) + GRACE if self._deadline < math.inf else None
+            deadline = min(max(at, self._deadline) + GRACE, at + _LONGEST_ANSWER)
             return feeds[0].host.ask("follow", deadline, runs=runs, timeout=timeout, is_waiting=self._is_waiting)
 
         self._questions[in_background(ask)] = _Question(feeds, at, failing_since)

@@ -87,8 +87,12 @@ class Reading:
         self._are_several = len(subjects) > 1
         has_timeout = options["wait"] and "timeout" in options
         self._deadline = time.monotonic() + seconds(options["timeout"]) if has_timeout else math.inf
-        self._answer_by = self._deadline + GRACE if has_timeout else None
         self.searches = look_for(call, subjects, deadline=self._answer_by)
+
+    @property
+    def _answer_by(self) -> float | None:
+        """The time may be up already, if a host was silent or the user slow with a password."""
+        return max(self._deadline, time.monotonic()) + GRACE if self._deadline < math.inf else None
 
     def read(self, needs_log: bool = True) -> dict[str, list[Record]]:
         """Each host's records. With `needs_log`, it is an error if a log that was asked for is on another host."""

@@ -38,7 +38,8 @@ class Askpass:
 
     def __init__(self, password: str | None = None, password_prompt: str | None = None) -> None:
         self.environment: dict[str, str] = {}
-        self.unanswered: str | None = None  # The first question that nobody could answer.
+        self.unanswered: str | None = None  # A question that nobody could answer.
+        self.is_password_refused = False
         self._password = password
         self._password_prompt = password_prompt or "assword"
         self._user = USER.get()
@@ -52,8 +53,12 @@ class Askpass:
         seconds, since = self._asking
         return seconds if since is None else seconds + time.monotonic() - since
 
+    @property
+    def has_ended_login(self) -> bool:
+        return bool(self.unanswered) or self.is_password_refused
+
     def __enter__(self) -> Self:
-        if self._password or self._user:
+        if self._password or self._user or not os.environ.get("SSH_ASKPASS"):  # The user's own may have a window.
             self._listen()
         return self
 
@@ -92,6 +97,7 @@ class Askpass:
                         connection.sendall(os.fsencode(answer) + b"\n")
 
     def _answer(self, kind: str, question: str) -> str | None:
+        """None ends the login."""
         if kind == "none":  # Such as "Confirm user presence for key".
             if self._user:
                 self._user.notice(question)
@@ -99,13 +105,19 @@ class Askpass:
         is_yes_or_no = kind == "confirm" or "(yes/no" in question or "Please type 'yes'" in question
         if self._password and self._password_prompt in question and not is_yes_or_no:
             if question in self._answered:
+                self.is_password_refused = True
                 return None
             self._answered.add(question)
             return self._password
         answer = self._ask_user(question, is_secret=not is_yes_or_no)
-        if answer is None:
-            self.unanswered = self.unanswered or question.strip()
-        return answer
+        if answer is not None:
+            return answer
+        if is_yes_or_no:
+            return "no"
+        if question.startswith("Enter passphrase"):  # ssh goes on to the next key.
+            return ""
+        self.unanswered = question.strip()
+        return None
 
     def _ask_user(self, question: str, is_secret: bool) -> str | None:
         if not self._user:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+from typing import NoReturn
 
 from ...module_utils._job.errors import LoginRefused, NoConnection
 from ...module_utils._runtime.frames import READY
@@ -80,7 +81,7 @@ class Handshake:
         return bool(data or written)
 
     def _attend_to_become(self) -> None:
-        become, host = self._plugins.become, self._plugins.host
+        become = self._plugins.become
         if become.check_success(self._output):
             return
         output_start, errors_start = self._password_sent_at or (0, 0)
@@ -88,16 +89,18 @@ class Handshake:
         lines = [line for line in lines if not line.startswith(b"debug")]
         is_asked = any(map(become.check_password_prompt, lines))
         if self._password_sent_at and (is_asked or any(map(become.check_incorrect_password, lines))):
-            self._plugins.become_refusal = (
-                f"On {host}, {become.name} has refused the password. Check ansible_become_password."
-            )
-            raise LoginRefused(self._plugins.become_refusal)
+            self._refuse("has refused the password. Check ansible_become_password.")
         password = self._plugins.become_password()
         if not password and (is_asked or any(map(become.check_missing_password, lines))):
-            raise LoginRefused(f"On {host}, {become.name} asks for a password. Set ansible_become_password.")
+            self._refuse("asks for a password. Set ansible_become_password.")
         if password and is_asked:
             self._password_sent_at = len(self._output), len(self._process.errors)
             self._unsent += os.fsencode(password) + b"\n"
+
+    def _refuse(self, what_become_did: str) -> NoReturn:
+        plugins = self._plugins
+        plugins.become_refusal = f"On {plugins.host}, {plugins.become.name} {what_become_did}"
+        raise LoginRefused(plugins.become_refusal)
 
 
 def cause_of(ended: Ended) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import threading
 
+from ansible.utils.display import Display
+
 from ...module_utils._job.errors import NoConnection, Unreachable
 from .bootstrap import Bootstrap
 from .handshake import LONGEST_START, Ended, Handshake, Silent, cause_of
@@ -22,6 +24,7 @@ class LocalConnector:
 
     def connect(self, closing: threading.Event, suspects_master: bool) -> tuple[Process, bytes]:
         plugins = self._plugins
+        Display().vvv("EXEC /bin/sh (jobyard's runtime)", host=plugins.host)
         process = Process(
             ["/bin/sh", "-c", plugins.command(self._bootstrap.command())],
             self._environment,

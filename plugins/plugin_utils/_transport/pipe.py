@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from ...module_utils._job.errors import ConnectionLost, JobError, NoConnection, Unreachable
 from ...module_utils._runtime import frames
-from ...module_utils._runtime.frames import BEAT_SECONDS, Frame
+from ...module_utils._runtime.frames import BEAT_SECONDS, RUNTIME_LINGERS, Frame
 from .process import Process, last_words
 
 _LONGEST_SILENCE = 8 * BEAT_SECONDS
@@ -33,6 +33,22 @@ class _Reply:
         self.assembly = frames.Assembly()
         self.is_over = threading.Event()
         self.failure: Exception | None = None
+
+
+class _Silence:
+    """Since the runtime was last heard. The monotonic clock stands still while a laptop sleeps."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._began_on_the_wall = time.time()
+
+    def verdict(self) -> str | None:
+        """Why the pipe counts as lost, if it does. It may outlive a short sleep, so that is no reason."""
+        if time.time() - self._began_on_the_wall > RUNTIME_LINGERS:
+            return "this machine has been asleep"
+        if time.monotonic() - self._began > _LONGEST_SILENCE:
+            return f"it has been silent for {_LONGEST_SILENCE}s"
+        return None
 
 
 class Pipe:
@@ -137,21 +153,21 @@ class Pipe:
             self._process.close()
 
     def _read(self, process: Process, first: bytes) -> None:
-        splitter, heard_at = frames.Splitter(), time.monotonic()
+        splitter, silence = frames.Splitter(), _Silence()
         data: bytes | None = first or None
         process.errors = b""  # A banner says nothing of why the pipe ends later.
         while not self._closing.is_set():
             if data:
-                heard_at = time.monotonic()
+                silence = _Silence()
                 for packed in splitter.feed(data):
                     self._take(frames.unpack(packed))
             elif data == b"":
                 process.exit_status()
                 self._end(self._lost(last_words(process.errors) or "the connection was closed"))
                 return
-            elif time.monotonic() - heard_at > _LONGEST_SILENCE:
+            elif cause := silence.verdict():
                 self.fell_silent = True
-                self._end(self._lost(f"it has been silent for {_LONGEST_SILENCE}s"))
+                self._end(self._lost(cause))
                 return
             data = process.read(1)
 

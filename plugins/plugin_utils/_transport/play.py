@@ -45,7 +45,7 @@ class Play:
         self._limit = limit
         self._backend = backend
         self._known: dict[str, Host] = {}
-        self._links: list[Link] = []
+        self._links: dict[str, Link] = {}
         self._lock = threading.Lock()
 
     def host(self, name: str) -> Host:
@@ -76,13 +76,12 @@ class Play:
         return {name: str(host.silence) for name, host in self._known.items() if host.silence}
 
     def close(self) -> None:
-        for link in self._links:
+        for link in list(self._links.values()):
             link.close()
 
     def _link_to(self, host: str, variables: dict[str, Any], home: str | None) -> Link:
-        link = Link(self._action, host, variables, home)
-        self._links.append(link)
-        return link
+        """Threads that come at once get the same one, or each would log in."""
+        return self._links.setdefault(host, Link(self._action, host, variables, home))
 
     def _variables_of(self, host: str) -> dict[str, Any]:
         # Not the task's own with the host's on top: localhost's `ansible_connection: local` would show through.

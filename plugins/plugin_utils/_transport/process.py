@@ -53,7 +53,18 @@ class Process:
         os.set_blocking(self._input, False)
         self._input_lock = threading.Lock()
         self._is_input_open = True
+        self._watchdog: subprocess.Popen[bytes] | None = None
         self.errors = b""  # The end of stderr.
+
+    def tie_to_this_process(self) -> None:
+        """Have it ended even if this process is killed. Through a terminal, the end of its input tells it nothing."""
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", f"read -r _; kill {self._popen.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     def read(self, timeout: float) -> bytes | None:
         """What stdout has: None if nothing so far, and empty at its end."""
@@ -98,6 +109,9 @@ class Process:
     def close(self) -> None:
         """From the thread that reads."""
         self.stop()
+        if self._watchdog:
+            self._watchdog.kill()
+            self._watchdog.communicate()
         for file in self._output_files:
             file.close()
         try:
@@ -117,4 +131,13 @@ def last_words(*outputs: bytes) -> str:
     return ""
 
 
-_CHATTER = ("debug", "jobyard-", "BECOME-SUCCESS-", "Shared connection to ", "Transferred: ", "Bytes per second: ")
+_OF_A_PROXY = ("Connection closed by UNKNOWN", "kex_exchange_identification: ", "stdio forwarding failed", "OpenSSH_")
+_CHATTER = (
+    *_OF_A_PROXY,
+    "debug",
+    "jobyard-",
+    "BECOME-SUCCESS-",
+    "Shared connection to ",
+    "Transferred: ",
+    "Bytes per second: ",
+)

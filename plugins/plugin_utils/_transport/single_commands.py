@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import contextvars
 import re
+import shutil
 import tempfile
 import threading
 import time
@@ -25,6 +27,8 @@ from .plugins import HostPlugins
 from .process import last_words
 
 _MOST_STDIN_BYTES = 1 << 24  # Ansible takes a command's input from memory.
+# A command gives no sign of life, and a submit may have a large snapshot or a slow hook.
+_LONGEST_COMMAND = 3600
 _FRAME = re.compile(re.escape(TEXT_PREFIX.decode()) + r"([\w+/=]+)")
 
 
@@ -42,7 +46,8 @@ class SingleCommands:
         threading.Thread(
             target=contextvars.copy_context().run, args=[self._answer, message, reply], daemon=True
         ).start()
-        while not self._is_closed and (deadline is None or time.monotonic() < deadline):
+        deadline = deadline or time.monotonic() + _LONGEST_COMMAND
+        while not self._is_closed and time.monotonic() < deadline:
             try:
                 return reply.result(0.1)
             except TimeoutError:
@@ -55,8 +60,11 @@ class SingleCommands:
 
     def close(self) -> None:
         self._is_closed = True
-        if self._turn.acquire(blocking=False):
-            self._plugins.connection.close()
+        with contextlib.suppress(AnsibleError):
+            if self._turn.acquire(blocking=False):
+                self._plugins.connection.close()
+            else:  # A request is under way. Its file may hold secrets, and under become cannot delete itself.
+                self._plugins.delete_upload()
 
     def _answer(self, message: Mapping[str, Any], reply: Future[dict[str, Any]]) -> None:
         with self._turn:
@@ -86,11 +94,10 @@ class SingleCommands:
         host = self._plugins.host
         if self._refusal:
             raise LoginRefused(self._refusal)
-        with tempfile.NamedTemporaryFile(dir=constants.DEFAULT_LOCAL_TMP) as file:
+        with tempfile.SpooledTemporaryFile(_MOST_STDIN_BYTES, dir=constants.DEFAULT_LOCAL_TMP) as file:
             file.write(self._bootstrap.first_input(with_runtime))
             for frame in frames.of_message(1, message):
                 file.write(frame.packed())
-            file.flush()
             try:
                 return self._run_with_input(file)
             except AnsibleAuthenticationFailure as error:
@@ -99,14 +106,21 @@ class SingleCommands:
             except AnsibleConnectionFailure as error:
                 raise NoConnection(f"{host} is unreachable: {error.message}") from None
             except AnsibleError as error:
+                if self._plugins.become and "password" in error.message:
+                    self._refusal = f"On {host}: {error.message}"
+                    raise LoginRefused(self._refusal) from None
                 raise Unreachable(f"On {host}: {error.message}") from None
 
     def _run_with_input(self, file: IO[bytes]) -> tuple[int, str, str]:
-        plugins = self._plugins
-        if plugins.takes_stdin and file.tell() <= _MOST_STDIN_BYTES:
-            file.seek(0)
+        plugins, size = self._plugins, file.tell()
+        file.seek(0)
+        if plugins.takes_stdin and size <= _MOST_STDIN_BYTES:
             return plugins.execute(self._bootstrap.command(), file.read())
         try:
-            return plugins.execute(self._bootstrap.command(plugins.upload(file.name)), None)
+            with tempfile.NamedTemporaryFile(dir=constants.DEFAULT_LOCAL_TMP) as named:
+                shutil.copyfileobj(file, named)
+                named.flush()
+                uploaded = plugins.upload(named.name)
+            return plugins.execute(self._bootstrap.command(uploaded), None)
         finally:
             plugins.delete_upload()
