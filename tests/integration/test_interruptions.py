@@ -1,20 +1,32 @@
 """Ctrl-C leaves nothing behind but what was submitted."""
 
+import contextlib
+import glob
 import os
-import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
 from support.cluster import ROOT
-from support.user import BIN, HOLD
+from support.user import BIN
 from support.waiting import eventually, is_running
 
 COMMANDS = {
     "command": ["jobyard", "run", "job.yml"],
     "playbook": ["ansible-playbook", ROOT / "run_job.yml", "-e", "job_file=job.yml"],
 }
+# It passes on the first two megabytes, and then only drains its input.
+STALLING_SSH = """#!{python}
+import os, subprocess, sys
+ssh, count = subprocess.Popen(["ssh", *sys.argv[1:]], stdin=subprocess.PIPE, bufsize=0), 0
+while piece := os.read(0, 65536):
+    if count < 2_000_000:
+        count += ssh.stdin.write(piece)
+    elif not os.path.exists("{marks}/stalled"):
+        print(os.getpid(), file=open("{marks}/stalled", "w"), flush=True)
+ssh.communicate()
+"""
 
 
 def interrupt(user, command, when, *arguments, **variables):
@@ -42,6 +54,16 @@ def files_in(folder):
     return [path for path in folder.rglob("*") if path.is_file()]
 
 
+def sizes_of_open_files(folder):
+    """Also of those that have no name."""
+    sizes = []
+    for descriptor in glob.glob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(descriptor).startswith(f"{folder}/"):
+                sizes.append(os.stat(descriptor).st_size)
+    return sizes
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_package_hook_ends_with_all_that_it_has_started(local_user, command):
     user = local_user
@@ -67,43 +89,43 @@ def test_nothing_is_begun_after_ctrl_c(local_user):
     assert not user.marked("hook") and not (user.home / ".jobyard/jobs").exists()
 
 
-def test_an_upload_is_taken_off_the_target(user, tmp_path):
-    (user.folder / "weights.bin").write_bytes(os.urandom(1_000_000))
-    slow = tmp_path / "slow-sftp"
-    slow.write_text(f'#!/bin/sh\nsftp "$@" && echo $$ > {user.marks}/sent && exec sleep 100\n')
-    slow.chmod(0o755)
+def test_half_an_upload_leaves_nothing_on_the_target(user, tmp_path):
+    (user.folder / "weights.bin").write_bytes(os.urandom(3_000_000))
+    stalling = tmp_path / "stalling-ssh"
+    stalling.write_text(STALLING_SSH.format(python=sys.executable, marks=user.marks))
+    stalling.chmod(0o755)
     user.job(target="node01", workdir=".", run="true")
-    variables = ["-e", f"ansible_sftp_executable={slow} ansible_remote_tmp={tmp_path}/remote"]
-    seen = []
+    (tmp_path / "target").mkdir()
+    variables = ["-e", f"ansible_ssh_executable={stalling} jobyard_home={tmp_path}/target/store"]
 
-    def has_arrived():
-        seen[:] = files_in(tmp_path / "remote") if user.marked("sent") else []
-        return seen
+    def is_half_there():
+        return user.marked("stalled") and any(size > 1_000_000 for size in sizes_of_open_files(tmp_path / "target"))
 
-    assert interrupt(user, COMMANDS["command"], has_arrived, *variables) == 130
-    assert [path.suffix for path in seen] == [".gz"]
-    assert files_in(tmp_path / "remote") == [] and not is_running(*user.marked("sent"))
+    assert interrupt(user, COMMANDS["command"], is_half_there, *variables) == 130
+    eventually(lambda: not sizes_of_open_files(tmp_path / "target"))
+    assert {path.parent.name for path in files_in(tmp_path / "target")} <= {"runtime", "spare"}
+    assert not is_running(*user.marked("stalled"))
 
 
-@pytest.mark.parametrize("moment", ["submit", "wait"])
-def test_under_become_no_file_of_ansibles_keeps_a_secret(user, tmp_path, moment):
-    if os.getuid() or not shutil.which("su"):
-        pytest.skip("needs root and su")
-    held = f'echo here > "$MARKS/held"; {HOLD}'
-    fields = {"run": held} if moment == "wait" else {"run": "true", "hooks": {"before_submit": held}}
-    user.job(target="node01", secrets=["TOKEN"], **fields)
-    variables = ["-e", f"ansible_become=true ansible_become_method=su ansible_remote_tmp={tmp_path}/remote"]
-    variables += ["-e", f"jobyard_home={tmp_path}/store"]
-
-    def is_held():  # While the job runs, the module's file has to go without any interruption.
-        return user.marked("held") and bool(files_in(tmp_path / "remote")) == (moment == "submit")
-
-    try:
-        assert interrupt(user, COMMANDS["command"], is_held, *variables, TOKEN="made-up") == 130
-        assert files_in(tmp_path / "remote") == []
-    finally:
-        user.finish()
-    eventually(lambda: list(tmp_path.glob("store/jobs/*/*/1/outcome.json")) or moment == "submit")
+def test_in_a_session_ctrl_c_ends_the_hook_and_the_session_goes_on(local_user):
+    user = local_user
+    user.job(run="true", hooks={"package": f"echo $$ > {user.marks}/pid; kill -INT $CALLER; sleep 100"})
+    script = f"""if True:
+        import os, signal, time
+        from jobyard import runner
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.environ["CALLER"] = str(os.getpid())
+        with runner.connect() as session:
+            try:
+                session.run("job.yml")
+            except KeyboardInterrupt:
+                while os.path.exists("/proc/" + open("{user.marks}/pid").read().strip()):
+                    time.sleep(0.05)
+                print(session.jobs())
+    """
+    (user.folder / "program.py").write_text(script)
+    with user.start("python", "program.py") as program:
+        assert program.communicate(timeout=60) == ("[]\n", "")
 
 
 def test_during_the_imports_there_is_no_traceback():

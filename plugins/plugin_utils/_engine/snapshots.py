@@ -38,10 +38,11 @@ class Snapshots:
         if has_hook and self._call.is_check:
             self._call.report.notice("hooks.package does not run in a check, so the files are taken as they are now.")
         elif has_hook:
-            run_package_hook(job, self._masking(job, host))
+            run_package_hook(job, self._masking(job, host), self._call.report.check)
         source = job["spec"]["name"] if "recipe" in job else source_of(job)
         if source not in self._by_source:
-            self._by_source[source] = snapshot_of(job, self._scratch, self._call.report.notice)
+            report = self._call.report
+            self._by_source[source] = snapshot_of(job, self._scratch, report.notice, report.check)
         return self._by_source[source]
 
     def secure(self, snapshots: Iterable[Snapshot | None]) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import subprocess
 import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +15,9 @@ from typing import Any, NotRequired, TypedDict
 from ...module_utils._job import globs
 from ...module_utils._job.blocks import BLOCKS
 from ...module_utils._job.errors import InvalidJob
-from ...module_utils._machine.processes import heritable_environment
 from ...module_utils._programs.shell import command_line
 from .._programs.controller import controller_of
+from . import packaging_command
 from .loading import LoadedJob, named_path, workdir_of
 from .workdir import Selection
 
@@ -38,29 +37,18 @@ class Snapshot(TypedDict):
     secrets: NotRequired[dict[str, str]]
 
 
-def run_package_hook(job: LoadedJob, show: Callable[[str], None]) -> None:
-    exit_code = _run(job, show, command_line.bash(job["spec"]["hooks"]["package"]), {})
+def run_package_hook(job: LoadedJob, show: Callable[[str], None], check: Callable[[], None] = lambda: None) -> None:
+    exit_code = packaging_command.run(job, check, show, command_line.bash(job["spec"]["hooks"]["package"]), {})
     if exit_code:
         raise InvalidJob(f"hooks.package exited with {exit_code}, so nothing was submitted.")
 
 
-def _run(job: LoadedJob, show: Callable[[str], None], argv: list[str], variables: dict[str, str]) -> int:
-    with subprocess.Popen(
-        argv,
-        cwd=job["folder"],
-        env={**heritable_environment(), "JOB_NAME": job["spec"]["name"], **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    ) as hook:
-        for line in hook.stdout or ():
-            show(line.decode(errors="replace").rstrip("\n"))
-    return hook.returncode
-
-
-def snapshot_of(job: LoadedJob, scratch: Path, show: Callable[[str], None]) -> Snapshot | None:
+def snapshot_of(
+    job: LoadedJob, scratch: Path, show: Callable[[str], None], check: Callable[[], None] = lambda: None
+) -> Snapshot | None:
     """Freeze what a job ships, if anything. `scratch` has to last until the snapshot is packed."""
-    packaged = controller_of(job["spec"]).package(job, scratch, _never_shipped(job), show, partial(_run, job))
+    run = partial(packaging_command.run, job, check)
+    packaged = controller_of(job["spec"]).package(job, scratch, _never_shipped(job), show, run)
     if packaged is None:
         return take_snapshot(job, show) if "workdir" in job["spec"] else None
     root, choice, secrets = packaged

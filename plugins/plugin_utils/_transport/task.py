@@ -11,9 +11,9 @@ from ansible.plugins.action import ActionBase
 from ...module_utils._job.errors import JobError
 from .._engine.calls import PreparedCall
 from .._engine.play import Call, Result
-from .._interruption import clearing_up
 from . import versions
 from .display import DisplayReport
+from .interruption import clearing_up
 from .once import once
 from .play import TaskPlay
 
@@ -34,13 +34,12 @@ class EngineAction(ActionBase):
         self.is_check = bool(self._task.check_mode)
         self.play = TaskPlay(self, task_vars or {}, self.backend)
         self.report = DisplayReport(bool(self._task.no_log))
-        with clearing_up(self.play.close, lambda: True, None):
+        with clearing_up(self.play.close):
             try:
                 result = self.act(versions.native(self._task.args))
             except JobError as error:
                 self.report.error(error)
                 result = self._for_me({"failed": True, "msg": str(error)}, self.play.silent_hosts())
-            self.play.close()
         # Ansible prints a failure's message even under no_log, and it may quote the job or its log.
         if self._task.no_log and (result.get("failed") or result.get("unreachable")):
             self.play.hide_source()
