@@ -127,9 +127,21 @@ def test_cancelling_a_half_launched_gang_ends_its_members(target, witness):
     witness.check(starts=0)
 
 
+PYTHON_THAT_NEVER_JOINS = """#!/usr/bin/python3
+import os, re, subprocess, sys
+python = subprocess.Popen([sys.executable, *sys.argv[1:]], stdin=subprocess.PIPE)
+while (data := os.read(0, 1 << 20)) and not re.search(b'"operation": ?"join"', data):
+    python.stdin.write(data)
+    python.stdin.flush()
+with open("{marks}/stuck", "a") as mark:
+    print(file=mark)
+sys.stdin.buffer.read()
+"""
+
+
 def test_a_repeat_completes_the_gang_of_a_controller_that_died(user, witness, ssh, tmp_path):
     python = tmp_path / "python"
-    python.write_text(f"#!/bin/sh\necho >> {user.marks}/stuck\nuntil [ -e {user.marks}/finish ]; do sleep 0.1; done\n")
+    python.write_text(PYTHON_THAT_NEVER_JOINS.format(marks=user.marks))
     python.chmod(0o755)
     stuck = tmp_path / "stuck.yml"
     stuck.write_text(json.dumps({"all": {"hosts": {"node03": {"ansible_python_interpreter": str(python)}}}}))
