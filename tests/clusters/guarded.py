@@ -4,6 +4,7 @@
 
     open      a key is enough; it is also the jump host, and lets root in
     factor    the key, and then ann's password
+    code      the key, and then a question of PAM's, as a one-time code is; the answer is ann's password
     inner     has a name that only the jump host can resolve
 
 sudo lets ann become `free` without a password, `service` with hers, and `console` with hers and only on a terminal.
@@ -20,7 +21,7 @@ from cluster import Cluster, Unsupported, program
 from ssh import PYTHON, write_credentials
 
 ACCOUNTS = {name: mounts.UID + number for number, name in enumerate(("ann", "free", "service", "console"), start=1)}
-ADDRESSES = {"open": "127.0.0.2", "factor": "127.0.0.3", "inner": "127.0.0.4"}
+ADDRESSES = {"open": "127.0.0.2", "factor": "127.0.0.3", "inner": "127.0.0.4", "code": "127.0.0.5"}
 _SUDO = mounts.ROOT / ".build/sudo/sudo.deb"
 # The first two lines are Debian's.
 _SUDOERS = """\
@@ -29,6 +30,11 @@ Defaults use_pty
 Defaults>console requiretty
 ann ALL=(free) NOPASSWD: ALL
 ann ALL=(service, console) ALL
+"""
+_PAM = """\
+auth required pam_unix.so nodelay
+account required pam_permit.so
+session required pam_permit.so
 """
 
 
@@ -48,6 +54,8 @@ def up(cluster: Cluster) -> None:
     for name, number in ACCOUNTS.items():
         _add_account(cluster, name, number, cluster.run(openssl, "passwd", "-6", f"{name}-password").strip())
     _append("hosts", f"{ADDRESSES['inner']} inner.example\n")
+
+    Path("/etc/pam.d/sshd").write_text(_PAM)
 
     port = cluster.reserve_port()
     write_credentials(cluster, port, "ann")
@@ -104,7 +112,7 @@ def _server_config(cluster: Cluster, port: int) -> str:
 AuthorizedKeysFile {cluster.scratch}/client_key.pub
 AuthenticationMethods publickey
 AllowUsers ann root
-UsePAM no
+UsePAM yes
 StrictModes no
 PermitUserRC no
 PidFile none
@@ -112,4 +120,6 @@ LogLevel VERBOSE
 Subsystem sftp internal-sftp
 Match LocalAddress {ADDRESSES["factor"]}
     AuthenticationMethods publickey,password
+Match LocalAddress {ADDRESSES["code"]}
+    AuthenticationMethods publickey,keyboard-interactive
 """

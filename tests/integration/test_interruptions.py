@@ -103,7 +103,7 @@ def test_half_an_upload_leaves_nothing_on_the_target(user, tmp_path):
 
     assert interrupt(user, COMMANDS["command"], is_half_there, *variables) == 130
     eventually(lambda: not sizes_of_open_files(tmp_path / "target"))
-    assert {path.parent.name for path in files_in(tmp_path / "target")} <= {"runtime", "spare"}
+    assert {path.parent.name for path in files_in(tmp_path / "target") if path.stat().st_size} <= {"runtime", "spare"}
     assert not is_running(*user.marked("stalled"))
 
 

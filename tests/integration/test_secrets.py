@@ -6,6 +6,7 @@ import threading
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
 from support.cluster import ROOT
+from support.files import files_holding
 from support.user import HOLD, command_lines
 from support.waiting import eventually
 
@@ -32,17 +33,6 @@ def command_lines_seen():
     finally:
         is_over.set()
         watcher.join()
-
-
-def files_holding(words, folders):
-    found = []
-    for folder in folders:
-        for parent, _, names in os.walk(folder):
-            for path in (os.path.join(parent, name) for name in names):
-                with contextlib.suppress(OSError), open(path, "rb") as file:  # Sockets, and files that have just gone.
-                    content = file.read()
-                    found += [path] * any(word.encode() in content for word in words)
-    return found
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,13 @@
+import contextlib
+import os
+from pathlib import Path
+
+
+def files_holding(words, folders):
+    found = []
+    for path in (Path(parent, name) for folder in folders for parent, _, names in os.walk(folder) for name in names):
+        with contextlib.suppress(OSError):  # Sockets, and files that have just gone.
+            content = path.read_bytes()
+            if any(word.encode() in content for word in words):
+                found.append(path)
+    return found
