@@ -7,6 +7,7 @@ import sys
 from datetime import UTC, datetime
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
+from ansible_collections.jobyard.core.plugins.module_utils._programs.registry import PROGRAMS
 from rich.console import Console, RenderableType
 from rich.status import Status
 from rich.table import Table
@@ -160,7 +161,7 @@ class Terminal(Observer):
             "back end": " ".join(
                 filter(None, [record["backend"], record["native_id"] and f"(id {record['native_id']})"])
             ),
-            **_singa_rows(record),
+            **{name: value for each in PROGRAMS.values() for name, value in each.status_rows(record).items()},
             "JOB_DIR": record["job_dir"],
             "submitted": _local_time(record["submitted_at"]),
             "started": _local_time(record["started_at"]),
@@ -206,14 +207,6 @@ def _title(record: Record) -> str:
 def _state(record: Record) -> Text:
     reason = f" ({record['reason']})" if record["reason"] else ""
     return Text(record["state"] + reason, _STYLES.get(record["state"], ""))
-
-
-def _singa_rows(record: Record) -> dict[str, object]:
-    singa = record.get("singa")
-    if not singa:
-        return {}
-    processes = "\n".join(f"{each['host']} pid {each['pid']}" for each in singa["processes"])
-    return {"SINGA job": singa["job_id"], "processes": processes, "job-info": singa["job_info"]}
 
 
 def _local_time(stamp: str | None) -> str:

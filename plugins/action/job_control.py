@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from ..module_utils._job.errors import NoSuchJob
-from ..plugin_utils._engine.calls import PreparedCall, control, control_options
+from ..plugin_utils._engine.calls import PreparedCall, control
 from ..plugin_utils._engine.looking import Subject
+from ..plugin_utils._engine.options import control_options
 from ..plugin_utils._engine.play import Result
 from ..plugin_utils._transport.task import EngineAction, TaskResult
 

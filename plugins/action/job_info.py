@@ -5,9 +5,9 @@ from typing import Any
 from ..module_utils._job.errors import NoSuchJob
 from ..module_utils._job.types import Record
 from ..plugin_utils._engine import reading
-from ..plugin_utils._engine.calls import info_options
 from ..plugin_utils._engine.fetching import Fetch
 from ..plugin_utils._engine.looking import Search, Subject
+from ..plugin_utils._engine.options import InfoOptions, info_options
 from ..plugin_utils._engine.play import Call, Result
 from ..plugin_utils._transport.task import EngineAction, TaskResult
 
@@ -30,10 +30,10 @@ class ActionModule(EngineAction):
         log = {"log": self.report.log_end, "log_truncated": self.report.is_log_cut} if options["logs"] else {}
         return {**self.task_result(result), **log}
 
-    def _fetch(self, call: Call, search: Search, record: Record, options: dict[str, Any]) -> bool:
+    def _fetch(self, call: Call, search: Search, record: Record, options: InfoOptions) -> bool:
         """One member of a gang fetches for all, since their files have to be compared."""
         me, hosts = self.play.me, list(self.play.taking_part())
         members = [host for host in (record["log_host"], *record["hosts"]) if host in hosts]
         if record["log_host"] and me in members and me != members[0]:
             return False
-        return Fetch(call, search, options["dest"], options).run(me, hosts)
+        return Fetch(call, search, options, options.get("outputs")).run(me, hosts)

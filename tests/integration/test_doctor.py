@@ -200,8 +200,8 @@ def test_a_canary_is_told_from_a_stranger_and_ends_by_itself():
 def test_paddleclouds_client_must_exist_and_be_let_in(cloud, tmp_path):
     def examined(**settings):
         cloud.defaults |= settings
-        site = {**cloud.site(), "trial": fit_to_target({"name": "trial"}, cloud.site())}
-        return doctor.PaddleCloudChecks().examine(site, credentials_of({}, "paddlecloud", "n1", cloud.variables.get))
+        site, secrets = cloud.site(), credentials_of({}, "paddlecloud", "n1", cloud.variables.get)
+        return doctor.PaddleCloudChecks().examine(site, fit_to_target({"name": "trial"}, site), secrets)
 
     user = User(tmp_path / "laptop")
     found = diagnosis(user, exits=0, jobyard_backend="paddlecloud", jobyard_paddlecloud=cloud.defaults | KEYS)

@@ -19,8 +19,7 @@ def trial_job(target, timeout=240, **variables):
     site = target.site()
     sent = request(site, "n1", "127.0.0.2", target.variables.get, timeout)
     sent |= {
-        "operation": "doctor",
-        "step": "job",
+        "operation": "run_trial",
         "check": False,
         "host": "n1",
         "site": site,

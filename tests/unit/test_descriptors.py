@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,39 +18,81 @@ PACKAGE = "ansible_collections.jobyard.core.plugins.module_utils"
 DESCRIPTORS = {f"_backends/{name}": each for name, each in BACKENDS.items()}
 DESCRIPTORS |= {f"_programs/{name}": each for name, each in PROGRAMS.items()}
 NAMES = {*BACKENDS, *PROGRAMS}
-# These are also plain words, as in request["host"], so only a comparison counts.
+# These are also plain words, as in request["host"], so they count only where something is told apart by them.
 PLAIN_WORDS = {"host", "shell", "script"}
-UNCONVERTED = ("main", "_terminal")
+NAME_AS_KEY = re.compile(rf"(jobyard)?_?({'|'.join(NAMES - PLAIN_WORDS)})([-_./]\S*)?")
+TABLES = ("BACKENDS", "PROGRAMS", "BLOCKS", "backend_named")
+# They list or declare every back end and program, and decide nothing.
+LISTS = ("module_utils/_backends/registry.py", "module_utils/_programs/registry.py", "module_utils/_job/types.py")
 
 
 def is_shared(path):
     is_in_own_folder = any(f"/{folder}/" in str(path) for folder in DESCRIPTORS)
-    return not is_in_own_folder and path.stem not in (*SUBMIT_MODULES, "registry", "types", *UNCONVERTED)
+    is_own_module = path.parent.name in ("action", "modules") and path.stem in SUBMIT_MODULES
+    return not (is_in_own_folder or is_own_module or str(path).endswith(LISTS))
+
+
+def told_apart_by(node):
+    """The expressions whose value decides what the node does."""
+    if isinstance(node, ast.Compare):
+        is_of_a_key = isinstance(node.ops[0], ast.In | ast.NotIn) and isinstance(node.left, ast.Constant)
+        is_of_a_log = ast.unparse(node.left) == "source"  # One of a log's sources is called "script".
+        if not is_of_a_log and (not is_of_a_key or "backend" in ast.unparse(node).lower()):
+            return [node.left, *node.comparators]
+    elif isinstance(node, ast.MatchValue):
+        return [node.value]
+    elif isinstance(node, ast.Subscript):
+        if ast.unparse(node.value) in TABLES:
+            return [node.slice]
+        return getattr(node.value, "keys", [])  # A table that is written out on the spot.
+    elif isinstance(node, ast.Call):
+        called = ast.unparse(node.func)
+        if called.removesuffix(".get") in TABLES or called.endswith((".startswith", ".endswith")):
+            return node.args
+    return []
+
+
+def imported_by(node):
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return [f"{getattr(node, 'module', '')}.{each.name}.".replace(".", "/") for each in node.names]
+    return []
 
 
 def names_used(source):
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if node.value.partition(".")[0].lstrip("_") in NAMES - PLAIN_WORDS:
-                yield node.value
-        elif isinstance(node, ast.Compare) and any(word in ast.unparse(node) for word in ("backend", "program")):
-            for side in (node.left, *node.comparators):
-                values = getattr(side, "elts", [side])
-                yield from (each.value for each in values if getattr(each, "value", None) in tuple(PLAIN_WORDS))
-        elif isinstance(node, ast.ImportFrom):
-            imported = f"{(node.module or '').replace('.', '/')}/"
-            # Hooks and `setup` run under bash too, whatever the program.
-            yield from (folder for folder in DESCRIPTORS if f"{folder}/" in imported and folder != "_programs/shell")
+        if isinstance(node, ast.Constant) and NAME_AS_KEY.fullmatch(str(node.value)):
+            yield node.value
+        for each in (each for side in told_apart_by(node) for each in getattr(side, "elts", [side])):
+            if isinstance(each, ast.Constant) and str(each.value).rstrip("-") in PLAIN_WORDS:
+                yield each.value
+            elif isinstance(node, ast.Compare) and isinstance(each, ast.Name) and each.id == "DEFAULT_BACKEND":
+                yield each.id
+        # Hooks and `setup` run under bash too, whatever the program.
+        imported = [path for path in imported_by(node) if "_programs/shell/command_line/" not in path]
+        yield from (folder for folder in DESCRIPTORS if any(f"{folder}/" in path for path in imported))
 
 
 @pytest.mark.parametrize(
     ("source", "found"),
     [
         ('site["backend"] == "host"', ["host"]),
+        ('kind != "host"', ["host"]),
         ('backend in ("host", other)', ["host"]),
+        ("kind == DEFAULT_BACKEND", ["DEFAULT_BACKEND"]),
+        ('match kind:\n case "shell": pass', ["shell"]),
+        ('BACKENDS["host"]', ["host"]),
+        ('backend_named("host")', ["host"]),
+        ('{"host": 1}[kind]', ["host"]),
+        ('folder.startswith("host-")', ["host-"]),
+        ('f"slurm-{cluster}"', ["slurm-"]),
+        ('variable("jobyard_yarn")', ["jobyard_yarn"]),
         ('"singa" in spec', ["singa"]),
         ('key == "slurm.args"', ["slurm.args"]),
         ("from .._backends.yarn import web", ["_backends/yarn"]),
+        ("from .._backends import yarn", ["_backends/yarn"]),
+        ("from .._programs.shell.descriptor import Shell", ["_programs/shell"]),
+        ("from .._programs.shell import command_line", []),
+        ('"host" in request', []),
         ('backend.target_folder(request["host"]) != folder', []),
     ],
 )

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
 from .._job.memory_sizes import Limits
+from .._job.types import Claim, IntentChanges, Receipt, Site, Spec, Status
 from .._store import job_dir, logs
 from .._store.store import Attempt, Run, Store
+
+if TYPE_CHECKING:
+    from .._job.messages import Request
 
 
 class Refused(InvalidJob):
@@ -37,7 +41,7 @@ class Backend(ABC):
     # Whether a job inherits the variables of the call that submits it.
     passes_environment = True
 
-    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+    def __init__(self, site: Site, is_following: bool = False) -> None:
         """One who follows a run polls it twice a second, and must be answered without a wait for the scheduler."""
         self.site = site
         self.is_following = is_following
@@ -47,11 +51,11 @@ class Backend(ABC):
         """Name the part of the store that holds this target's jobs."""
 
     @classmethod
-    def prepare_site(cls, store: Store, request: dict[str, Any]) -> None:
+    def prepare_site(cls, store: Store, request: Request) -> None:
         """Add to a request's site what this host knows about it, before the back end is made."""
         return
 
-    def after_login(self, store: Store, request: dict[str, Any]) -> None:
+    def after_login(self, store: Store, request: Request) -> None:
         """Called in a submit, once the login shell has been asked for its environment."""
         return
 
@@ -62,7 +66,7 @@ class Backend(ABC):
         """Whether a run that waits for its predecessors cannot be described to the scheduler until they have ended."""
         return False
 
-    def plan(self, run: Run) -> dict[str, Any]:
+    def plan(self, run: Run) -> IntentChanges:
         """Check a run that is not yet published, and return what is to be added to its intent."""
         return {}
 
@@ -75,7 +79,7 @@ class Backend(ABC):
         return []
 
     @abstractmethod
-    def request(self, run: Run) -> dict[str, Any]:
+    def request(self, run: Run) -> dict[str, object]:
         """Describe what a submit would send, without sending it."""
 
     def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
@@ -83,15 +87,15 @@ class Backend(ABC):
         self.request(run)
 
     @abstractmethod
-    def submit(self, run: Run) -> dict[str, Any]:
+    def submit(self, run: Run) -> Receipt:
         """Start the run's supervisor, and return a receipt that holds `native_id`."""
 
     @abstractmethod
-    def find(self, run: Run) -> dict[str, Any] | None:
+    def find(self, run: Run) -> Receipt | None:
         """Look for a submission by the run's key, and return its receipt."""
 
     @abstractmethod
-    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+    def poll(self, runs: list[Run]) -> list[Status | None]:
         """For runs that have a receipt and no outcome, say what their files cannot.
 
         That is an outcome for one that has surely stopped, a state and a message, or None if there is nothing to add.
@@ -101,15 +105,15 @@ class Backend(ABC):
     def cancel(self, run: Run, force: bool) -> None:
         """Hasten the end of a run that has its cancel marker. Raises Refused if the scheduler will not end it."""
 
-    def amend(self, run: Run, spec: dict[str, Any]) -> str:
+    def amend(self, run: Run, spec: Spec) -> str:
         """Tell the scheduler of an active run's new limits, or raise Refused. Returns what the user should know."""
         return ""
 
     # The rest is for a back end whose nodes do not see the store.
 
-    def take_claim(self, run: Run) -> dict[str, Any]:
+    def take_claim(self, run: Run) -> Claim:
         """Claim the first attempt for nobody. Returns the claim that stands: a supervisor's has a `receipt`."""
-        run.attempt(1).publish("claim", {})
+        run.attempt(1).publish("claim", Claim())
         return run.attempt(1).read("claim") or {}
 
     def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:

@@ -8,8 +8,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypedDict
 
+from .._job.messages import Canary
 from .._job.types import Process
 from .._machine import network, processes
 
@@ -23,15 +23,6 @@ while True:
     with contextlib.suppress(OSError), listener.accept()[0] as connection:
         connection.sendall(sys.argv[2].encode())
 """
-
-
-class Canary(TypedDict):
-    process: Process
-    word: str
-    # These are None unless it listens.
-    address: str | None
-    listens_on: str | None
-    port: int | None
 
 
 def start(lifetime: int, address: str | None = None) -> Canary:

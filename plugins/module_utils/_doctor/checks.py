@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
+from .._job.messages import Finding
+from .._job.types import Site, Spec
 from .._store.store import Run
-from .findings import Finding
 
 
 class BackendChecks:
     nodes_share_folders = True  # With the target, which then sees what a job writes.
 
-    def examine(self, site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
-        """Whether the system answers, and would take a job. `site["trial"]` is one that has been fitted to the site."""
+    def examine(self, site: Site, trial: Spec, secrets: dict[str, str]) -> list[Finding]:
+        """Whether the system answers, and would take a job. `trial` is one that has been fitted to the site."""
         return []
 
     def fault_of_home(self, path: Path, volume: os.statvfs_result) -> Finding | None:

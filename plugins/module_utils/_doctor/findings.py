@@ -1,10 +1,8 @@
-"""What a check has found. Whatever is not `ok` or `skipped` comes with its mend."""
+"""Making a check's finding."""
 
 from __future__ import annotations
 
-from typing import Dict, Optional
-
-Finding = Dict[str, Optional[str]]
+from .._job.messages import Finding
 
 
 def ok(check: str, message: str) -> Finding:

@@ -9,25 +9,26 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from .._backends.registry import backend_named
 from .._job.errors import InvalidJob
+from .._job.messages import Finding
+from .._job.types import Site
 from .._machine import login
 from .._store import files
 from .._store.data_root import data_root_of, refuse_variable
 from .._store.store import Store
-from .findings import Finding, failed, ok, refused, warning
+from .findings import failed, ok, refused, warning
 
 _LITTLE_SPACE = 1 << 30
 _PRINT_VERSION = "import sys; print(*sys.version_info[:3], sep='.'); sys.exit(sys.version_info < (3, 8))"
 
 
-def programs(site: dict[str, Any]) -> list[Finding]:
+def programs(site: Site) -> list[Finding]:
     return [_python(site), _system()]
 
 
-def profile(site: dict[str, Any], host: str) -> Finding:
+def profile(site: Site, host: str) -> Finding:
     """Later checks in this process see what the login shell has answered."""
     try:
         login.capture(site, host)
@@ -39,7 +40,7 @@ def profile(site: dict[str, Any], host: str) -> Finding:
     return ok("login", f"the login profile gives {len(login.variables())} variables and functions")
 
 
-def folders(site: dict[str, Any], host: str) -> list[Finding]:
+def folders(site: Site, host: str) -> list[Finding]:
     store, backend = Store(site.get("home")), site["backend"]
     try:
         refuse_variable("jobyard_home", site.get("home"))
@@ -54,7 +55,7 @@ def folders(site: dict[str, Any], host: str) -> list[Finding]:
     return findings
 
 
-def _python(site: dict[str, Any]) -> Finding:
+def _python(site: Site) -> Finding:
     own = f"Python {platform.python_version()} at {sys.executable}"
     # Under a scheduler, only the nodes need to have it.
     if "python" not in site or not backend_named(site["backend"]).uses_inventory_hosts:

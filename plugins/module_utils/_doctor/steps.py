@@ -4,42 +4,56 @@ from __future__ import annotations
 
 import os
 import pwd
-from typing import Any, Callable
 
 from .._backends.registry import backend_named
+from .._job.messages import (
+    CanariesRequest,
+    ExamineReply,
+    ExamineRequest,
+    LeaveReply,
+    LeaveRequest,
+    ReachReply,
+    Request,
+    StopReply,
+    TrialReply,
+    TrialRequest,
+    UserReply,
+)
 from .._machine import logind
 from . import canary, machine, trial_job
 
 
-def _user(_request: dict[str, Any]) -> dict[str, Any]:
+def whoami(request: Request) -> UserReply:
     try:
         return {"user": pwd.getpwuid(os.geteuid()).pw_name}
     except KeyError:  # As in a container.
         return {"user": str(os.geteuid())}
 
 
-def _examine(request: dict[str, Any]) -> dict[str, Any]:
-    site, host = {**request["site"], "trial": request["trial"]}, request["host"]
+def examine(request: ExamineRequest) -> ExamineReply:
+    site, host = request["site"], request["host"]
     of_login = [machine.profile(site, host)] if "login" in site else []
     findings = [*machine.programs(site), *of_login]
     if all(finding["status"] != "failed" for finding in of_login):  # The profile may say where the rest is.
         findings += machine.folders(site, host)
-        findings += backend_named(site["backend"]).checks().examine(site, request["secrets"])
+        findings += backend_named(site["backend"]).checks().examine(site, request["trial"], request["secrets"])
     listener = canary.start(request["lifetime"], request["address"]) if request["address"] else None
     user = logind.outlive_login()
-    return {"findings": findings, "doomed": user and [user, logind.mend_for(user)], "listener": listener}
+    return {"findings": findings, "doomed": (user, logind.mend_for(user)) if user else None, "listener": listener}
 
 
-def _leave(request: dict[str, Any]) -> dict[str, Any]:
+def leave_canary(request: LeaveRequest) -> LeaveReply:
     logind.outlive_login()
     return {"canary": canary.start(request["lifetime"])}
 
 
-STEPS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
-    "user": _user,
-    "examine": _examine,
-    "job": lambda request: {"finding": trial_job.examine(request)},
-    "leave": _leave,
-    "reach": lambda request: {"troubles": canary.troubles_reaching(request["listeners"])},
-    "stop": lambda request: {"alive": {name: canary.stop(each) for name, each in request["canaries"].items()}},
-}
+def reach_canaries(request: CanariesRequest) -> ReachReply:
+    return {"troubles": canary.troubles_reaching(request["canaries"])}
+
+
+def stop_canaries(request: CanariesRequest) -> StopReply:
+    return {"alive": {name: canary.stop(each) for name, each in request["canaries"].items()}}
+
+
+def run_trial(request: TrialRequest) -> TrialReply:
+    return {"finding": trial_job.examine(request)}

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from .._backends.base import Backend, Refused
 from .._backends.registry import BACKENDS
 from .._job import states
 from .._job.errors import InvalidJob, JobError
+from .._job.messages import SUBMIT, Finding, TrialReply, TrialRequest
+from .._job.types import Record
 from .._machine import disk
 from .._operations.batch import answer
 from .._operations.cancel import cancel_runs
@@ -20,7 +22,7 @@ from .._operations.settle import settle
 from .._operations.submit import submit
 from .._store import files
 from .._store.store import Run, Store, StoredJob
-from .findings import Finding, failed, ok, refused
+from .findings import failed, ok, refused
 
 _OUTPUT = "written-by-the-job"
 FIELDS = {"run": f'echo >"$JOB_DIR/{_OUTPUT}"', "time": "1m"}
@@ -29,11 +31,11 @@ _LONGEST_RUN = 180
 _POLL_INTERVAL = 2
 
 
-def examine(request: dict[str, Any]) -> Finding:
-    """`request` is that of a submit, with the `timeout` within which the job has to start."""
-    reply = answer(_run_and_clear, BACKENDS[request["backend"]].load(), {**request, "operation": "submit"})
+def examine(request: TrialRequest) -> Finding:
+    as_submit: TrialRequest = {**request, "operation": SUBMIT.name}
+    reply = answer(_run_and_clear, BACKENDS[request["backend"]].load(), as_submit)
     if "error" not in reply:
-        return dict(reply["finding"])
+        return cast(TrialReply, reply)["finding"]
     return failed("job", _on_one_line(reply["error"]["message"]), "Mend that, or try again later.")
 
 
@@ -41,7 +43,7 @@ def _on_one_line(message: str) -> str:
     return " ".join(message.split()).rstrip(".")
 
 
-def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def _run_and_clear(backend: Backend, store: Store, request: TrialRequest) -> TrialReply:
     job = store.job(request["target_folder"], request["spec"]["name"])
     try:
         run = Run(Path(submit(backend, store, request)["run_path"]))
@@ -55,7 +57,7 @@ def _run_and_clear(backend: Backend, store: Store, request: dict[str, Any]) -> d
         _clear(backend, job)
 
 
-def _await_end(backend: Backend, run: Run, timeout: float) -> dict[str, Any]:
+def _await_end(backend: Backend, run: Run, timeout: float) -> Record:
     began = time.monotonic()
     while True:
         (record,) = settle(backend, [run])
@@ -65,7 +67,7 @@ def _await_end(backend: Backend, run: Run, timeout: float) -> dict[str, Any]:
         time.sleep(_POLL_INTERVAL)
 
 
-def _judge(backend: Backend, run: Run, record: dict[str, Any], timeout: float) -> Finding:
+def _judge(backend: Backend, run: Run, record: Record, timeout: float) -> Finding:
     name = run.intent["backend"]
     if record["state"] not in states.FINAL:
         mend = "Allow more with --timeout."

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 from .._backends.registry import BACKENDS
 from .._programs.registry import PROGRAMS, program_of
 from .errors import InvalidJob
 from .kinds import Block
+from .typed import without
+from .types import Site, Spec
 
 
 def _declared() -> dict[str, Block]:
@@ -24,7 +26,7 @@ FILE_FIELDS = (
 )
 
 
-def for_backend(spec: dict[str, Any], backend: str) -> dict[str, Any]:
+def for_backend(spec: Spec, backend: str) -> Spec:
     """Give a job as it may be stored. Other back ends' blocks go, so that one file can serve several targets."""
     program = program_of(spec)
     if program.backend not in (None, backend):
@@ -32,22 +34,32 @@ def for_backend(spec: dict[str, Any], backend: str) -> dict[str, Any]:
             f"{program.field}: this needs a target with jobyard_backend: {program.backend}, not {backend}."
         )
     others = BACKENDS.keys() - {backend}
-    own, credentials = without_credentials({key: value for key, value in spec.items() if key not in others}, "job")
+    own, credentials = job_without_credentials(without(spec, others))
     if "_files" in own:
         own["_files"] = {key: text for key, text in own["_files"].items() if key.partition(".")[0] not in others}
     return {**own, "_hidden": sorted({*own.get("_hidden", ()), *credentials})} if credentials else own
 
 
-def without_credentials(holder: dict[str, Any], origin: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """Split a job or a site into what may be stored, and what has to travel as secrets do."""
+def job_without_credentials(spec: Spec) -> tuple[Spec, dict[str, str]]:
+    """Split a job into what may be stored, and what has to travel as secrets do."""
     credentials: dict[str, str] = {}
     for name, block in BLOCKS.items():
-        if block.credentials and name in holder:
-            holder, found = block.credentials.hide(holder, origin)
+        if block.credentials and name in spec:
+            spec, found = block.credentials.hide_in_job(spec)
             credentials.update(found)
-    return holder, credentials
+    return spec, credentials
 
 
-def settings_of(intent: dict[str, Any], name: str) -> dict[str, Any]:
-    """A job's block over the inventory's defaults for it."""
-    return {**intent["site"][name], **intent["spec"].get(name, {})}
+def site_without_credentials(site: Site) -> tuple[Site, dict[str, str]]:
+    credentials: dict[str, str] = {}
+    for name, block in BLOCKS.items():
+        if block.credentials and name in site:
+            site, found = block.credentials.hide_in_site(site)
+            credentials.update(found)
+    return site, credentials
+
+
+def block_in(spec: Spec, name: str) -> Mapping[str, object]:
+    """For code that treats all blocks alike. Empty if the job has none of that name."""
+    block = spec.get(name)
+    return block if isinstance(block, dict) else {}

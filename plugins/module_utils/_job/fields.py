@@ -31,6 +31,7 @@ from .kinds import (
 )
 from .matrix import Matrix, kind_of_matrix
 from .memory import AUTO
+from .types import Spec
 from .units import seconds
 
 _GIVEN_VARIABLES = frozenset(
@@ -246,13 +247,13 @@ FIELDS: dict[str, Field] = {
 }
 
 
-def parse(given: Any) -> dict[str, Any]:
+def parse(given: Any) -> Spec:
     """Return the checked job, with its defaults filled in."""
     if not isinstance(given, Mapping):
         raise FieldError('a job is a mapping, with at least "name" and "run".')
     for key in (key for key in given if key in _OTHER_TOOLS_KEYS):
         raise FieldError(f'unknown key. Did you mean "{_OTHER_TOOLS_KEYS[key]}"?', (key,))
-    spec: dict[str, Any] = block(**FIELDS).check(given)
+    spec: Spec = block(**FIELDS).check(given)
     program = _only_program(spec)
     _check_program(program, spec)
     if spec["name"] in spec.get("after", ()):
@@ -261,8 +262,9 @@ def parse(given: Any) -> dict[str, Any]:
         raise FieldError("needs workdir, the folder that it is relative to.", ("include",))
     if "time" in spec or not any(name in spec and each.has_own_time_limit for name, each in BACKENDS.items()):
         check_checkpoint(spec)
+    names = {"env": set(spec.get("env", ())), "secrets": set(spec.get("secrets", ())), "pin": set(spec.get("pin", ()))}
     for later, earlier in (("secrets", "env"), ("pin", "env"), ("pin", "secrets")):
-        for name in set(spec.get(later, ())) & set(spec.get(earlier, ())):
+        for name in names[later] & names[earlier]:
             raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
     if "benchmark" in spec:
         check_benchmark(spec)
@@ -270,7 +272,7 @@ def parse(given: Any) -> dict[str, Any]:
     return spec
 
 
-def _only_program(spec: dict[str, Any]) -> Program:
+def _only_program(spec: Spec) -> Program:
     programs = programs_in(spec)
     if not programs:
         raise FieldError("is required.", ("run",))
@@ -280,14 +282,14 @@ def _only_program(spec: dict[str, Any]) -> Program:
     return programs[0]
 
 
-def _check_program(program: Program, spec: dict[str, Any]) -> None:
+def _check_program(program: Program, spec: Spec) -> None:
     for key, why in program.refused_fields.items():
         if spec.get(key, 1) != 1:  # One node or process is as good as unset.
             raise FieldError(f"does not go with {program.field}, {why}.", (key,))
     program.check(spec)
 
 
-def check_checkpoint(spec: dict[str, Any]) -> None:
+def check_checkpoint(spec: Spec) -> None:
     if "checkpoint" not in spec:
         return
     if "time" not in spec:
@@ -296,11 +298,11 @@ def check_checkpoint(spec: dict[str, Any]) -> None:
         raise FieldError(f"must be shorter than time ({spec['time']}).", ("checkpoint", "before"))
 
 
-def _check_sweep(spec: dict[str, Any]) -> None:
+def _check_sweep(spec: Spec) -> None:
     if "matrix" not in spec:
         if "parallel" in spec:
             raise FieldError("needs matrix, whose points it limits.", ("parallel",))
         return
-    for other in ("secrets", "pin"):
-        for name in Matrix(spec["matrix"]).names().intersection(spec.get(other, ())):
+    for other, names in (("secrets", spec.get("secrets", ())), ("pin", spec.get("pin", ()))):
+        for name in Matrix(spec["matrix"]).names().intersection(names):
             raise FieldError(f"{name} is also in {other}. Keep one of them.", ("matrix",))

@@ -5,21 +5,21 @@ from __future__ import annotations
 import difflib
 import hashlib
 import json
-from typing import Any
 
 from .._programs.registry import program_of
-from .blocks import BLOCKS
+from .blocks import BLOCKS, block_in
 from .fields import FIELDS
 from .matrix import Matrix, is_sweep
+from .types import Spec
 
 # The snapshot's digest stands for these, so that a project can move to another folder or controller.
 _SHIPPING = ("workdir", "include")
 
 
-def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
+def _computed(spec: Spec, snapshot: str | None) -> dict[str, object]:
     # Defaults are left out, so that a field added by a later release changes no fingerprint.
-    computed = {
-        key: sorted(set(value)) if key == "secrets" else value
+    computed: dict[str, object] = {
+        key: value
         for key, value in spec.items()
         if key in FIELDS
         and key not in _SHIPPING
@@ -27,17 +27,19 @@ def _computed(spec: dict[str, Any], snapshot: str | None) -> dict[str, Any]:
         and value
         and value != FIELDS[key].default
     }
+    if "secrets" in computed:
+        computed["secrets"] = sorted(set(spec["secrets"]))
     if computed.get("nodes") == 1 and not program_of(spec).has_own_node_count:
         del computed["nodes"]
     if computed.get("procs") == 1 and spec.get("framework") != "lightning":  # Without procs it starts its own ranks.
         del computed["procs"]
     if "after" in computed:
         bound = spec.get("_after", {})
-        computed["after"] = {name: bound.get(name, {}).get("key") for name in spec["after"]}
+        computed["after"] = {name: bound[name]["key"] if name in bound else None for name in spec["after"]}
     if "matrix" in computed:
         computed["matrix"] = Matrix(spec["matrix"]).in_any_order()
     for name, block in BLOCKS.items():
-        for key, value in spec.get(name, {}).items():
+        for key, value in block_in(spec, name).items():
             if block.fingerprint_keys is None or key in block.fingerprint_keys:
                 computed[f"{name}.{key}"] = value
     for field, text in spec.get("_files", {}).items():
@@ -54,22 +56,21 @@ def contents_of(snapshot: str) -> str:
     return snapshot.partition("-")[0]
 
 
-def former_digest(spec: dict[str, Any]) -> str | None:
+def former_digest(spec: Spec) -> str | None:
     """The digest that the first release, which shipped by other rules, gave to the same workdir, if it differs."""
-    digest: str | None = spec.get("_shipped", {}).get("former_digest")
-    return digest
+    return spec["_shipped"].get("former_digest") if "_shipped" in spec else None
 
 
-def fingerprint(spec: dict[str, Any], snapshot: str | None) -> str:
+def fingerprint(spec: Spec, snapshot: str | None) -> str:
     return hashlib.sha256(json.dumps(_computed(spec, snapshot), sort_keys=True).encode()).hexdigest()
 
 
-def base_fingerprint_of(spec: dict[str, Any], snapshot: str | None) -> str:
+def base_fingerprint_of(spec: Spec, snapshot: str | None) -> str:
     """What the runs of a sweep have in common whichever points they have. For any other job, its fingerprint."""
     return fingerprint({**spec, "matrix": [{}]} if is_sweep(spec) else spec, snapshot)
 
 
-def describe(spec: dict[str, Any], snapshot: str | None) -> str:
+def describe(spec: Spec, snapshot: str | None) -> str:
     """One line for each thing in the fingerprint, for diffs."""
     lines = []
     for key, value in _computed(spec, snapshot).items():

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from . import units
 from .errors import InvalidJob
+from .types import Site, Spec
 
 # Linux refuses to start a program with a longer argument or variable.
 _MAX_TEXT_BYTES = 128_000
@@ -68,8 +69,9 @@ class Credentials(NamedTuple):
     """What a block holds that must not be stored. It travels as secrets do."""
 
     keys: tuple[str, ...]
-    # Given a job or a site and the word for it, returns it with stand-ins, and the values by stand-in.
-    hide: Callable[[dict[str, Any], str], tuple[dict[str, Any], dict[str, str]]]
+    # Each returns its argument with stand-ins, and the values by stand-in.
+    hide_in_job: Callable[[Spec], tuple[Spec, dict[str, str]]]
+    hide_in_site: Callable[[Site], tuple[Site, dict[str, str]]]
     forms_of: Callable[[Iterable[str]], list[str]]  # What to mask in output.
 
 
@@ -182,7 +184,7 @@ def mapping_of(key: Kind, item: Kind) -> Kind:
     def check_pair(pair: tuple[Any, Any]) -> tuple[str, Any]:
         return key.check(pair[0]), item.check(pair[1])
 
-    def check(value: Any) -> dict[str, Any]:
+    def check(value: Any) -> dict[str, object]:
         return dict(_each_within((pair[0], check_pair, pair) for pair in mapping(value).items()))
 
     schema = {"type": ("object",), "propertyNames": key.schema, "additionalProperties": item.schema}
@@ -199,7 +201,7 @@ def block(**fields: Field) -> Kind:
             raise ValueError("is required.")
         return fields[key].default
 
-    def check(value: Any) -> dict[str, Any]:
+    def check(value: Any) -> dict[str, object]:
         keys = [*(key for key in mapping(value) if key not in fields), *fields]
         checked = _each_within((key, partial(check_key, key), value.get(key)) for key in keys)
         return {key: each for key, each in zip(keys, checked) if each is not None}

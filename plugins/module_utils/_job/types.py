@@ -369,6 +369,7 @@ class SharedIntent(_Additions):
     launch: str | None  # Shared by the submits that one command makes along its fall-back order.
     is_retry: bool
     memory: NotRequired[MemoryPlan]  # With `memory: auto`.
+    params: NotRequired[Params]  # Only in a point's view of the intent, which is not stored.
     # The runs of release 0.1.0 lack these.
     environment: NotRequired[dict[str, str]]  # A digest of each variable of the task's `environment:`.
     is_unsettled: NotRequired[bool]  # `pin` and `chdir` are resolved only in the run's turn.
@@ -385,7 +386,6 @@ class Intent(SharedIntent):
     runtime: str  # The zipapp's path.
     submitter: Process
     aliased_ahead: NotRequired[list[tuple[str, int]]]  # The active runs under the host's other names: place, number.
-    params: NotRequired[Params]  # Only in a point's view of the intent, which is not stored.
 
 
 # What a run leaves

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from typing import Any
 
+from .._job.types import Intent
 from .._store import files
 from .._store.store import Run, StoredJob
 
@@ -20,9 +20,10 @@ def expired(runs: list[Run], names: list[str] | None, cutoff: float) -> list[Run
     by_path = {run.path: run for run in runs}
     following = {run: later for run, later in zip(runs, runs[1:]) if run.path.parent == later.path.parent}
     # Hosts that share a home each have a copy of a gang's run, and a predecessor may be another target's.
-    by_key: dict[str, list[Run]] = defaultdict(list)
+    by_key: dict[str | None, list[Run]] = defaultdict(list)
     for run, intent in intents.items():
-        by_key[intent.get("key", "")].append(run)
+        if intent:
+            by_key[intent["key"]].append(run)
 
     def needs(run: Run) -> list[Run]:
         intent = intents[run]
@@ -41,12 +42,12 @@ def expired(runs: list[Run], names: list[str] | None, cutoff: float) -> list[Run
     return [run for run in runs if run not in kept]
 
 
-def intent_of(run: Run) -> dict[str, Any]:
-    """Empty if it cannot be read."""
+def intent_of(run: Run) -> Intent | None:
+    """None if it cannot be read."""
     try:
         return run.intent
     except files.UnreadableRecord:
-        return {}
+        return None
 
 
 def _is_named(job: StoredJob, names: list[str] | None) -> bool:
@@ -55,7 +56,7 @@ def _is_named(job: StoredJob, names: list[str] | None) -> bool:
 
 def _has_ended_before(run: Run, stamp: str) -> bool:
     try:
-        outcome = run.read("outcome") or {}
+        outcome = run.read("outcome")
     except files.UnreadableRecord:
         return False
-    return bool(outcome.get("ended_at", stamp) < stamp and (intent_of(run) or outcome.get("forced")))
+    return bool(outcome and outcome.get("ended_at", stamp) < stamp and (intent_of(run) or outcome.get("forced")))

@@ -5,19 +5,19 @@ Two names are one host if the store, the boot id and the host name all match. Cl
 
 from __future__ import annotations
 
-import contextlib
 import heapq
 import itertools
 import os
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from .._backends.base import Backend
+from .._job.types import Point, Record
 from .._machine import processes
 from .._store import files
 from .._store.record import counts
 from .._store.store import Run, StoredJob
+from .ageing import intent_of
 from .settle import is_being_submitted
 
 
@@ -26,8 +26,8 @@ def runs_under_other_names(backend: Backend, job: StoredJob) -> list[Run]:
     others = _under_other_names(backend, job)
     if not others:
         return []
-    seen, found = {_intent_of(run).get("key") for run in job.runs()}, []
-    readable = [run for other in others for run in other.runs() if _intent_of(run)]
+    seen, found = {intent["key"] for intent in map(intent_of, job.runs()) if intent}, []
+    readable = [run for other in others for run in other.runs() if intent_of(run)]
     for run in sorted(readable, key=lambda run: run.intent["gang"].get("node", 0)):
         if run.intent["key"] not in seen:
             seen.add(run.intent["key"])
@@ -38,7 +38,7 @@ def runs_under_other_names(backend: Backend, job: StoredJob) -> list[Run]:
 def _under_other_names(backend: Backend, job: StoredJob) -> list[StoredJob]:
     if not backend.is_filed_by_host:
         return []
-    kind, here = backend.site.get("backend"), processes.identity(os.getpid())
+    kind, here = backend.site["backend"], processes.identity(os.getpid())
     target_folders = [
         target_folder for target_folder in files.names_in(job.path.parents[1]) if target_folder.startswith(f"{kind}-")
     ]
@@ -48,18 +48,13 @@ def _under_other_names(backend: Backend, job: StoredJob) -> list[StoredJob]:
         for target_folder in sorted(target_folders)
         if target_folder != job.target_folder
     ):
-        for intent in filter(None, map(_intent_of, itertools.islice(other.latest_first(), 1))):
-            is_this_machine = all(intent["submitter"][key] == here[key] for key in ("machine", "boot_id"))
+        for intent in filter(None, map(intent_of, itertools.islice(other.latest_first(), 1))):
+            submitter = intent["submitter"]
+            is_this_machine = (submitter["machine"], submitter["boot_id"]) == (here["machine"], here["boot_id"])
             # One host may submit to several clusters, under a name for each.
-            if is_this_machine and intent["site"].get(kind) == backend.site.get(str(kind)):
+            if is_this_machine and intent["site"].get(kind) == backend.site.get(kind):
                 found.append(other)
     return found
-
-
-def _intent_of(run: Run) -> dict[str, Any]:
-    with contextlib.suppress(files.UnreadableRecord):
-        return run.intent
-    return {}
 
 
 def in_order(own: list[Run], others: list[Run]) -> list[Run]:
@@ -70,17 +65,19 @@ def in_order(own: list[Run], others: list[Run]) -> list[Run]:
 
 def _recency(run: Run) -> tuple[str, int]:
     """A run that cannot be read counts as the latest, so that it is not overlooked."""
-    return _intent_of(run).get("submitted_at", "~"), run.number
+    intent = intent_of(run)
+    return intent["submitted_at"] if intent else "~", run.number
 
 
 def latest_first(backend: Backend, job: StoredJob) -> Iterator[Run]:
     """The runs under all the host's names, read only as far as they are taken. Of a gang's copies, `job`'s is first."""
 
     def precedence(run: Run) -> tuple[tuple[str, int], bool, int]:
-        node = _intent_of(run).get("gang", {}).get("node", 0)
+        intent = intent_of(run)
+        node = intent["gang"].get("node", 0) if intent else 0
         return _recency(run), run.job.target_folder == job.target_folder, -node
 
-    others = [filter(_intent_of, other.latest_first()) for other in _under_other_names(backend, job)]
+    others = [filter(intent_of, other.latest_first()) for other in _under_other_names(backend, job)]
     return filter(counts, heapq.merge(job.latest_first(), *others, key=precedence, reverse=True))
 
 
@@ -100,15 +97,22 @@ def has_lost_race(backend: Backend, run: Run, known: list[Run]) -> bool:
     return False
 
 
-def as_known_here(record: dict[str, Any], run: Run, host: str) -> dict[str, Any]:
+def as_known_here(record: Record, run: Run, host: str) -> Record:
     """The record of a run that is filed under another name, which the caller's inventory need not have."""
-    intent = _intent_of(run)
-    gang = intent.get("gang")
-    other = gang["hosts"][gang["node"]] if gang else intent.get("target")
+    intent = intent_of(run)
+    if not intent:
+        return record
+    gang = intent["gang"]
+    other = gang["hosts"][gang["node"]] if gang else intent["target"]
 
-    def renamed(holder: dict[str, Any]) -> dict[str, Any]:
-        names = {key: host for key in ("target", "log_host", "failed_host") if other and holder.get(key) == other}
-        hosts = {"hosts": [host if each == other else each for each in holder["hosts"]]} if "hosts" in holder else {}
-        return {**holder, **names, **(hosts if gang else {})}
+    def renamed(hosts: list[str]) -> list[str]:
+        return [host if gang and each == other else each for each in hosts]
 
-    return {**renamed(record), "points": list(map(renamed, record["points"]))}
+    points: list[Point] = [
+        {**each, "hosts": renamed(each["hosts"])} if "hosts" in each else each for each in record["points"]
+    ]
+    record = {**record, "hosts": renamed(record["hosts"]), "points": points}
+    for key in ("target", "log_host", "failed_host"):
+        if record[key] == other:
+            record[key] = host
+    return record

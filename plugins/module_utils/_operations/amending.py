@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._job.errors import Conflict
+from .._job.typed import only
+from .._job.types import Spec
 from .._job.units import seconds
 from .._store import amendment, files
 from .._store.store import AMENDABLE, Run
 
 
-def amend(backend: Backend, run: Run, spec: dict[str, Any], is_check: bool) -> str:
+def amend(backend: Backend, run: Run, spec: Spec, is_check: bool) -> str:
     """Return what has been changed, in words. Empty if nothing differs."""
     changed = amendment.changes(run, spec)
     if not changed:
@@ -35,7 +36,7 @@ def amend(backend: Backend, run: Run, spec: dict[str, Any], is_check: bool) -> s
             f"{name} is active (run {run.number}), and this job asks for something else:\n{difference}\n{refusal} "
             "To use the new values, cancel it and run it again; it keeps its JOB_DIR. To follow it, use jobyard wait."
         ) from None
-    files.replace(run.path / "amendment.json", {key: spec[key] for key in AMENDABLE if key in spec})
+    files.replace(run.path / "amendment.json", only(spec, AMENDABLE))
     return f"Changed the active run of {name}:\n{difference}\n{remark}".strip()
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, Callable
+from typing import Callable, cast
 
 from .._backends.base import Backend
 from .._job.errors import JobError, SnapshotNeeded
+from .._job.messages import Reply, Request, StartRequest, Ticket
 from .._store import after, disk_reserve
 from .._store.store import Store
-from .job_lookup import Operation as Operation
-from .job_lookup import carry_out
+from .job_lookup import Handler, carry_out
 
 _ON_FULL_DISK = (
     ". There, a disk or a quota is full; `jobyard remove` frees what old jobs take."
@@ -19,20 +19,20 @@ _ON_FULL_DISK = (
 _EXPECTED = (SnapshotNeeded, JobError, OSError)
 
 
-def answer(operation: Operation, backend_class: type[Backend], request: dict[str, Any]) -> dict[str, Any]:
+def answer(handler: Handler, backend_class: type[Backend], request: Request) -> Reply:
     try:
         store = Store(request["site"].get("home"))
         backend_class.prepare_site(store, request)
         backend = backend_class(request["site"])
         request["target_folder"] = backend.target_folder(request["host"])
-        bound = partial(carry_out, operation, backend, store)
+        bound = partial(carry_out, handler, backend, store)
         reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
         reply = error_reply(error, request["host"])
     return reply
 
 
-def error_reply(error: Exception, host: str) -> dict[str, Any]:
+def error_reply(error: Exception, host: str) -> Reply:
     if isinstance(error, SnapshotNeeded):
         return {"needs_snapshot": True}
     if isinstance(error, JobError):
@@ -41,24 +41,21 @@ def error_reply(error: Exception, host: str) -> dict[str, Any]:
     return {"error": {"kind": JobError.kind, "message": f"On {host}: {error}{advice}"}}
 
 
-def _answer_each(operation: Callable[[dict[str, Any]], dict[str, Any]], request: dict[str, Any]) -> dict[str, Any]:
-    """`each` holds, by job, what its request adds to the common one. An error is the reply for that job alone.
-
-    A job's `behind` names jobs before it in this call, whose runs it comes after. If one of them got no run, the job is
-    passed over.
-    """
-    replies: dict[str, dict[str, Any]] = {}
+def _answer_each(answer_one: Callable[[Request], Reply], request: Request) -> Reply:
+    """An error is the reply for its job alone. A job is passed over if one that it is `behind` has got no run."""
+    replies: dict[str, Reply] = {}
     for name, own in request["each"].items():
-        records = {other: replies[other].get("record") for other in own.get("behind", ())}
+        # Only a request that starts a run has the keys that are read here.
+        whole = cast(StartRequest, {**request, **own})
+        records = {other: cast(Ticket, replies[other]).get("record") for other in whole.get("behind", ())}
         bound = {other: after.reference_to(record, is_here=True) for other, record in records.items() if record}
         if len(bound) < len(records):
             replies[name] = {"passed_over": True}
             continue
-        archive = request.get("archives", {}).get(own.get("snapshot"))
+        whole["after"] = {**whole.get("after", {}), **bound}
+        whole["archive"] = request.get("archives", {}).get(whole.get("snapshot") or "")
         try:
-            replies[name] = operation(
-                {**request, **own, "after": {**own.get("after", {}), **bound}, "archive": archive}
-            )
+            replies[name] = answer_one(whole)
         except _EXPECTED as error:
             replies[name] = error_reply(error, request["host"])
     return {"replies": replies}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._job import states
 from .._job.errors import Unreachable
+from .._job.types import Outcome
 from .._store import files
 from .._store.store import Run
 from .queueing import end_successors
@@ -17,7 +17,7 @@ from .settle import prevent_start, settle
 _FORCED_TIMEOUT = 15
 
 
-def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], force: bool = False) -> None:
+def cancel_runs(backend: Backend, runs: list[Run], outcome: Outcome, force: bool = False) -> None:
     """End those of the runs that are active, and wait until they are gone."""
     active = told = _active(backend, runs)
     # Newest first, or the end of one would start the one queued behind it.
@@ -46,10 +46,8 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: dict[str, Any], forc
         with contextlib.suppress(Unreachable):
             backend.cancel(run, force=True)
         run.forget_secrets()
-        files.replace(
-            run.path / "outcome.json",
-            {**states.cancelled("cancelled by force"), "ended_at": files.now(), "forced": True},
-        )
+        forced: Outcome = {**states.cancelled("cancelled by force"), "ended_at": files.now(), "forced": True}
+        files.replace(run.path / "outcome.json", forced)
     for run in told:  # Or each would wait for an allocation, only to fail.
         end_successors(backend, run)
 

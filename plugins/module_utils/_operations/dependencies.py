@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import InvalidJob, Unreachable
 from .._job.kinds import suggestion
+from .._job.messages import Request, SubmitRequest
+from .._job.types import Predecessor, Spec
 from .._store import after
 from .._store.store import Store, StoredJob
 from . import aliases
 from .settle import settle
 
 
-def with_references(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def with_references(backend: Backend, store: Store, request: SubmitRequest) -> Spec:
     """The request may bring bindings. Any other name means the latest run of that job on this target."""
-    spec = dict(request["spec"])
+    spec = request["spec"].copy()
     stored, brought = spec.pop("_after", {}), request.get("after", {})
     bound = {}
     for name in spec.get("after", ()):
@@ -31,7 +31,7 @@ def with_references(backend: Backend, store: Store, request: dict[str, Any]) -> 
     return {**spec, "_after": bound} if bound else spec
 
 
-def _latest(backend: Backend, store: Store, request: dict[str, Any], name: str) -> dict[str, Any]:
+def _latest(backend: Backend, store: Store, request: Request, name: str) -> Predecessor:
     job = store.job(request["target_folder"], name)
     records = settle(backend, aliases.all_runs(backend, job))
     if not records:
@@ -43,14 +43,14 @@ def _latest(backend: Backend, store: Store, request: dict[str, Any], name: str) 
     return _located(backend, job, after.reference_to(records[-1], is_here=True))
 
 
-def _located(backend: Backend, job: StoredJob, bound: dict[str, Any]) -> dict[str, Any]:
+def _located(backend: Backend, job: StoredJob, bound: Predecessor) -> Predecessor:
     for run in aliases.runs_under_other_names(backend, job) if bound["is_here"] else ():
         if run.intent["key"] == bound["key"]:
             return {**bound, "place": run.job.target_folder}
     return bound
 
 
-def _check_worth_retrying(own_name: str, name: str, bound: dict[str, Any]) -> None:
+def _check_worth_retrying(own_name: str, name: str, bound: Predecessor) -> None:
     if bound["state"] in states.FINAL and bound["state"] != "succeeded":
         mend = f"Retry {name} first, or give" if bound["is_here"] else "That is another target, so give"
         why = after.why_not_after(name, bound, bound["state"])

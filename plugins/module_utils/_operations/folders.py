@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
+from .._job.messages import SubmitRequest
+from .._job.typed import TypedDict
 from .._store import files, job_dir
 from .._store.data_root import data_root_of
 from .._store.project import Project, is_same
@@ -17,12 +18,22 @@ from .ageing import intent_of
 _NOTE = "job-dirs.json"
 
 
-def choose(job: StoredJob, request: dict[str, Any], earlier: list[Run]) -> str:
+class _Removed(TypedDict):
+    kin: str  # The run's base fingerprint.
+    dir: str
+    project: Project | None
+
+
+class _Note(TypedDict):
+    runs: list[_Removed]
+
+
+def choose(job: StoredJob, request: SubmitRequest, earlier: list[Run]) -> str:
     """The path under the data root. `earlier` has the readable runs."""
     base_fingerprints, resumes = migration.base_fingerprints(job, request), request["spec"]["resume"]
     for run in reversed(earlier):
         if resumes or run.base_fingerprint in base_fingerprints:
-            return str(run.intent["dir"])
+            return run.intent["dir"]
     parent = f"{request['target_folder']}/{job.name}"
     own = [f"{parent}/{base_fingerprint[:12]}" for base_fingerprint in base_fingerprints]
     if not job.removed_up_to():
@@ -39,8 +50,8 @@ def choose(job: StoredJob, request: dict[str, Any], earlier: list[Run]) -> str:
 
 def of_other_projects(job: StoredJob, own: Project | None) -> set[str]:
     """The names of the JOB_DIRs that another project has left behind, when it had the job's name."""
-    noted = [each for each in _removed(job) if each.get("project")]
-    return {Path(each["dir"]).name for each in noted if own and not is_same(own, each["project"])}
+    noted = [(each["dir"], each.get("project")) for each in _removed(job)]
+    return {Path(folder).name for folder, project in noted if own and project and not is_same(own, project)}
 
 
 def remember(job: StoredJob, going: list[Run], purged: list[Path]) -> None:
@@ -55,16 +66,17 @@ def remember(job: StoredJob, going: list[Run], purged: list[Path]) -> None:
     left = [each for each in known.values() if Path(each["dir"]).name not in gone]
     with contextlib.suppress(OSError):  # A removal has to work on a full disk.
         if left:
-            files.replace(job.path / _NOTE, {"runs": left})
+            files.replace(job.path / _NOTE, _Note(runs=left))
         else:
             (job.path / _NOTE).unlink()
 
 
-def _removed(job: StoredJob) -> list[dict[str, Any]]:
+def _removed(job: StoredJob) -> list[_Removed]:
     try:
-        return list((files.read(job.path / _NOTE) or {}).get("runs", []))
+        note = files.read(job.path / _NOTE, _Note)
     except files.UnreadableRecord:
         return []
+    return note.get("runs", []) if note else []
 
 
 def _last_used_first(parent: Path) -> list[Path]:

@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Unreachable
+from .._job.messages import Cursor, FollowReply, FollowRequest, LogChunk, Update
+from .._job.types import Record
 from .._store.files import UnreadableRecord
 from .._store.record import record_of
 from .._store.store import Attempt, Run, Store, Task
@@ -19,7 +20,7 @@ from .settle import settle
 _MOST_LOG_BYTES = 1 << 20
 
 
-def follow(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def follow(backend: Backend, store: Store, request: FollowRequest) -> FollowReply:
     """Answer as soon as a run differs from what the controller has seen, or after `timeout` seconds.
 
     The answer holds those that differ, each with its position in the request's `runs`. Without a timeout, it holds all.
@@ -34,18 +35,20 @@ def follow(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         # A large sweep or many runs take long to read, and a login node has other users.
         is_large = len(records) > 1 or "counts" in records[0] or "benchmark" in records[0]
         rest = 4 * (time.monotonic() - began) if is_large else 0
-        updates, readers = [], []
+        updates: list[tuple[int, Update]] = []
+        readers = []
         for position, (run, record, question) in enumerate(zip(runs, records, questions)):
             cursor, is_over = question["cursor"], record["state"] in (*states.FINAL, "unknown")
-            chunks, has_more = [], False
+            chunks: list[LogChunk] = []
+            has_more = False
             if cursor and record["nodes"]:
                 readers.append(LogReader(backend, run, cursor, is_over or not request["is_waiting"]))
                 chunks, has_more = readers[-1].read_on(), readers[-1].has_more
-            seen = [record["state"], record["attempt"], record["message"], record.get("counts")]
+            seen: list[object] = [record["state"], record["attempt"], record["message"], record.get("counts")]
             if "counts" in record and (has_more or (timeout and not is_over)):
                 record["points"] = []  # Only the last answer needs them.
             if chunks or seen != question["seen"] or is_over or not timeout:
-                update = {"record": record, "seen": seen, "chunks": chunks, "cursor": cursor, "has_more": has_more}
+                update = Update(record=record, seen=seen, chunks=chunks, cursor=cursor, has_more=has_more)
                 updates.append((position, update))
             if has_more:
                 break
@@ -61,7 +64,7 @@ def _pause(runs: list[Run], readers: list[LogReader], until: float) -> None:
             return
 
 
-def _records(backend: Backend, runs: list[Run]) -> list[dict[str, Any]]:
+def _records(backend: Backend, runs: list[Run]) -> list[Record]:
     try:
         return settle(type(backend)(runs[0].intent["site"], is_following=True), runs)
     except UnreadableRecord:
@@ -71,11 +74,12 @@ def _records(backend: Backend, runs: list[Run]) -> list[dict[str, Any]]:
 class LogReader:
     """Moves a cursor through a run's attempts, and through its points one after another."""
 
-    def __init__(self, backend: Backend, run: Run, cursor: dict[str, Any], is_over: bool) -> None:
+    def __init__(self, backend: Backend, run: Run, cursor: Cursor, is_over: bool) -> None:
         self.has_more = False
         self._backend = backend
         parts: Sequence[Run] = run.all_points() if run.has_tasks else [run]
-        self._parts = [parts[place] for place in cursor["only"]] if cursor.get("only") else parts
+        chosen = cursor.get("only")
+        self._parts = [parts[place] for place in chosen] if chosen else parts
         self._cursor = cursor
         self._is_over = is_over
 
@@ -85,15 +89,15 @@ class LogReader:
 
     @property
     def _part(self) -> Run:
-        part = self._parts[int(self._cursor["part"])]
+        part = self._parts[self._cursor["part"]]
         return part.origin() if isinstance(part, Task) else part
 
     def has_grown(self) -> bool:
         return self._attempt.log.exists() and self._attempt.log.stat().st_size > self._cursor["offset"]
 
-    def read_on(self) -> list[dict[str, Any]]:
+    def read_on(self) -> list[LogChunk]:
         cursor, room = self._cursor, _MOST_LOG_BYTES
-        chunks: list[dict[str, Any]] = []
+        chunks: list[LogChunk] = []
         while True:
             part = self._part
             attempt = part.attempt(cursor["attempt"])
@@ -113,18 +117,19 @@ class LogReader:
                 self.has_more = True
                 return chunks
             if has_next:
-                why = (attempt.read("outcome") or {}).get("message")
+                outcome = attempt.read("outcome")
+                why = outcome["message"] if outcome else None
                 chunks.append(
                     {"notice": f"Attempt {attempt.number} ended: {why}. Attempt {attempt.number + 1} follows."}
                 )
-                cursor.update(attempt=attempt.number + 1, offset=0)
+                cursor.update({"attempt": attempt.number + 1, "offset": 0})
             elif has_ended and cursor["part"] + 1 < len(self._parts):
                 first = cursor["attempt"] if cursor["keeps_to_attempt"] else 1
-                cursor.update(part=cursor["part"] + 1, attempt=first, offset=0)
+                cursor.update({"part": cursor["part"] + 1, "attempt": first, "offset": 0})
             else:
                 return chunks
 
-    def _about(self, part: Run, attempt: Attempt) -> dict[str, Any]:
+    def _about(self, part: Run, attempt: Attempt) -> LogChunk:
         if not isinstance(part, Task):
             return {}
         return {

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Conflict
+from .._job.messages import JoinRequest, RecordReply, Reply, VetRequest, WithdrawRequest
+from .._job.types import Intent
 from .._machine import login
 from .._store.data_root import data_root_of
 from .._store.record import record_of
@@ -19,7 +20,7 @@ from .sending import secure_snapshot, send
 from .settle import settle
 
 
-def vet(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def vet(backend: Backend, store: Store, request: VetRequest) -> Reply:
     """Raise what would keep this host from joining the job's gang."""
     intent.check_home(request)
     site, host, spec = request["site"], request["host"], request["spec"]
@@ -30,7 +31,7 @@ def vet(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, An
     return {}
 
 
-def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def join(backend: Backend, store: Store, request: JoinRequest) -> Reply:
     """Take part in a run that another host leads. This host's copy of it is its note of the live run."""
     intent.check_home(request)
     ticket = request["ticket"]
@@ -49,7 +50,8 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
         gang = ticket["intent"]["gang"]
         gang = {**gang, "node": gang["hosts"].index(request["host"]), "leader_port": ticket["port"]}
         gang["leader_listens_on"] = ticket["listens_on"]
-        own = intent.on_this_host(job, {**ticket["intent"], "gang": gang}, request, aliased)
+        leaders: Intent = {**ticket["intent"], "gang": gang}
+        own = intent.on_this_host(job, leaders, request, aliased)
         payload.install_snapshot(store, own["snapshot"], request.get("archive"))
         run.publish("intent", own)
     if run.intent["key"] != ticket["intent"]["key"]:
@@ -63,7 +65,7 @@ def join(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, A
     return {}
 
 
-def withdraw(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def withdraw(backend: Backend, store: Store, request: WithdrawRequest) -> RecordReply:
     """Take back a run whose gang cannot be completed."""
     run = Run(Path(request["run_path"]))
     if not run.attempt(1).read("start"):

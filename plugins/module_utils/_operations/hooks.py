@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+from typing import Literal
 
 from .._job.blocks import BLOCKS
 from .._machine import login
@@ -15,7 +16,9 @@ from .._store.logs import Masker, harmless
 from .._store.store import Run
 
 
-def run_hook(run: Run, name: str, secrets: dict[str, str], **extra: str) -> str | None:
+def run_hook(
+    run: Run, name: Literal["before_submit", "after_submit"], secrets: dict[str, str], **extra: str
+) -> str | None:
     """Run a hook if the job has it, and return what went wrong, if anything."""
     script = run.intent["spec"].get("hooks", {}).get(name)
     if not script:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import InvalidJob, NoSuchJob
+from .._job.messages import (
+    JobRequest,
+    ListedFile,
+    OneJobReply,
+    OneJobRequest,
+    OutputsReply,
+    OutputsRequest,
+    RecordsReply,
+    Request,
+)
 from .._job.types import Record
-from .._store.outputs import Listing, matching, of_run
+from .._store.outputs import matching, of_run
 from .._store.record import add_timelines, counts
 from .._store.store import Run, Store, StoredJob
 from . import aliases
 from .settle import current_runs, settle
 
 
-def known_job(backend: Backend, store: Store, request: dict[str, Any]) -> tuple[StoredJob, list[Record]]:
+def known_job(backend: Backend, store: Store, request: JobRequest) -> tuple[StoredJob, list[Record]]:
     """The job, and the records of its latest run and of any that are active ahead of it."""
     job = store.job(request["target_folder"], request["name"])
     records = settle(backend, current_runs(job))
@@ -33,7 +43,7 @@ def chosen_record(backend: Backend, job: StoredJob, latest: Record, number: int 
     return settle(backend, [run])[0]
 
 
-def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def one_job(backend: Backend, store: Store, request: OneJobRequest) -> OneJobReply:
     job, records = known_job(backend, store, request)
     record = chosen_record(backend, job, records[-1], request.get("run"))
     ahead = [each for each in records[:-1] if each["state"] not in states.FINAL and not request.get("run")]
@@ -43,16 +53,16 @@ def one_job(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     return {"record": record, "ahead": ahead, "run_path": str(run.path)}
 
 
-def all_jobs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def all_jobs(backend: Backend, store: Store, request: Request) -> RecordsReply:
     runs = [run for job in store.jobs(request["target_folder"]) for run in current_runs(job)]
     return {"records": settle(backend, runs)}
 
 
-def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
-    reply = one_job(backend, store, request)
-    run = store.job(request["target_folder"], request["name"]).run(reply["record"]["run_number"])
+def outputs(backend: Backend, store: Store, request: OutputsRequest) -> OutputsReply:
+    record = one_job(backend, store, request)["record"]
+    run = store.job(request["target_folder"], request["name"]).run(record["run_number"])
     intent = run.intent
-    reply["base_fingerprint"] = run.base_fingerprint
+    reply: OutputsReply = {"record": record, "base_fingerprint": run.base_fingerprint}
     patterns = request["outputs"] or intent["spec"].get("outputs")
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
@@ -76,12 +86,18 @@ def outputs(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str
     }
 
 
-def _listed(backend: Backend, run: Run, runs: list[Run], patterns: list[str], point: str) -> Listing:
+class _Listing(NamedTuple):
+    files: list[ListedFile]
+    left_out: dict[str, str]
+    unmatched: list[str]
+
+
+def _listed(backend: Backend, run: Run, runs: list[Run], patterns: list[str], point: str) -> _Listing:
     root, prefix = backend.gather_outputs(run).resolve(), f"{point}/" if point else ""
     # From scratch space, only the run's own files have been saved.
     found = matching(root, patterns) if run.intent.get("is_scratch") else of_run(run, root, patterns, runs)
-    files = [
+    files: list[ListedFile] = [
         {**file, "name": prefix + file["name"], "path": str(root / file["name"]), "point": point}
         for file in found.files
     ]
-    return Listing(files, {prefix + name: why for name, why in found.left_out.items()}, found.unmatched)
+    return _Listing(files, {prefix + name: why for name, why in found.left_out.items()}, found.unmatched)

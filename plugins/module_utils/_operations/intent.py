@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 from .._job.errors import InvalidJob
 from .._job.fingerprint import base_fingerprint_of, fingerprint
 from .._job.matrix import is_sweep
+from .._job.messages import Request, StartRequest, SubmitRequest, VetRequest
+from .._job.types import Intent, Record, SharedIntent, Spec
 from .._machine import processes
 from .._programs.registry import program_of
 from .._store import files, inputs, job_dir
@@ -19,14 +20,20 @@ from . import folders, sweep
 from .unfingerprinted import environment_digests
 
 
-def draft(job: StoredJob, request: dict[str, Any], history: list[dict[str, Any]], earlier: list[Run]) -> Run:
+def draft(job: StoredJob, request: SubmitRequest, history: list[Record], earlier: list[Run]) -> Run:
     """Plan the job's next run. Nothing is written. `earlier` holds its readable runs under all the host's names."""
     spec = request["spec"]
     base_fingerprint = base_fingerprint_of(spec, request["snapshot"])
     readable = [record for record in history if record["fingerprint"]]
     key = os.urandom(16).hex()
-    intent = {
-        **{key: request[key] for key in ("target", "backend", "spec", "snapshot", "nodes", "gang")},
+    intent: SharedIntent = {
+        "target": request["target"],
+        "backend": request["backend"],
+        "spec": spec,
+        "snapshot": request["snapshot"],
+        "nodes": request["nodes"],
+        "gang": request["gang"],
+        "pins": {},
         "name": job.name,
         "key": key,
         "environment": environment_digests(request, key),
@@ -39,9 +46,10 @@ def draft(job: StoredJob, request: dict[str, Any], history: list[dict[str, Any]]
         "dir": folders.choose(job, request, earlier),
     }
     if is_sweep(spec):
-        intent.update(sweep.plan(job, request, readable, base_fingerprint), kin=base_fingerprint)
-        if spec.get("nodes") != "all":  # The gang is all the hosts that the points spread over.
-            intent["nodes"] = spec.get("nodes", 1)
+        intent = {**intent, **sweep.plan(job, request, readable, base_fingerprint), "kin": base_fingerprint}
+        nodes = spec.get("nodes", 1)
+        if nodes != "all":  # The gang is all the hosts that the points spread over.
+            intent["nodes"] = nodes
     run = job.run(max(request["last_number"], request["floor"], *(each.number for each in earlier)) + 1)
     run.intent = on_this_host(job, intent, request, earlier)
     links = spec.get("pin", {})
@@ -54,7 +62,7 @@ def draft(job: StoredJob, request: dict[str, Any], history: list[dict[str, Any]]
     return run
 
 
-def on_this_host(job: StoredJob, intent: dict[str, Any], request: dict[str, Any], earlier: list[Run]) -> dict[str, Any]:
+def on_this_host(job: StoredJob, intent: SharedIntent, request: StartRequest, earlier: list[Run]) -> Intent:
     """Add what differs between the members of a gang, and check that this one can take part."""
     spec, site = intent["spec"], request["site"]
     check_host(spec, request, intent.get("is_unsettled", False))
@@ -62,26 +70,27 @@ def on_this_host(job: StoredJob, intent: dict[str, Any], request: dict[str, Any]
     check_nothing_is_left_behind(site, intent["dir"], data_root / intent["dir"], request["host"])
     aliased = [run for run in earlier if run.job.target_folder != job.target_folder and not run.has("outcome")]
     folder = program_of(spec).working_folder(spec, site, request["host"])
+    if folder:
+        intent = {**intent, "working_folder": folder}
     return {
         **intent,
-        **({"working_folder": folder} if folder else {}),
         "site": site,
         "data_root": str(data_root),
         "job_dir": str(data_root / intent["dir"]),
         "python": os.path.expanduser(site.get("python") or sys.executable),
         "runtime": request["runtime_path"],
         "submitter": processes.identity(os.getpid()),
-        "aliased_ahead": [[run.job.target_folder, run.number] for run in aliased],
+        "aliased_ahead": [(run.job.target_folder, run.number) for run in aliased],
     }
 
 
-def check_home(request: dict[str, Any]) -> None:
+def check_home(request: Request) -> None:
     """Every call has to find the store, and most never ask the login shell."""
     mend = "Write the path in full, or begin it with ~. To keep the jobs' files elsewhere, set jobyard_data."
     refuse_variable("jobyard_home", request["site"].get("home"), mend)
 
 
-def check_host(spec: dict[str, Any], request: dict[str, Any], is_unsettled: bool) -> None:
+def check_host(spec: Spec, request: StartRequest | VetRequest, is_unsettled: bool) -> None:
     site = request["site"]
     for name in spec.get("secrets", []):
         if name not in request["secrets"]:

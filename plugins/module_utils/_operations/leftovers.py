@@ -7,8 +7,8 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import Any
 
+from .._job.messages import DiskRow
 from .._machine import disk
 from .._store import files
 from .._store.store import Run, Store
@@ -20,14 +20,15 @@ _IDLE_SECONDS = 7 * 86400
 _OWN_NAME = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{16})?\.tar\.gz|[0-9a-f]{16}-[\w-]+\.pyz|\.draft-[0-9a-f]{16}-.*")
 
 
-def clear(store: Store, gone: list[Run], is_check: bool) -> dict[str, Any]:
+def clear(store: Store, gone: list[Run], is_check: bool) -> DiskRow:
     """Return the row of `disk` for what the store's jobs share. In a check, those `gone` are still there."""
     # Before the intents are read: a submit that publishes its intent after that also touches its snapshot.
     statuses = {**_entries(store.path / "snapshots"), **_entries(store.path / "runtime")}
     left_out = {run.path for run in gone if is_check}
-    intents = [intent_of(run) for run in store.runs() if run.path not in left_out]
+    runs = [run for run in store.runs() if run.path not in left_out]
+    intents = list(filter(None, map(intent_of, runs)))
     unused = []
-    if all(intents):
+    if len(intents) == len(runs):
         needed = {Path(intent["runtime"]).name for intent in intents}
         needed |= {store.snapshot(intent["snapshot"]).name for intent in intents if intent["snapshot"]}
         unused = [path for path, status in statuses.items() if path.name not in needed and _may_go(path, status)]

@@ -2,40 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._backends.base import Backend
 from .._backends.registry import BACKENDS
+from .._job.messages import JobRequest, LookReply, Sighting
 from .._job.states import FINAL
-from .._job.typed import TypedDict
-from .._job.types import Predecessor, Project
 from .._store.store import Store
 from .settle import current_runs, settle
 
 
-class Sighting(TypedDict):
-    """A job's latest run, as one host has it. What comes from the intent is empty if that cannot be read."""
-
-    host: str
-    backend: str
-    number: int
-    hosts: list[str]  # Its gang. Empty under a scheduler.
-    ended_as: str | None  # None while this run or an earlier one is active.
-    key: str | None
-    target: str | None
-    fall_backs: list[str]  # The job's `target`, if that is a list.
-    base_fingerprint: str | None  # Without a sweep's points.
-    launch: str | None
-    after: dict[str, Predecessor]
-    project: Project | None
-
-
-class Look(TypedDict):
-    last_number: int  # Also of a run that was withdrawn or removed.
-    sighting: Sighting | None
-
-
-def look(backend: Backend, store: Store, request: dict[str, Any]) -> Look:
+def look(backend: Backend, store: Store, request: JobRequest) -> LookReply:
     job = store.job(request["target_folder"], request["name"])
     last = next(job.latest_first(), None)
     last_number = max(job.removed_up_to(), last.number if last else 0)

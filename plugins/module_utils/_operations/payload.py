@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import importlib.util
 import io
@@ -12,18 +11,18 @@ import shutil
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 from .._job.errors import InvalidJob, JobError, SnapshotNeeded
+from .._job.messages import Archive, Runtime
 from .._store import files
 from .._store.store import Store
 
 
-def runtime_path(store: Store, runtime: dict[str, Any]) -> Path:
+def runtime_path(store: Store, runtime: Runtime) -> Path:
     return store.runtime(f"{runtime['digest']}-{sys.implementation.cache_tag}")
 
 
-def install_runtime(store: Store, runtime: dict[str, Any]) -> Path:
+def install_runtime(store: Store, runtime: Runtime) -> Path:
     if not sys.platform.startswith("linux"):
         raise InvalidJob(f"Jobs run on Linux only, and this target runs {sys.platform}.")
     store.create()
@@ -49,7 +48,7 @@ def _is_whole_zip(path: Path) -> bool:
         return file.read(4) == b"PK\x05\x06"
 
 
-def leave_runtime(store: Store, runtime: dict[str, Any]) -> None:
+def leave_runtime(store: Store, runtime: Runtime) -> None:
     """In a store that exists already, so that the next pipe need not send and compile it."""
     path = runtime_path(store, runtime)
     with contextlib.suppress(JobError, OSError):
@@ -65,7 +64,7 @@ def _bytecode(name: str, source: bytes) -> bytes:
     )
 
 
-def install_snapshot(store: Store, digest: str | None, archive: dict[str, Any] | None) -> None:
+def install_snapshot(store: Store, digest: str | None, archive: Archive | None) -> None:
     if digest is None or _touch(store.snapshot(digest)):
         return
     with files.draft_beside(store.snapshot(digest)) as draft:
@@ -83,7 +82,7 @@ def _touch(path: Path) -> bool:
     return path.exists()
 
 
-def snapshot_at_hand(store: Store, digest: str, archive: dict[str, Any] | None, scratch: Path) -> Path:
+def snapshot_at_hand(store: Store, digest: str, archive: Archive | None, scratch: Path) -> Path:
     """The snapshot's archive, without a change to the store."""
     if store.snapshot(digest).exists():
         return store.snapshot(digest)
@@ -91,11 +90,7 @@ def snapshot_at_hand(store: Store, digest: str, archive: dict[str, Any] | None, 
     return scratch / "snapshot.tar.gz"
 
 
-def _write_archive(archive: dict[str, Any] | None, path: Path) -> None:
+def _write_archive(archive: Archive | None, path: Path) -> None:
     if archive is None:
         raise SnapshotNeeded
-    if "path" in archive:
-        shutil.copyfile(archive["path"], path)
-    else:
-        data = archive["data"]
-        path.write_bytes(data if isinstance(data, bytes) else base64.b64decode(data))
+    shutil.copyfile(archive["path"], path)

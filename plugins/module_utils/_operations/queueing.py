@@ -12,6 +12,7 @@ from typing import NoReturn
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Unavailable
+from .._job.types import Holder
 from .._machine import processes
 from .._store import after, files
 from .._store.store import Run
@@ -92,7 +93,7 @@ def _be_holder(backend: Backend, run: Run, send: Callable[[], str]) -> NoReturn:
     try:
         os.setsid()
         if not os.fork():
-            run.publish("holder", {"process": processes.identity(os.getpid())})
+            run.publish("holder", Holder(process=processes.identity(os.getpid())))
             _detach(run)
             while wait_until_ready(backend, run):
                 try:

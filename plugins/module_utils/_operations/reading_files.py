@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from .._backends.base import Backend
+from .._job.messages import DigestsReply, DigestsRequest, ReadFilesReply, ReadFilesRequest
 from .._store.store import Store
 from .._store.unpacking import content_of
 
 
-def read_files(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, list[bytes]]:
+def read_files(backend: Backend, store: Store, request: ReadFilesRequest) -> ReadFilesReply:
     contents = []
     for path, offset, size in request["pieces"]:
         with open(path, "rb") as file:
@@ -19,5 +19,5 @@ def read_files(backend: Backend, store: Store, request: dict[str, Any]) -> dict[
     return {"contents": contents}
 
 
-def digests(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, list[str | None]]:
+def digests(backend: Backend, store: Store, request: DigestsRequest) -> DigestsReply:
     return {"digests": [content_of(Path(path).resolve()) for path in request["paths"]]}

@@ -6,11 +6,12 @@ import contextlib
 import os
 import time
 from pathlib import Path
-from typing import Any
 
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Conflict, InvalidJob
+from .._job.messages import ControlReply, ControlRequest, DiskRow, PruneRequest
+from .._job.types import Record
 from .._machine import disk
 from .._store import after, files, removing
 from .._store.data_root import data_root_of
@@ -24,7 +25,7 @@ from .settle import history, settle
 _ASIDE = ".removing-"
 
 
-def remove(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def remove(backend: Backend, store: Store, request: ControlRequest) -> ControlReply:
     job, records = known_job(backend, store, request)
     runs = job.runs()
     for run, record in zip(runs, settle(backend, runs)):
@@ -40,7 +41,7 @@ def remove(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
     return {"records": [{**records[-1], "changed": True}], "disk": [row, shared]}
 
 
-def prune(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply:
     """Every job that takes any room has a row of `disk`, whether or not it loses a run."""
     names, cutoff = request["names"], time.time() - request["older_than"]
     jobs = [job for job in store.jobs(request["target_folder"]) if names is None or job.name in names]
@@ -51,7 +52,8 @@ def prune(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, 
     by_job: dict[Path, list[Run]] = {job.path: [] for job in jobs}
     for run in everywhere:
         by_job.get(run.job.path, []).append(run)
-    records, rows, gone = [], [], []
+    records: list[Record] = []
+    rows, gone = [], []
     for job in jobs:
         runs, latest = by_job[job.path], history(backend, job)[-1:]
         going, job_dirs = [run for run in runs if run in old], _job_dirs(job, runs, request)
@@ -78,7 +80,7 @@ class _Removal:
         self._going = going
         self._job_dirs = job_dirs
 
-    def account(self, all_job_dirs: list[Path]) -> dict[str, Any]:
+    def account(self, all_job_dirs: list[Path]) -> DiskRow:
         staying = [run.path for run in self._runs[len(self._going) :]]
         return {
             "name": self._job.name,
@@ -131,7 +133,7 @@ def _unused(job_dirs: list[Path], in_use: set[str]) -> list[Path]:
     return [path for path in job_dirs if os.path.realpath(path) not in in_use]
 
 
-def _job_dirs(job: StoredJob, runs: list[Run], request: dict[str, Any]) -> list[Path]:
+def _job_dirs(job: StoredJob, runs: list[Run], request: ControlRequest | PruneRequest) -> list[Path]:
     """In this host's folder, with those of runs that were removed earlier. Another host's may hold later ones."""
     try:
         root = data_root_of(job.store, request["site"], request["host"])

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._job import states
 from .._job.errors import error_of_kind
+from .._job.messages import SubmitRequest
+from .._job.types import Site, Spec
 from .._machine import login
 from .._store.store import Run
 from .cancel import cancel_runs
@@ -17,10 +18,9 @@ from .cancel import cancel_runs
 _NEEDS = "import sys; sys.exit(sys.version_info < (3, 8))"
 
 
-def replace_earlier(backend: Backend, run: Run, request: dict[str, Any]) -> None:
-    """`objection` is the error of a member of the gang that would not be able to join."""
-    if request.get("objection"):
-        raise error_of_kind(**request["objection"])
+def replace_earlier(backend: Backend, run: Run, request: SubmitRequest) -> None:
+    if objection := request.get("objection"):
+        raise error_of_kind(**objection)
     _check_syntax(run.intent["spec"])
     if run.intent["gang"]:
         check_python(request["site"], request["host"])
@@ -29,7 +29,7 @@ def replace_earlier(backend: Backend, run: Run, request: dict[str, Any]) -> None
     cancel_runs(backend, run.ahead(), states.cancelled(f"replaced by run {run.number}"))
 
 
-def _check_syntax(spec: dict[str, Any]) -> None:
+def _check_syntax(spec: Spec) -> None:
     for field in ("setup", "run"):
         script = spec.get(field)
         if not isinstance(script, str):
@@ -47,7 +47,7 @@ def _check_syntax(spec: dict[str, Any]) -> None:
             )
 
 
-def check_python(site: dict[str, Any], host: str) -> None:
+def check_python(site: Site, host: str) -> None:
     """For a host that runs the supervisor itself."""
     python = os.path.expanduser(site.get("python") or sys.executable)
     try:

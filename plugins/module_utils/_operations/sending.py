@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 from .._backends.base import Backend, Refused
 from .._job import states
 from .._job.errors import JobError, SnapshotNeeded, Unavailable, Unreachable
+from .._job.messages import StartRequest, SubmitRequest
+from .._job.types import Outcome, Receipt
 from .._machine import logind
 from .._store import inputs, job_dir
 from .._store.after import announce, awaited, failure
@@ -18,7 +19,7 @@ from .replacing import replace_earlier
 from .settle import prevent_start
 
 
-def carry_out(backend: Backend, run: Run, request: dict[str, Any], replace: bool) -> str:
+def carry_out(backend: Backend, run: Run, request: SubmitRequest, replace: bool) -> str:
     """Take a published run through its hooks to the back end. Returns the warnings, which may be none."""
     announce(run)
     hopeless = failure(run)
@@ -61,18 +62,18 @@ def _held_by(backend: Backend, run: Run, ahead: list[Run]) -> list[Run]:
     return others if needs_holding or not backend.can_wait_for(others) else []
 
 
-def secure_snapshot(run: Run, request: dict[str, Any]) -> None:
+def secure_snapshot(run: Run, request: StartRequest) -> None:
     """Until the intent was published, a removal could take the snapshot for one that nothing needs."""
     payload.install_snapshot(run.job.store, run.intent["snapshot"], request.get("archive"))
 
 
-def _deliver(backend: Backend, run: Run, request: dict[str, Any]) -> str:
+def _deliver(backend: Backend, run: Run, request: StartRequest) -> str:
     receipt = send(backend, run, request)
     problem = run_hook(run, "after_submit", request["secrets"], JOB_NATIVE_ID=receipt["native_id"])
     return "\n".join(filter(None, [*backend.warnings(run), problem]))
 
 
-def send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]:
+def send(backend: Backend, run: Run, request: StartRequest) -> Receipt:
     try:
         if not awaited(run):
             inputs.settle(run)
@@ -95,14 +96,16 @@ def send(backend: Backend, run: Run, request: dict[str, Any]) -> dict[str, Any]:
     return receipt
 
 
-def _unsent(run: Run, error: Exception, request: dict[str, Any]) -> dict[str, Any]:
+def _unsent(run: Run, error: Exception, request: StartRequest) -> Outcome:
     if run.has("holder"):  # Nobody is there to be told, so it has to show in the record.
         return states.failed("lost" if isinstance(error, Unreachable) else "error", f"it could not be sent: {error}")
-    passed_on = {"passed_on": True} if isinstance(error, Unavailable) and request.get("may_pass_on") else {}
-    return {**states.withdrawn(str(error)), **passed_on}
+    outcome = states.withdrawn(str(error))
+    if isinstance(error, Unavailable) and request.get("may_pass_on"):
+        outcome["passed_on"] = True
+    return outcome
 
 
-def add_gang_key(run: Run, request: dict[str, Any]) -> None:
+def add_gang_key(run: Run, request: StartRequest) -> None:
     if len(run.intent["gang"].get("hosts", [])) != 1:  # A scheduler has yet to say how many the run gets.
         run.add_gang_key(request["gang_key"])
     if run.has("outcome"):  # It ended just now, and has cleared up before we wrote.

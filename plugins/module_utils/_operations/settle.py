@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any
 
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Unreachable
+from .._job.types import Holder, Outcome, Receipt, Record, Status
 from .._machine import processes
 from .._store import after
 from .._store.files import UnreadableRecord
@@ -19,7 +19,7 @@ from .._store.store import Run, StoredJob
 _SUBMIT_TIMEOUT = 300
 
 
-def settle(backend: Backend, runs: list[Run], with_predecessors: bool = True) -> list[dict[str, Any]]:
+def settle(backend: Backend, runs: list[Run], with_predecessors: bool = True) -> list[Record]:
     """Return the runs' records, with one question to the back end for all of them and those that they wait for."""
     concerned = after.closure(runs, after.awaited) if with_predecessors else runs
     statuses = _statuses(backend, concerned)
@@ -40,13 +40,13 @@ def end_hopeless(backend: Backend, runs: list[Run]) -> None:
             backend.cancel(run, force=False)
 
 
-def _with_cause(run: Run, status: dict[str, Any] | None) -> dict[str, Any] | None:
+def _with_cause(run: Run, status: Status | None) -> Status | None:
     awaited = after.awaited(run) if not status or status["state"] == "pending" else []
     return {"state": "pending", "message": after.waiting_message(awaited)} if awaited else status
 
 
-def _statuses(backend: Backend, runs: list[Run]) -> dict[Run, dict[str, Any] | None]:
-    statuses: dict[Run, dict[str, Any] | None] = {}
+def _statuses(backend: Backend, runs: list[Run]) -> dict[Run, Status | None]:
+    statuses: dict[Run, Status | None] = {}
     submitted = []
     for run in runs:
         try:
@@ -64,7 +64,7 @@ def _statuses(backend: Backend, runs: list[Run]) -> dict[Run, dict[str, Any] | N
     return statuses
 
 
-def history(backend: Backend, job: StoredJob) -> list[dict[str, Any]]:
+def history(backend: Backend, job: StoredJob) -> list[Record]:
     runs = job.runs()
     return [record for run, record in zip(runs, settle(backend, runs)) if counts(run)]
 
@@ -100,19 +100,19 @@ def is_being_submitted(run: Run) -> bool:
 
 def _is_held(run: Run) -> bool:
     """Say whether a process on the target waits to send the run, or is sending it."""
-    holder = None if run.has("receipt") else run.read("holder")
+    holder = None if run.has("receipt") else run.read("holder", Holder)
     alive = processes.is_alive(holder["process"]) if holder else False
     if holder and alive is None:
         raise Unreachable(f"it waits on {holder['process']['machine']}, whose processes are not seen here")
     return bool(alive)
 
 
-def prevent_start(backend: Backend, run: Run, outcome: dict[str, Any]) -> dict[str, Any] | None:
+def prevent_start(backend: Backend, run: Run, outcome: Outcome) -> Receipt | None:
     """End a run by taking its first claim, after which nothing of it can start.
 
     If a supervisor was first, the run goes on, and its receipt is returned.
     """
-    receipt: dict[str, Any] | None = backend.take_claim(run).get("receipt")
+    receipt = backend.take_claim(run).get("receipt")
     if not receipt:
         run.finish(outcome)
     return receipt
@@ -133,7 +133,7 @@ def _has_receipt(backend: Backend, run: Run) -> bool:
     return True
 
 
-def _best_known(run: Run, status: dict[str, Any]) -> dict[str, Any]:
+def _best_known(run: Run, status: Status) -> Outcome:
     """Prefer the last attempt's own word, if the supervisor lived to write that but not the run's."""
     attempts = run.attempts()
     last = attempts[-1].read("outcome") if attempts else None

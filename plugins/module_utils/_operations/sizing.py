@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from .._backends.base import Backend
 from .._job import memory, memory_sizes, usage
 from .._job.memory_sizes import MIB, Need
+from .._job.messages import Archive
+from .._job.types import MemoryPlan, Record
 from .._programs.descriptor import NoEstimate
 from .._programs.registry import program_of
 from .._store.store import Run
@@ -18,7 +19,7 @@ _LEAST_CLIMB = 1.5
 _RUNS_RECALLED = 5
 
 
-def plan(backend: Backend, run: Run, history: list[dict[str, Any]], archive: dict[str, Any] | None) -> dict[str, Any]:
+def plan(backend: Backend, run: Run, history: list[Record], archive: Archive | None) -> MemoryPlan:
     """The first size, those that follow it after each `oom`, and the reason in words."""
     recent = [record for record in history if record["fingerprint"] and record["started_at"]][-_RUNS_RECALLED:]
     program = program_of(run.intent["spec"])
@@ -44,7 +45,7 @@ def _above(size: int, rungs: list[int]) -> int:
     return next((rung for rung in rungs if rung >= size * _LEAST_CLIMB), rungs[-1])
 
 
-def _of_earlier_runs(records: list[dict[str, Any]]) -> Need:
+def _of_earlier_runs(records: list[Record]) -> Need:
     """What has not succeeded may have stopped short of its peak, and so can only raise the estimate."""
     peak, number = max(((peak, each["run_number"]) for each in records for peak in _node_peaks(each)), default=(0, 0))
     measured = int(peak * usage.HEADROOM / MIB) + 1
@@ -55,11 +56,11 @@ def _of_earlier_runs(records: list[dict[str, Any]]) -> Need:
     return Need([memory_sizes.heap_within(_DEFAULT_MIB) * MIB], "no recent run has succeeded, and this rung holds 2G")
 
 
-def _node_peaks(record: dict[str, Any]) -> Iterator[int]:
+def _node_peaks(record: Record) -> Iterator[int]:
     return filter(None, usage.node_peaks(record["points"], *(attempt["usage"] for attempt in record["attempts"])))
 
 
-def _sizes_outgrown(run: Run, records: list[dict[str, Any]]) -> Iterator[tuple[int, int]]:
+def _sizes_outgrown(run: Run, records: list[Record]) -> Iterator[tuple[int, int]]:
     """With their runs' numbers. Changed code gets the benefit of the doubt, once a run of it has come between."""
     for record in records:
         earlier = run.job.run(record["run_number"])
@@ -72,7 +73,7 @@ def _sizes_outgrown(run: Run, records: list[dict[str, Any]]) -> Iterator[tuple[i
                     yield memory.size_after(earlier.intent, outcomes[:index]) or 0, earlier.number
 
 
-def _troubled(run: Run, record: dict[str, Any]) -> list[Run]:
+def _troubled(run: Run, record: Record) -> list[Run]:
     if not run.has_tasks:
         return [run]
     points = zip(record["points"], run.all_points())

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
-from typing import Any, Dict, List, Tuple
+from typing import List, Tuple
 
 from .._backends.base import Backend
 from .._job import memory, states
 from .._job.errors import Conflict, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
+from .._job.messages import Diff, SubmitReply, SubmitRequest, Ticket
 from .._job.repeat import decide
+from .._job.types import Record, Spec
 from .._machine import login
 from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
@@ -23,13 +25,13 @@ from .settle import history, is_being_submitted, prevent_start, settle
 from .unfingerprinted import check_environment, inventory_warning
 
 # The job's runs from oldest to newest, each with its record.
-_Known = List[Tuple[Run, Dict[str, Any]]]
+_Known = List[Tuple[Run, Record]]
 _RIVAL_TIMEOUT = 600
 # How long a submit that has moved on to the next target may take to show there.
 _PASSING_TIMEOUT = 120
 
 
-def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str, Any]:
+def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitReply:
     intent.check_home(request)
     request["spec"] = with_references(backend, store, request)
     spec, is_check = request["spec"], request["check"]
@@ -48,18 +50,18 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         for run, record in known[-1:]:
             if run in earlier and _is_of_this_request(run, request):
                 ticket = _ticket(run, record, known, request)
-                diff = {"before": "", "after": after}
+                diff: Diff = {"before": "", "after": after}
                 return {**ticket, "action": "start", "diff": diff, "record": {**record, "changed": True}}
         action, about = _decided(backend, job, known, request)
         before = _described(about[0]) if about else ""
-        reply: dict[str, Any] = {"action": action, "diff": {"before": before, "after": after}}
+        diff = {"before": before, "after": after}
         if about and action == "conflict":
             raise Conflict(
                 f"{job.name} is active (run {about[0].number}), and this job differs from it:\n"
                 f"{difference(before, after)}\nCancel it, or set if_active to queue or replace."
             )
         if about and action in ("attach", "done"):
-            return {**reply, **_take_up(backend, *about, known, request)}
+            return {**_take_up(backend, *about, known, request), "action": action, "diff": diff}
         if not request["may_start"]:
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
         if request.get("may_pass_on"):
@@ -76,21 +78,22 @@ def submit(backend: Backend, store: Store, request: dict[str, Any]) -> dict[str,
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
-            return {**reply, "record": record, "warning": "\n".join(backend.warnings(run))}
+            return {"record": record, "action": action, "diff": diff, "warning": "\n".join(backend.warnings(run))}
         if _wins(backend, run, known):
             with login.umask():
                 warning = carry_out(backend, run, request, replace=action == "replace")
             warning = f"{warning}\n{job_dir.dangling_links(run.intent)}".strip()
-            return {**reply, **_ticket(run, {**record_of(run), "changed": True}, known, request), "warning": warning}
+            ticket = _ticket(run, {**record_of(run), "changed": True}, known, request)
+            return {**ticket, "action": action, "diff": diff, "warning": warning}
 
 
-def _is_of_this_request(run: Run, request: dict[str, Any]) -> bool:
+def _is_of_this_request(run: Run, request: SubmitRequest) -> bool:
     """The controller repeats a request whose answer was lost. That starts no second run, even with `again`."""
     is_sent = run.has("receipt") or run.has("holder")
     return bool(is_sent and request.get("launch") and run.intent["launch"] == request["launch"])
 
 
-def _with_other_names(backend: Backend, job: StoredJob, records: list[dict[str, Any]]) -> _Known:
+def _with_other_names(backend: Backend, job: StoredJob, records: list[Record]) -> _Known:
     """The job's runs under all the names of this host, once none of them is in the middle of its submit."""
     record_at = {job.run(record["run_number"]): record for record in records}
     own, others = list(record_at), aliases.runs_under_other_names(backend, job)
@@ -101,8 +104,8 @@ def _with_other_names(backend: Backend, job: StoredJob, records: list[dict[str, 
 
 
 def _decided(
-    backend: Backend, job: StoredJob, known: _Known, request: dict[str, Any]
-) -> tuple[str, tuple[Run, dict[str, Any]] | None]:
+    backend: Backend, job: StoredJob, known: _Known, request: SubmitRequest
+) -> tuple[str, tuple[Run, Record] | None]:
     """The action, and the run that it is about. Raises Conflict if the name or the run is not this job's to take."""
     spec = request["spec"]
     own = fingerprint(spec, request["snapshot"])
@@ -127,9 +130,7 @@ def _decided(
     return action, about
 
 
-def _take_up(
-    backend: Backend, run: Run, record: dict[str, Any], known: _Known, request: dict[str, Any]
-) -> dict[str, Any]:
+def _take_up(backend: Backend, run: Run, record: Record, known: _Known, request: SubmitRequest) -> Ticket:
     """Answer with a run that is active or has succeeded."""
     is_done = record["state"] in states.FINAL
     notice = "" if is_done else amend(backend, run, request["spec"], request["check"])
@@ -140,15 +141,16 @@ def _take_up(
     return {**ticket, "record": {**record, "changed": bool(notice)}, "notice": notice, "warning": warning}
 
 
-def _needs_login(backend: Backend, spec: dict[str, Any]) -> bool:
+def _needs_login(backend: Backend, spec: Spec) -> bool:
     """Where a job inherits nothing from the target, its hooks and its program's estimate still run there."""
     has_hooks = {"before_submit", "after_submit"} & set(spec.get("hooks", ()))
     is_estimated = memory.is_auto(spec) and program_of(spec).estimates_memory
     return backend.passes_environment or bool(has_hooks) or is_estimated
 
 
-def _plan(backend: Backend, run: Run, records: list[dict[str, Any]], request: dict[str, Any]) -> None:
-    run.intent.update(backend.plan(run))
+def _plan(backend: Backend, run: Run, records: list[Record], request: SubmitRequest) -> None:
+    changes = backend.plan(run)
+    run.intent = {**run.intent, **changes}
     if memory.is_auto(run.intent["spec"]):
         try:
             run.intent["memory"] = sizing.plan(backend, run, records, request.get("archive"))
@@ -173,9 +175,10 @@ def _last_number(job: StoredJob) -> int:
 def _follow_rival(job: StoredJob, seen_launches: list[str]) -> None:
     """A scheduler may come back just after a rival has given up on it. Both must go on, to meet at the next target."""
     for run in job.runs()[-1:]:
-        outcome = run.read("outcome") or {}
-        is_unseen = outcome.get("passed_on") and run.intent["launch"] not in seen_launches
-        if is_unseen and time.time() - (run.path / "outcome.json").stat().st_mtime < _PASSING_TIMEOUT:
+        outcome = run.read("outcome")
+        if not outcome or not outcome.get("passed_on") or run.intent["launch"] in seen_launches:
+            continue
+        if time.time() - (run.path / "outcome.json").stat().st_mtime < _PASSING_TIMEOUT:
             raise Unavailable(f"A moment ago, another submit moved on to the next target: {outcome['message']}")
 
 
@@ -202,15 +205,12 @@ def _wins(backend: Backend, run: Run, known: _Known) -> bool:
     return True
 
 
-def _ticket(run: Run, record: dict[str, Any], known: _Known, request: dict[str, Any]) -> dict[str, Any]:
-    """What the controller needs to follow the run, and the other members to join it while it waits for them."""
-    ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
-    receipt = run.read("receipt") or {}
-    port = receipt.get("port")
-    if request["check"] or not port or record["state"] != "pending":
+def _ticket(run: Run, record: Record, known: _Known, request: SubmitRequest) -> Ticket:
+    ticket: Ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
+    receipt = run.read("receipt")
+    if request["check"] or not receipt or not receipt.get("port") or record["state"] != "pending":
         return ticket
     if not record["changed"]:
         add_gang_key(run, request)
-    known_keys = [run.intent["key"], *(each["key"] for _, each in known[-100:])]
-    ticket["listens_on"] = receipt.get("listens_on")
-    return {**ticket, "intent": run.intent, "port": port, "known_keys": known_keys}
+    ticket["known_keys"] = [run.intent["key"], *(each["key"] for _, each in known[-100:])]
+    return {**ticket, "intent": run.intent, "port": receipt["port"], "listens_on": receipt.get("listens_on")}

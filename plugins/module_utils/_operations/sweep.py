@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 from .._job.matrix import Matrix
+from .._job.messages import SubmitRequest
 from .._job.states import FINAL
+from .._job.types import Point, Record, SweepPlan
 from .._store.store import StoredJob
 from . import migration
 
 
-def plan(
-    job: StoredJob, request: dict[str, Any], history: list[dict[str, Any]], base_fingerprint: str
-) -> dict[str, Any]:
+def plan(job: StoredJob, request: SubmitRequest, history: list[Record], base_fingerprint: str) -> SweepPlan:
     """As for any job, a success counts until the job has run with other code. `history` has the readable records."""
     matrix = Matrix(request["spec"]["matrix"])
     base_fingerprints = {base_fingerprint, *migration.base_fingerprints(job, request)}
@@ -22,7 +21,7 @@ def plan(
             lambda each: job.run(each["run_number"]).base_fingerprint in base_fingerprints, reversed(history)
         )
     )
-    latest: dict[int, tuple[dict[str, Any], int]] = {}
+    latest: dict[int, tuple[Point, int]] = {}
     homes: dict[int, list[str]] = {}
     for record in related:
         for position, point in enumerate(record["points"]):
@@ -36,9 +35,9 @@ def plan(
     active = [record["run_number"] for record in related if record["state"] not in FINAL]
     return {
         "tasks": tasks,
-        "carried": [[index, point["run_number"], position] for index, (point, position) in done.items()],
+        "carried": [(index, point["run_number"], position) for index, (point, position) in done.items()],
         # These may yet finish a point before its turn comes here.
         "inherits_from": [] if request["again"] else active,
         # On plain hosts, a point's checkpoints may be only where it last ran.
-        "homes": [[index, homes[index]] for index in tasks if index in homes and request["gang"]],
+        "homes": [(index, homes[index]) for index in tasks if index in homes and request["gang"]],
     }

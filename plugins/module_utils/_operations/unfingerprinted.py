@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import os
-from typing import Any
 
 from .._job.errors import Conflict
+from .._job.messages import SubmitRequest
+from .._job.types import Site
 from .._job.words import some
 from .._store.store import Run
 
 
-def environment_digests(request: dict[str, Any], key: str) -> dict[str, str]:
+def environment_digests(request: SubmitRequest, key: str) -> dict[str, str]:
     """By name. A value may be a credential, so it is not stored, and the run's key salts its digest."""
     spec = request["spec"]
     left_out = {*spec.get("secrets", ()), *spec.get("env", ()), *spec.get("pin", ())}
@@ -23,7 +24,7 @@ def environment_digests(request: dict[str, Any], key: str) -> dict[str, str]:
     }
 
 
-def check_environment(run: Run, request: dict[str, Any]) -> None:
+def check_environment(run: Run, request: SubmitRequest) -> None:
     """Refuse to take a run, or its JOB_DIR, for this job if it had other variables."""
     if "environment" not in run.intent:
         return
@@ -37,7 +38,7 @@ def check_environment(run: Run, request: dict[str, Any]) -> None:
         )
 
 
-def inventory_warning(run: Run, site: dict[str, Any]) -> str:
+def inventory_warning(run: Run, site: Site) -> str:
     """For a run that has succeeded, and stands in for a new one. Empty if nothing has changed."""
     before = run.intent["site"]
     variables = _changed_names(before.get("env", {}), site["env"])

@@ -6,12 +6,13 @@ Every process imports every descriptor, so one imports its program's code only i
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from .._job.kinds import Block
     from .._job.memory_sizes import Need
-    from .._job.types import Record
+    from .._job.messages import Archive, SubmitRequest
+    from .._job.types import Record, Site, Spec
     from .._store.store import Attempt, Run
 
 
@@ -39,28 +40,29 @@ class Program:
     def block(self) -> Block | None:
         return None
 
-    def is_in(self, spec: Mapping[str, Any]) -> bool:
+    def is_in(self, spec: Spec) -> bool:
         name, _, key = self.field.partition(".")
-        return name in spec and (not key or key in spec[name])
+        block = spec.get(name)
+        return (isinstance(block, dict) and key in block) if key else name in spec
 
-    def check(self, spec: dict[str, Any]) -> None:
+    def check(self, spec: Spec) -> None:
         """Raise FieldError for what else is wrong with a job whose fields are each valid."""
 
     # In a submit:
 
-    def working_folder(self, spec: dict[str, Any], site: dict[str, Any], host: str) -> str | None:
+    def working_folder(self, spec: Spec, site: Site, host: str) -> str | None:
         """Where it has to start on this host, if it cannot start anywhere. Raises InvalidJob if that is missing."""
         return None
 
-    def memory_need(self, run: Run, archive: dict[str, Any] | None) -> Need:
+    def memory_need(self, run: Run, archive: Archive | None) -> Need:
         """With `estimates_memory`. Raises NoEstimate."""
         raise NotImplementedError
 
-    def assign_hosts(self, run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
+    def assign_hosts(self, run: Run, request: SubmitRequest, history: list[Record]) -> None:
         """With `assigns_hosts`: set the gang of a run that is not yet published."""
         raise NotImplementedError
 
-    def preview(self, run: Run) -> dict[str, Any]:
+    def preview(self, run: Run) -> dict[str, object]:
         """What a check on plain hosts shows."""
         return {"hosts": run.intent["gang"]["hosts"], "command": run.intent["spec"].get("run")}
 
@@ -83,7 +85,7 @@ class Program:
     def add_to_record(self, record: Record, attempt: Attempt) -> None:
         """Give a record the program's own fields."""
 
-    def status_rows(self, record: Mapping[str, Any]) -> dict[str, Any]:
+    def status_rows(self, record: Record) -> dict[str, object]:
         """What `jobyard status` shows of those fields. It is asked about every record."""
         return {}
 

@@ -6,8 +6,9 @@ import glob
 import json
 import shlex
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._job.types import Spec
 from .layout import Layout
 
 # Where drivers put the accelerators that PyTorch can use. /dev/dri is left out, since any display adapter is there.
@@ -36,7 +37,7 @@ _LAUNCH_ON_CPUS = """() {
 
 
 class Rank(NamedTuple):
-    spec: dict[str, Any]
+    spec: Spec
     layout: Layout
     node: int
     number: int
@@ -58,7 +59,7 @@ def needs_of(rank: Rank) -> Needs:
     return needs._replace(defaults={**_torchrun(rank), **needs.defaults})
 
 
-def with_launch_flags(spec: dict[str, Any]) -> str | list[str]:
+def with_launch_flags(spec: Spec) -> str | list[str]:
     """The job's `run`. A list that begins with `accelerate` becomes a line of bash, where that may be a function."""
     run: str | list[str] = spec["run"]
     return shlex.join(run) if spec.get("framework") == "accelerate" and run[0] == "accelerate" else run

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .descriptor import Program
 from .dml.descriptor import Dml
@@ -11,6 +10,9 @@ from .paddlerec.descriptor import PaddleRec
 from .script.descriptor import BatchScript
 from .shell.descriptor import Shell
 from .singa.descriptor import Singa
+
+if TYPE_CHECKING:
+    from .._job.types import Spec
 
 PROGRAMS: dict[str, Program] = {
     each.name: each
@@ -24,10 +26,10 @@ PROGRAMS: dict[str, Program] = {
 }
 
 
-def programs_in(spec: Mapping[str, Any]) -> list[Program]:
+def programs_in(spec: Spec) -> list[Program]:
     """A valid job has exactly one."""
     return [program for program in PROGRAMS.values() if program.is_in(spec)]
 
 
-def program_of(spec: Mapping[str, Any]) -> Program:
+def program_of(spec: Spec) -> Program:
     return next(iter(programs_in(spec)), PROGRAMS[Shell.name])

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
 
+from .._job.types import Intent, Spec
 from .._job.units import seconds
 from . import frameworks
 from .layout import Layout as Layout
@@ -41,7 +41,7 @@ def _inherited() -> dict[bytes, bytes]:
     return {name: value for name, value in os.environb.items() if name not in left_out}
 
 
-def of_job(intent: dict[str, Any], secrets: dict[str, str]) -> dict[str, str]:
+def of_job(intent: Intent, secrets: dict[str, str]) -> dict[str, str]:
     spec = intent["spec"]
     variables = {
         "PYTHONUNBUFFERED": "1",  # Python would hold a log back until it had filled a buffer.
@@ -70,9 +70,7 @@ def of_node(layout: Layout, node: int) -> dict[str, str]:
     }
 
 
-def of_rank(
-    base: Mapping[bytes, bytes], spec: dict[str, Any], layout: Layout, node: int, rank: int
-) -> dict[bytes, bytes]:
+def of_rank(base: Mapping[bytes, bytes], spec: Spec, layout: Layout, node: int, rank: int) -> dict[bytes, bytes]:
     """A rank's whole environment. `base` is what setup has left, with the scheduler's variables for this rank."""
     given = {name.decode(errors="replace"): value.decode(errors="surrogateescape") for name, value in base.items()}
     own = frameworks.Rank(spec, layout, node, rank, given)

@@ -15,8 +15,9 @@ import socket
 import sys
 import tempfile
 import time
-from typing import IO, Any, NoReturn
+from typing import IO, NoReturn, cast
 
+from .._job.messages import Request, Runtime
 from .._machine import login
 from .._operations.batch import error_reply
 from .._store.store import Store
@@ -26,7 +27,7 @@ from .frames import BEAT_SECONDS, READY, RUNTIME_LINGERS, TEXT_PREFIX, Frame
 _MOST_UNSENT_BYTES = 1 << 20
 
 
-class _Request:
+class _Arriving:
     """One that is still arriving. Its files have no names, so they go with the last process that holds them."""
 
     def __init__(self, home: str | None) -> None:
@@ -51,9 +52,9 @@ class _Request:
         store = Store(self._home).path
         return next((str(each) for each in (store, store.parent) if os.access(each, os.W_OK)), None)
 
-    def message(self) -> dict[str, Any]:
+    def message(self) -> Request:
         paths = {part: f"/dev/fd/{file.fileno()}" for part, file in self.files.items()}
-        return self.assembly.message(paths)
+        return cast(Request, self.assembly.message(paths))
 
     def close(self) -> None:
         for file in self.files.values():
@@ -70,12 +71,12 @@ class _Child:
 
 
 class _Server:
-    def __init__(self, runtime: dict[str, Any], home: str | None, is_one_request: bool) -> None:
+    def __init__(self, runtime: Runtime, home: str | None, is_one_request: bool) -> None:
         self._runtime = runtime
         self._home = home
         self._is_one_request = is_one_request
         self._splitter = frames.Splitter()
-        self._arriving: dict[int, _Request] = {}
+        self._arriving: dict[int, _Arriving] = {}
         self._children: dict[int, _Child] = {}  # By the channel's file descriptor.
         self._unsent = bytearray(READY)
         self._is_listening = True
@@ -118,7 +119,7 @@ class _Server:
     def _take(self, frame: Frame) -> None:
         if frame.kind == frames.BEAT:
             return
-        request = self._arriving.setdefault(frame.request, _Request(self._home))
+        request = self._arriving.setdefault(frame.request, _Arriving(self._home))
         if frame.kind == frames.BYTES:
             request.assembly.add(frame)
         elif frame.kind == frames.FILE:
@@ -130,7 +131,7 @@ class _Server:
             request.close()
             self._is_listening = not self._is_one_request
 
-    def _begin(self, number: int, request: _Request) -> None:
+    def _begin(self, number: int, request: _Arriving) -> None:
         message = request.message()
         try:
             if request.failure:
@@ -140,7 +141,7 @@ class _Server:
             for frame in frames.of_message(number, error_reply(error, message["host"])):
                 self._send(frame.packed())
 
-    def _fork(self, number: int, message: dict[str, Any]) -> None:
+    def _fork(self, number: int, message: Request) -> None:
         answering.import_for(message)
         gc.freeze()  # Or the child's first collection would copy every page.
         ours, theirs = socket.socketpair()
@@ -152,7 +153,7 @@ class _Server:
         ours.setblocking(False)
         self._children[ours.fileno()] = _Child(number, pid, ours)
 
-    def _be_child(self, number: int, message: dict[str, Any], channel: socket.socket) -> NoReturn:
+    def _be_child(self, number: int, message: Request, channel: socket.socket) -> NoReturn:
         try:
             os.setsid()  # The request runs to its end, whatever becomes of the pipe or its terminal.
             signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -214,7 +215,7 @@ class _Server:
                 del self._unsent[: os.write(1, self._unsent)]
 
 
-def serve(runtime: dict[str, Any], home: str | None, is_one_request: bool) -> NoReturn:
+def serve(runtime: Runtime, home: str | None, is_one_request: bool) -> NoReturn:
     if not is_one_request:  # A controller that is frozen must not keep this process in a write for ever.
         os.set_blocking(1, False)
     try:

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NotRequired, TypedDict
 
 from ...module_utils._job.errors import InvalidJob, NoSuchJob
 from ...module_utils._job.fields import NAME
-from ...module_utils._job.kinds import Field, block, within
-from ...module_utils._job.options import CONTROL_OPTIONS, INFO_OPTIONS, SUBMIT_OPTIONS
+from ...module_utils._job.kinds import within
 from .._jobfile import loading
 from .._jobfile.loading import Listed, LoadedJob
 from .._jobfile.order import predecessors_first
-from .._jobfile.paths import typed_path
 from .._jobfile.project import with_project
 from . import controlling, launch, reading
 from .doctor.examination import DOCTOR_OPTIONS, examine
 from .fetching import Fetch
 from .looking import Search, Subject
+from .options import ControlOptions, InfoOptions, checked_options, control_options, info_options, submit_options
 from .play import Call, Play, Result
 from .report import Report
 from .targets import hosts_in_play
@@ -74,7 +73,7 @@ def prepare(request: Request, play: Play) -> PreparedCall:
     hosts = play.hosts or play.chooser().hosts([job["spec"] for job in jobs], target)
     act: Callable[[Call], Result]
     if verb == "run":
-        act = partial(launch.run, jobs=jobs, **checked_options(options, SUBMIT_OPTIONS))
+        act = partial(launch.run, jobs=jobs, **submit_options(options))
     elif verb == "info":
         act = partial(info, subjects=subjects, jobs=jobs, options=info_options(options, request["folder"]))
     elif verb == "doctor":
@@ -84,29 +83,7 @@ def prepare(request: Request, play: Play) -> PreparedCall:
     return PreparedCall(play, hosts, subjects, request["check"], act)
 
 
-def checked_options(given: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, Any]:
-    return dict(block(**fields).check(given))
-
-
-def info_options(given: Mapping[str, Any], folder: str) -> dict[str, Any]:
-    options = checked_options(given, INFO_OPTIONS)
-    if "dest" in options:
-        options["dest"] = typed_path(folder, options["dest"])
-    return options
-
-
-def control_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    for option in ("name", "older_than"):
-        # As from a variable that is not set. It would count as absent, and far more would be removed.
-        if given.get(option) == "":
-            raise InvalidJob(f"{option}: is empty. Give it a value, or leave it out.")
-    options = checked_options(given, CONTROL_OPTIONS)
-    if "older_than" in options and options["operation"] != "remove":
-        raise InvalidJob(f"older_than: goes with remove, not with {options['operation']}.")
-    return options
-
-
-def info(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: Mapping[str, Any]) -> Result:
+def info(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: InfoOptions) -> Result:
     if not subjects:
         return reading.list_jobs(call)
     if "dest" in options and len(jobs) > 1 and not any(job["spec"].get("outputs") for job in jobs):
@@ -121,11 +98,11 @@ def info(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: Ma
     return result
 
 
-def _fetch(call: Call, searches: list[Search], jobs: list[LoadedJob], options: Mapping[str, Any]) -> bool:
+def _fetch(call: Call, searches: list[Search], jobs: list[LoadedJob], options: InfoOptions) -> bool:
     def fetch(search: Search, outputs: list[str] | None) -> bool:
         # The other holders have the outputs of earlier runs.
         holders = search.holders() if "run" in options else search.members_of_latest()
-        return Fetch(call, search, options["dest"], {**options, "outputs": outputs}).run(search.reader(), holders)
+        return Fetch(call, search, options, outputs).run(search.reader(), holders)
 
     if len(searches) == 1:
         return fetch(searches[0], jobs[0]["spec"].get("outputs") if jobs else None)
@@ -137,7 +114,7 @@ def _fetch(call: Call, searches: list[Search], jobs: list[LoadedJob], options: M
     return has_changed
 
 
-def control(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: Mapping[str, Any]) -> Result:
+def control(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: ControlOptions) -> Result:
     reading.refuse_options_of_one_job(subjects, options)
     if "older_than" in options:
         return controlling.prune(call, subjects, options)

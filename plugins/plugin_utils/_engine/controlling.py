@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 from ...module_utils._job import fields
 from ...module_utils._job.blocks import FILE_FIELDS
 from ...module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
+from ...module_utils._job.messages import (
+    CANCEL,
+    PRUNE,
+    REMOVE,
+    STORED,
+    ControlReply,
+    ControlRequest,
+    DiskRow,
+    JobRequest,
+    PruneRequest,
+    StoredReply,
+)
+from ...module_utils._job.types import Derived, Spec
 from ...module_utils._job.units import seconds
 from .._jobfile.loading import LoadedJob
 from .._jobfile.overrides import with_settings
 from .._jobfile.project import with_project
 from .launch import launch
-from .looking import Search, Subject, look_for, scope_of, submitted
+from .looking import Search, Subject, add_scope, look_for, submitted
+from .options import ControlOptions
 from .play import Call, Result, about
 from .reading import ask_about, ask_all_hosts
 from .submission import Submission, Target, targets_of
@@ -22,7 +35,7 @@ from .threads import on_each
 _FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include", *FILE_FIELDS)
 
 
-def cancel_or_remove(call: Call, subjects: list[Subject], options: Mapping[str, Any]) -> Result:
+def cancel_or_remove(call: Call, subjects: list[Subject], options: ControlOptions) -> Result:
     """`subjects` has successors first, or the end of their predecessors would fail them."""
     operation, searches = options["operation"], look_for(call, subjects)
 
@@ -30,8 +43,11 @@ def cancel_or_remove(call: Call, subjects: list[Subject], options: Mapping[str, 
         # One host refuses to remove an active job, while the others could already be purging its files.
         return [search.reader()] if operation == "remove" and search.is_active() else search.holders()
 
+    def request(name: str) -> ControlRequest:
+        return {"name": name, "force": options["force"], "purge": options["purge"]}
+
     names = submitted(searches, hosts_of)
-    found = ask_about(call, searches, names, operation, force=options["force"], purge=options["purge"])
+    found = ask_about(call, searches, names, CANCEL if operation == "cancel" else REMOVE, request)
     result = _reported(call, {host: list(replies.values()) for host, replies in found.items()}, len(subjects) == 1)
     result.changed = any(record["changed"] for record in result.records)
     for name, state in {record["name"]: record["state"] for record in result.records if record["changed"]}.items():
@@ -40,17 +56,19 @@ def cancel_or_remove(call: Call, subjects: list[Subject], options: Mapping[str, 
     return result
 
 
-def prune(call: Call, subjects: list[Subject], options: Mapping[str, Any]) -> Result:
+def prune(call: Call, subjects: list[Subject], options: ControlOptions) -> Result:
     """Without subjects, it is about every job."""
     searches = look_for(call, subjects)
-    request = {"older_than": seconds(options["older_than"]), "purge": options["purge"], "check": call.is_check}
+    request = PruneRequest(names=None, older_than=seconds(options["older_than"]), purge=options["purge"])
     call.report.check()
     if subjects:
-        names, scope = submitted(searches, Search.holders), scope_of(call, searches)
-        answers = on_each(names, lambda host: call.play.host(host).ask("prune", names=names[host], **scope, **request))
+        names = submitted(searches, Search.holders)
+        add_scope(request, call, searches)
+        requests: dict[str, PruneRequest] = {host: {**request, "names": own} for host, own in names.items()}
+        answers = on_each(names, lambda host: call.play.host(host).ask(PRUNE, requests[host], is_check=call.is_check))
         replies = {host: answer.result() for host, answer in answers.items()}
     else:
-        replies = ask_all_hosts(call, "prune", names=None, **request)
+        replies = ask_all_hosts(call, PRUNE, request)
     if len(subjects) == 1 and not any(row["name"] for row in replies[searches[0].reader()]["disk"]):
         raise NoSuchJob(f'There is no job "{subjects[0].name}" on {searches[0].reader()}.')
     result = _reported(call, {host: [reply] for host, reply in replies.items()}, len(subjects) == 1)
@@ -60,27 +78,27 @@ def prune(call: Call, subjects: list[Subject], options: Mapping[str, Any]) -> Re
     return result
 
 
-def _reported(call: Call, replies: dict[str, list[dict[str, Any]]], is_about_one_job: bool) -> Result:
+def _reported(call: Call, replies: dict[str, list[ControlReply]], is_about_one_job: bool) -> Result:
     result = Result([], is_about_one_job=is_about_one_job)
     for host, own in replies.items():
         records = [record for reply in own for record in reply["records"]]
         call.report.records(records, host)
         result.records += records
-        rows = [{"host": host, **row} for reply in own for row in reply.get("disk", ())]
+        rows: list[DiskRow] = [{"host": host, **row} for reply in own for row in reply.get("disk", ())]
         if rows:
             shared = [row for row in rows if not row["name"]]  # Each reply has one, and the last knows what is left.
-            total = {**shared[-1], "freed_bytes": sum(row["freed_bytes"] for row in shared)}
+            total: DiskRow = {**shared[-1], "freed_bytes": sum(row["freed_bytes"] for row in shared)}
             rows = [*(row for row in rows if row["name"]), total]
             call.report.disk(rows)
             result.disk += rows
     return result
 
 
-def retry(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: Mapping[str, Any]) -> Result:
+def retry(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: ControlOptions) -> Result:
     """Of several jobs, one that was never submitted comes from `jobs`."""
     searches = look_for(call, subjects)
     names = submitted(searches, lambda search: [search.reader()])
-    found = ask_about(call, searches, names, "stored", run=options.get("run"))
+    found = ask_about(call, searches, names, STORED, lambda name: JobRequest(name=name, run=options.get("run")))
     stored = {name: reply for replies in found.values() for name, reply in replies.items()}
     submissions = []
     for position, search in enumerate(searches):
@@ -94,17 +112,17 @@ def retry(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: M
     return launch(call, submissions, options["wait"])
 
 
-def _stored_job(stored: dict[str, Any], settings: list[str]) -> LoadedJob:
+def _stored_job(stored: StoredReply, settings: list[str]) -> LoadedJob:
     changed, paths = with_settings(stored["spec"], settings)
     for key in (".".join(map(str, path)) for path in paths):
         if key in _FIXED_BY_THE_STORED_RUN:
             raise InvalidJob(f"--set {key}: a retry cannot change this. Run the job file instead.")
     read_at_submit = {key: changed.pop(key) for key in stored["spec"] if key.startswith("_")}
-    spec = {**fields.parse(changed), **read_at_submit}
+    spec: Spec = {**fields.parse(changed), **cast(Derived, read_at_submit)}
     return with_project({"spec": spec, "folder": "", "file": None, "stored": {"snapshot": stored["snapshot"]}})
 
 
-def _stored_target(stored: dict[str, Any], search: Search) -> Target:
+def _stored_target(stored: StoredReply, search: Search) -> Target:
     holders = search.members_of_latest()
     for host in stored["members"]:
         if host not in holders:

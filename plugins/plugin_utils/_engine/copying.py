@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.messages import READ_FILES, ReadFilesRequest
 from ...module_utils._store.files import draft_beside
-from .fetched_folder import FetchedFolder
+from .fetched_folder import FetchedFolder, WantedFile
 from .play import Call
 
 _PIECE_BYTES = 4 << 20
 _MOST_FILES_A_REQUEST = 1000
 
 
-def copy_files(call: Call, host: str, files: list[dict[str, Any]], folder: FetchedFolder) -> None:
+def copy_files(call: Call, host: str, files: list[WantedFile], folder: FetchedFolder) -> None:
     def read(pieces: list[tuple[str, int, int]]) -> list[bytes]:
         call.report.check()
-        contents: list[bytes] = call.play.host(host).ask("read_files", pieces=pieces)["contents"]
-        return contents
+        return call.play.host(host).ask(READ_FILES, ReadFilesRequest(pieces=pieces))["contents"]
 
     for batch in _batches(files):
         beginnings = read([(file["path"], 0, min(file["size"], _PIECE_BYTES)) for file in batch])
@@ -38,9 +37,9 @@ def copy_files(call: Call, host: str, files: list[dict[str, Any]], folder: Fetch
                 folder.put(draft, file["name"], file)
 
 
-def _batches(files: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+def _batches(files: list[WantedFile]) -> Iterator[list[WantedFile]]:
     """Group small files so that they share a round trip. A large one stands alone."""
-    batch: list[dict[str, Any]] = []
+    batch: list[WantedFile] = []
     size = 0
     for file in files:
         if batch and (size + file["size"] > _PIECE_BYTES or len(batch) == _MOST_FILES_A_REQUEST):

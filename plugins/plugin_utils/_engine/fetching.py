@@ -4,35 +4,36 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 from ...module_utils._job.errors import InvalidJob, NoSuchJob, Unreachable
 from ...module_utils._job.matrix import folder_names
-from ...module_utils._job.types import Record
+from ...module_utils._job.messages import DIGESTS, OUTPUTS, DigestsRequest, ListedFile, OutputsReply, OutputsRequest
+from ...module_utils._job.types import Params, Point, Record
 from ...module_utils._store.unpacking import labelled
 from .copying import copy_files
-from .fetched_folder import FetchedFolder, locked
-from .looking import Search, scope_of
+from .fetched_folder import Experiment, FetchedFolder, WantedFile, locked
+from .looking import Search, add_scope
+from .options import InfoOptions
 from .play import Call
 from .points import chosen
 from .threads import on_each
 
 _MOST_NAMED = 10  # For each reason why files are left out.
-Listing = dict[str, Any]  # A host's reply to `outputs`.
-File = dict[str, Any]
+
+
+class _ChosenPoint(Point):
+    folder: str
 
 
 class Fetch:
-    def __init__(self, call: Call, search: Search, dest: Path, options: Mapping[str, Any]) -> None:
-        """Of job_info's options, it heeds `run`, `point` and `outputs`."""
+    def __init__(self, call: Call, search: Search, options: InfoOptions, outputs: list[str] | None) -> None:
+        """`outputs` are globs in place of the run's own."""
         self._call = call
         self._job = search.subject.name
-        self._path = dest / self._job
+        self._path = options["dest"] / self._job
         self._point = options.get("point")
-        self._request = {"name": self._job, "run": options.get("run"), "outputs": options.get("outputs")}
-        self._request |= scope_of(call, [search])
+        self._request = OutputsRequest(name=self._job, run=options.get("run"), outputs=outputs)
+        add_scope(self._request, call, [search])
 
     def run(self, reader: str, holders: list[str]) -> bool:
         """Say whether anything has changed on the controller."""
@@ -57,10 +58,11 @@ class Fetch:
         self._explain(record, list(listings.values()))
         return has_moved or has_copied
 
-    def _ask(self, host: str, **more: Any) -> Listing:
-        return self._call.play.host(host).ask("outputs", **self._request, **more)
+    def _ask(self, host: str, points: list[tuple[str, int, Params]] | None = None) -> OutputsReply:
+        request: OutputsRequest = self._request if points is None else {**self._request, "points": points}
+        return self._call.play.host(host).ask(OUTPUTS, request)
 
-    def _of_gang(self, reader: str, listing: Listing, holders: list[str]) -> dict[str, Listing]:
+    def _of_gang(self, reader: str, listing: OutputsReply, holders: list[str]) -> dict[str, OutputsReply]:
         record = listing["record"]
         members = [host for host in holders if host in record["hosts"]] if record["log_host"] else []
         listings = {}
@@ -69,13 +71,13 @@ class Fetch:
                 listings[host] = answer.result()
         return listings or {reader: listing}
 
-    def _points(self, reader: str, record: Record, holders: list[str]) -> list[dict[str, Any]]:
+    def _points(self, reader: str, record: Record, holders: list[str]) -> list[_ChosenPoint]:
         """Only a sweep's leader knows where its points have run."""
         leader = record["log_host"]
         if leader not in (None, reader):
             raise Unreachable(f"The sweep's records are on {leader}, which did not answer or is not in this target.")
         folders = folder_names([point["params"] for point in record["points"]])
-        points: list[dict[str, Any]] = [
+        points: list[_ChosenPoint] = [
             {**record["points"][each], "folder": folders[each]} for each in chosen(record, self._point)
         ]
         missing = {host for point in points for host in point["hosts"]} - set(holders)
@@ -84,19 +86,19 @@ class Fetch:
         return points
 
     def _of_sweep(
-        self, reader: str, record: Record, points: list[dict[str, Any]], holders: list[str]
-    ) -> dict[str, Listing]:
+        self, reader: str, record: Record, points: list[_ChosenPoint], holders: list[str]
+    ) -> dict[str, OutputsReply]:
         asked = defaultdict(list)
         for point in points:
             # Under a scheduler, the host that is asked sees the files of all that have begun.
             hosts = [reader] if point["hosts"] and not record["log_host"] else point["hosts"]
             for host in hosts:
-                asked[host].append([point["folder"], point["run_number"], point["params"]])
+                asked[host].append((point["folder"], point["run_number"], point["params"]))
         hosts = [host for host in holders if host in asked] or [reader]
         answers = on_each(hosts, lambda host: self._ask(host, points=asked.get(host, [])))
         return {host: answer.result() for host, answer in answers.items()}
 
-    def _make_room(self, experiment: list[str], runs: dict[str, int], listings: dict[str, Listing]) -> bool:
+    def _make_room(self, experiment: Experiment, runs: dict[str, int], listings: dict[str, OutputsReply]) -> bool:
         """Say whether an earlier experiment's files were in the way."""
         files = [file for listing in listings.values() for file in listing["files"]]
         aside = FetchedFolder(self._path).aside_for(experiment, runs, files)
@@ -111,8 +113,9 @@ class Fetch:
             self._call.report.notice(f"{self._path} held the files of an earlier fetch. They are now in {aside}.")
         return bool(aside)
 
-    def _copy(self, experiment: list[str], runs: dict[str, int], listings: dict[str, Listing]) -> bool:
-        folder, names, stale = FetchedFolder(self._path), [], defaultdict(list)
+    def _copy(self, experiment: Experiment, runs: dict[str, int], listings: dict[str, OutputsReply]) -> bool:
+        folder, names = FetchedFolder(self._path), []
+        stale: dict[str, list[WantedFile]] = defaultdict(list)
         for host, file in self._without_duplicates(listings):
             name, is_current = folder.name_for(file)
             if name != file["name"]:
@@ -130,9 +133,9 @@ class Fetch:
         self._call.report.fetched(str(self._path), names)
         return bool(stale)
 
-    def _without_duplicates(self, listings: dict[str, Listing]) -> list[tuple[str, File]]:
+    def _without_duplicates(self, listings: dict[str, OutputsReply]) -> list[tuple[str, ListedFile]]:
         """Leave out what an earlier host has too. A file that only shares its name gets its host's name as well."""
-        by_name: dict[str, list[tuple[str, File]]] = defaultdict(list)
+        by_name: dict[str, list[tuple[str, ListedFile]]] = defaultdict(list)
         for host, listing in listings.items():
             for file in listing["files"]:
                 copies = by_name[file["name"]]
@@ -156,7 +159,9 @@ class Fetch:
             )
         return wanted
 
-    def _digests_of_equal_sizes(self, by_name: dict[str, list[tuple[str, File]]]) -> dict[tuple[str, str], str]:
+    def _digests_of_equal_sizes(
+        self, by_name: dict[str, list[tuple[str, ListedFile]]]
+    ) -> dict[tuple[str, str], str | None]:
         """By host and path."""
         paths = defaultdict(list)
         for copies in by_name.values():
@@ -164,14 +169,16 @@ class Fetch:
             for host, file in copies:
                 if sizes.count(file["size"]) > 1:
                     paths[host].append(file["path"])
-        answers = on_each(paths, lambda host: self._call.play.host(host).ask("digests", paths=paths[host]))
+        answers = on_each(
+            paths, lambda host: self._call.play.host(host).ask(DIGESTS, DigestsRequest(paths=paths[host]))
+        )
         return {
             (host, path): digest
             for host, answer in answers.items()
             for path, digest in zip(paths[host], answer.result()["digests"], strict=True)
         }
 
-    def _explain(self, record: Record, listings: list[Listing]) -> None:
+    def _explain(self, record: Record, listings: list[OutputsReply]) -> None:
         report, number = self._call.report, record["run_number"]
         given = [file for listing in listings for file in listing["files"]]
         names = {file["name"] for file in given}

@@ -6,9 +6,10 @@ import math
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...module_utils._job.errors import GaveUp, LoginRefused, NoConnection
+from ...module_utils._job.messages import FOLLOW, Cursor, FollowedRun, FollowReply, FollowRequest, LogChunk, Update
 from ...module_utils._job.states import FINAL
 from ...module_utils._job.types import Record
 from .host import Host
@@ -35,13 +36,13 @@ class Feed:
     def __init__(self, report: Report, host: Host, record: Record, run_path: str, label: str = "") -> None:
         self.host = host
         self.record = record
-        self.cursor: dict[str, Any] | None = None  # How far its log has been read, if that is shown.
+        self.cursor: Cursor | None = None  # How far its log has been read, if that is shown.
         self.has_more = False
         self.is_over = False
         self._report = report
         self._run_path = run_path
         self._label = label
-        self._seen: list[Any] | None = None
+        self._seen: list[object] | None = None
         self._text = LogText()
 
     def show_log(
@@ -52,21 +53,21 @@ class Feed:
         first = 1 if has_points(self.record) and not only_this_attempt else attempt
         self.cursor = {"part": 0, "attempt": first, "offset": 0, "keeps_to_attempt": only_this_attempt, "only": points}
 
-    def question(self) -> dict[str, Any]:
+    def question(self) -> FollowedRun:
         return {"run_path": self._run_path, "cursor": self.cursor, "seen": self._seen}
 
-    def take(self, update: dict[str, Any], is_waiting: bool) -> None:
+    def take(self, update: Update, is_waiting: bool) -> None:
         self.record, self._seen, self.cursor = update["record"], update["seen"], update["cursor"]
         self.has_more = update["has_more"]
         self.is_over = not self.has_more and (self.record["state"] in _OVER or not is_waiting)
 
-    def show(self, chunks: list[dict[str, Any]]) -> None:
+    def show(self, chunks: list[LogChunk]) -> None:
         for chunk in chunks:
             if "notice" in chunk:
                 self._write(self._text.finish())
                 self._report.notice(f"{self._label}: {chunk['notice']}" if self._label else chunk["notice"])
                 continue
-            record = {**self.record, "hosts": chunk.get("hosts", self.record["hosts"])}
+            record: Record = {**self.record, "hosts": chunk.get("hosts", self.record["hosts"])}
             label = " ".join(filter(None, [self._label, chunk.get("label")]))
             self._write(self._text.feed(chunk["entries"], record, label))
             if self._label:  # Another job's line may come next.
@@ -95,7 +96,7 @@ class Following:
         self._deadline = deadline
         self._feeds: list[Feed] = []
         self._unasked: dict[Host, list[Feed]] = defaultdict(list)
-        self._questions: dict[Future[dict[str, Any]], _Question] = {}
+        self._questions: dict[Future[FollowReply], _Question] = {}
 
     def add(self, feed: Feed) -> None:
         self._feeds.append(feed)
@@ -120,15 +121,17 @@ class Following:
         at = max(time.monotonic(), min(at, self._deadline))
         runs = [feed.question() for feed in feeds]
 
-        def ask() -> dict[str, Any]:
+        def ask() -> FollowReply:
             time.sleep(max(0, at - time.monotonic()))
             timeout = min(_LONGEST_WAIT, max(0, self._deadline - at)) if self._is_waiting else 0
             deadline = min(max(at, self._deadline) + GRACE, at + _LONGEST_ANSWER)
-            return feeds[0].host.ask("follow", deadline, runs=runs, timeout=timeout, is_waiting=self._is_waiting)
+            return feeds[0].host.ask(
+                FOLLOW, FollowRequest(runs=runs, timeout=timeout, is_waiting=self._is_waiting), deadline
+            )
 
         self._questions[in_background(ask)] = _Question(feeds, at, failing_since)
 
-    def _take(self, question: _Question, answer: Future[dict[str, Any]]) -> list[Feed]:
+    def _take(self, question: _Question, answer: Future[FollowReply]) -> list[Feed]:
         try:
             reply = answer.result()
         except NoConnection as error:

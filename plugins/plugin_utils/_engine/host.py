@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from ...module_utils._job.errors import ConnectionLost, NoConnection, error_of_kind
+from ...module_utils._job.messages import Archive, Operation, Reply, ReplyT, Request, RequestT
 from ...module_utils._job.types import Site
 from .site import check_for_submit, site_of
 
@@ -74,10 +75,44 @@ class Host:
             self.variables.check_numbers()
             self._is_checked = True
 
-    def ask(self, operation: str, deadline: float | None = None, **request: Any) -> dict[str, Any]:
-        """Have the host's runtime carry out an operation. Every operation is safe to repeat."""
-        message = {"check": False, **request, "operation": operation, "host": self.name}
-        message |= {"site": self.site, "backend": self.site["backend"]}
+    def ask(
+        self,
+        operation: Operation[RequestT, ReplyT],
+        request: RequestT,
+        deadline: float | None = None,
+        is_check: bool = False,
+    ) -> ReplyT:
+        return cast(ReplyT, self._send(operation.name, request, deadline, is_check))
+
+    def ask_each(
+        self,
+        operation: Operation[RequestT, ReplyT],
+        each: Mapping[str, RequestT],
+        deadline: float | None = None,
+        is_check: bool = False,
+        archives: dict[str, Archive] | None = None,
+    ) -> dict[str, ReplyT]:
+        """Ask about many jobs in one request. A job's error is in its own reply."""
+        reply = self._send(operation.name, {"each": each, "archives": archives or {}}, deadline, is_check)
+        return cast(dict[str, ReplyT], reply["replies"])
+
+    def ask_once(self, operation: Operation[RequestT, ReplyT], request: RequestT, link: Link | None = None) -> ReplyT:
+        """For an operation that must not be repeated if its connection is lost."""
+        return checked(cast(ReplyT, (link or self.link).request(self._addressed(operation.name, request, False))))
+
+    def _addressed(self, operation: str, request: Request, is_check: bool) -> Request:
+        site = self.site
+        return {
+            **request,
+            "operation": operation,
+            "check": is_check,
+            "host": self.name,
+            "site": site,
+            "backend": site["backend"],
+        }
+
+    def _send(self, operation: str, request: Request, deadline: float | None, is_check: bool) -> Reply:
+        message = self._addressed(operation, request, is_check)
         try:
             try:
                 reply = self.link.request(message, deadline)
@@ -87,17 +122,10 @@ class Host:
             self.silence = error
             raise
         self.silence = None
-        return checked(reply)
-
-    def ask_each(
-        self, operation: str, each: Mapping[str, Mapping[str, Any]], deadline: float | None = None, **common: Any
-    ) -> dict[str, dict[str, Any]]:
-        """Ask about many jobs in one request. A job's error is in its own reply."""
-        replies: dict[str, dict[str, Any]] = self.ask(operation, deadline, each=each, **common)["replies"]
-        return replies
+        return checked(cast(Reply, reply))
 
 
-def checked(reply: dict[str, Any]) -> dict[str, Any]:
+def checked(reply: ReplyT) -> ReplyT:
     if "error" in reply:
         raise error_of_kind(**reply["error"])
     return reply

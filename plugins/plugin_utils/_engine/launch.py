@@ -7,11 +7,24 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...module_utils._job.errors import InvalidJob, JobError, Unavailable, error_of_kind
 from ...module_utils._job.kinds import suggestion
 from ...module_utils._job.matrix import is_sweep
+from ...module_utils._job.messages import (
+    JOIN,
+    SUBMIT,
+    VET,
+    WITHDRAW,
+    Diff,
+    ErrorNote,
+    JoinRequest,
+    Operation,
+    ReplyT,
+    SubmitReply,
+    WithdrawRequest,
+)
 from ...module_utils._job.states import FINAL
 from ...module_utils._job.types import Record
 from ...module_utils._job.words import some
@@ -20,10 +33,9 @@ from ...module_utils._store.logs import harmless
 from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
 from .following import Feed, Following
-from .host import checked
 from .looking import Subject, look_for
 from .play import Call, Result, about, by_host
-from .sending import Shipment, send
+from .sending import Shipment, StartT, send
 from .site import unread
 from .snapshots import Snapshots
 from .submission import Order, Predecessors, Submission, targets_of
@@ -89,7 +101,7 @@ class _Due(NamedTuple):
 @dataclass
 class _Run:
     order: Order
-    ticket: dict[str, Any]  # The leader's reply.
+    ticket: SubmitReply
     record: Record
     is_followed: bool = False
 
@@ -166,35 +178,36 @@ class _Pipeline:
             shipments[name] = Shipment(request, submission.snapshot)
         self._call.report.check()
         names = by_host((each.order.leader, name) for name, each in due.items())
-        replies = self._send("submit", {host: {name: shipments[name] for name in own} for host, own in names.items()})
+        replies = self._send(SUBMIT, {host: {name: shipments[name] for name in own} for host, own in names.items()})
         for name, (order, _, _) in due.items():
-            self._take(name, order, replies[order.leader].get(name, {}))
+            self._take(name, order, replies[order.leader].get(name))
         self._complete_gangs([name for name in due if name in self._runs])
 
-    def _send(self, operation: str, shipments: dict[str, dict[str, Shipment]]) -> dict[str, dict[str, dict[str, Any]]]:
+    def _send(
+        self, operation: Operation[StartT, ReplyT], shipments: dict[str, dict[str, Shipment[StartT]]]
+    ) -> dict[str, dict[str, ReplyT | JobError]]:
         """Each host's replies, by job. If a request fails as a whole, the jobs that are left have its error."""
-        replies: dict[str, dict[str, dict[str, Any]]] = {host: {} for host in shipments}
+        replies: dict[str, dict[str, ReplyT | JobError]] = {host: {} for host in shipments}
 
         def send_to(name: str) -> None:
             host = self._call.play.host(name)
             try:
                 replies[name].update(send(host, operation, shipments[name], self._snapshots, self._call.is_check))
             except JobError as error:
-                failure = {"error": {"kind": error.kind, "message": str(error)}}
-                replies[name] = dict.fromkeys(shipments[name], failure) | replies[name]
+                replies[name] = {**dict.fromkeys(shipments[name], error), **replies[name]}
 
         for sending in on_each(shipments, send_to).values():
             sending.result()
         return replies
 
-    def _objection(self, submission: Submission, order: Order) -> dict[str, str] | None:
+    def _objection(self, submission: Submission, order: Order) -> ErrorNote | None:
         """Why a member could not join. That counts only if a run is replaced, so the leader decides."""
         if submission.job["spec"]["if_active"] != "replace":
             return None
 
         def vet(name: str) -> None:
             host = self._call.play.host(name)
-            host.ask("vet", **submission.vet_request(host))
+            host.ask(VET, submission.vet_request(host))
 
         try:
             for answer in on_each(order.placement.hosts[1:], vet).values():
@@ -203,27 +216,26 @@ class _Pipeline:
             return {"kind": error.kind, "message": str(error)}
         return None
 
-    def _take(self, name: str, order: Order, reply: dict[str, Any]) -> None:
+    def _take(self, name: str, order: Order, reply: SubmitReply | JobError | None) -> None:
+        """A job that has been passed over has no reply."""
         report, prefix = self._call.report, f"{name}: " if self._are_several else ""
-        if "record" in reply:
+        if isinstance(reply, Unavailable) and order.fall_back:
+            goes_on = f"{order.target.name} took nothing, so the job goes to {order.fall_back.name}."
+            report.warning(f"{prefix}{goes_on} {reply}")
+            self._submissions[name].targets.remove(order.target)
+        elif isinstance(reply, JobError):
+            self._errors.append(error_of_kind(reply.kind, f"{prefix}{reply}"))
+        elif reply:
             self._runs[name] = _Run(order, reply, reply["record"])
             if reply.get("warning"):
                 report.warning(reply["warning"])
             report.accepted(reply["record"], reply["action"], reply["diff"])
             if reply.get("notice"):
                 report.notice(reply["notice"])
-        elif "error" in reply:
-            error = error_of_kind(**reply["error"])
-            if isinstance(error, Unavailable) and order.fall_back:
-                goes_on = f"{order.target.name} took nothing, so the job goes to {order.fall_back.name}."
-                report.warning(f"{prefix}{goes_on} {error}")
-                self._submissions[name].targets.remove(order.target)
-            else:
-                self._errors.append(error_of_kind(error.kind, f"{prefix}{error}"))
 
     def _complete_gangs(self, names: list[str]) -> None:
         members = {name: _awaited_members(self._runs[name]) for name in names}
-        shipments: dict[str, dict[str, Shipment]] = {}
+        shipments: dict[str, dict[str, Shipment[JoinRequest]]] = {}
         for name, hosts in members.items():
             submission, ticket = self._submissions[name], self._runs[name].ticket
             if hosts:
@@ -236,13 +248,12 @@ class _Pipeline:
                 continue
             for host, request in requests.items():
                 shipments.setdefault(host, {})[name] = Shipment(request, submission.snapshot)
-        replies = self._send("join", shipments)
+        replies = self._send(JOIN, shipments)
         for name, hosts in members.items():
-            try:
-                for host in hosts:
-                    checked(replies[host][name])
-            except JobError as error:
-                self._withdraw(name, error)
+            for reply in (replies[host][name] for host in hosts):
+                if isinstance(reply, JobError):
+                    self._withdraw(name, reply)
+                    break
 
     def _withdraw(self, name: str, cause: JobError) -> None:
         """Take back a new run that a member could not join."""
@@ -250,7 +261,8 @@ class _Pipeline:
         if run.ticket["action"] != "attach":
             with contextlib.suppress(JobError):  # Failing that, the gang's deadline frees the name.
                 leader = self._call.play.host(run.order.leader)
-                record = leader.ask("withdraw", run_path=run.ticket["run_path"], message=str(cause))["record"]
+                request = WithdrawRequest(run_path=run.ticket["run_path"], message=str(cause))
+                record = leader.ask(WITHDRAW, request)["record"]
                 # A predecessor that fails at once ends the run before its members have come.
                 if record["reason"] == "dependency":
                     return
@@ -297,7 +309,9 @@ class _Pipeline:
                 "Run the same jobs again to go on."
             )
         changed = {name: run for name, run in runs.items() if run.record["changed"]}
-        diffs = [{**run.ticket["diff"], "before_header": name, "after_header": name} for name, run in changed.items()]
+        diffs: list[Diff] = [
+            {**run.ticket["diff"], "before_header": name, "after_header": name} for name, run in changed.items()
+        ]
         failed = [record for record in records if has_waited and record["state"] != "succeeded"]
         failure = "\n".join(map(_failure_text, failed[:_MOST_ERRORS_SHOWN]))
         return Result(records, bool(changed), not self._are_several, diffs, failure=failure)

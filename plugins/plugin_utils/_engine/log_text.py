@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 import string
-from typing import Any
 
+from ...module_utils._job.types import Record
 from ...module_utils._store import logs
 
 _WHOLE_LINES = re.compile(rb"(?:[^|+ \n]++\| .*+\n)++")
@@ -22,7 +22,7 @@ class LogText:
         self._owes_prefix = False
         self._unfinished_source: str | None = None
 
-    def feed(self, entries: bytes, record: dict[str, Any], point: str = "") -> str:
+    def feed(self, entries: bytes, record: Record, point: str = "") -> str:
         parts = [self.finish()] if point != self._point else []
         self._point = point
         position = 0
@@ -37,7 +37,7 @@ class LogText:
                 position = end
         return logs.harmless("".join(parts))
 
-    def _whole_lines(self, entries: bytes, record: dict[str, Any]) -> str:
+    def _whole_lines(self, entries: bytes, record: Record) -> str:
         """What `_entry` would make of each. A large log is nearly all of this kind, so they are taken as one block."""
         text = "\n" + entries.decode(errors="replace")
         has_returns = "\r" in text
@@ -56,7 +56,7 @@ class LogText:
         pieces[1::2] = [openings[source] for source in sources]
         return "".join(pieces)[1:] + "\n"
 
-    def _entry(self, source: str, output: bytes, record: dict[str, Any]) -> str:
+    def _entry(self, source: str, output: bytes, record: Record) -> str:
         if not self._is_shown(source):
             return ""
         text, shown = self._decoded(source, output).replace("\r\n", "\n"), ""
@@ -86,11 +86,11 @@ class LogText:
         is_open, self._unfinished_source = self._unfinished_source is not None, None
         return "\n" if is_open else ""
 
-    def _prefix(self, source: str, record: dict[str, Any]) -> str:
+    def _prefix(self, source: str, record: Record) -> str:
         label = f"[{self._point}] " if self._point else ""
         return label + self._prefix_of_source(source, record)
 
-    def _prefix_of_source(self, source: str, record: dict[str, Any]) -> str:
+    def _prefix_of_source(self, source: str, record: Record) -> str:
         if source == "script":
             return ""
         if source.isdigit():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._job.errors import Conflict, NoConnection, NoSuchJob
-from ...module_utils._operations.looking import Look, Sighting
+from ...module_utils._job.messages import LOOK, JobRequest, LookReply, Request, Sighting
 from ...module_utils._store.project import Project, guard
 from .host import checked
 from .play import Call, by_host
@@ -128,8 +128,8 @@ def look_for(
     asked = [search for search in searches if search.was_asked]
     names = by_host((host, search.subject.name) for search in asked for host in search.hosts)
 
-    def ask(host: str) -> dict[str, Look]:
-        replies = call.play.host(host).ask_each("look", {name: {"name": name} for name in names[host]}, deadline)
+    def ask(host: str) -> dict[str, LookReply]:
+        replies = call.play.host(host).ask_each(LOOK, {name: JobRequest(name=name) for name in names[host]}, deadline)
         return {name: checked(reply) for name, reply in replies.items()}
 
     answers = on_each(names, ask)
@@ -165,9 +165,7 @@ def submitted(searches: list[Search], hosts_of: Callable[[Search], list[str]]) -
     return by_host(pairs)
 
 
-def scope_of(call: Call, searches: list[Search]) -> dict[str, object]:
+def add_scope(request: Request, call: Call, searches: list[Search]) -> None:
     """What a request that reads or controls these jobs has to say besides."""
-    return {
-        "projects": {search.subject.name: search.subject.project for search in searches if search.subject.project},
-        "is_only_host": call.is_whole_target and all(len(search.hosts) == 1 for search in searches),
-    }
+    request["projects"] = {each.subject.name: each.subject.project for each in searches if each.subject.project}
+    request["is_only_host"] = call.is_whole_target and all(len(search.hosts) == 1 for search in searches)

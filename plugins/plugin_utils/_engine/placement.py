@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...module_utils._job.errors import Conflict, InvalidJob
 from ...module_utils._job.matrix import Matrix
+from ...module_utils._job.messages import Sighting
 from ...module_utils._job.types import Spec
-from ...module_utils._operations.looking import Sighting
 from .looking import latest_of
 
 # Whether a submit of the job would only take up a sighted run, or what is left of it.

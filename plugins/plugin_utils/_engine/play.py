@@ -6,9 +6,10 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from ...module_utils._job.errors import JobError, error_of_kind
+from ...module_utils._job.messages import Diff, DiskRow
 from ...module_utils._job.types import Record
 from .host import Host
 from .report import Report
@@ -65,8 +66,8 @@ class Result:
     records: list[Record]
     changed: bool = False
     is_about_one_job: bool = True
-    diffs: list[dict[str, str]] = field(default_factory=list)
-    disk: list[dict[str, Any]] = field(default_factory=list)
+    diffs: list[Diff] = field(default_factory=list)
+    disk: list[DiskRow] = field(default_factory=list)
     failure: str = ""  # Why the task fails although the call has worked, as when a job has failed.
 
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.kinds import suggestion
 from ...module_utils._job.matrix import label_of
+from ...module_utils._job.types import Record
 
 
-def has_points(record: dict[str, Any]) -> bool:
+def has_points(record: Record) -> bool:
     return "counts" in record
 
 
-def chosen(record: dict[str, Any], wanted: str | dict[str, str] | None) -> list[int]:
+def chosen(record: Record, wanted: str | dict[str, str] | None) -> list[int]:
     """The places in `points` of those that have all the wanted values."""
     points = [point["params"] for point in record["points"]]
     if wanted is None:

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
 
 from ...module_utils._job.errors import InvalidJob, NoConnection, NoSuchJob, Unreachable
+from ...module_utils._job.messages import (
+    ALL_JOBS,
+    ONE_JOB,
+    OneJobReply,
+    OneJobRequest,
+    Operation,
+    ReplyT,
+    Request,
+    RequestT,
+)
 from ...module_utils._job.types import Record
 from ...module_utils._job.units import seconds
 from .following import GRACE, Feed, Following
 from .host import checked
-from .looking import Search, Subject, look_for, scope_of, submitted
+from .looking import Search, Subject, add_scope, look_for, submitted
+from .options import ControlOptions, InfoOptions
 from .play import Call, Result, about
 from .points import chosen, has_points
 from .threads import on_each
@@ -20,15 +30,15 @@ from .threads import on_each
 _ABOUT_ONE_JOB = ("run", "attempt", "rank", "point")
 
 
-def refuse_options_of_one_job(subjects: list[Subject], options: Mapping[str, Any]) -> None:
+def refuse_options_of_one_job(subjects: list[Subject], options: InfoOptions | ControlOptions) -> None:
     for option in _ABOUT_ONE_JOB:
         if option in options and len(subjects) > 1:
             raise InvalidJob(f"{option}: it is about one job, and the file holds {len(subjects)}. Give a job's name.")
 
 
-def ask_all_hosts(call: Call, operation: str, **request: Any) -> dict[str, dict[str, Any]]:
+def ask_all_hosts(call: Call, operation: Operation[RequestT, ReplyT], request: RequestT) -> dict[str, ReplyT]:
     """The replies of those that answer. It is an error only if none does."""
-    answers = on_each(call.hosts, lambda host: call.play.host(host).ask(operation, **request))
+    answers = on_each(call.hosts, lambda host: call.play.host(host).ask(operation, request, is_check=call.is_check))
     replies, silences = {}, []
     for host, answer in answers.items():
         try:
@@ -46,19 +56,21 @@ def ask_about(
     call: Call,
     searches: list[Search],
     names: dict[str, list[str]],
-    operation: str,
+    operation: Operation[RequestT, ReplyT],
+    request_for: Callable[[str], RequestT],
     deadline: float | None = None,
-    **request: Any,
-) -> dict[str, dict[str, dict[str, Any]]]:
+) -> dict[str, dict[str, ReplyT]]:
     """Ask each host about the jobs that `names` gives it. The replies are by host, and then by job."""
     by_name = {search.subject.name: search for search in searches}
 
-    def ask(host: str) -> dict[str, dict[str, Any]]:
+    def ask(host: str) -> dict[str, ReplyT]:
         call.report.check()
-        each = {name: {"name": name, **scope_of(call, [by_name[name]])} for name in names[host]}
-        return call.play.host(host).ask_each(operation, each, deadline, check=call.is_check, **request)
+        each = {name: request_for(name) for name in names[host]}
+        for name, request in each.items():
+            add_scope(request, call, [by_name[name]])
+        return call.play.host(host).ask_each(operation, each, deadline, call.is_check)
 
-    found: dict[str, dict[str, dict[str, Any]]] = {}
+    found: dict[str, dict[str, ReplyT]] = {}
     for host, answer in on_each(names, ask).items():
         found[host] = {}
         for name, reply in answer.result().items():
@@ -71,7 +83,7 @@ def ask_about(
 
 def list_jobs(call: Call) -> Result:
     records = []
-    for host, reply in ask_all_hosts(call, "all_jobs").items():
+    for host, reply in ask_all_hosts(call, ALL_JOBS, Request()).items():
         call.report.records(reply["records"], host)
         records += reply["records"]
     return Result(records, is_about_one_job=False)
@@ -80,7 +92,7 @@ def list_jobs(call: Call) -> Result:
 class Reading:
     """The options are those of the module job_info."""
 
-    def __init__(self, call: Call, subjects: list[Subject], options: Mapping[str, Any]) -> None:
+    def __init__(self, call: Call, subjects: list[Subject], options: InfoOptions) -> None:
         refuse_options_of_one_job(subjects, options)
         self._call = call
         self._options = options
@@ -97,8 +109,11 @@ class Reading:
     def read(self, needs_log: bool = True) -> dict[str, list[Record]]:
         """Each host's records. With `needs_log`, it is an error if a log that was asked for is on another host."""
         options, names = self._options, submitted(self.searches, lambda search: [search.reader()])
-        asked = {"run": options.get("run"), "timelines": options["timelines"]}
-        found = ask_about(self._call, self.searches, names, "one_job", self._answer_by, **asked)
+
+        def request(name: str) -> OneJobRequest:
+            return {"name": name, "run": options.get("run"), "timelines": options["timelines"]}
+
+        found = ask_about(self._call, self.searches, names, ONE_JOB, request, self._answer_by)
         if options["wait"] or options["logs"]:
             records = self._follow(found, needs_log and not self._are_several)
         else:
@@ -111,7 +126,7 @@ class Reading:
                 own[-1] = _with_points(own[-1], options["point"])
         return records
 
-    def _follow(self, found: dict[str, dict[str, dict[str, Any]]], needs_log: bool) -> dict[str, list[Record]]:
+    def _follow(self, found: dict[str, dict[str, OneJobReply]], needs_log: bool) -> dict[str, list[Record]]:
         call, feeds = self._call, []
         following = Following(call.report, self._options["wait"], self._deadline)
         for host, replies in found.items():
@@ -138,8 +153,8 @@ class Reading:
             raise Unreachable(f"The log is on {record['log_host']}, which did not answer or is not in this target.")
 
 
-def _check_log_exists(record: Record, options: Mapping[str, Any]) -> None:
-    if record["nodes"] is None:  # Its intent cannot be read.
+def _check_log_exists(record: Record, options: InfoOptions) -> None:
+    if record["world_size"] is None:  # Its intent cannot be read.
         raise Unreachable(record["message"])
     if options.get("attempt", 1) > record["attempt"]:
         last = record["attempt"]

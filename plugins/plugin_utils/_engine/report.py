@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 from ...module_utils._job.errors import JobError
-from ...module_utils._job.types import Record
+from ...module_utils._job.messages import Diff, DiskRow, Finding
+from ...module_utils._job.types import Record, State
 
 
 class Report:
@@ -17,7 +18,7 @@ class Report:
     def status(self, text: str) -> None:
         """What is being waited for. With empty text, the waiting is over."""
 
-    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+    def progress(self, name: str, counts: Mapping[State, int], message: str) -> None:
         """How many of a sweep's points, or of many jobs, are in each state."""
 
     def notice(self, text: str) -> None: ...
@@ -26,7 +27,7 @@ class Report:
 
     def log(self, text: str) -> None: ...
 
-    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+    def accepted(self, record: Record, action: str, diff: Diff) -> None:
         """A submit has started a run, or has found one."""
 
     def several(self, names: list[str]) -> None:
@@ -40,11 +41,11 @@ class Report:
 
     def fetched(self, folder: str, names: list[str]) -> None: ...
 
-    def disk(self, rows: list[dict[str, Any]]) -> None:
+    def disk(self, rows: list[DiskRow]) -> None:
         """What a removal has freed and kept on one host."""
 
     def error(self, error: JobError, is_minor: bool = False) -> None:
         """A minor error is a silent host that the call can do without."""
 
-    def findings(self, findings: list[Any], host: str, unchecked: int) -> None:
+    def findings(self, findings: list[Finding], host: str, unchecked: int) -> None:
         """What the doctor has found on a host, and how many of the inventory's hosts it leaves out."""

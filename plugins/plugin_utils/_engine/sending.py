@@ -3,44 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar, cast
 
+from ...module_utils._job.errors import JobError, error_of_kind
+from ...module_utils._job.messages import Archive, Operation, Reply, ReplyT, StartRequest, Ticket
 from ...module_utils._store.after import reference_to
 from .._jobfile.snapshot import Snapshot
 from .host import Host
 from .snapshots import Snapshots
 
+StartT = TypeVar("StartT", bound=StartRequest)
 
-class Shipment(NamedTuple):
-    request: dict[str, Any]
+
+class Shipment(NamedTuple, Generic[StartT]):
+    request: StartT
     snapshot: Snapshot | None
 
 
 def send(
-    host: Host, operation: str, shipments: Mapping[str, Shipment], snapshots: Snapshots, is_check: bool
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each job's reply, which may hold an error, as soon as it is known."""
+    host: Host,
+    operation: Operation[StartT, ReplyT],
+    shipments: Mapping[str, Shipment[StartT]],
+    snapshots: Snapshots,
+    is_check: bool,
+) -> Iterator[tuple[str, ReplyT | JobError]]:
+    """Yield each job's reply or error as soon as it is known. A job that comes after one with an error has neither."""
     requests = {name: shipment.request for name, shipment in shipments.items()}
-    archives: dict[str, dict[str, object]] = {}
+    archives: dict[str, Archive] = {}
     while True:
-        replies = host.ask_each(operation, requests, archives=archives, check=is_check)
+        replies = host.ask_each(operation, requests, is_check=is_check, archives=archives)
         lacking = [name for name, reply in replies.items() if "needs_snapshot" in reply]
-        # A job is passed over if it comes after one that has got no run.
-        passed_over = [name for name, reply in replies.items() if "passed_over" in reply and lacking]
-        left = {*lacking, *passed_over}
-        yield from ((name, reply) for name, reply in replies.items() if name not in left)
-        if not left:
+        left = {*lacking, *(name for name, reply in replies.items() if "passed_over" in reply)}
+        for name, reply in replies.items():
+            if name not in left:
+                yield name, error_of_kind(**reply["error"]) if "error" in reply else reply
+        if not lacking:
             return
-        requests = {name: _after_runs(request, replies) for name, request in requests.items() if name in left}
+        requests = {name: request for name, request in requests.items() if name in left}
+        for request in requests.values():
+            _name_runs(request, replies)
         archives = {}
         for name in lacking:
             if snapshot := shipments[name].snapshot:
                 archives[snapshot["digest"]] = {"path": snapshots.archive_for(host, name, snapshot)}
 
 
-def _after_runs(request: dict[str, Any], replies: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _name_runs(request: StartRequest, replies: Mapping[str, Reply]) -> None:
     """A further request lacks the jobs that have got their runs in the last, so it has to name those runs."""
-    records = {name: replies.get(name, {}).get("record") for name in request.get("behind", ())}
+    records = {name: cast(Ticket, replies.get(name, {})).get("record") for name in request.get("behind", ())}
     runs = {name: reference_to(record, is_here=True) for name, record in records.items() if record}
-    behind = [name for name in records if name not in runs]
-    return {**request, "after": {**request.get("after", {}), **runs}, "behind": behind}
+    request["after"] = {**request.get("after", {}), **runs}
+    request["behind"] = [name for name in records if name not in runs]

@@ -7,11 +7,11 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 from ...module_utils._backends.descriptor import BackendDescriptor
 from ...module_utils._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named
-from ...module_utils._job.blocks import BLOCKS, for_backend, without_credentials
+from ...module_utils._job.blocks import BLOCKS, for_backend, job_without_credentials, site_without_credentials
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.fields import FIELDS, VARIABLES, check_checkpoint
 from ...module_utils._job.kinds import (
@@ -26,6 +26,7 @@ from ...module_utils._job.kinds import (
     suggestion,
     whole_number,
 )
+from ...module_utils._job.types import Resources, Site, Spec
 from ...module_utils._job.units import seconds
 from ...module_utils._programs.registry import program_of
 from .._jobfile.variables import unexpanded
@@ -93,12 +94,12 @@ def _letters(name: str) -> str:
     return re.sub("[^a-z]", "", name.lower()).removeprefix("jobyard")
 
 
-def site_of(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
+def site_of(host: str, variable: Callable[[str], Any]) -> Site:
     """Every run stores it, so it has stand-ins for credentials."""
-    return without_credentials(_as_given(host, variable), "inventory")[0]
+    return site_without_credentials(_as_given(host, variable))[0]
 
 
-def credentials_of(spec: dict[str, Any], backend: str, host: str, variable: Callable[[str], Any]) -> dict[str, str]:
+def credentials_of(spec: Spec, backend: str, host: str, variable: Callable[[str], Any]) -> dict[str, str]:
     """The values behind the stand-ins of `site_of` and `fit_to_target`, for a back end whose block has any."""
     credentials = BLOCKS[backend].credentials if backend in BLOCKS else None
     if not credentials:
@@ -106,19 +107,20 @@ def credentials_of(spec: dict[str, Any], backend: str, host: str, variable: Call
     given = variable(f"jobyard_{backend}") or {}
     for key in (key for key in credentials.keys if given.get(key) is not None):
         _check_is_text(f"In the inventory, for {host}: jobyard_{backend}.{key}", given[key])
-    return without_credentials(_as_given(host, variable), "inventory")[1] | without_credentials(spec, "job")[1]
+    return site_without_credentials(_as_given(host, variable))[1] | job_without_credentials(spec)[1]
 
 
-def _as_given(host: str, variable: Callable[[str], Any]) -> dict[str, Any]:
+def _as_given(host: str, variable: Callable[[str], Any]) -> Site:
     try:
         checked = block(**SITE_VARIABLES).check({name: variable(name) for name in SITE_VARIABLES})
     except FieldError as error:
         raise InvalidJob(f"In the inventory, for {host}: {error}") from None
     site = {name.removeprefix("jobyard_"): value for name, value in checked.items()}
-    return {**site, "timeouts": {name: seconds(value) for name, value in site["timeouts"].items()}}
+    site["timeouts"] = {name: seconds(value) for name, value in site["timeouts"].items()}
+    return cast(Site, site)  # A test holds its keys to those of SITE_VARIABLES.
 
 
-def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
+def fit_to_target(spec: Spec, site: Site) -> Spec:
     """Fit a job to a site: keep only its back end's block, and apply the site's limits."""
     backend = backend_named(site["backend"])
     spec = for_backend(spec, backend.name)
@@ -127,23 +129,24 @@ def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
         spec = importlib.import_module(f".._backends.{backend.name}.controller", __package__).fit_to_target(spec, site)
     if not backend.has_own_time_limit:
         check_checkpoint(spec)
-    resources, limits = dict(spec.get("resources", {})), site["limits"]
+    resources, limits = spec.get("resources", Resources()).copy(), site["limits"]
     if default_memory := program_of(spec).default_memory:
         resources.setdefault("memory", default_memory)
     if resources.get("gpus") and "cpus_per_gpu" in limits:
         resources.setdefault("cpus", resources["gpus"] * limits["cpus_per_gpu"])
-    for name in ("gpus", "cpus"):
-        most = limits.get(f"{name}_per_node")
-        if most is not None and resources.get(name, 0) > most:
-            raise InvalidJob(
-                f"resources.{name}: {resources[name]} is more than the {most} per node that jobyard_limits allows."
-            )
+    _check_limit("gpus", resources.get("gpus", 0), limits.get("gpus_per_node"))
+    _check_limit("cpus", resources.get("cpus", 0), limits.get("cpus_per_node"))
     # A repeated submit compares only what the user wrote.
     supplied = {f"resources.{key}": each for key, each in resources.items() if key not in spec.get("resources", {})}
     return {**spec, "resources": resources, "_supplied": spec.get("_supplied", {}) | supplied} if supplied else spec
 
 
-def _check_honoured(spec: dict[str, Any], backend: BackendDescriptor) -> None:
+def _check_limit(name: str, wanted: int, most: int | None) -> None:
+    if most is not None and wanted > most:
+        raise InvalidJob(f"resources.{name}: {wanted} is more than the {most} per node that jobyard_limits allows.")
+
+
+def _check_honoured(spec: Spec, backend: BackendDescriptor) -> None:
     for name, field in FIELDS.items():
         value = spec.get(name)
         if value in backend.refused_values.get(name, ()):

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._job.blocks import for_backend
 from ...module_utils._job.errors import InvalidJob, Unreachable
 from ...module_utils._job.fingerprint import base_fingerprint_of, former_digest
 from ...module_utils._job.matrix import is_sweep
-from ...module_utils._job.types import Spec
-from ...module_utils._operations.looking import Sighting
+from ...module_utils._job.messages import JoinRequest, Sighting, SubmitRequest, Ticket, VetRequest
+from ...module_utils._job.types import Gang, Predecessor, Spec
 from ...module_utils._programs.registry import program_of
 from .._jobfile.loading import LoadedJob
 from .._jobfile.snapshot import Snapshot
@@ -28,7 +27,7 @@ from .site import credentials_of, fit_to_target, secrets_of
 from .targets import hosts_in_play
 
 # By name, the runs that a job comes after.
-Predecessors = Mapping[str, dict[str, Any]]
+Predecessors = Mapping[str, Predecessor]
 
 
 class Target(NamedTuple):
@@ -141,21 +140,22 @@ class Submission:
         spec = self._as_packaged(for_backend(self.job["spec"], sighting["backend"]))
         spec["_after"] = {**sighting["after"], **predecessors}
         digests = (self._digest, former_digest(spec) or self._digest)
-        return sighting["base_fingerprint"] in map(partial(base_fingerprint_of, spec), digests)
+        return any(sighting["base_fingerprint"] == base_fingerprint_of(spec, digest) for digest in digests)
 
-    def vet_request(self, host: Host) -> dict[str, Any]:
+    def vet_request(self, host: Host) -> VetRequest:
         """Whether a member could join, which has to be known before the leader cancels the run that it replaces."""
         secrets = secrets_of(self.job["spec"].get("secrets", []), host.variables.get)
         return {"spec": fit_to_target(self.job["spec"], host.site), "secrets": dict.fromkeys(secrets, "")}
 
-    def submit_request(self, order: Order, predecessors: Predecessors, launch: str) -> dict[str, Any]:
+    def submit_request(self, order: Order, predecessors: Predecessors, launch: str) -> SubmitRequest:
         play, hosts = self.call.play, order.placement.hosts
         for name in hosts:
             if name in play.dropped_out:
                 raise Unreachable(f"{name} has dropped out of the play, so nothing was submitted.")
         leader = play.host(order.leader)
         spec = fit_to_target(self.job["spec"], leader.site)
-        gang, round_robin = {}, None
+        gang: Gang = {}
+        round_robin = None
         if self._uses_inventory_hosts(order.target):
             for member in hosts[1:]:
                 fit_to_target(self.job["spec"], play.host(member).site)
@@ -164,14 +164,15 @@ class Submission:
             round_robin = controller_of(spec).round_robin(
                 spec, self._ring(order.target), lambda host: play.host(host).address
             )
-        return {
-            **self._shipment(leader),
+        request: SubmitRequest = {
+            "secrets": self._secrets(leader),
+            "snapshot": self._digest,
+            "gang_key": self.gang_key,
             "spec": self._as_packaged(spec),
             # A name by which a job without a target can be found again.
             "target": order.target.name or play.group or ("all" if round_robin and len(hosts) > 1 else order.leader),
             "nodes": len(hosts),
             "gang": gang,
-            "round_robin": round_robin,
             "after": dict(predecessors),
             "is_retry": "stored" in self.job,
             "seen_projects": [match["project"] for match in order.target.search.matches()],
@@ -183,18 +184,18 @@ class Submission:
             "seen_launches": [sighting["launch"] for sighting in self.search.sightings if sighting["launch"]],
             "floor": self.search.last_number,
         }
+        return {**request, "round_robin": round_robin} if round_robin else request
 
-    def join_request(self, host: Host, ticket: dict[str, Any]) -> dict[str, Any]:
-        return {**self._shipment(host), "ticket": ticket}
+    def join_request(self, host: Host, ticket: Ticket) -> JoinRequest:
+        return {"secrets": self._secrets(host), "snapshot": self._digest, "gang_key": self.gang_key, "ticket": ticket}
 
-    def _shipment(self, host: Host) -> dict[str, Any]:
+    def _secrets(self, host: Host) -> dict[str, str]:
         spec = self.job["spec"]
-        secrets = {
+        return {
             **secrets_of(spec.get("secrets", []), host.variables.get),
             **credentials_of(spec, host.site["backend"], host.name, host.variables.get),
             **(self.snapshot.get("secrets", {}) if self.snapshot else {}),
         }
-        return {"secrets": secrets, "snapshot": self._digest, "gang_key": self.gang_key}
 
     def _uses_inventory_hosts(self, target: Target) -> bool:
         return BACKENDS[self.first_host(target).site["backend"]].uses_inventory_hosts
@@ -204,7 +205,7 @@ class Submission:
         return controller_of(spec).ring(spec, self.call.play.groups, self.usable_hosts(target))
 
     def _as_packaged(self, spec: Spec) -> Spec:
-        return {**spec, **(self.snapshot.get("spec", {}) if self.snapshot else {})}
+        return {**spec, **self.snapshot["spec"]} if self.snapshot and "spec" in self.snapshot else spec.copy()
 
     @property
     def _digest(self) -> str | None:

@@ -103,9 +103,9 @@ class Document:
             return [self._convert(item, (*path, index)) for index, item in enumerate(node.value)]
         return self._convert_mapping(node, path) if isinstance(node, yaml.MappingNode) else node.value
 
-    def _convert_mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+    def _convert_mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        own: dict[str, object] = {}
         seen = set()
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from ...module_utils._job import fields
-from ...module_utils._job.blocks import BLOCKS
+from ...module_utils._job.blocks import BLOCKS, block_in
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.kinds import FieldError
 from ...module_utils._job.matrix import Matrix
+from ...module_utils._job.typed import Declared
+from ...module_utils._job.types import Spec
 from ...module_utils._programs.registry import program_of
 from .._programs.controller import controller_of
 from .cpu_limit import OutOfTime, cpu_limit
@@ -31,12 +33,16 @@ _MOST_POINTS = 500_000
 _MOST_ERRORS = 20
 
 
+class Stored(TypedDict):
+    snapshot: str | None  # Its digest.
+
+
 class LoadedJob(TypedDict):
-    spec: dict[str, Any]
+    spec: Spec
     folder: str  # What the job's paths on the controller are relative to.
     file: str | None
-    recipe: NotRequired[dict[str, Any]]  # How to package a backend.yaml.
-    stored: NotRequired[dict[str, Any]]  # For a retry: the digest of its `snapshot`.
+    recipe: NotRequired[Declared]  # Of a program that packages its files itself. Only that knows the keys.
+    stored: NotRequired[Stored]  # For a retry.
 
 
 class Listed(TypedDict):
@@ -188,7 +194,7 @@ def from_mapping(given: Any, folder: str) -> LoadedJob:
     spec = job["spec"]
     check_size(spec)
     for name, block in BLOCKS.items():
-        for key in (key for key in block.files if key in spec.get(name, {})):
+        for key in (key for key in block.files if key in block_in(spec, name)):
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
     controller_of(spec).read_files(job)
     return job
@@ -199,7 +205,7 @@ def named_text(job: LoadedJob, block: str, key: str) -> str:
 
 
 def named_path(job: LoadedJob, block: str, key: str) -> Path:
-    return typed_path(job["folder"], job["spec"][block][key])
+    return typed_path(job["folder"], str(block_in(job["spec"], block)[key]))
 
 
 def text_of(path: Path, field: KeyPath) -> str:

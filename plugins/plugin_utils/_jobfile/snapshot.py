@@ -10,11 +10,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from ...module_utils._job import globs
-from ...module_utils._job.blocks import BLOCKS
+from ...module_utils._job.blocks import BLOCKS, block_in
 from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.types import Derived, Shipped
 from ...module_utils._programs.shell import command_line
 from .._programs.controller import controller_of
 from . import packaging_command
@@ -33,7 +34,7 @@ class Snapshot(TypedDict):
     size: int
     linked: NotRequired[dict[str, str]]  # The paths of those files that a link has brought in.
     # What packaging has found out besides: entries for the job, and secrets that travel with it.
-    spec: NotRequired[dict[str, Any]]
+    spec: NotRequired[Derived]
     secrets: NotRequired[dict[str, str]]
 
 
@@ -66,7 +67,7 @@ def source_of(job: LoadedJob) -> object:
 def _never_shipped(job: LoadedJob) -> set[Path]:
     """The job file, and the files that a block with credentials names, which may hold some."""
     named = [(name, key) for name, block in BLOCKS.items() if block.credentials for key in block.files]
-    paths = {named_path(job, name, key).resolve() for name, key in named if key in job["spec"].get(name, {})}
+    paths = {named_path(job, name, key).resolve() for name, key in named if key in block_in(job["spec"], name)}
     return paths | {Path(job["file"])} if job["file"] else paths
 
 
@@ -85,7 +86,7 @@ def take_snapshot(job: LoadedJob, show: Callable[[str], None] = lambda _: None) 
     try:
         selection = Selection(root, job["spec"].get("include", []), _never_shipped(job))
         snapshot = _frozen(root, selection.sources)
-        shipped: dict[str, Any] = {"links": dict(list(selection.links().items())[:_MOST_LINKS])}
+        shipped: Shipped = {"links": dict(list(selection.links().items())[:_MOST_LINKS])}
     except OSError as error:
         raise InvalidJob(f"workdir: {error.filename}: {error.strerror}.") from None
     former = selection.former_sources()

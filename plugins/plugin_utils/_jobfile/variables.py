@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ...module_utils._job.kinds import FieldError
+from ...module_utils._job.types import MatrixField, Spec
 
 # Linux allows 2 MiB by default, which the login environment and the secrets have to share with these.
 _MOST_BYTES = 1 << 20
@@ -55,8 +56,9 @@ def misread(
             yield FieldError(f"Ansible reads the value at {where} as another number. Put it in quotes.", path)
 
 
-def check_size(spec: dict[str, Any]) -> None:
-    arguments = spec["run"] if isinstance(spec.get("run"), list) else []
+def check_size(spec: Spec) -> None:
+    run = spec.get("run")
+    arguments = run if isinstance(run, list) else []
     largest_point, all_points = _sizes_of_points(spec.get("matrix", []))
     if all_points > _MOST_MATRIX_BYTES:
         raise FieldError("the parameters of all points may hold 64 MiB. Put what they share into env.", ("matrix",))
@@ -72,7 +74,7 @@ def check_size(spec: dict[str, Any]) -> None:
         )
 
 
-def _sizes_of_points(matrix: dict[str, list[str]] | list[dict[str, str]]) -> tuple[int, int]:
+def _sizes_of_points(matrix: MatrixField) -> tuple[int, int]:
     """The size of the largest point and of all, found without expanding a grid."""
     if isinstance(matrix, list):
         points = [sum(_size(*parameter) for parameter in point.items()) for point in matrix]

@@ -5,10 +5,13 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from ...module_utils._job import types
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.kinds import suggestion
+from ...module_utils._job.messages import RoundRobin
+from ...module_utils._job.types import Spec
 from ...module_utils._programs.registry import program_of
 
 if TYPE_CHECKING:
@@ -21,7 +24,7 @@ Runner = Callable[[Show, list[str], dict[str, str]], int]
 
 class Packaged(NamedTuple):
     folder: Path  # It is frozen in place of the workdir.
-    choice: dict[str, Any]  # The command, and the files to upload.
+    choice: types.Packaged
     secrets: dict[str, str]
 
 
@@ -33,11 +36,11 @@ class ProgramController:
         """Gather the files to ship under `scratch`, if the program chooses them itself."""
         return None
 
-    def hosts_in_file(self, spec: dict[str, Any]) -> list[str]:
+    def hosts_in_file(self, spec: Spec) -> list[str]:
         """The hosts that the file in the program's `hosts_field` names."""
         return []
 
-    def listed_hosts(self, spec: dict[str, Any], inventory: list[str]) -> list[str]:
+    def listed_hosts(self, spec: Spec, inventory: list[str]) -> list[str]:
         """The same, or InvalidJob if the inventory lacks one."""
         hosts, known = self.hosts_in_file(spec), dict.fromkeys([*inventory, "localhost"])
         for host in (host for host in hosts if host not in known):
@@ -47,16 +50,16 @@ class ProgramController:
 
     # For a program that `assigns_hosts`:
 
-    def ring(self, spec: dict[str, Any], groups: dict[str, Any], pool: list[str]) -> list[str]:
+    def ring(self, spec: Spec, groups: Mapping[str, list[str]], pool: list[str]) -> list[str]:
         """The hosts that get its processes in turn. `pool` is what the play, and so --limit, leaves of the target."""
         raise NotImplementedError
 
-    def round_robin(self, spec: dict[str, Any], ring: list[str], address_of: Callable[[str], str]) -> dict[str, Any]:
+    def round_robin(self, spec: Spec, ring: list[str], address_of: Callable[[str], str]) -> RoundRobin:
         """What the leader needs in order to choose among them."""
         raise NotImplementedError
 
 
-def controller_of(spec: Mapping[str, Any]) -> ProgramController:
+def controller_of(spec: Spec) -> ProgramController:
     program = program_of(spec)
     if not program.has_controller_code:
         return ProgramController()

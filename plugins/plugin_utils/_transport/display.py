@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from collections.abc import Mapping
 
 from ansible.utils.display import Display
 
-from ...module_utils._job.types import Record
+from ...module_utils._job.messages import Diff, DiskRow
+from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.report import Report
 
@@ -31,7 +32,7 @@ class DisplayReport(Report):
             self.notice(text)
         self._status = text
 
-    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+    def progress(self, name: str, counts: Mapping[State, int], message: str) -> None:
         if time.monotonic() - self._progress_at > _PROGRESS_INTERVAL:
             self._progress_at = time.monotonic()
             tally = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
@@ -60,7 +61,7 @@ class DisplayReport(Report):
             self._display(self._partial_line + "\n")
             self._partial_line = ""
 
-    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+    def accepted(self, record: Record, action: str, diff: Diff) -> None:
         if action == "done":
             self.notice(f"{record['name']} has already succeeded. To force a new run, use again.")
 
@@ -72,7 +73,7 @@ class DisplayReport(Report):
             state = ": ".join(filter(None, [record["state"], record["message"]]))
             self.notice(f"{record['name']} run {record['run_number']} on {record['target']}: {state}")
 
-    def disk(self, rows: list[dict[str, Any]]) -> None:
+    def disk(self, rows: list[DiskRow]) -> None:
         freed, kept = (sum(row[key] for row in rows) / 2**20 for key in ("freed_bytes", "kept_bytes"))
         self.notice(f"On {rows[0]['host']}: {freed:,.1f} MiB freed, {kept:,.1f} MiB kept")
 

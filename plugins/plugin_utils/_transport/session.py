@@ -17,7 +17,8 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import JobError, Unreachable
-from ...module_utils._job.types import Record
+from ...module_utils._job.messages import Diff, DiskRow, Finding
+from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.calls import Request, prepare
 from .._engine.report import Report
@@ -64,7 +65,7 @@ class DriverReport(Report):
     def status(self, text: str) -> None:
         self._send("status", text=harmless(text))
 
-    def progress(self, name: str, counts: dict[str, int], message: str) -> None:
+    def progress(self, name: str, counts: Mapping[State, int], message: str) -> None:
         self._send("progress", name=name, counts=counts, message=message)
 
     def notice(self, text: str) -> None:
@@ -73,7 +74,7 @@ class DriverReport(Report):
     def warning(self, text: str) -> None:
         self._send("warning", text=harmless(text))
 
-    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+    def accepted(self, record: Record, action: str, diff: Diff) -> None:
         self._send("accepted", record=record, action=action, diff=diff)
 
     def several(self, names: list[str]) -> None:
@@ -88,13 +89,13 @@ class DriverReport(Report):
     def fetched(self, folder: str, names: list[str]) -> None:
         self._send("fetched", folder=folder, names=names)
 
-    def disk(self, rows: list[dict[str, Any]]) -> None:
+    def disk(self, rows: list[DiskRow]) -> None:
         self._send("disk", rows=rows)
 
     def error(self, error: JobError, is_minor: bool = False) -> None:
         self._send("error", kind=error.kind, message=harmless(str(error)), is_minor=is_minor)
 
-    def findings(self, findings: list[Any], host: str, unchecked: int) -> None:
+    def findings(self, findings: list[Finding], host: str, unchecked: int) -> None:
         self._send("findings", findings=findings, host=host, unchecked=unchecked)
 
     def done(self) -> None:

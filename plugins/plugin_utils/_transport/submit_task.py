@@ -8,7 +8,8 @@ from typing import Any
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.options import JOB_OPTIONS, SUBMIT_OPTIONS
 from .._engine import launch
-from .._engine.calls import PreparedCall, checked_options
+from .._engine.calls import PreparedCall
+from .._engine.options import checked_options
 from .._jobfile import loading
 from .._jobfile.project import with_project
 from .task import EngineAction, TaskResult

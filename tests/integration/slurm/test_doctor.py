@@ -23,7 +23,7 @@ def test_a_sound_cluster_passes_and_gets_no_job(user, slurm):
 def test_what_keeps_slurm_from_running_a_job_is_named(login, slurm, tmp_path):
     def examined(options=None, **environment):
         site = {**login.site(), "slurm": options or {}, "env": environment}
-        (finding,) = login.as_user(lambda: SlurmChecks().examine(site, {}))
+        (finding,) = login.as_user(lambda: SlurmChecks().examine(site, {"name": "trial"}, {}))
         return f"{finding['status']}: {finding['message']}"
 
     refusal = examined({"partition": "nowhere"})

@@ -28,7 +28,7 @@ def test_a_job_runs_and_is_cleared_away(user, yarn, tmp_path):
 
 def test_what_keeps_hadoop_from_running_a_job_is_named(edge):
     def examined(**settings):
-        return YarnChecks().examine({**edge.site(), "yarn": edge.site()["yarn"] | settings}, {})
+        return YarnChecks().examine({**edge.site(), "yarn": edge.site()["yarn"] | settings}, {"name": "trial"}, {})
 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -38,4 +38,5 @@ def test_what_keeps_hadoop_from_running_a_job_is_named(edge):
     manager, hdfs = examined(node_label="none", user="stranger", staging="/forbidden")
     assert manager["status"] == "failed" and "0 nodes" in manager["message"]
     assert hdfs["status"] == "failed" and "Permission denied" in hdfs["message"]
-    assert verdicts(YarnChecks().examine({**edge.site(), "yarn": {}}, {})) == {"yarn": "warning", "hdfs": "warning"}
+    unset = YarnChecks().examine({**edge.site(), "yarn": {}}, {"name": "trial"}, {})
+    assert verdicts(unset) == {"yarn": "warning", "hdfs": "warning"}

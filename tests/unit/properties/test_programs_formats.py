@@ -66,7 +66,7 @@ def test_a_job_confs_entries_are_read_past_quotes_and_comments(entries, remark):
 @given(st.sampled_from(["fs_ugi=", "# FS_UGI = ", "hadoop.job.ugi: "]), texts(without="\n#\"'"), texts())
 def test_a_ugi_is_never_stored_and_comes_back_exactly(key, password, before):
     conf = f"{before}\n{key}me,{password}SECRET\nother=1"
-    stored, secrets = paddlecloud_block.hide({"paddlecloud": {}, "_files": {"paddlecloud.job_conf": conf}}, "job")
+    stored, secrets = paddlecloud_block.hide_in_job({"paddlecloud": {}, "_files": {"paddlecloud.job_conf": conf}})
     assert "SECRET" not in json.dumps(stored)
     assert paddlecloud_block.revealed(stored["_files"]["paddlecloud.job_conf"], secrets) == conf
 

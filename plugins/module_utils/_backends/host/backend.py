@@ -6,10 +6,10 @@ import contextlib
 import os
 import subprocess
 from functools import partial
-from typing import Any
 
 from ..._job import states
 from ..._job.memory_sizes import Limits
+from ..._job.types import Gang, IntentChanges, Receipt, Status
 from ..._machine import login, logind, network, processes
 from ..._programs.registry import program_of
 from ..._store import disk_reserve, files
@@ -18,7 +18,7 @@ from ..._store.store import Run
 from ..base import Backend, Refused, Unavailable, folder_of_host
 
 
-def receipt_of(pid: int, port: int, listens_on: str | None = None) -> dict[str, Any]:
+def receipt_of(pid: int, port: int, listens_on: str | None = None) -> Receipt:
     return {"native_id": str(pid), "process": processes.identity(pid), "port": port, "listens_on": listens_on}
 
 
@@ -45,14 +45,14 @@ class Host(Backend):
     def memory_limits(self, run: Run) -> Limits:
         return Limits(processes.physical_memory() >> 20)
 
-    def plan(self, run: Run) -> dict[str, Any]:
+    def plan(self, run: Run) -> IntentChanges:
         _outlive_login(run)  # Before anything is published or replaced.
         return super().plan(run)
 
-    def request(self, run: Run) -> dict[str, Any]:
+    def request(self, run: Run) -> dict[str, object]:
         return program_of(run.intent["spec"]).preview(run)
 
-    def submit(self, run: Run) -> dict[str, Any]:
+    def submit(self, run: Run) -> Receipt:
         intent, gang = run.intent, run.intent["gang"]
         if gang["node"]:  # The leader has done so for its plan.
             _outlive_login(run)
@@ -84,14 +84,17 @@ class Host(Backend):
                 ) from None
         return receipt_of(supervisor.pid, port, listens_on)
 
-    def find(self, run: Run) -> dict[str, Any] | None:
+    def find(self, run: Run) -> Receipt | None:
         return None  # A supervisor's claim is the only trace of it here.
 
-    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+    def poll(self, runs: list[Run]) -> list[Status | None]:
         return [self._poll(run) for run in runs]
 
-    def _poll(self, run: Run) -> dict[str, Any] | None:
-        process = (run.read("receipt") or {})["process"]
+    def _poll(self, run: Run) -> Status | None:
+        receipt = run.read("receipt")
+        if not receipt:  # The run has been removed meanwhile.
+            return None
+        process = receipt["process"]
         alive = processes.is_alive(process)
         claim = run.attempt(1).read("claim") or {}
         if not alive and "receipt" in claim:
@@ -138,7 +141,7 @@ def _outlive_login(run: Run) -> None:
         raise Refused(refusal)
 
 
-def _check_leader_answers(gang: dict[str, Any]) -> None:
+def _check_leader_answers(gang: Gang) -> None:
     address, leader = gang["addresses"][0], gang["hosts"][0]
     try:
         network.connect(address, gang["leader_listens_on"], gang["leader_port"], timeout=10).close()

@@ -11,9 +11,11 @@ import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from ..._job.errors import InvalidJob, Unreachable
+from ..._job.typed import NotRequired, TypedDict
+from ..._job.types import Cause, Claim, IntentChanges, Receipt, Site, State, Status
 from ..._store import files, job_dir
 from ..._store.store import Run
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
@@ -30,21 +32,42 @@ _FOLLOWING_INTERVALS = (2, 30)
 _SILENCE_TIMEOUT = 600
 
 
+class _Sending(TypedDict):
+    """The submitter's claim. Unlike a supervisor's, its receipt cannot have an id yet."""
+
+    receipt: dict[Literal["native_id"], None]
+
+
+class _Copies(TypedDict):
+    problems: list[str]  # With the killing of those that the client has sent twice.
+
+
+class _Heard(TypedDict):
+    """The service's last answer about a run."""
+
+    asked_at: float
+    status: Status
+    last_state: State  # Before any silence.
+    silent_since: NotRequired[float]
+
+
 class PaddleCloud(Backend):
     passes_environment = False
 
-    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+    def __init__(self, site: Site, is_following: bool = False) -> None:
         super().__init__(site, is_following)
         self._asked: set[Path] = set()
 
     def target_folder(self, host: str) -> str:
         return folder_of_host("paddlecloud", host)
 
-    def plan(self, run: Run) -> dict[str, Any]:
+    def plan(self, run: Run) -> IntentChanges:
         Client(run).program()
         train.arguments(run.intent, "", "", [])
+        nodes = run.intent["spec"].get("nodes", 1)
+        assert nodes != "all"  # The descriptor refuses it.
         # JOB_DIR only gathers the upload here, so nothing of an earlier run may be in it.
-        return {"nodes": run.intent["spec"].get("nodes", 1), "job_dir": f"{run.intent['job_dir']}-{run.number}"}
+        return {"nodes": nodes, "job_dir": f"{run.intent['job_dir']}-{run.number}"}
 
     def warnings(self, run: Run) -> list[str]:
         settled = run.intent["spec"]["_paddlecloud"]
@@ -58,9 +81,10 @@ class PaddleCloud(Backend):
                 "ak and sk go on the client's command line, where other users of its host can see them. "
                 "Leave them out to use the client's own configuration."
             )
-        return [*warnings, *(run.attempt(1).read("copies") or {}).get("problems", [])]
+        copies = run.attempt(1).read("copies", _Copies)
+        return [*warnings, *copies["problems"]] if copies else warnings
 
-    def request(self, run: Run) -> dict[str, Any]:
+    def request(self, run: Run) -> dict[str, object]:
         upload = Upload(run)
         parts = {
             "command": shlex.join(Client(run).argv(upload.arguments())),
@@ -79,28 +103,28 @@ class PaddleCloud(Backend):
         with _gathered(run, client) as (upload, _):
             upload.arguments()
 
-    def submit(self, run: Run) -> dict[str, Any]:
+    def submit(self, run: Run) -> Receipt:
         client = Client(run)
         watch = Watch(run, client)
         try:
-            self._settle(run, client, watch, self._send(run, client))
+            job_id = self._settle(run, client, watch, self._send(run, client))
         except (Refused, Unavailable) as error:
             run.attempt(1).publish("unsent", {})
             raise type(error)(f"The submit stage failed. {error}") from None
         if run.is_cancelled():  # Whoever cancelled it had no id to kill.
             with contextlib.suppress(Refused, Unreachable):
                 watch.kill()
-        return {"native_id": watch.job_id}
+        return {"native_id": job_id}
 
     def _send(self, run: Run, client: Client) -> Reply:
         _probe(client)
         with _gathered(run, client) as (upload, folder):
-            if not run.attempt(1).publish("claim", {"receipt": {"native_id": None}}):
+            if not run.attempt(1).publish("claim", _Sending(receipt={"native_id": None})):
                 raise Refused("The run was cancelled before it was sent.")
             return client.call(*upload.arguments(), folder=folder, timeout=_UPLOAD_TIMEOUT)
 
-    def _settle(self, run: Run, client: Client, watch: Watch, reply: Reply) -> None:
-        """Look at the list whatever the reply says: it may be the reply to the last of several copies."""
+    def _settle(self, run: Run, client: Client, watch: Watch, reply: Reply) -> str:
+        """Give the job's id. The list counts whatever the reply says, which may be to the last of several copies."""
         job_id, words = reply.field("jobId"), client.words_of(reply)
         if job_id:
             watch.adopt(job_id)
@@ -110,39 +134,39 @@ class PaddleCloud(Backend):
                 problems = watch.sweep()
             except Unreachable as error:
                 problems = [f"The client may have sent the job twice, and that could not be checked. {error}"]
-            if watch.job_id:
-                run.attempt(1).publish("copies", {"problems": problems})
-                return
+            if adopted := watch.job_id:
+                run.attempt(1).publish("copies", _Copies(problems=problems))
+                return adopted
         if reply.refusal:
             raise Refused(f"PaddleCloud refused the job: {words}")
-        run.attempt(1).publish("unclear", {"message": words})
+        run.attempt(1).publish("unclear", Cause(message=words))
         raise Unclear(
             f"The submit stage left it unclear whether PaddleCloud took the job: {words}\n"
             f"No job {train.job_name(run.intent)} was found there. `jobyard status` seeks it again; "
             "if you are sure that there is none, `jobyard cancel --force` frees the name."
         )
 
-    def take_claim(self, run: Run) -> dict[str, Any]:
+    def take_claim(self, run: Run) -> Claim:
         return {} if run.attempt(1).has("unsent") else super().take_claim(run)
 
-    def find(self, run: Run) -> dict[str, Any] | None:
+    def find(self, run: Run) -> Receipt | None:
         return None  # Without the submitter's claim nothing was sent, and with it `poll` does the seeking.
 
-    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+    def poll(self, runs: list[Run]) -> list[Status | None]:
         return [self._poll(run) for run in runs]
 
-    def _poll(self, run: Run) -> dict[str, Any]:
+    def _poll(self, run: Run) -> Status:
         watch, note = Watch(run, Client(run)), run.path / "heard.json"
         try:
-            heard = files.read(note) or {}
+            heard = files.read(note, _Heard)
             if heard and 0 <= time.time() - heard["asked_at"] < self._interval(watch, note in self._asked):
-                return dict(heard["status"])
+                return heard["status"]
             self._asked.add(note)
             heard = self._ask(watch, heard)
             files.replace(note, heard)
         except (Unreachable, OSError) as error:
             return {"state": "unknown", "message": str(error)}
-        return dict(heard["status"])
+        return heard["status"]
 
     def _interval(self, watch: Watch, is_repeat: bool) -> float:
         """Each question starts the client, so one who keeps asking is answered from the last for a while."""
@@ -151,13 +175,13 @@ class PaddleCloud(Backend):
         shortest, longest = _FOLLOWING_INTERVALS
         return min(max(shortest, watch.age() / 20), longest)
 
-    def _ask(self, watch: Watch, heard: dict[str, Any]) -> dict[str, Any]:
+    def _ask(self, watch: Watch, heard: _Heard | None) -> _Heard:
         try:
             status = watch.status()
         except (Silence, Unavailable) as silence:
-            since = heard.get("silent_since") or time.time()
+            since = (heard.get("silent_since") if heard else None) or time.time()
             rides_it_out = self.is_following and watch.job_id and time.time() - since < _SILENCE_TIMEOUT
-            state = heard.get("last_state", "pending")
+            state = heard["last_state"] if heard else "pending"
             status = {"state": state if rides_it_out else "unknown", "message": str(silence)}
             return {"asked_at": time.time(), "status": status, "last_state": state, "silent_since": since}
         return {"asked_at": time.time(), "status": status, "last_state": status["state"]}

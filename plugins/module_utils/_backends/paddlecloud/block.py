@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from ..._job.kinds import (
     FLAG,
@@ -23,10 +23,11 @@ from ..._job.kinds import (
     whole_number,
     within,
 )
+from ..._job.types import PaddleCloudBlock, Site, Spec
 from .job_conf import REUSE_OUTPUT, value_of
 
 JOB_CONF = "paddlecloud.job_conf"
-_ACCESS_KEYS = ("ak", "sk")
+_ACCESS_KEYS: tuple[Literal["ak", "sk"], ...] = ("ak", "sk")
 # What is stored in a credential's place. It is also the name of the secret that holds the value.
 STAND_IN = re.compile(r"<[\w.-]+(?: \d+)? of the (?:job|job conf|inventory)>")
 # Commented-out lines count, since they hold passwords too.
@@ -106,31 +107,43 @@ _JOB_KEYS = block(
 )
 
 
-def hide(holder: dict[str, Any], origin: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """Return a job or a site with stand-ins for its credentials, and their values by stand-in."""
+def hide_in_site(site: Site) -> tuple[Site, dict[str, str]]:
     values: dict[str, str] = {}
+    return {**site, "paddlecloud": _with_stand_ins(site["paddlecloud"], "inventory", values)}, values
 
-    def hidden(value: str, stand_in: str) -> str:
-        if not value_of(value) or STAND_IN.fullmatch(value):
-            return value
-        values[stand_in] = value
-        return stand_in
 
-    def with_hidden(entries: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
-        return {**entries, **{key: hidden(entries[key], f"<{key} of the {origin}>") for key in keys if key in entries}}
-
-    settings = with_hidden(holder["paddlecloud"], _ACCESS_KEYS)
-    if "config" in settings:
-        ugi_keys = [key for key in settings["config"] if key.lower().endswith("ugi")]
-        settings["config"] = with_hidden(settings["config"], ugi_keys)
-    result = {**holder, "paddlecloud": settings}
-    if JOB_CONF in holder.get("_files", {}):
+def hide_in_job(spec: Spec) -> tuple[Spec, dict[str, str]]:
+    values: dict[str, str] = {}
+    result: Spec = {**spec, "paddlecloud": _with_stand_ins(spec["paddlecloud"], "job", values)}
+    if JOB_CONF in spec.get("_files", {}):
         numbers = itertools.count(1)
         conf = _UGI_LINE.sub(
-            lambda line: line[1] + hidden(line[2], f"<ugi {next(numbers)} of the job conf>"), holder["_files"][JOB_CONF]
+            lambda line: line[1] + _hidden(line[2], f"<ugi {next(numbers)} of the job conf>", values),
+            spec["_files"][JOB_CONF],
         )
-        result["_files"] = {**holder["_files"], JOB_CONF: conf}
+        result["_files"] = {**spec["_files"], JOB_CONF: conf}
     return result, values
+
+
+def _with_stand_ins(given: PaddleCloudBlock, origin: str, values: dict[str, str]) -> PaddleCloudBlock:
+    """What they stand for is added to `values`."""
+    settings = given.copy()
+    for key in _ACCESS_KEYS:
+        if key in settings:
+            settings[key] = _hidden(settings[key], f"<{key} of the {origin}>", values)
+    if "config" in settings:
+        settings["config"] = {
+            name: _hidden(value, f"<{name} of the {origin}>", values) if name.lower().endswith("ugi") else value
+            for name, value in settings["config"].items()
+        }
+    return settings
+
+
+def _hidden(value: str, stand_in: str, values: dict[str, str]) -> str:
+    if not value_of(value) or STAND_IN.fullmatch(value):
+        return value
+    values[stand_in] = value
+    return stand_in
 
 
 def forms_of(credentials: Iterable[str]) -> list[str]:
@@ -149,5 +162,5 @@ BLOCK = Block(
     # The other keys only say where it runs, and as whom.
     fingerprint_keys=("config", "extra_args", "image", "ps_nodes", "version"),
     files=("job_conf", "backend_yaml"),
-    credentials=Credentials(_ACCESS_KEYS, hide, forms_of),
+    credentials=Credentials(_ACCESS_KEYS, hide_in_job, hide_in_site, forms_of),
 )

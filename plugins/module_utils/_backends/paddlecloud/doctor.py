@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ..._doctor.checks import BackendChecks
-from ..._doctor.findings import Finding, failed, ok
+from ..._doctor.findings import failed, ok
 from ..._job.errors import Unavailable
+from ..._job.messages import Finding
+from ..._job.types import Intent, Site, Spec
 from ..._store.store import Run
 from .client import Client
 
@@ -16,10 +18,10 @@ from .client import Client
 class _Trial(Run):
     """The little of a run that the client needs to ask for a list."""
 
-    def __init__(self, folder: str, site: dict[str, Any], secrets: dict[str, str]) -> None:
+    def __init__(self, folder: str, site: Site, trial: Spec, secrets: dict[str, str]) -> None:
         super().__init__(Path(folder, "1"))
         self.path.mkdir()
-        self.intent = {"site": site, "spec": site["trial"], "key": "0" * 12}
+        self.intent = cast(Intent, {"site": site, "spec": trial, "key": "0" * 12})
         self._secrets = secrets
 
     def secrets(self) -> dict[str, str]:
@@ -27,9 +29,9 @@ class _Trial(Run):
 
 
 class PaddleCloudChecks(BackendChecks):
-    def examine(self, site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
+    def examine(self, site: Site, trial: Spec, secrets: dict[str, str]) -> list[Finding]:
         with tempfile.TemporaryDirectory(prefix="jobyard-doctor-") as folder:
-            client = Client(_Trial(folder, site, secrets))
+            client = Client(_Trial(folder, site, trial, secrets))
             try:
                 program, reply = client.program(), client.page(1)
             except Unavailable as error:

@@ -8,10 +8,11 @@ import re
 import shlex
 import time
 from pathlib import Path
-from typing import Any
 
 from ..._job.memory import AUTO
 from ..._job.memory_sizes import Limits
+from ..._job.messages import Request
+from ..._job.types import Arrays, IntentChanges, Receipt, Site, Spec, Status
 from ..._store import after, job_dir
 from ..._store.store import Run, Store, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
@@ -32,17 +33,17 @@ class Slurm(Backend):
     can_amend = True
     is_filed_by_host = False
 
-    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+    def __init__(self, site: Site, is_following: bool = False) -> None:
         super().__init__(site, is_following)
         self._commands = Commands(site)
         self._polling = Polling(self._commands, is_following)
         self._vetting = limits.Vetting(self._commands)
 
     @classmethod
-    def prepare_site(cls, store: Store, request: dict[str, Any]) -> None:
+    def prepare_site(cls, store: Store, request: Request) -> None:
         login_cache.recall(store, request)
 
-    def after_login(self, store: Store, request: dict[str, Any]) -> None:
+    def after_login(self, store: Store, request: Request) -> None:
         login_cache.refresh(self, store, request)
 
     def can_wait_for(self, others: list[Run]) -> bool:
@@ -58,7 +59,7 @@ class Slurm(Backend):
         # Login nodes of one cluster are one target, and clusters that share a home are not.
         return f"slurm-{self._commands.cluster_name()}"
 
-    def plan(self, run: Run) -> dict[str, Any]:
+    def plan(self, run: Run) -> IntentChanges:
         spec, site = run.intent["spec"], run.intent["site"]
         if "ignore-pbs" not in Batch(run).options:
             run.intent["translated_options"] = translation.translated_options(self._commands, script_of(spec))
@@ -67,7 +68,7 @@ class Slurm(Backend):
         options, cluster = batch.options, str(batch.options.get("clusters", ""))
         configuration = settings.configuration(self._commands, cluster)
         stop = max(site["timeouts"]["stop"], settings.kill_wait(configuration))
-        planned = {
+        planned: IntentChanges = {
             "nodes": self._partition_size(options) if spec.get("nodes") == "all" else count(options, "nodes"),
             "working_folder": str(batch.working_folder()),
             "script_folder": _script_folder(run),
@@ -98,7 +99,7 @@ class Slurm(Backend):
             raise Refused(f"nodes: partition {wanted or '(default)'} has no usable nodes, so all of them are none.")
         return len(usable)
 
-    def request(self, run: Run) -> dict[str, Any]:
+    def request(self, run: Run) -> dict[str, object]:
         batch = Batch(run)
         arguments = batch.first_arguments(self._ids_ahead(run))
         answer = self._commands.run(["sbatch", "--test-only", *arguments], script=batch.script())
@@ -148,7 +149,7 @@ class Slurm(Backend):
         allowed = " and ".join(over.values())
         return f"But partition {partition[1]} allows {allowed} at most, so it may never start." if over else None
 
-    def submit(self, run: Run) -> dict[str, Any]:
+    def submit(self, run: Run) -> Receipt:
         batch, spec = Batch(run), run.intent["spec"]
         # The tasks of an array would unpack under each other's feet, and a sweep's script has one folder for all.
         if (run.has_tasks and (not run.matrix or script_of(spec))) or "chdir" in batch.options:
@@ -168,17 +169,17 @@ class Slurm(Backend):
         self._check_it_can_start(run, batch, receipt)
         return receipt
 
-    def _send(self, run: Run, batch: Batch) -> dict[str, Any]:
+    def _send(self, run: Run, batch: Batch) -> Receipt:
         ahead, commands = self._ids_ahead(run), Commands(self.site, run.intent["spec"].get("secrets", ()))
 
-        def sbatch(arguments: list[str], array: int = 0) -> dict[str, Any]:
+        def sbatch(arguments: list[str], array: int = 0) -> Receipt:
             try:
                 with batch.script_arguments(array) as script:
                     return commands.sbatch([*arguments, *script], batch.submit_folder())
             except Unclear as unclear:
                 return self._search(run, array, unclear)
 
-        def send(array: int, behind: list[str]) -> dict[str, Any]:
+        def send(array: int, behind: list[str]) -> Receipt:
             return sbatch(batch.first_arguments([*ahead, *behind], array), array)
 
         if not run.is_fed:
@@ -208,7 +209,7 @@ class Slurm(Backend):
         """Newer releases refuse a dependency on an id that they have forgotten."""
         known = {number for run in runs for number in _all_ids(run)}
         tags = [tag_of(run) for run in runs]
-        clusters = {(run.read("receipt") or {}).get("cluster") for run in runs}
+        clusters = set(map(_cluster_of, runs))
         live = [job for cluster in clusters for job in squeue(self._commands, cluster).values() if job.is_live]
         comments = {job.id.partition("_")[0]: job.comment for job in live}
         ours = [
@@ -216,7 +217,7 @@ class Slurm(Backend):
         ]
         return sorted(ours, key=int)
 
-    def _search(self, run: Run, array: int, unclear: Unclear) -> dict[str, Any]:
+    def _search(self, run: Run, array: int, unclear: Unclear) -> Receipt:
         # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.
         deadline, answers = time.monotonic() + _SEARCH_TIMEOUT, 0
         while answers < 3 and time.monotonic() < deadline:
@@ -228,7 +229,7 @@ class Slurm(Backend):
             time.sleep(1)
         raise Unclear(f"{unclear}\nIt was not found there, and can no longer start. Submit it again.")
 
-    def _check_it_can_start(self, run: Run, batch: Batch, receipt: dict[str, Any]) -> None:
+    def _check_it_can_start(self, run: Run, batch: Batch, receipt: Receipt) -> None:
         with contextlib.suppress(Silence):
             job = self._vetting.doubtful(run, batch.options, receipt)
             why = job and limits.why_hopeless(run, job)
@@ -238,12 +239,12 @@ class Slurm(Backend):
             if job and not run.attempts():
                 run.note_waiting(endings.waiting_message(job))
 
-    def find(self, run: Run) -> dict[str, Any] | None:
+    def find(self, run: Run) -> Receipt | None:
         if run.is_fed:
             return Feeder(run, self._commands).find()
         return arrays.complete(run, self._commands) if Batch(run).array_count > 1 else self._find_array(run, 0)
 
-    def _find_array(self, run: Run, array: int) -> dict[str, Any] | None:
+    def _find_array(self, run: Run, array: int) -> Receipt | None:
         clusters = str(Batch(run).options.get("clusters", ""))
         for cluster in clusters.split(","):
             for job in squeue(self._commands, cluster).values():
@@ -252,18 +253,18 @@ class Slurm(Backend):
                     return {"native_id": job.id.partition("_")[0], "cluster": cluster or None}
         return None
 
-    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+    def poll(self, runs: list[Run]) -> list[Status | None]:
         return self._polling.poll(runs)
 
     def cancel(self, run: Run, force: bool) -> None:
-        ids, cluster = _all_ids(run), (run.read("receipt") or {}).get("cluster")
+        ids, cluster = _all_ids(run), _cluster_of(run)
         if run.is_fed:  # It may have had very many pieces.
             with contextlib.suppress(Silence):
                 listing = squeue(self._commands, cluster, timeout=5).values()
                 ids |= {job.id.partition("_")[0] for job in listing if job.is_live and tag_of(run) in job.comment}
         self._commands.scancel(sorted(ids), cluster)
 
-    def amend(self, run: Run, spec: dict[str, Any]) -> str:
+    def amend(self, run: Run, spec: Spec) -> str:
         return time_limits.change(run, spec, self._commands, self.live_ids([run]))
 
 
@@ -289,8 +290,14 @@ def _script_folder(run: Run) -> str | None:
     return str(next(beside, Batch(run).submit_folder()))
 
 
+def _cluster_of(run: Run) -> str | None:
+    receipt = run.read("receipt")
+    return receipt.get("cluster") if receipt else None
+
+
 def _first_ids(run: Run) -> list[str]:
-    return list((run.read("arrays") or {}).get("ids", ()))
+    sent = run.read("arrays", Arrays)
+    return sent["ids"] if sent else []
 
 
 def _all_ids(run: Run) -> set[str]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..._job.kinds import FLAG, TEXT, TEXT_OR_TEXTS, Block, FieldError, Kind, list_of, mapping, text, within
+from ..._job.types import Spec
 
 # Options that need no value. For all others, "no" and "off" are text.
 FLAGS = frozenset(
@@ -43,8 +44,8 @@ def _option(name: str, value: Any) -> str | bool:
     return ("yes" if is_on else "no") if name == "kill-on-invalid-dep" else is_on
 
 
-def _options(given: Any) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def _options(given: Any) -> dict[str, str | bool]:
+    options: dict[str, str | bool] = {}
     for key, value in mapping(given).items():
         name = str(key).lstrip("-").replace("_", "-")
         if name in ("script", "args"):
@@ -57,17 +58,17 @@ def _options(given: Any) -> dict[str, Any]:
     return options
 
 
-def _block(given: Any) -> dict[str, Any]:
-    block = _options({key: value for key, value in mapping(given).items() if key not in _OWN})
+def _block(given: Any) -> dict[str, object]:
+    block: dict[str, object] = {**_options({key: value for key, value in mapping(given).items() if key not in _OWN})}
     block.update({key: within(key, kind.check, given[key]) for key, kind in _OWN.items() if given.get(key)})
     if "args" in block and "script" not in block:
         raise FieldError("needs script, which they are passed to.", ("args",))
     return block
 
 
-def script_of(spec: dict[str, Any]) -> str:
+def script_of(spec: Spec) -> str:
     """The text of the user's batch script. Empty if the job has none."""
-    return str(spec.get("_files", {}).get("slurm.script", ""))
+    return spec.get("_files", {}).get("slurm.script", "")
 
 
 _SCHEMA = {

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from ..._doctor.checks import BackendChecks
-from ..._doctor.findings import Finding, failed, ok, warning
+from ..._doctor.findings import failed, ok, warning
 from ..._job.errors import Unreachable
+from ..._job.messages import Finding
+from ..._job.types import Site, Spec
 from ..._store.store import Run
 from . import node_faults
 from .commands import Commands, on_cluster
@@ -20,14 +21,14 @@ _TIMEOUT = 20
 
 
 class SlurmChecks(BackendChecks):
-    def examine(self, site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
-        commands, options = Commands(site), effective({"name": "jobyard-doctor"}, {}, site["slurm"])
+    def examine(self, site: Site, trial: Spec, secrets: dict[str, str]) -> list[Finding]:
+        commands, options = Commands(site), effective(trial, {}, site["slurm"])
         cluster = on_cluster(str(options.get("clusters", "")))
         try:
             version = commands.ask("sinfo", "--version", timeout=_TIMEOUT).strip()
             nodes = commands.ask("sinfo", "--noheader", "--Node", "--format=node %N %t", *cluster, timeout=_TIMEOUT)
             flags = as_arguments(options)
-            trial = commands.run(["sbatch", "--test-only", *flags], _TIMEOUT, script="#!/bin/bash\n")
+            verdict = commands.run(["sbatch", "--test-only", *flags], _TIMEOUT, script="#!/bin/bash\n")
         except Unreachable as error:
             mend = "See that `sinfo` works in a login shell there. jobyard_env can also set PATH and SLURM_CONF."
             return [failed("slurm", str(error).partition(" Is this")[0].rstrip("."), mend)]
@@ -36,8 +37,8 @@ class SlurmChecks(BackendChecks):
         answer = f"{version} answers; {len(up)} of {len(states)} nodes are up"
         if not up:
             return [failed("slurm", answer, "`sinfo -R` says why. Jobs wait until a node is back.")]
-        if trial.exit_code != 0:
-            refusal = f"{answer}, but it would refuse a job with only the inventory's options: {trial.words}"
+        if verdict.exit_code != 0:
+            refusal = f"{answer}, but it would refuse a job with only the inventory's options: {verdict.words}"
             return [warning("slurm", refusal, "Put what the site asks for, such as an account, into jobyard_slurm.")]
         release = re.search(r"([0-9]+)\.([0-9]+)", version)
         if release and (int(release[1]), int(release[2])) < _OLDEST_TRIED:

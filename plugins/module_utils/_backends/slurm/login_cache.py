@@ -11,9 +11,10 @@ import json
 import os
 import shutil
 from pathlib import Path
-from typing import Any
 
 from ..._job.errors import InvalidJob
+from ..._job.messages import Request
+from ..._job.typed import TypedDict
 from ..._machine import login
 from ..._store import files
 from ..._store.store import Store
@@ -23,7 +24,11 @@ from .commands import users_settings
 _NEEDED = ("PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
 
 
-def recall(store: Store, request: dict[str, Any]) -> None:
+class _Note(TypedDict):
+    variables: dict[str, str]
+
+
+def recall(store: Store, request: Request) -> None:
     """Give the site its `slurm_variables`. The login shell is asked only if there is no note that still holds."""
     site = request["site"]
     if "login" not in site:
@@ -42,7 +47,7 @@ def recall(store: Store, request: dict[str, Any]) -> None:
         _take_note(store, request)
 
 
-def refresh(backend: Backend, store: Store, request: dict[str, Any]) -> None:
+def refresh(backend: Backend, store: Store, request: Request) -> None:
     """After a capture, so that later calls ask the Slurm that gets the job."""
     site = request["site"]
     # Stored, since later attempts are queued from inside a job.
@@ -63,7 +68,7 @@ def _needed_of(variables: dict[str, str]) -> dict[str, str]:
     return {name: variables[name] for name in _NEEDED if name in variables}
 
 
-def _note(store: Store, request: dict[str, Any]) -> Path:
+def _note(store: Store, request: Request) -> Path:
     # Plays whose `environment:` differs may mean different clusters.
     key = json.dumps([request["host"], _needed_of(login.set_by_ansible(request["site"]))])
     return store.path / "logins" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
@@ -71,18 +76,19 @@ def _note(store: Store, request: dict[str, Any]) -> Path:
 
 def _read(note: Path) -> dict[str, str] | None:
     try:
-        return (files.read(note) or {}).get("variables")
+        noted = files.read(note, _Note)
     except files.UnreadableRecord:
         return None
+    return noted.get("variables") if noted else None
 
 
-def _take_note(store: Store, request: dict[str, Any]) -> None:
+def _take_note(store: Store, request: Request) -> None:
     note, variables = _note(store, request), _needed_of(login.variables())
     request["site"]["slurm_variables"] = variables
     if not request["check"] and store.exists() and _read(note) != variables:
         with contextlib.suppress(OSError):  # On a full disk, jobs must still be read and removed.
             note.parent.mkdir(mode=0o700, exist_ok=True)
-            files.replace(note, {"variables": variables})
+            files.replace(note, _Note(variables=variables))
 
 
 def _leads_to_slurm(variables: dict[str, str]) -> bool:

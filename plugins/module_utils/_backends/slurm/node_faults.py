@@ -11,8 +11,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._doctor.findings import Finding, failed
+from ..._doctor.findings import failed
 from ..._job.errors import JobError
+from ..._job.messages import Finding
 from ..._job.types import Receipt
 from ..._store.store import Run
 from .batch import Batch

@@ -8,17 +8,18 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from ..._job.blocks import settings_of
 from ..._job.errors import Unreachable
 from ..._job.memory_sizes import Limits
+from ..._job.typed import Declared
+from ..._job.types import Claim, IntentChanges, Receipt, Site, Status, YarnBlock
 from ..._store import files, job_dir, unpacking
 from ..._store.store import Attempt, Run
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
 from . import application, staging
 from .cluster import Cluster
 from .resource_manager import Offer
+from .types import Application, StagedRun, StagedSecrets
 from .watch import Watch
 from .web import Denied, Silence, gist
 
@@ -29,7 +30,7 @@ _UNDECIDED = ("NEW", "NEW_SAVING", "SUBMITTED")
 class Yarn(Backend):
     passes_environment = False
 
-    def __init__(self, site: dict[str, Any], is_following: bool = False) -> None:
+    def __init__(self, site: Site, is_following: bool = False) -> None:
         super().__init__(site, is_following)
         if not is_following:  # A follower has the site as it was at the submit, and tickets move.
             os.environ.update(site["env"])
@@ -37,18 +38,19 @@ class Yarn(Backend):
     def target_folder(self, host: str) -> str:
         return folder_of_host("yarn", host)
 
-    def plan(self, run: Run) -> dict[str, Any]:
-        settings = {"auth": "simple", "user": getpass.getuser(), **settings_of(run.intent, "yarn")}
+    def plan(self, run: Run) -> IntentChanges:
+        given: YarnBlock = {**run.intent["site"]["yarn"], **run.intent["spec"].get("yarn", YarnBlock())}
+        settings: YarnBlock = {"auth": "simple", "user": getpass.getuser(), **given}
         for key in ("resource_managers", "webhdfs"):
             if not settings.get(key):
                 raise Refused(f"yarn.{key}: is required. Set it in the job, or in the inventory's jobyard_yarn.")
         spec, is_scratch = run.intent["spec"], not self.site.get("data")
         application.check_job(spec, is_scratch)
-        planned = {"yarn": settings, "nodes": spec.get("nodes", 1), "is_scratch": is_scratch}
+        planned: IntentChanges = {"yarn": settings, "is_scratch": is_scratch}
         if "chdir" in spec:  # A container has no home to resolve it against.
             planned["working_folder"] = str(job_dir.starting_folder(run.intent))
-        if planned["nodes"] == "all":
-            planned.update(_all_nodes(run, settings))
+        nodes = spec.get("nodes", 1)
+        planned.update(_all_nodes(run, settings) if nodes == "all" else {"nodes": nodes})
         return {**planned, "python": self.site.get("python") or "python3"}
 
     def memory_limits(self, run: Run) -> Limits:
@@ -57,7 +59,7 @@ class Yarn(Backend):
             unit = manager.configuration().get("yarn.scheduler.minimum-allocation-mb", "1")
             return Limits(manager.offer().memory_mb, max(1, int(unit)))
 
-    def request(self, run: Run) -> dict[str, Any]:
+    def request(self, run: Run) -> dict[str, object]:
         cluster, demand = Cluster(run), application.demand_of(run)
         with _before_sending():
             _fitting_offer(run, cluster)
@@ -82,22 +84,22 @@ class Yarn(Backend):
             with contextlib.suppress(Unreachable, Denied):
                 cluster.manager.kill(offer.id)
 
-    def submit(self, run: Run) -> dict[str, Any]:
+    def submit(self, run: Run) -> Receipt:
         cluster = Cluster(run)
         with _before_sending():
             offer = _fitting_offer(run, cluster)
             submission = {"application-id": offer.id, **_stage(run, cluster)}
         run.forget_secrets()
-        if not run.publish("application", {"id": offer.id, "folder": cluster.staging.folder}):
+        if not run.publish("application", Application(id=offer.id, folder=cluster.staging.folder)):
             raise Unclear("The run was cancelled or given up while its files were being staged.")
         _send(cluster, submission)
         return {"native_id": offer.id}
 
-    def find(self, run: Run) -> dict[str, Any] | None:
+    def find(self, run: Run) -> Receipt | None:
         application_id = _application_id(run)
         return {"native_id": application_id} if application_id and Cluster(run).manager.report(application_id) else None
 
-    def poll(self, runs: list[Run]) -> list[dict[str, Any] | None]:
+    def poll(self, runs: list[Run]) -> list[Status | None]:
         return [Watch(run, self.is_following).status() for run in runs]
 
     def cancel(self, run: Run, force: bool) -> None:
@@ -106,7 +108,7 @@ class Yarn(Backend):
             return
         # A master that runs sees the marker, and gives the ranks their time to stop. YARN would give them none.
         try:
-            cluster.staging.publish("cancel", run.cancellation() or {})
+            cluster.staging.publish("cancel", run.cancellation() or Declared())
             is_told = (cluster.manager.report(application_id) or {}).get("state") != "ACCEPTED"
         except Unreachable:
             is_told = False
@@ -116,11 +118,11 @@ class Yarn(Backend):
         if force:
             cluster.staging.clear_code()
 
-    def take_claim(self, run: Run) -> dict[str, Any]:
-        run.publish("application", {})  # If this is first, nothing has been sent, and nothing will be.
+    def take_claim(self, run: Run) -> Claim:
+        run.publish("application", Application())  # If this is first, nothing has been sent, and nothing will be.
         application_id, cluster, first = _application_id(run), Cluster(run), run.attempt(1)
         if not first.has("claim"):
-            first.publish("claim", cluster.staging.publish(staging.claim_of(1), {}) if application_id else {})
+            first.publish("claim", cluster.staging.publish(staging.claim_of(1), Claim()) if application_id else Claim())
         claim = first.read("claim") or {}
         if not claim and run.has("staged"):
             with contextlib.suppress(Unreachable):
@@ -129,7 +131,7 @@ class Yarn(Backend):
             with contextlib.suppress(Unreachable):
                 cluster.manager.kill(application_id)
         # A claim that came with a master's ledger names no application, and is a supervisor's all the same.
-        return claim and {"receipt": {"native_id": application_id}, **claim}
+        return {"receipt": {"native_id": application_id}, **claim} if claim and application_id else claim
 
     def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
         if not attempt.read("claim"):
@@ -157,7 +159,7 @@ class Yarn(Backend):
 
 
 def _application_id(run: Run) -> str | None:
-    return (run.read("application") or {}).get("id")
+    return (run.read("application", Application) or {}).get("id")
 
 
 @contextlib.contextmanager
@@ -170,7 +172,7 @@ def _before_sending() -> Iterator[None]:
         raise Refused(str(denial)) from None
 
 
-def _all_nodes(run: Run, settings: dict[str, Any]) -> dict[str, Any]:
+def _all_nodes(run: Run, settings: YarnBlock) -> IntentChanges:
     try:
         with _before_sending():
             count = Cluster(run, settings).manager.node_count(settings.get("node_label"))
@@ -187,7 +189,7 @@ def _fitting_offer(run: Run, cluster: Cluster) -> Offer:
     return offer
 
 
-def _stage(run: Run, cluster: Cluster) -> dict[str, Any]:
+def _stage(run: Run, cluster: Cluster) -> dict[str, object]:
     """Put into HDFS what the run needs, and return the submission that starts it from there."""
     intent, hdfs, folder = run.intent, cluster.hdfs, cluster.staging
     site = application.Configuration(cluster.manager.configuration(), intent["yarn"]["resource_managers"][0])
@@ -196,15 +198,20 @@ def _stage(run: Run, cluster: Cluster) -> dict[str, Any]:
         job_dir.mark_of(intent).touch()
     run.publish("staged", {})
     hdfs.make_private_folder(folder.folder)
-    described = {"intent": intent, "number": run.number, "folder": folder.folder}
-    described.update(file_system=site.file_system, schedulers=site.schedulers())
+    described = StagedRun(
+        intent=intent,
+        number=run.number,
+        folder=folder.folder,
+        file_system=site.file_system,
+        schedulers=site.schedulers(),
+    )
     hdfs.write(folder.code(staging.INTENT), staging.as_json(described))
     hdfs.write(folder.code(staging.STARTER), application.starter(intent["python"]))
     _upload(cluster, staging.RUNTIME, Path(intent["runtime"]))
     resources = folder.resources(site.file_system)  # The master needs no more than these.
     if intent["snapshot"]:
         _upload(cluster, staging.SNAPSHOT, run.job.store.snapshot(intent["snapshot"]))
-    secrets = {"values": run.secrets(), "gang_key": run.gang_keys()[0]}
+    secrets = StagedSecrets(values=run.secrets(), gang_key=run.gang_keys()[0])
     hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))
     return application.submission(intent, resources, token)
 
@@ -214,9 +221,9 @@ def _upload(cluster: Cluster, name: str, path: Path) -> None:
         cluster.hdfs.write(cluster.staging.code(name), file)
 
 
-def _send(cluster: Cluster, submission: dict[str, Any]) -> None:
+def _send(cluster: Cluster, submission: dict[str, object]) -> None:
     """Return once the scheduler has had its say: it turns down an unknown queue only after the request is accepted."""
-    application_id, deadline = submission["application-id"], time.monotonic() + _SENDING_TIMEOUT
+    application_id, deadline = str(submission["application-id"]), time.monotonic() + _SENDING_TIMEOUT
     report, has_tried, trouble = None, False, "The ResourceManager has not taken the application."
     while time.monotonic() < deadline:
         try:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import getpass
 import os
 from pathlib import PurePosixPath
-from typing import Any
 
 from ..._doctor.checks import BackendChecks
-from ..._doctor.findings import Finding, failed, ok, warning
+from ..._doctor.findings import failed, ok, warning
 from ..._job.errors import Unreachable
+from ..._job.messages import Finding
+from ..._job.types import Site, Spec, YarnBlock
 from .cluster import Services
 from .web import Denied
 
@@ -19,14 +20,15 @@ _CONTENT = b"jobyard doctor\n"
 class YarnChecks(BackendChecks):
     nodes_share_folders = False
 
-    def examine(self, site: dict[str, Any], secrets: dict[str, str]) -> list[Finding]:
+    def examine(self, site: Site, trial: Spec, secrets: dict[str, str]) -> list[Finding]:
         os.environ.update(site["env"])
-        settings = {"auth": "simple", "user": getpass.getuser(), "resource_managers": [], "webhdfs": [], **site["yarn"]}
+        settings: YarnBlock = {"auth": "simple", "user": getpass.getuser(), "resource_managers": [], "webhdfs": []}
+        settings.update(site["yarn"])
         services, findings = Services(settings), []
-        for check, key, trial in (("yarn", "resource_managers", _manager), ("hdfs", "webhdfs", _hdfs)):
+        for check, key, find in (("yarn", "resource_managers", _manager), ("hdfs", "webhdfs", _hdfs)):
             try:
-                if settings[key]:
-                    findings.append(trial(services, settings))
+                if settings.get(key):
+                    findings.append(find(services, settings))
                 else:
                     findings.append(
                         warning(check, f"the inventory gives no {key}", "Set it in jobyard_yarn, or in jobs.")
@@ -39,13 +41,13 @@ class YarnChecks(BackendChecks):
         return findings
 
 
-def _manager(services: Services, settings: dict[str, Any]) -> Finding:
+def _manager(services: Services, settings: YarnBlock) -> Finding:
     count = services.manager.node_count(settings.get("node_label"))
     answer = f"Hadoop {services.manager.version()} answers; {count} node{'s' * (count != 1)} for jobs"
     return ok("yarn", answer) if count else failed("yarn", answer, "Check node_label, and that NodeManagers run.")
 
 
-def _hdfs(services: Services, settings: dict[str, Any]) -> Finding:
+def _hdfs(services: Services, settings: YarnBlock) -> Finding:
     hdfs = services.hdfs
     staging = PurePosixPath(settings.get("staging") or f"{hdfs.home()}/.jobyard")
     # A folder that is missing stays so. A submit would make it inside this one.

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..._job.kinds import TARGET_PATH, TEXT, Block, Field, FieldError, Kind, block, mapping_of, matching, text
 from ..._job.memory import is_auto
+from ..._job.types import MatrixField, Spec
 from ..._job.units import mebibytes
 
 _LEAST_MEBIBYTES = 256
@@ -40,14 +41,14 @@ BLOCK = Block(
 )
 
 
-def check(spec: dict[str, Any]) -> None:
+def check(spec: Spec) -> None:
     if "matrix" in spec:
         _check_points(spec["matrix"])
     if not is_auto(spec) and mebibytes(spec.get("resources", {}).get("memory", "1G")) < _LEAST_MEBIBYTES:
         raise FieldError(f"SystemDS needs {_LEAST_MEBIBYTES}M at least.", ("resources", "memory"))
 
 
-def _check_points(matrix: dict[str, list[str]] | list[dict[str, str]]) -> None:
+def _check_points(matrix: MatrixField) -> None:
     points = matrix if isinstance(matrix, list) else [{name: each} for name in matrix for each in matrix[name]]
     try:
         for point in points:

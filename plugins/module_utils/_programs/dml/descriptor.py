@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ..descriptor import Program, runtime_command
 
 if TYPE_CHECKING:
     from ..._job.kinds import Block
     from ..._job.memory_sizes import Need
+    from ..._job.messages import Archive
+    from ..._job.types import Spec
     from ..._store.store import Run
 
 
@@ -28,12 +30,12 @@ class Dml(Program):
 
         return BLOCK
 
-    def check(self, spec: dict[str, Any]) -> None:
+    def check(self, spec: Spec) -> None:
         from .block import check
 
         check(spec)
 
-    def memory_need(self, run: Run, archive: dict[str, Any] | None) -> Need:
+    def memory_need(self, run: Run, archive: Archive | None) -> Need:
         from .explain import need_of
 
         return need_of(run, archive)

@@ -6,11 +6,11 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from ..._job.blocks import settings_of
 from ..._job.matrix import Matrix
 from ..._job.memory_sizes import MIB, Need, heap_for_operator
+from ..._job.messages import Archive
+from ..._job.types import Intent
 from ..._machine import login
 from ..._operations import payload
 from ..._store import job_dir, unpacking
@@ -30,14 +30,14 @@ class NoPlan(NoEstimate):
         super().__init__(f"SystemDS gave no estimate ({why})")
 
 
-def need_of(run: Run, archive: dict[str, Any] | None) -> Need:
+def need_of(run: Run, archive: Archive | None) -> Need:
     estimates, unsized = _estimates(run, archive)
     why = f"SystemDS estimates {max(estimates)}M for the largest operator"
     heaps = [heap_for_operator(estimate * MIB) for estimate in estimates]
     return Need(heaps, f"{why}, and cannot tell the size of {unsized}" if unsized else why)
 
 
-def _estimates(run: Run, archive: dict[str, Any] | None) -> tuple[list[int], int]:
+def _estimates(run: Run, archive: Archive | None) -> tuple[list[int], int]:
     """The operators' estimates in MiB, and the number of operators whose size is known only at run time."""
     intent, spec = run.intent, run.intent["spec"]
     with tempfile.TemporaryDirectory() as name:
@@ -55,15 +55,14 @@ def _estimates(run: Run, archive: dict[str, Any] | None) -> tuple[list[int], int
             raise NoPlan(f"it could not be run on the target: {getattr(error, 'strerror', None) or error}") from None
     found, unsized = systemds.operator_estimates(output)
     if not found:
-        raise NoPlan(
-            (systemds.failure(0, output, _COMPILER_HEAP) or {"message": "it printed no plan"})["message"][:300]
-        )
+        failure = systemds.failure(0, output, _COMPILER_HEAP)
+        raise NoPlan(failure["message"][:300] if failure else "it printed no plan")
     return found, unsized
 
 
 def _compile(run: Run, folder: Path, script: str, config: str) -> str:
     environment = _environment(run.intent, folder)
-    spec, settings = run.intent["spec"], settings_of(run.intent, "dml")
+    spec, settings = run.intent["spec"], systemds.settings_of(run.intent)
     arguments = {**settings.get("args", {}), **(Matrix(spec["matrix"]).params(0) if "matrix" in spec else {})}
     try:
         java, home = systemds.installation(settings, environment)
@@ -73,7 +72,7 @@ def _compile(run: Run, folder: Path, script: str, config: str) -> str:
     return _output(argv, folder, environment).decode(errors="replace")
 
 
-def _environment(intent: dict[str, Any], folder: Path) -> dict[str, str]:
+def _environment(intent: Intent, folder: Path) -> dict[str, str]:
     """The site's setup may say where Java is. The job's own is meant for its nodes, and may do real work."""
     environment = {**login.variables(), **intent["site"]["env"], **intent["spec"].get("env", {})}
     if intent["site"].get("setup"):

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from typing import NoReturn
+from typing import Literal, NoReturn
 
-from ..._job.blocks import settings_of
 from ..._job.matrix import Matrix
 from ..._job.memory_sizes import heap_within
+from ..._job.types import Cause, Reason
 from ..._store import files
 from ..._store.store import Run, run_at
 from .. import variables
@@ -20,7 +20,7 @@ _KEPT_BYTES = 1 << 20
 
 def run(run_path: str) -> NoReturn:
     run = run_at(run_path)
-    settings = settings_of(run.intent, "dml")
+    settings = systemds.settings_of(run.intent)
     try:
         java, home = systemds.installation(settings, os.environ)
     except systemds.NotInstalled as missing:
@@ -46,7 +46,7 @@ def _point(run: Run) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name in names}
 
 
-def _staged(run: Run, key: str) -> str:
+def _staged(run: Run, key: Literal["script", "config"]) -> str:
     """The file keeps its name, which SystemDS puts into its messages."""
     spec = run.intent["spec"]
     path = run.path / f"dml-{key}" / os.path.basename(spec["dml"][key])
@@ -68,6 +68,6 @@ def _relay(argv: list[str]) -> tuple[int, str]:
     return jvm.returncode if jvm.returncode >= 0 else 128 - jvm.returncode, kept.decode(errors="replace")
 
 
-def _fail(run: Run, exit_code: int, message: str, reason: str = "error") -> NoReturn:
-    files.replace(run.cause_file(int(os.environ["JOB_ATTEMPT"])), {"reason": reason, "message": message})
+def _fail(run: Run, exit_code: int, message: str, reason: Reason = "error") -> NoReturn:
+    files.replace(run.cause_file(int(os.environ["JOB_ATTEMPT"])), Cause(reason=reason, message=message))
     sys.exit(exit_code)

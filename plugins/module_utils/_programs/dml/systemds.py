@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+
+from ..._job.types import Cause, DmlBlock, Intent
 
 _ERROR = re.compile(r"\x1b\[31m\nAn Error Occurred : \n(.*?)\n?(?:\x1b\[0m\n|\Z)", re.DOTALL)
 _STOP = re.compile(r"^ *DMLScriptException -- (.*)", re.DOTALL | re.MULTILINE)
@@ -24,7 +25,11 @@ class NotInstalled(Exception):
     pass
 
 
-def installation(settings: dict[str, Any], environment: Mapping[str, str]) -> tuple[str, str]:
+def settings_of(intent: Intent) -> DmlBlock:
+    return {**intent["site"]["dml"], **intent["spec"]["dml"]}
+
+
+def installation(settings: DmlBlock, environment: Mapping[str, str]) -> tuple[str, str]:
     """The program java, and the folder of SystemDS."""
     home = os.path.expanduser(settings.get("home") or environment.get("SYSTEMDS_ROOT", ""))
     if not os.path.isfile(f"{home}/SystemDS.jar"):
@@ -41,7 +46,7 @@ def command(java: str, home: str, heap: int, script: str, config: str | None, ar
     return [*jvm, "org.apache.sysds.api.DMLScript", *options, *named]
 
 
-def failure(exit_code: int, output: str, heap: int) -> dict[str, Any] | None:
+def failure(exit_code: int, output: str, heap: int) -> Cause | None:
     """Read the end of the output, since SystemDS exits with 0 after stop() and after errors."""
     if exit_code == _OUT_OF_MEMORY and "OutOfMemoryError" in output:
         return {"reason": "oom", "message": f"SystemDS ran out of its heap of {heap} MiB. Raise resources.memory."}

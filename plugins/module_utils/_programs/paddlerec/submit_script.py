@@ -7,6 +7,7 @@ variables and functions travel between them. They hold the keys, and so travel a
 from __future__ import annotations
 
 import os
+from typing import Literal
 
 from ..._store.job_dir import NOTES
 
@@ -47,7 +48,7 @@ if declare -F {name} >/dev/null; then {name} || exit; fi
 """
 
 
-HOOKS = {
+HOOKS: dict[Literal["before_submit", "after_submit"], str] = {
     "before_submit": _hook("before_submit_hook") + f'cd "$JOB_DIR" && {_PRINT_CHOICE} >{CHOICE_FILE}\n',
     "after_submit": _hook("after_submit_hook"),
 }

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._job.blocks import settings_of
 from ..._job.errors import InvalidJob
+from ..._job.types import Intent, SingaBlock, Site, Spec
 from ..._store.data_root import refuse_variable
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run, target_path
@@ -30,25 +30,29 @@ def installation_in(singa_conf: str) -> Installation:
     return Installation(**settings)
 
 
-def singa_conf_of(intent: dict[str, Any]) -> Path:
+def _settings(spec: Spec, site: Site) -> SingaBlock:
+    return {**site["singa"], **spec["singa"]}
+
+
+def singa_conf_of(intent: Intent) -> Path:
     return starting_folder(intent) / "conf/singa.conf"
 
 
-def installation_of(intent: dict[str, Any]) -> Installation:
+def installation_of(intent: Intent) -> Installation:
     return installation_in(os.fsdecode(singa_conf_of(intent).read_bytes()))
 
 
-def job_id(intent: dict[str, Any], attempt: int) -> int:
+def job_id(intent: Intent, attempt: int) -> int:
     """Every node works out the same id from the run's random key."""
     return _FIRST_ID + (int(intent["key"], 16) + attempt) % _IDS
 
 
-def resumes(intent: dict[str, Any], attempt: int) -> bool:
+def resumes(intent: Intent, attempt: int) -> bool:
     return bool(intent["spec"]["resume"] or intent["is_retry"] or attempt > 1)
 
 
-def passes_host(intent: dict[str, Any]) -> bool:
-    return bool(settings_of(intent, "singa").get("pass_host", True))
+def passes_host(intent: Intent) -> bool:
+    return _settings(intent["spec"], intent["site"]).get("pass_host", True)
 
 
 def job_conf_of(run: Run) -> Path | None:
@@ -58,7 +62,8 @@ def job_conf_of(run: Run) -> Path | None:
 
 
 def command(run: Run, attempt: int, ip_address: str) -> list[str]:
-    intent, settings, job_conf = run.intent, settings_of(run.intent, "singa"), job_conf_of(run)
+    intent, job_conf = run.intent, job_conf_of(run)
+    settings = _settings(intent["spec"], intent["site"])
     return [
         os.path.expanduser(settings.get("exec", "./singa")),
         *settings.get("args", []),
@@ -69,8 +74,8 @@ def command(run: Run, attempt: int, ip_address: str) -> list[str]:
     ]
 
 
-def home_on(host: str, spec: dict[str, Any], site: dict[str, Any]) -> str:
-    home = settings_of({"spec": spec, "site": site}, "singa").get("home")
+def home_on(host: str, spec: Spec, site: Site) -> str:
+    home = _settings(spec, site).get("home")
     if not home:
         raise InvalidJob(f"singa.home: give SINGA's folder on {host}, here or as home in jobyard_singa.")
     refuse_variable("singa.home", home)

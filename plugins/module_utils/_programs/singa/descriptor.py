@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ..descriptor import Program, runtime_command
 
 if TYPE_CHECKING:
     from ..._job.kinds import Block
-    from ..._job.types import Record
+    from ..._job.messages import SubmitRequest
+    from ..._job.types import Record, Site, Spec
     from ..._store.store import Attempt, Run
 
 
@@ -36,17 +37,17 @@ class Singa(Program):
 
         return BLOCK
 
-    def working_folder(self, spec: dict[str, Any], site: dict[str, Any], host: str) -> str:
+    def working_folder(self, spec: Spec, site: Site, host: str) -> str:
         from .binary import home_on
 
         return home_on(host, spec, site)
 
-    def assign_hosts(self, run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
+    def assign_hosts(self, run: Run, request: SubmitRequest, history: list[Record]) -> None:
         from . import round_robin
 
         round_robin.assign_hosts(run, request, history)
 
-    def preview(self, run: Run) -> dict[str, Any]:
+    def preview(self, run: Run) -> dict[str, object]:
         from . import binary
 
         return {"hosts": run.intent["gang"]["dealt"], "command": binary.command(run, 1, "ADDRESS")}
@@ -55,9 +56,12 @@ class Singa(Program):
         return runtime_command(run, "singa")
 
     def rank_command(self, run: Run, attempt: int) -> list[str]:
+        from ..._job.types import Command
         from ..._store import files
 
-        return list((files.read(run.command_file(attempt)) or {})["argv"])  # The preparation has left it.
+        command = files.read(run.command_file(attempt), Command)
+        assert command, "the preparation has left no command"
+        return command["argv"]
 
     def note_start(self, run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str:
         from . import job_info
@@ -69,7 +73,7 @@ class Singa(Program):
 
         record["singa"] = attempt.read("singa", SingaJob)
 
-    def status_rows(self, record: Mapping[str, Any]) -> dict[str, Any]:
+    def status_rows(self, record: Record) -> dict[str, object]:
         singa = record.get("singa")
         if not singa:
             return {}

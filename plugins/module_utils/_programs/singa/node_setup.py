@@ -9,9 +9,9 @@ import shutil
 import socket
 import sys
 from pathlib import Path
-from typing import Any
 
 from ..._job.errors import InvalidJob
+from ..._job.types import Cause, Command, Gang, Intent
 from ..._store import files
 from ..._store.store import Run
 from .. import variables
@@ -32,12 +32,12 @@ def prepare(run_path: str) -> None:
         _stage_job_conf(run)
         _prepare_workspace(run.intent, attempt)
     except (InvalidJob, OSError) as error:
-        files.replace(run.cause_file(attempt), {"message": str(error)})
+        files.replace(run.cause_file(attempt), Cause(message=str(error)))
         sys.exit(1)
-    files.replace(run.command_file(attempt), {"argv": argv})
+    files.replace(run.command_file(attempt), Command(argv=argv))
 
 
-def _own_ip_address(gang: dict[str, Any]) -> str:
+def _own_ip_address(gang: Gang) -> str:
     host, address = gang["hosts"][gang["node"]], gang["addresses"][gang["node"]]
     mend = f"Set jobyard_address for {host} to the IPv4 address that the other hosts know it by."
     own = _resolved(address)
@@ -72,7 +72,7 @@ def _check_program(program: str) -> None:
     raise InvalidJob(f"the program {missing}. {mend}")
 
 
-def _check_zookeeper(intent: dict[str, Any]) -> None:
+def _check_zookeeper(intent: Intent) -> None:
     singa_conf = binary.singa_conf_of(intent)
     if not singa_conf.is_file():
         raise InvalidJob(f"{singa_conf} does not exist. SINGA reads zookeeper_host from it; is singa.home right?")
@@ -111,7 +111,7 @@ def _stage_job_conf(run: Run) -> None:
         path.write_bytes(variables.as_bytes(run.intent["spec"]["_files"]["singa.conf"]))
 
 
-def _prepare_workspace(intent: dict[str, Any], attempt: int) -> None:
+def _prepare_workspace(intent: Intent, attempt: int) -> None:
     workspace = intent["spec"]["_singa"]["workspace"]
     if not workspace:
         return

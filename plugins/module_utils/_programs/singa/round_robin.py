@@ -11,24 +11,25 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from ..._job.gang import node_hosts
+from ..._job.messages import SubmitRequest
+from ..._job.types import Gang, Record
 from ..._store import files
 from ..._store.store import Run, StoredJob
 
 
-def assign_hosts(run: Run, request: dict[str, Any], history: list[dict[str, Any]]) -> None:
+def assign_hosts(run: Run, request: SubmitRequest, history: list[Record]) -> None:
     """Give a run that is not yet published its hosts. Except in a check, this moves the cursor."""
     readable = [run.job.run(record["run_number"]) for record in history if record["fingerprint"]]
     run.intent["gang"] = assigned_gang(run.job, request, readable[-1] if readable else None)
     run.intent["nodes"] = len(node_hosts(run.intent))
 
 
-def assigned_gang(job: StoredJob, request: dict[str, Any], last: Run | None) -> dict[str, Any]:
+def assigned_gang(job: StoredJob, request: SubmitRequest, last: Run | None) -> Gang:
     """The request's gang has every host that could take part. Keep the leader, and those that get a process."""
-    gang = request["gang"]
-    ring, count, lines = (request["round_robin"][key] for key in ("ring", "count", "lines"))
+    gang, round_robin = request["gang"], request["round_robin"]
+    ring, count, lines = round_robin["ring"], round_robin["count"], round_robin["lines"]
     resumes = request["spec"]["resume"] or request.get("is_retry")
     # Its checkpoints may be on the last run's hosts alone.
     dealt = last.intent["gang"].get("dealt", []) if last and resumes else []

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from ....module_utils._backends.paddlecloud import job_conf
 from ....module_utils._backends.paddlecloud.block import JOB_CONF
 from ....module_utils._job.errors import InvalidJob
+from ....module_utils._job.types import PaddleCloudBlock, PaddleCloudJob, PaddleRecFile, Site, Spec
 
-_DEFAULTS = {"client": "paddlecloud", "dialect": "new", "cluster_type": "mpi"}
+_DEFAULTS: PaddleCloudBlock = {"client": "paddlecloud", "dialect": "new", "cluster_type": "mpi"}
 
 
-def fit_to_target(spec: dict[str, Any], site: dict[str, Any]) -> dict[str, Any]:
+def fit_to_target(spec: Spec, site: Site) -> Spec:
     """Both hold stand-ins for their credentials, and so does the result."""
-    paddlerec = spec.get("_paddlerec", {})
-    under, own = [paddlerec.get("defaults", {}), site["paddlecloud"]], spec.get("paddlecloud", {})
-    settings = {**_DEFAULTS, **under[0], **under[1], **own}
+    paddlerec = spec.get("_paddlerec", PaddleRecFile(name=None, defaults={}, warnings=[]))
+    under, own = [paddlerec["defaults"], site["paddlecloud"]], spec.get("paddlecloud", PaddleCloudBlock())
+    settings: PaddleCloudBlock = {**_DEFAULTS, **under[0], **under[1], **own}
     settings.pop("config", None)
     if ("ak" in settings) != ("sk" in settings):
         raise InvalidJob("paddlecloud: ak and sk go together. Give both, or neither to use the client's own.")
     defaults = {key: value for layer in under for key, value in layer.get("config", {}).items()}
-    settled = {
+    settled: PaddleCloudJob = {
         "settings": settings,
-        "name": _safe_name(paddlerec.get("name") or spec["name"]),
+        "name": _safe_name(paddlerec["name"] or spec["name"]),
         "job_conf": _job_conf(defaults, spec.get("_files", {}).get(JOB_CONF, ""), own.get("config", {})),
-        "warnings": paddlerec.get("warnings", []),
+        "warnings": paddlerec["warnings"],
     }
     return {**spec, "_paddlecloud": settled}
 

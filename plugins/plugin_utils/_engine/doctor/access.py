@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ....module_utils._doctor.findings import Finding, failed, ok, warning
+from ....module_utils._doctor.findings import failed, ok, warning
 from ....module_utils._job.errors import InvalidJob, JobError, LoginRefused, NoConnection, NoPython
+from ....module_utils._job.messages import WHOAMI, Finding, Request
 from ..host import Host
 from ..site import unread
 
@@ -21,7 +22,7 @@ def inventory(host: Host) -> Finding:
 def connection(host: Host) -> list[Finding]:
     """A missing Python shows here, since no connection is complete without one."""
     try:
-        user = host.ask("doctor", step="user")["user"]
+        user = host.ask(WHOAMI, Request())["user"]
     except NoPython as error:
         return [ok("connection", "commands run"), failed("python", error.problem, error.mend)]
     except JobError as error:

@@ -5,17 +5,28 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from ....module_utils._backends.descriptor import BackendDescriptor
 from ....module_utils._backends.registry import BACKENDS
-from ....module_utils._doctor.canary import Canary
-from ....module_utils._doctor.findings import Finding, failed, ok, skipped, warning
+from ....module_utils._doctor.findings import failed, ok, skipped, warning
 from ....module_utils._job.errors import InvalidJob, JobError
 from ....module_utils._job.kinds import DURATION, Field
+from ....module_utils._job.messages import (
+    EXAMINE,
+    LEAVE_CANARY,
+    REACH_CANARIES,
+    RUN_TRIAL,
+    STOP_CANARIES,
+    CanariesRequest,
+    Canary,
+    ExamineRequest,
+    Finding,
+    LeaveRequest,
+)
+from ....module_utils._job.types import Spec
 from ....module_utils._job.units import seconds
 from ....module_utils._job.words import some
-from ..host import Host, Link, checked
+from ..host import Host
 from ..play import Call, Result
 from ..site import credentials_of, fit_to_target
 from ..threads import on_each
@@ -58,7 +69,7 @@ class _Examination:
         self.troubles: dict[str, str] | None = None  # If it has called the others: by host, why that failed.
         self._host = host
         self._lifetime = lifetime  # Of its canaries.
-        self._doomed: list[str] | None = None  # The user whose processes logind ends, and the mend.
+        self._doomed: tuple[str, str] | None = None
         self._left_behind: Canary | None = None
         self._logged_out_at = 0.0
         self._why_logout_is_untried: str | None = None
@@ -88,13 +99,14 @@ class _Examination:
 
     def _examine_machine(self, has_peers: bool) -> None:
         host = self._host
-        reply = self._ask(
-            "examine",
-            trial=fit_to_target({"name": "jobyard-doctor"}, host.site),
-            secrets=credentials_of({}, host.site["backend"], host.name, host.variables.get),
+        trial = Spec(name="jobyard-doctor", resume=False, if_active="attach")
+        request = ExamineRequest(
+            trial=fit_to_target(trial, host.site),
+            secrets=credentials_of(trial, host.site["backend"], host.name, host.variables.get),
             address=host.address if has_peers and self._backend.uses_inventory_hosts else None,
             lifetime=self._lifetime,
         )
+        reply = host.ask_once(EXAMINE, request)
         self.findings += reply["findings"]
         self.listener, self._doomed = reply["listener"], reply["doomed"]
 
@@ -105,7 +117,8 @@ class _Examination:
             return
         try:
             with contextlib.closing(link):
-                self._left_behind = self._ask("leave", link, lifetime=self._lifetime)["canary"]
+                request = LeaveRequest(lifetime=self._lifetime)
+                self._left_behind = self._host.ask_once(LEAVE_CANARY, request, link)["canary"]
         except JobError as error:  # As where each login asks for a one-time code.
             self._why_logout_is_untried = f"a second login for the trial failed: {error}".rstrip(".")
         self._logged_out_at = time.monotonic()
@@ -114,7 +127,7 @@ class _Examination:
         others = {name: listener for name, listener in listeners.items() if name != self._host.name}
         if self.listener and others:
             with contextlib.suppress(JobError):  # The last step will find that the host is gone.
-                self.troubles = self._ask("reach", listeners=others)["troubles"]
+                self.troubles = self._host.ask_once(REACH_CANARIES, CanariesRequest(canaries=others))["troubles"]
 
     def conclude(self, troubles_by_caller: Mapping[str, Mapping[str, str]]) -> None:
         if self._left_behind:
@@ -122,7 +135,8 @@ class _Examination:
         canaries = {"listener": self.listener, "left_behind": self._left_behind}
         started = {name: canary for name, canary in canaries.items() if canary}
         try:
-            alive = self._ask("stop", canaries=started)["alive"] if started else {}
+            # A second request would report the work of the first as a fault.
+            alive = self._host.ask_once(STOP_CANARIES, CanariesRequest(canaries=started))["alive"] if started else {}
         except JobError as error:
             self._lose(error)
             return
@@ -139,7 +153,7 @@ class _Examination:
         host = self._host
         request = trial_job.request(host.site, host.name, host.address, host.variables.get, timeout)
         try:
-            finding: Finding = self._ask("job", **request)["finding"]
+            finding = host.ask_once(RUN_TRIAL, request)["finding"]
         except JobError as error:
             mend = f"Try again. If `jobyard list` shows {request['spec']['name']}, cancel and remove it."
             return failed("job", str(error).rstrip("."), mend)
@@ -179,10 +193,3 @@ class _Examination:
 
     def _lose(self, error: JobError) -> None:
         self.findings.append(failed("connection", str(error).rstrip("."), "It answered before. Try again."))
-
-    def _ask(self, step: str, link: Link | None = None, **request: object) -> dict[str, Any]:
-        """Unlike `Host.ask`, it repeats nothing: a second `stop` would report the work of the first as a fault."""
-        host = self._host
-        message = {**request, "operation": "doctor", "step": step, "check": False, "host": host.name}
-        message |= {"site": host.site, "backend": host.site["backend"]}
-        return checked((link or host.link).request(message))

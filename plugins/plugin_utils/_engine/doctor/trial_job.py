@@ -8,13 +8,14 @@ from typing import Any
 
 from ....module_utils._backends.registry import BACKENDS
 from ....module_utils._doctor.trial_job import FIELDS
+from ....module_utils._job.messages import TrialRequest
 from ....module_utils._job.types import Site
 from ..._jobfile.loading import from_mapping
 from ..gang_key import new_gang_key
 from ..site import credentials_of, fit_to_target
 
 
-def request(site: Site, host: str, address: str, variable: Callable[[str], Any], timeout: float) -> dict[str, Any]:
+def request(site: Site, host: str, address: str, variable: Callable[[str], Any], timeout: float) -> TrialRequest:
     # Login nodes of one cluster share a store, and are examined at the same time.
     spec = from_mapping({"name": f"jobyard-doctor-{os.urandom(4).hex()}", **FIELDS}, "/")["spec"]
     backend = site["backend"]

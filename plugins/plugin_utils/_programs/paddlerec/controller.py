@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
+from typing import cast
 
 from ..._jobfile.loading import LoadedJob, text_of
 from ..controller import Packaged, ProgramController, Runner, Show
 from .backend_yaml import fold_in
-from .package import package
+from .package import PatternRecipe, ScriptRecipe, package
 
 
 class Controller(ProgramController):
@@ -18,4 +19,5 @@ class Controller(ProgramController):
     def package(self, job: LoadedJob, scratch: Path, left_out: set[Path], show: Show, run: Runner) -> Packaged | None:
         if "recipe" not in job:  # A retry, which ships what was stored.
             return None
-        return package(job["recipe"], Path(tempfile.mkdtemp(dir=scratch)), left_out, show, run)
+        recipe = cast(ScriptRecipe | PatternRecipe, job["recipe"])
+        return package(recipe, Path(tempfile.mkdtemp(dir=scratch)), left_out, show, run)

@@ -6,13 +6,16 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal, NotRequired, TypedDict
 
 from ....module_utils._backends.paddlecloud.block import BLOCK
 from ....module_utils._job.kinds import whole_number
+from ....module_utils._job.types import PaddleCloudBlock, Resources, Spec
 from ..._jobfile.paths import typed_path
 from .document import Document, problem
+from .package import PatternRecipe, ScriptRecipe
 
+_TextKey = Literal["ak", "sk", "version", "priority", "group", "cluster"]
 _COUNT = whole_number(1).check
 _SUBMIT_KEYS = {"ak", "sk", "priority", "job_name", "group", "start_cmd", "files", "nodes"}
 _SUBMIT_KEYS |= {"k8s_trainers", "k8s_cpu_cores", "k8s_gpu_card", "k8s_ps_num", "k8s_ps_cores"}
@@ -39,16 +42,24 @@ _CONF_THREADS = (
 )
 
 
+class Fields(TypedDict):
+    """Those of a job that the file has a say in."""
+
+    time: str
+    nodes: NotRequired[int]
+    resources: NotRequired[Resources]
+
+
 @dataclass
 class Reading:
     name: str | None
-    fields: dict[str, Any]  # Under the job's own.
-    block: dict[str, Any]  # Under the job's own, and over the inventory's.
-    recipe: dict[str, Any]  # For the package stage.
-    defaults: dict[str, Any] = field(default_factory=dict)  # Under the inventory's.
+    fields: Fields  # Under the job's own.
+    block: PaddleCloudBlock  # Under the job's own, and over the inventory's.
+    recipe: ScriptRecipe | PatternRecipe  # For the package stage. A script has yet to be read.
+    defaults: PaddleCloudBlock = field(default_factory=PaddleCloudBlock)  # Under the inventory's.
 
 
-def read(document: Document, spec: dict[str, Any], workdir: Path | None) -> Reading:
+def read(document: Document, spec: Spec, workdir: Path | None) -> Reading:
     is_first = bool(document.under("engine."))
     if not is_first and not document.under("submit."):
         raise problem(f'{document.path} has neither "engine" nor "submit", so it is in none of PaddleRec\'s formats.')
@@ -58,9 +69,13 @@ def read(document: Document, spec: dict[str, Any], workdir: Path | None) -> Read
     return _first_format(document, workdir) if is_first else _second_format(document, spec, workdir)
 
 
-def _settings(document: Document, prefix: str, keys: tuple[str, ...]) -> dict[str, Any]:
+def _settings(document: Document, prefix: str, keys: tuple[_TextKey, ...]) -> PaddleCloudBlock:
     kinds = BLOCK.kind.fields or {}
-    return {key: document.checked(prefix + key, kinds[key].kind.check) for key in keys}
+    block: PaddleCloudBlock = {}
+    for key in keys:
+        if prefix + key in document.values:
+            block[key] = document.checked(prefix + key, kinds[key].kind.check)
+    return block
 
 
 def _first_format(document: Document, workdir: Path | None) -> Reading:
@@ -81,16 +96,16 @@ def _first_format(document: Document, workdir: Path | None) -> Reading:
     if "engine_submit_config" in variables:
         block["job_conf"] = str(folder / variables["engine_submit_config"])
     # The format has no keys for time and memory. These are the values that PaddleRec sent.
-    fields = {
-        "nodes": document.checked("engine.submit.nodes", _COUNT),
-        "time": "300:59:00",
-        "resources": {"memory": "110G"},
-    }
+    fields: Fields = {"time": "300:59:00", "resources": {"memory": "110G"}}
+    if "engine.submit.nodes" in document.values:
+        fields["nodes"] = document.checked("engine.submit.nodes", _COUNT)
     name = document.values.get("engine.submit.jobname")
-    return Reading(name, fields, {**block, "cluster_type": "mpi"}, {"variables": variables})
+    return Reading(
+        name, fields, {**block, "cluster_type": "mpi"}, ScriptRecipe(variables=variables, script="", credentials=[])
+    )
 
 
-def _second_format(document: Document, spec: dict[str, Any], workdir: Path | None) -> Reading:
+def _second_format(document: Document, spec: Spec, workdir: Path | None) -> Reading:
     folder = workdir or document.path.parent
     kind = spec["paddlecloud"].get("cluster_type") or document.required("cluster_type").lower()
     if kind not in _ONLY_FOR:
@@ -99,17 +114,23 @@ def _second_format(document: Document, spec: dict[str, Any], workdir: Path | Non
         document.warnings.append(f"{document.path.name}: submit.{key} is not a key of PaddleRec's, and has no effect.")
     command = document.values.get("submit.start_cmd", "python -m paddlerec.run -m config.yaml")
     model = _Model(folder, command)
-    block = {**_settings(document, "submit.", ("ak", "sk", "priority", "group")), "cluster_type": kind}
+    block = _settings(document, "submit.", ("ak", "sk", "priority", "group"))
+    block["cluster_type"] = "mpi" if kind == "mpi" else "k8s"
     block["config"] = _config(document, kind)
     conf = {**_CONF, **_CONF_BY_CLUSTER[kind], "PADDLEREC_CLUSTER_TYPE": kind.upper()}
     conf |= dict.fromkeys(_CONF_THREADS, model.threads) if model.threads else {}
-    defaults: dict[str, Any] = {"priority": "high", "group": "paddle", "version": "paddle-fluid-v1.7.1", "config": conf}
+    defaults: PaddleCloudBlock = {
+        "priority": "high",
+        "group": "paddle",
+        "version": "paddle-fluid-v1.7.1",
+        "config": conf,
+    }
 
     def count(key: str, default: int) -> int:
         return document.checked(f"submit.{key}", _COUNT) or default
 
     is_on_gpus = kind == "k8s" and _is_collective(document, spec, model)
-    fields: dict[str, Any] = {"time": "2000:00:00", "nodes": count("nodes" if kind == "mpi" else "k8s_trainers", 1)}
+    fields: Fields = {"time": "2000:00:00", "nodes": count("nodes" if kind == "mpi" else "k8s_trainers", 1)}
     if kind == "mpi":
         defaults["extra_args"] = ["--permission", "group"]
     elif is_on_gpus:
@@ -118,7 +139,7 @@ def _second_format(document: Document, spec: dict[str, Any], workdir: Path | Non
         fields["resources"] = {"cpus": count("k8s_cpu_cores", 2)}
         block |= {"ps_nodes": count("k8s_ps_num", 1), "ps_cpus": count("k8s_ps_cores", 2)}
     version = document.values.get("config.paddle_version", "1.7.2")
-    recipe = {
+    recipe: PatternRecipe = {
         "folder": str(folder),
         "patterns": list(document.under("submit.files.").values()) or document.required("submit.files").split(),
         "command": command,
@@ -138,7 +159,7 @@ def _config(document: Document, kind: str) -> dict[str, str]:
     return config
 
 
-def _is_collective(document: Document, spec: dict[str, Any], model: _Model) -> bool:
+def _is_collective(document: Document, spec: Spec, model: _Model) -> bool:
     """The samples hold the keys for GPUs and those for parameter servers, and leave the choice to the model."""
     if "gpus" in spec.get("resources", {}):
         return bool(spec["resources"]["gpus"])

@@ -7,7 +7,7 @@ import os
 import shlex
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, final
 
 from ....module_utils._job.errors import InvalidJob
 from ....module_utils._programs.paddlerec import submit_script
@@ -18,7 +18,28 @@ _STAGE = "The package stage failed, so nothing was submitted."
 _PADDLEREC = "paddle-rec==1.8.5.1"
 
 
-def package(recipe: dict[str, Any], scratch: Path, left_out: set[Path], show: Show, run: Runner) -> Packaged:
+@final
+class ScriptRecipe(TypedDict):
+    """Of the first format, whose own script gathers the files."""
+
+    variables: dict[str, str]
+    script: str  # The text.
+    credentials: list[str]  # To mask in its output.
+
+
+@final
+class PatternRecipe(TypedDict):
+    """Of the second format."""
+
+    folder: str
+    patterns: list[str]
+    command: str
+    paddle: str  # As pip takes it.
+
+
+def package(
+    recipe: ScriptRecipe | PatternRecipe, scratch: Path, left_out: set[Path], show: Show, run: Runner
+) -> Packaged:
     folder = scratch.resolve() / "files"
     folder.mkdir()
     try:
@@ -27,7 +48,7 @@ def package(recipe: dict[str, Any], scratch: Path, left_out: set[Path], show: Sh
         raise InvalidJob(f"{_STAGE} {error.filename}: {error.strerror}.") from None
 
 
-def _by_patterns(recipe: dict[str, Any], folder: Path, left_out: set[Path]) -> Packaged:
+def _by_patterns(recipe: PatternRecipe, folder: Path, left_out: set[Path]) -> Packaged:
     sources: list[Path] = []
     for pattern in recipe["patterns"]:
         names = glob.glob(os.path.expanduser(pattern), root_dir=recipe["folder"])
@@ -44,7 +65,7 @@ def _by_patterns(recipe: dict[str, Any], folder: Path, left_out: set[Path]) -> P
     return Packaged(folder, {"command": recipe["command"], "files": sorted(os.listdir(folder))}, {})
 
 
-def _by_script(recipe: dict[str, Any], folder: Path, show: Show, run: Runner) -> Packaged:
+def _by_script(recipe: ScriptRecipe, folder: Path, show: Show, run: Runner) -> Packaged:
     script, state_file, choice_file = (folder.with_name(name) for name in ("script", "state", "choice"))
     script.write_bytes(os.fsencode(recipe["script"]))
     argv = ["bash", "--norc", "-c", submit_script.PACKAGE, "package", str(script), str(state_file), str(choice_file)]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from ....module_utils._job.errors import InvalidJob
 from ....module_utils._job.kinds import FieldError
+from ....module_utils._job.messages import RoundRobin
+from ....module_utils._job.types import SingaFiles, Spec
 from ..._engine.targets import hosts_of
 from ..._jobfile.loading import LoadedJob, named_text
 from ..controller import ProgramController
@@ -23,10 +24,10 @@ class Controller(ProgramController):
         spec = job["spec"]
         spec["_singa"] = _read(spec, named_text(job, "singa", "hostfile") if "hostfile" in spec["singa"] else None)
 
-    def hosts_in_file(self, spec: dict[str, Any]) -> list[str]:
+    def hosts_in_file(self, spec: Spec) -> list[str]:
         return list(spec["_singa"].get("hosts", []))
 
-    def ring(self, spec: dict[str, Any], groups: dict[str, Any], pool: list[str]) -> list[str]:
+    def ring(self, spec: Spec, groups: Mapping[str, list[str]], pool: list[str]) -> list[str]:
         listed = self.listed_hosts(spec, groups["all"])
         allowed = set(hosts_of(spec["target"], groups) if "target" in spec else listed)
         for host in (host for host in listed if host not in allowed):
@@ -36,19 +37,19 @@ class Controller(ProgramController):
             raise InvalidJob("singa.hostfile: none of its hosts is in this play.")
         return ring
 
-    def round_robin(self, spec: dict[str, Any], ring: list[str], address_of: Callable[[str], str]) -> dict[str, Any]:
+    def round_robin(self, spec: Spec, ring: list[str], address_of: Callable[[str], str]) -> RoundRobin:
         lines = _host_lines({host: address_of(host) for host in dict.fromkeys(ring)})
         return {"ring": ring, "count": spec["_singa"]["processes"], "lines": lines}
 
 
-def _read(spec: dict[str, Any], hostfile: str | None) -> dict[str, Any]:
+def _read(spec: Spec, hostfile: str | None) -> SingaFiles:
     """What is kept with the job as `_singa`, so that a retry needs neither file."""
     block = spec["singa"]
-    found: dict[str, Any] = {"processes": 1, "workspace": ""}
+    found: SingaFiles = {"processes": 1, "workspace": ""}
     if "conf" in block:
         # To protobuf a lone CR ends no comment, which would then swallow the rest of the file.
         conf = spec["_files"]["singa.conf"] = spec["_files"]["singa.conf"].replace("\r", "\n")
-        found |= _cluster(block["conf"], conf)
+        found = _cluster(block["conf"], conf)
     if hostfile is not None:
         found["hosts"] = [words[0] for line in hostfile.splitlines() if (words := line.partition("#")[0].split())]
         if not found["hosts"]:
@@ -56,7 +57,7 @@ def _read(spec: dict[str, Any], hostfile: str | None) -> dict[str, Any]:
     return found
 
 
-def _cluster(name: str, conf: str) -> dict[str, Any]:
+def _cluster(name: str, conf: str) -> SingaFiles:
     try:
         from .job_conf import BadConf, cluster_of  # Other jobs should not wait for protobuf to load.
     except ImportError as error:
@@ -64,9 +65,10 @@ def _cluster(name: str, conf: str) -> dict[str, Any]:
         raise FieldError(problem, ("singa", "conf")) from None
     try:
         # The parser would refuse bytes that are not UTF-8, as in a layer's name, which SINGA takes as they are.
-        return cluster_of(conf.encode(errors="surrogateescape").decode(errors="replace"))._asdict()
+        cluster = cluster_of(conf.encode(errors="surrogateescape").decode(errors="replace"))
     except BadConf as error:
         raise FieldError(f"{name}{f':{error.line}' if error.line else ''}: {error}", ("singa", "conf")) from None
+    return {"processes": cluster.processes, "workspace": cluster.workspace}
 
 
 def _host_lines(addresses: dict[str, str]) -> dict[str, str]:

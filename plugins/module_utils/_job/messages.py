@@ -1,0 +1,418 @@
+"""What the engine asks of a target's runtime, and what it replies. Both sides are checked against these."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Generic, Literal, TypeVar
+
+from .typed import NotRequired, TypedDict
+from .types import Gang, Intent, OutputFile, Params, Predecessor, Process, Project, Record, Site, Spec, State
+
+
+class Runtime(TypedDict):
+    """The code that is answering."""
+
+    digest: str
+    sources: bytes  # A zip.
+
+
+class Archive(TypedDict):
+    """A packed snapshot."""
+
+    path: Path | str  # On the controller a Path, which travels as its content. On the target, where that lies.
+
+
+class Request(TypedDict, total=False):
+    """What any request may hold. These keys are filled in on its way."""
+
+    # By the engine, where it reads or controls jobs:
+    projects: dict[str, Project]  # By name, that of each job that was given as a file.
+    is_only_host: bool  # Nobody else is asked, so this host answers for its other names too.
+
+    # By its Host:
+    operation: str
+    host: str
+    site: Site
+    backend: str
+    check: bool
+    each: Mapping[str, Request]  # By job, what its request adds to this one.
+    archives: dict[str, Archive]  # With `each`, by digest.
+    # By the link, where the runtime is a child of the user's own process:
+    changed_variables: dict[str, str | None]
+    # By the runtime:
+    runtime: Runtime
+    target_folder: str
+
+
+class ErrorNote(TypedDict):
+    kind: str
+    message: str
+
+
+class Reply(TypedDict, total=False):
+    """What any reply may hold. With one of these, it has none of its operation's keys."""
+
+    error: ErrorNote
+    needs_snapshot: bool
+    passed_over: bool  # A job that it comes after in the same request has got no run.
+    replies: dict[str, Reply]  # To `each`, by job.
+
+
+class JobRequest(Request):
+    name: str
+    run: NotRequired[int | None]  # Where one run is meant. The default is the latest.
+
+
+# Looking for a job
+
+
+class Sighting(TypedDict):
+    """A job's latest run, as one host has it. What comes from the intent is empty if that cannot be read."""
+
+    host: str
+    backend: str
+    number: int
+    hosts: list[str]  # Its gang. Empty under a scheduler.
+    ended_as: State | None  # None while this run or an earlier one is active.
+    key: str | None
+    target: str | None
+    fall_backs: list[str]  # The job's `target`, if that is a list.
+    base_fingerprint: str | None  # Without a sweep's points.
+    launch: str | None
+    after: dict[str, Predecessor]
+    project: Project | None
+
+
+class LookReply(Reply):
+    last_number: int  # Also of a run that was withdrawn or removed.
+    sighting: Sighting | None
+
+
+# Submitting
+
+
+class VetRequest(Request):
+    spec: Spec
+    secrets: dict[str, str]  # Their values are left out.
+
+
+class StartRequest(Request):
+    """What each member of a run needs for its start."""
+
+    secrets: dict[str, str]
+    snapshot: str | None  # Its digest.
+    gang_key: str
+    after: NotRequired[dict[str, Predecessor]]
+    behind: NotRequired[list[str]]  # The jobs before it in `each` that it comes after.
+    may_pass_on: NotRequired[bool]  # There is a further target to fall back on.
+    # By the runtime:
+    archive: NotRequired[Archive | None]
+    runtime_path: NotRequired[str]
+
+
+class RoundRobin(TypedDict):
+    """What a leader needs in order to choose a run's hosts."""
+
+    ring: list[str]
+    count: int  # Of processes.
+    lines: dict[str, str]  # Each host's line of job.hosts.
+
+
+class SubmitRequest(StartRequest):
+    spec: Spec
+    target: str
+    nodes: int
+    gang: Gang
+    round_robin: NotRequired[RoundRobin]
+    again: bool
+    is_retry: NotRequired[bool]
+    may_start: bool  # Otherwise the host only answers for the run that it holds.
+    environment: NotRequired[list[str]]  # The names that the task's `environment:` sets.
+    launch: NotRequired[str]  # Shared by the submits of one command.
+    # What the target's other hosts have said:
+    floor: int  # The highest run number that any has used.
+    seen_projects: NotRequired[list[Project | None]]
+    seen_launches: NotRequired[list[str]]  # With `may_pass_on`.
+    objection: NotRequired[ErrorNote | None]  # Why a member could not join.
+    # By the runtime:
+    last_number: NotRequired[int]
+
+
+class Ticket(Reply):
+    """What the controller needs in order to follow a run, and the other members in order to join it."""
+
+    record: Record
+    notice: NotRequired[str]
+    warning: NotRequired[str]
+    # Unless it is a check of a new run:
+    run_path: NotRequired[str]
+    runtime_path: NotRequired[str]
+    # For as long as the leader waits for members:
+    intent: NotRequired[Intent]
+    port: NotRequired[int]
+    listens_on: NotRequired[str | None]
+    known_keys: NotRequired[list[str | None]]  # Of this run and the job's earlier ones.
+
+
+class Diff(TypedDict):
+    """As Ansible's --diff takes it."""
+
+    before: str
+    after: str
+    before_header: NotRequired[str]
+    after_header: NotRequired[str]
+
+
+class SubmitReply(Ticket):
+    action: str
+    diff: Diff
+
+
+class JoinRequest(StartRequest):
+    ticket: Ticket
+
+
+class WithdrawRequest(Request):
+    run_path: str
+    message: str
+
+
+class RecordReply(Reply):
+    record: Record
+
+
+# Reading
+
+
+class RecordsReply(Reply):
+    records: list[Record]
+
+
+class OneJobRequest(JobRequest):
+    timelines: NotRequired[bool]
+
+
+class OneJobReply(RecordReply):
+    ahead: list[Record]  # The job's earlier runs that are active.
+    run_path: str
+
+
+class Cursor(TypedDict):
+    """How far a run's log has been read."""
+
+    part: int  # The place among a sweep's points, or among `only`.
+    attempt: int
+    offset: int
+    keeps_to_attempt: bool
+    only: list[int] | None  # The places of the points to read.
+
+
+class LogChunk(TypedDict, total=False):
+    """Entries, or else a notice."""
+
+    entries: bytes
+    notice: str
+    # Of a sweep's point:
+    label: str
+    hosts: list[str]
+
+
+class FollowedRun(TypedDict):
+    run_path: str
+    cursor: Cursor | None  # None if its log is not shown.
+    seen: list[object] | None  # From its last update.
+
+
+class FollowRequest(Request):
+    runs: list[FollowedRun]
+    timeout: float
+    is_waiting: bool
+
+
+class Update(TypedDict):
+    record: Record
+    seen: list[object]
+    chunks: list[LogChunk]
+    cursor: Cursor | None
+    has_more: bool
+
+
+class FollowReply(Reply):
+    updates: list[tuple[int, Update]]  # Each with its run's place in the request.
+    rest: float  # The seconds that the host should be left alone for.
+
+
+# Fetching
+
+
+class OutputsRequest(OneJobRequest):
+    outputs: list[str] | None  # Globs in place of the run's own.
+    points: NotRequired[list[tuple[str, int, Params]]]  # Of a sweep, those on this host, each after its folder and run.
+
+
+class ListedFile(OutputFile):
+    path: str
+    point: str  # The folder of its point, with which its name begins. Empty unless it is of a sweep.
+
+
+class OutputsReply(RecordReply):
+    base_fingerprint: str
+    # For a sweep, only if the request has `points`:
+    files: NotRequired[list[ListedFile]]
+    left_out: NotRequired[dict[str, str]]  # By name, why.
+    unmatched: NotRequired[list[str]]
+
+
+class ReadFilesRequest(Request):
+    pieces: list[tuple[str, int, int]]  # Path, offset and size.
+
+
+class ReadFilesReply(Reply):
+    contents: list[bytes]
+
+
+class DigestsRequest(Request):
+    paths: list[str]
+
+
+class DigestsReply(Reply):
+    digests: list[str | None]
+
+
+# Controlling
+
+
+class ControlRequest(JobRequest):
+    force: bool  # For a cancel.
+    purge: bool  # For a removal.
+
+
+class PruneRequest(Request):
+    names: list[str] | None  # None stands for all.
+    older_than: int  # In seconds.
+    purge: bool
+
+
+class DiskRow(TypedDict):
+    name: str | None  # None for what the store's jobs share.
+    removed_runs: list[int]
+    freed_bytes: int
+    kept_bytes: int
+    host: NotRequired[str]  # The engine adds it.
+
+
+class ControlReply(RecordsReply):
+    disk: NotRequired[list[DiskRow]]  # After a removal.
+
+
+class StoredReply(RecordReply):
+    """What a retry needs."""
+
+    spec: Spec
+    snapshot: str | None
+    members: list[str]
+
+
+# The doctor
+
+
+class Finding(TypedDict):
+    """What a check has found. Whatever is not `ok` or `skipped` comes with its mend."""
+
+    check: str
+    status: Literal["ok", "skipped", "warning", "failed"]
+    message: str
+    mend: str | None
+
+
+class Canary(TypedDict):
+    process: Process
+    word: str
+    # These are None unless it listens.
+    address: str | None
+    listens_on: str | None
+    port: int | None
+
+
+class UserReply(Reply):
+    user: str
+
+
+class LeaveRequest(Request):
+    lifetime: int  # Of the canary, in seconds.
+
+
+class LeaveReply(Reply):
+    canary: Canary
+
+
+class ExamineRequest(LeaveRequest):
+    trial: Spec  # A job that has been fitted to the site.
+    secrets: dict[str, str]
+    address: str | None  # On which to leave a canary listening.
+
+
+class ExamineReply(Reply):
+    findings: list[Finding]
+    doomed: tuple[str, str] | None  # The user whose processes logind ends, and the mend.
+    listener: Canary | None
+
+
+class CanariesRequest(Request):
+    canaries: dict[str, Canary]
+
+
+class ReachReply(Reply):
+    troubles: dict[str, str]  # By canary, why it could not be reached.
+
+
+class StopReply(Reply):
+    alive: dict[str, bool | None]  # None if that cannot be seen from the host.
+
+
+class TrialRequest(SubmitRequest):
+    timeout: float  # Within which the job has to start.
+
+
+class TrialReply(Reply):
+    finding: Finding
+
+
+RequestT = TypeVar("RequestT", bound=Request)
+ReplyT = TypeVar("ReplyT", bound=Reply)
+
+
+class Operation(Generic[RequestT, ReplyT]):
+    """The function `name` in `file` carries it out. All but the doctor's are safe to repeat."""
+
+    def __init__(self, name: str, file: str) -> None:
+        self.name = name
+        self.file = file
+
+
+LOOK: Operation[JobRequest, LookReply] = Operation("look", "_operations.looking")
+VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
+SUBMIT: Operation[SubmitRequest, SubmitReply] = Operation("submit", "_operations.submit")
+JOIN: Operation[JoinRequest, Reply] = Operation("join", "_operations.gang_members")
+WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_operations.gang_members")
+ALL_JOBS: Operation[Request, RecordsReply] = Operation("all_jobs", "_operations.info")
+ONE_JOB: Operation[OneJobRequest, OneJobReply] = Operation("one_job", "_operations.info")
+FOLLOW: Operation[FollowRequest, FollowReply] = Operation("follow", "_operations.following")
+OUTPUTS: Operation[OutputsRequest, OutputsReply] = Operation("outputs", "_operations.info")
+READ_FILES: Operation[ReadFilesRequest, ReadFilesReply] = Operation("read_files", "_operations.reading_files")
+DIGESTS: Operation[DigestsRequest, DigestsReply] = Operation("digests", "_operations.reading_files")
+CANCEL: Operation[ControlRequest, ControlReply] = Operation("cancel", "_operations.control")
+REMOVE: Operation[ControlRequest, ControlReply] = Operation("remove", "_operations.removal")
+PRUNE: Operation[PruneRequest, ControlReply] = Operation("prune", "_operations.removal")
+STORED: Operation[JobRequest, StoredReply] = Operation("stored", "_operations.control")
+
+DOCTOR_FILE = "_doctor.steps"
+WHOAMI: Operation[Request, UserReply] = Operation("whoami", DOCTOR_FILE)
+EXAMINE: Operation[ExamineRequest, ExamineReply] = Operation("examine", DOCTOR_FILE)
+LEAVE_CANARY: Operation[LeaveRequest, LeaveReply] = Operation("leave_canary", DOCTOR_FILE)
+REACH_CANARIES: Operation[CanariesRequest, ReachReply] = Operation("reach_canaries", DOCTOR_FILE)
+STOP_CANARIES: Operation[CanariesRequest, StopReply] = Operation("stop_canaries", DOCTOR_FILE)
+RUN_TRIAL: Operation[TrialRequest, TrialReply] = Operation("run_trial", DOCTOR_FILE)
+
+OPERATIONS = {each.name: each for each in list(globals().values()) if isinstance(each, Operation)}
