@@ -15,8 +15,8 @@ description:
   - In check mode, C(job.request) holds the client's command, the job conf and the nodes' script, without credentials.
 notes:
   - This module has not met the live service. The collection's C(docs/paddlecloud.md) lists what is unconfirmed.
-  - jobyard's supervisor does not run there. Options that need it, such as O(retry), O(checkpoint), O(secrets) and
-    O(outputs), are refused, and a job that the client has sent twice is killed rather than prevented.
+  - jobyard's supervisor does not run there. Options that need it, such as C(retry), C(checkpoint), C(secrets) and
+    C(outputs), are refused, and a job that the client has sent twice is killed rather than prevented.
   - C(jobyard_paddlecloud) holds a site's defaults. Set C(jobyard_backend=paddlecloud) for the host, or
     M(jobyard.core.job_info) and M(jobyard.core.job_control) will not look for the job there.
   - Ansible reads and templates the options before this module sees them. Quote values such as V(4:00:00), and mark

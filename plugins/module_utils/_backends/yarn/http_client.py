@@ -11,10 +11,10 @@ import sys
 from functools import lru_cache
 from typing import IO, Any
 from urllib import request
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 
-from .web import Body, Denied
+from .web import Body, Denied, Silence
 
 _TIMEOUT = 20
 
@@ -35,7 +35,13 @@ def open_url(has_kerberos: bool, method: str, url: str, body: Body, headers: dic
 
 def _send(method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
     opener = _opener(urlsplit(url).scheme)
-    response: IO[bytes] = opener.open(request.Request(url, body, headers, method=method), timeout=_TIMEOUT)
+    try:
+        response: IO[bytes] = opener.open(request.Request(url, body, headers, method=method), timeout=_TIMEOUT)
+    except URLError as error:
+        if not isinstance(error.reason, ssl.SSLCertVerificationError):
+            raise
+        mend = "If the site has its own authority, set SSL_CERT_FILE in jobyard_env"
+        raise Silence(f"its certificate is not accepted: {error.reason.verify_message.rstrip('.')}. {mend}") from None
     return response
 
 
