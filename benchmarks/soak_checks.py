@@ -72,9 +72,9 @@ def contradictions(story: Story, records: list[Record]) -> Iterator[str]:
     ]
     if len(repeated) > story.agains:
         yield f"runs {repeated} repeated a success, and only {story.agains} submits asked for that"
-    for seat in witness.alive():
-        yield f"a process of rank {seat} survives"
+    for rank in witness.alive():
+        yield f"a process of rank {rank} survives"
 
 
 def described(start: Start) -> str:
-    return f"rank {start.seat} of run {start.label}, attempt {start.attempt},"
+    return f"rank {start.rank} of run {start.label}, attempt {start.attempt},"

@@ -9,7 +9,7 @@ author: The jobyard maintainers
 version_added: 0.1.0
 short_description: Run an Apache SINGA 0.x job on the play's hosts
 description:
-  - Takes the place of C(singa-run.sh). It counts the processes in the job conf, deals them round robin over the play's
+  - Takes the place of C(singa-run.sh). It counts the processes in the job conf, assigns them round robin to the play's
     hosts or those of a host file, starts them at the same moment, and by default follows the job to its end.
   - The first failure stops all processes. A further attempt resumes from the last checkpoint, as does O(resume).
   - The task is safe to repeat. It attaches to a run that is active, and does nothing if the same job has succeeded.

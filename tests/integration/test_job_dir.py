@@ -22,8 +22,8 @@ def test_job_dir_lasts_across_attempts_and_runs_of_one_fingerprint(target):
     run = f'[ "$PWD" = "$JOB_DIR" ]; {COUNT}; [ $JOB_ATTEMPT = 2 ]'
     first = target.run(run=run, retry={"error": 1})
     changed = target.run(run=COUNT)
-    housed_otherwise = target.run(run=run, time="1h")
-    assert first["job_dir"] == housed_otherwise["job_dir"] != changed["job_dir"]
+    with_more_time = target.run(run=run, time="1h")
+    assert first["job_dir"] == with_more_time["job_dir"] != changed["job_dir"]
     assert [target.output(attempt=2), target.output(number=2), target.output(number=3)] == [b"2\n", b"1\n", b"3\n"]
 
 

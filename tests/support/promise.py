@@ -30,7 +30,7 @@ def kill_at_once(pids):
 
 
 def hangs_once(witness):
-    """A job whose first start on each seat leaves a daemon, and ends only by KILL."""
+    """A job whose first start of each rank leaves a daemon, and ends only by KILL."""
     is_first = 'mkdir "$witness/first-$RANK" 2>/dev/null'
     before = f"hang=:; if {is_first}; then {IGNORES_TERM}; {NOTE_SUPERVISOR}; hang='sleep 600'; fi"
     return witness.job("$hang", before=before)
@@ -88,7 +88,7 @@ def survives_racing_submits(target, witness):
 
 
 def survives_a_killed_supervisor(target, witness, nodes, rank, which, retries):
-    """What comes next, a further attempt or a further run, must find the seats free."""
+    """What comes next, a further attempt or a further run, must find no rank still running."""
     job = {"run": hangs_once(witness), "nodes": nodes, "retry": {"lost": retries}}
     target.submit(**job)
     witness.await_starts(nodes)

@@ -17,7 +17,7 @@ STUBBORN = '(trap "" TERM; setsid sleep 600 &)'
 
 
 class Start(NamedTuple):
-    seat: str
+    rank: str
     attempt: int
     label: str
 
@@ -29,18 +29,18 @@ class Witness:
         # Bash that waits for `release`.
         self.hold = f"until [ -e {shlex.quote(str(self.path / 'released'))} ]; do sleep 0.1; done"
 
-    def job(self, body=":", label="job", seat="${RANK:-0}", before=":"):
+    def job(self, body=":", label="job", rank="${RANK:-0}", before=":"):
         """Bash for `run`, which does `before`, counts as started, and does `body`.
 
-        Starts overlap only if they have the same `seat`, a shell word. Give a sweep's points a seat each.
+        Starts overlap only if they have the same `rank`, a shell word. Give each of a sweep's points its own.
         """
         return f"""\
 witness={shlex.quote(str(self.path))}
-start="{seat} ${{JOB_ATTEMPT:-0}} {label}"
-lock=$(mktemp "$witness/locks/{seat}.XXXXXXXX")
+start="{rank} ${{JOB_ATTEMPT:-0}} {label}"
+lock=$(mktemp "$witness/locks/{rank}.XXXXXXXX")
 exec 9< "$lock"
 flock 9
-for other in "$witness/locks/{seat}".*; do
+for other in "$witness/locks/{rank}".*; do
     [ "$other" = "$lock" ] || flock --shared --nonblock "$other" true || echo "$start" >> "$witness/overlaps"
 done
 {before}
@@ -64,11 +64,11 @@ echo "$start" >> "$witness/ends"
         return self._read("ends")
 
     def overlaps(self):
-        """The starts that found their seat taken."""
+        """The starts that found their rank still running."""
         return self._read("overlaps")
 
     def alive(self):
-        """The seats of the starts that still have a process."""
+        """The ranks of the starts that still have a process."""
         return sorted(lock.stem for lock in (self.path / "locks").iterdir() if _is_locked(lock))
 
     def await_starts(self, count=1):
@@ -81,7 +81,7 @@ echo "$start" >> "$witness/ends"
 
     def _read(self, name):
         words = [line.split(" ", 2) for line in lines_of(self.path / name)]
-        return [Start(seat, int(attempt), label) for seat, attempt, label in words]
+        return [Start(rank, int(attempt), label) for rank, attempt, label in words]
 
 
 def _is_locked(path):

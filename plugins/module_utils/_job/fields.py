@@ -1,4 +1,4 @@
-"""A job's fields, declared once. Validation, argument specs and the modules' documentation come from here."""
+"""A job's fields, declared once. Validation, the JSON Schema and the modules' documentation come from here."""
 
 from __future__ import annotations
 
@@ -155,7 +155,7 @@ FIELDS: dict[str, Field] = {
     "pin": Field(
         mapping_of(_VARIABLE, TARGET_PATH),
         "Variables that hold where a link on the target pointed when E(JOB_DIR) was first used, which with O(after) is "
-        "in the job's turn.",
+        "when the predecessors have ended.",
     ),
     "resume": Field(
         FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, in_fingerprint=False

@@ -310,7 +310,7 @@ class Gang(TypedDict, total=False):
     # On a follower:
     leader_port: int
     leader_listens_on: str | None
-    # Where processes are dealt out round robin:
+    # Where processes are assigned round robin:
     procs: list[int]  # For each host. The leader's may be 0, and then it is no node of the job.
     dealt: list[str]  # The host of each process.
     host_lines: list[str]  # Each process's line in SINGA's job.hosts.
@@ -372,7 +372,7 @@ class SharedIntent(_Additions):
     params: NotRequired[Params]  # Only in a point's view of the intent, which is not stored.
     # The runs of release 0.1.0 lack these.
     environment: NotRequired[dict[str, str]]  # A digest of each variable of the task's `environment:`.
-    is_unsettled: NotRequired[bool]  # `pin` and `chdir` are resolved only in the run's turn.
+    is_unsettled: NotRequired[bool]  # `pin` and `chdir` are resolved only once its predecessors have ended.
     is_amendable: NotRequired[bool]
 
 

@@ -152,7 +152,7 @@ def terminate(pids: list[int]) -> None:
 
 
 def end(find: Callable[[], list[int]], grace: float, timeout: float) -> bool:
-    """TERM, and after the grace KILL, until none is found. False if some outlast the patience too."""
+    """TERM, and after the grace KILL, until none is found. False if some outlast the timeout too."""
     pids = find()
     terminate(pids)
     began = time.monotonic()

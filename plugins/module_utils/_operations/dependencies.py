@@ -1,4 +1,4 @@
-"""Binding the names in a job's `after` to runs."""
+"""Resolving the names in a job's `after` to runs."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ from .settle import settle
 
 
 def with_references(backend: Backend, store: Store, request: SubmitRequest) -> Spec:
-    """The request may bring bindings. Any other name means the latest run of that job on this target."""
+    """The request may say which run a name means. Any other name means the latest run of that job on this target."""
     spec = request["spec"].copy()
     stored, brought = spec.pop("_after", {}), request.get("after", {})
-    bound = {}
+    resolved = {}
     for name in spec.get("after", ()):
         if name in brought:
-            bound[name] = _located(backend, store.job(request["target_folder"], name), brought[name])
+            resolved[name] = _located(backend, store.job(request["target_folder"], name), brought[name])
         elif name in stored and not stored[name]["is_here"]:
-            bound[name] = stored[name]
+            resolved[name] = stored[name]
         else:
-            bound[name] = _latest(backend, store, request, name)
+            resolved[name] = _latest(backend, store, request, name)
         if request.get("is_retry") and name not in brought:
-            _check_worth_retrying(spec["name"], name, bound[name])
-    return {**spec, "_after": bound} if bound else spec
+            _check_worth_retrying(spec["name"], name, resolved[name])
+    return {**spec, "_after": resolved} if resolved else spec
 
 
 def _latest(backend: Backend, store: Store, request: Request, name: str) -> Predecessor:
@@ -43,15 +43,15 @@ def _latest(backend: Backend, store: Store, request: Request, name: str) -> Pred
     return _located(backend, job, after.reference_to(records[-1], is_here=True))
 
 
-def _located(backend: Backend, job: StoredJob, bound: Predecessor) -> Predecessor:
-    for run in aliases.runs_under_other_names(backend, job) if bound["is_here"] else ():
-        if run.intent["key"] == bound["key"]:
-            return {**bound, "place": run.job.target_folder}
-    return bound
+def _located(backend: Backend, job: StoredJob, predecessor: Predecessor) -> Predecessor:
+    for run in aliases.runs_under_other_names(backend, job) if predecessor["is_here"] else ():
+        if run.intent["key"] == predecessor["key"]:
+            return {**predecessor, "place": run.job.target_folder}
+    return predecessor
 
 
-def _check_worth_retrying(own_name: str, name: str, bound: Predecessor) -> None:
-    if bound["state"] in states.FINAL and bound["state"] != "succeeded":
-        mend = f"Retry {name} first, or give" if bound["is_here"] else "That is another target, so give"
-        why = after.why_not_after(name, bound, bound["state"])
+def _check_worth_retrying(own_name: str, name: str, predecessor: Predecessor) -> None:
+    if predecessor["state"] in states.FINAL and predecessor["state"] != "succeeded":
+        mend = f"Retry {name} first, or give" if predecessor["is_here"] else "That is another target, so give"
+        why = after.why_not_after(name, predecessor, predecessor["state"])
         raise InvalidJob(f"{own_name} cannot be retried alone: {why}. {mend} retry the file that holds both.")

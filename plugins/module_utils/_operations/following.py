@@ -96,7 +96,7 @@ class LogReader:
         return self._attempt.log.exists() and self._attempt.log.stat().st_size > self._cursor["offset"]
 
     def read_on(self) -> list[LogChunk]:
-        cursor, room = self._cursor, _MOST_LOG_BYTES
+        cursor, bytes_left = self._cursor, _MOST_LOG_BYTES
         chunks: list[LogChunk] = []
         while True:
             part = self._part
@@ -111,9 +111,9 @@ class LogReader:
                     raise
                 return chunks  # One who waits rides it out.
             cursor["offset"] += len(entries)
-            room -= len(entries)
+            bytes_left -= len(entries)
             chunks += [{"entries": entries, **self._about(part, attempt)}] if entries else []
-            if room < _MOST_LOG_BYTES // 2:
+            if bytes_left < _MOST_LOG_BYTES // 2:
                 self.has_more = True
                 return chunks
             if has_next:

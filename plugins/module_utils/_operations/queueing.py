@@ -73,11 +73,7 @@ def _message(run: Run, others: list[Run]) -> str:
 
 
 def hold(backend: Backend, run: Run, others: list[Run], send: Callable[[], str]) -> None:
-    """Leave a process behind that sends the run in its turn, for a back end that cannot wait.
-
-    It is a fork, since the runtime lacks Ansible's module_utils. The module's files go when the module ends, so all
-    that `send` imports must have been imported.
-    """
+    """Leave a process behind that sends the run once the others have ended, for a back end that cannot wait."""
     run.note_waiting(_message(run, others))
     is_ready, ready = os.pipe()  # It closes when the holder has detached.
     child = os.fork()
@@ -109,7 +105,7 @@ def _be_holder(backend: Backend, run: Run, send: Callable[[], str]) -> NoReturn:
 
 
 def _detach(run: Run) -> None:
-    """Ansible waits until nobody has the module's output open."""
+    """It must not hold the request's files and sockets open."""
     os.chdir("/")
     log = files.open_private(str(run.supervisor_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     nothing = os.open(os.devnull, os.O_RDWR)

@@ -42,7 +42,7 @@ def remove(backend: Backend, store: Store, request: ControlRequest) -> ControlRe
 
 
 def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply:
-    """Every job that takes any room has a row of `disk`, whether or not it loses a run."""
+    """Every job that takes any space has a row of `disk`, whether or not it loses a run."""
     names, cutoff = request["names"], time.time() - request["older_than"]
     jobs = [job for job in store.jobs(request["target_folder"]) if names is None or job.name in names]
     settle(backend, [run for job in jobs for run in job.runs() if not run.has("outcome")])

@@ -36,7 +36,7 @@ def is_full(path: Path) -> bool:
 
 @contextlib.contextmanager
 def reserve(folder: Path, file_count: int = _RESERVE_FILES) -> Iterator[bool]:
-    """Hold room for what is written afterwards, and say whether there was any.
+    """Reserve space for what is written afterwards, and say whether there was any.
 
     The files have no names, so they go with the process.
     """
@@ -62,7 +62,7 @@ def keep_spare_files(store: Path) -> None:
 
 
 def when_space_allows(write: Callable[[], _Result], gives_up: Callable[[], bool]) -> _Result:
-    """Wait for room, since what is to be written is known nowhere else."""
+    """Wait for free space, since what is to be written is known nowhere else."""
     while True:
         try:
             return write()
@@ -91,7 +91,7 @@ def _mark_empty(path: Path) -> None:
 
 
 def _take_spares(path: Path) -> bool:
-    """One is renamed, since a job would take a freed file at once. A few more make room for what follows the mark."""
+    """One is renamed, since a job would take a freed file at once. A few more are freed for what follows the mark."""
     store = next((parent for parent in path.parents if (parent / files.IGNORE_MARKER).exists()), path.parent)
     for name in files.names_in(store / _SPARES)[:_SPARES_AT_ONCE]:
         with contextlib.suppress(FileNotFoundError):  # Another has taken it.

@@ -59,7 +59,7 @@ def publish(path: Path, content: Declared) -> bool:
         try:
             _write(draft, content)
         except OSError:
-            if path.exists():  # Losing takes no room on the disk.
+            if path.exists():  # Losing takes no space on the disk.
                 return False
             raise
         try:

@@ -1,4 +1,4 @@
-"""`pin` and `chdir` of a run whose predecessors may still make or move them. They are settled in the run's turn."""
+"""`pin` and `chdir` of a run whose predecessors may still make or move them. They are resolved afterwards."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One attempt, on whichever seat this node has."""
+"""One attempt, with this node as its leader or as a member."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class Keeper:
             processes.send([self._child], signal.SIGTERM)
 
     def pass_signals_on(self) -> int:
-        """From now on, a signal is meant for the user's program, even TERM. Returns the seat's `keeper_pipe`."""
+        """From now on, a signal is meant for the user's program, even TERM. Returns the membership's `keeper_pipe`."""
         read_end, self._pipe_to_child = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         for number in signals.PASSED_ON:
             signal.signal(number, self._pass_on)

@@ -103,7 +103,7 @@ class Node:
 
     def _carry_out(self, order: Order) -> None:
         if order["type"] == "prepare":
-            if self._run.intent.get("is_unsettled"):  # The leader has resolved them in the run's turn.
+            if self._run.intent.get("is_unsettled"):  # The leader has resolved them after the predecessors' end.
                 self._run.intent["pins"] = {name: str(order["pins"][name]) for name in self._run.intent["pins"]}
             # What comes by the channel is made a number, so that no text of a peer's can reach the job.
             self._prepare(

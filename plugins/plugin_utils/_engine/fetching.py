@@ -51,7 +51,7 @@ class Fetch:
             listings = self._of_sweep(reader, record, points, holders)
         try:
             with contextlib.nullcontext() if self._call.is_check else locked(self._path.parent):
-                has_moved = self._make_room(experiment, runs, listings)
+                has_moved = self._move_aside(experiment, runs, listings)
                 has_copied = self._copy(experiment, runs, listings)
         except OSError as error:
             raise InvalidJob(f"{error.filename or self._path}: {error.strerror}.") from None
@@ -98,7 +98,7 @@ class Fetch:
         answers = on_each(hosts, lambda host: self._ask(host, points=asked.get(host, [])))
         return {host: answer.result() for host, answer in answers.items()}
 
-    def _make_room(self, experiment: Experiment, runs: dict[str, int], listings: dict[str, OutputsReply]) -> bool:
+    def _move_aside(self, experiment: Experiment, runs: dict[str, int], listings: dict[str, OutputsReply]) -> bool:
         """Say whether an earlier experiment's files were in the way."""
         files = [file for listing in listings.values() for file in listing["files"]]
         aside = FetchedFolder(self._path).aside_for(experiment, runs, files)

@@ -91,7 +91,7 @@ def _check_other_predecessors(call: Call, jobs: list[LoadedJob]) -> None:
 
 
 class _Due(NamedTuple):
-    """A job whose turn has come."""
+    """A job that can be submitted now."""
 
     order: Order
     predecessors: Predecessors  # Those that have a run.

@@ -19,7 +19,7 @@ class JumpHost:
         self._limit = 1
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def logging_in(self) -> Iterator[None]:
         """The first of each crowd goes alone, so that a refusal is one failed login and not one for each host."""
         with self._changed:
             self._crowd += 1

@@ -108,7 +108,7 @@ class SshConnector:
     def _log_in_in_turn(self, closing: threading.Event, may_share: bool) -> tuple[Process, bytes]:
         host = self._plugins.host
         jump = jump_host(self._proxy) if self._proxy else JumpHost()
-        with jump.turn():
+        with jump.logging_in():
             if jump.refusal:
                 raise LoginRefused(f"{host} is unreachable: {jump.refusal}")
             try:

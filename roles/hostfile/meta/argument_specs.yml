@@ -18,7 +18,7 @@ argument_specs:
       hostfile_dialect:
         description:
           - V(plain) writes C(address), V(openmpi) and V(deepspeed) C(address slots=N), and V(mpich) C(address:N).
-          - V(singa) writes one address per process, dealt round robin.
+          - V(singa) writes one address per process, assigned round robin.
         type: str
         choices: [plain, openmpi, deepspeed, mpich, singa]
         default: plain

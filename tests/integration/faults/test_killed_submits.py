@@ -109,7 +109,7 @@ def test_a_late_duplicate_of_a_supervisor_exits(target, witness):
 
 def test_the_deadline_frees_the_name_of_a_half_launched_gang(target, witness):
     target.variables["jobyard_timeouts"]["arrive"] = "1s"
-    job = {"nodes": 3, "setup": witness.job(seat="setup$NODE_RANK"), "run": witness.job()}
+    job = {"nodes": 3, "setup": witness.job(rank="setup$NODE_RANK"), "run": witness.job()}
     target.lead(**job)
     record = target.wait()
     assert (record["reason"], record["message"]) == ("lost", "n2, n3 did not join within 1s")

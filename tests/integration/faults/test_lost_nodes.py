@@ -14,7 +14,7 @@ from support.witness import STUBBORN
 
 pytest_plugins = ["support.target"]
 
-SEATS = pytest.mark.parametrize(("nodes", "host"), [(1, "n1"), (2, "n1"), (2, "n2")])
+LOST_HOSTS = pytest.mark.parametrize(("nodes", "host"), [(1, "n1"), (2, "n1"), (2, "n2")])
 
 
 def start_stubborn(target, witness, nodes, **fields):
@@ -32,7 +32,7 @@ def kill_both(target, host):
 
 
 @pytest.mark.parametrize("victim", ["outer", "inner"])
-@SEATS
+@LOST_HOSTS
 def test_when_one_supervisor_process_is_killed_the_other_stops_the_job(target, witness, nodes, host, victim):
     start_stubborn(target, witness, nodes, secrets=["TOKEN"], secret_values={"TOKEN": "hunter2"})
     os.kill(target.supervisor(host)[victim == "inner"], signal.SIGKILL)
@@ -43,7 +43,7 @@ def test_when_one_supervisor_process_is_killed_the_other_stops_the_job(target, w
     witness.check(starts=nodes, ends=0)
 
 
-@SEATS
+@LOST_HOSTS
 def test_when_both_are_killed_the_next_look_at_that_host_clears_up(target, witness, nodes, host):
     start_stubborn(target, witness, nodes)
     kill_both(target, host)
@@ -62,7 +62,7 @@ def test_a_run_that_is_submitted_at_once_meets_nothing_of_the_killed_one(target,
     witness.check(starts=4, ends=2)
 
 
-@SEATS
+@LOST_HOSTS
 def test_a_lost_attempt_is_retried_once_nothing_of_it_is_left(target, witness, nodes, host):
     start_stubborn(target, witness, nodes, retry={"lost": 1})
     os.kill(target.supervisor(host)[1], signal.SIGKILL)

@@ -65,13 +65,13 @@ def test_the_example_starts_seven_together_and_one_death_ends_them_all(trainer, 
 
 @pytest.mark.slow
 def test_consecutive_jobs_rotate_over_the_hosts(trainer):
-    dealt = []
+    assigned = []
     for name, processes in [("a", 1), ("b", 1), ("a", 2), ("c", 4)]:
         singa = {"conf": write_conf(trainer.folder, processes)}
         record = trainer.record("run", trainer.job(name=name, target="singa", singa=singa))
-        dealt.append(Path(record["singa"]["job_info"], "job.hosts").read_text().split())
+        assigned.append(Path(record["singa"]["job_info"], "job.hosts").read_text().split())
     one, two, three = ADDRESSES.values()
-    assert dealt == [[one], [two], [three, one], [two, three, one, two]]
+    assert assigned == [[one], [two], [three, one], [two, three, one, two]]
     listed = [(record["name"], record["run_number"]) for record in trainer.json("list", "-t", "singa")]
     assert listed == [("a", 2), ("b", 1), ("c", 1)]
 

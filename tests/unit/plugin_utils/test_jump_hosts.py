@@ -8,7 +8,7 @@ def test_the_first_of_each_crowd_goes_alone_and_the_rest_eight_at_a_time():
     jump, inside, may_leave = JumpHost(), [], threading.Semaphore(0)
 
     def log_in():
-        with jump.turn():
+        with jump.logging_in():
             inside.append(1)
             may_leave.acquire()
 

@@ -104,9 +104,9 @@ class Host(Backend):
         if run.has("outcome"):
             return None
         host = run.intent["gang"]["hosts"][run.intent["gang"]["node"]]
-        no_room = f"the disk of its records on {host} is full" if disk_reserve.is_full(run.path) else None
+        disk_is_full = f"the disk of its records on {host} is full" if disk_reserve.is_full(run.path) else None
         if alive:
-            return {"state": record_of(run)["state"], "message": no_room} if no_room else None
+            return {"state": record_of(run)["state"], "message": disk_is_full} if disk_is_full else None
         if alive is None:
             return {
                 "state": "unknown",
@@ -119,7 +119,7 @@ class Host(Backend):
             }
         if process["boot_id"] != processes.identity(os.getpid())["boot_id"]:
             return states.failed("lost", f"{host} was restarted", failed_host=host)
-        cause = f" ({no_room})" if no_room else run.last_words()
+        cause = f" ({disk_is_full})" if disk_is_full else run.last_words()
         return states.failed("lost", f"the supervisor on {host} died{cause}", failed_host=host)
 
     def cancel(self, run: Run, force: bool) -> None:

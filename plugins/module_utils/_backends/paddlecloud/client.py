@@ -144,11 +144,11 @@ class Client:
             listing = reply.listing
             if listing is None and not copies:
                 raise Silence(f"PaddleCloud gives no list of jobs: {self.words_of(reply)}")
-            # The service may choose its own page size, so only a page without news is the last.
-            news = [job for job in listing or () if job.id not in seen]
-            seen.update(job.id for job in news)
-            matches = [job for job in news if name in job.name]
-            if not news or (copies and not matches):  # Copies are sent within moments, so they lie together.
+            # The service may choose its own page size, so only a page without a new job is the last.
+            unseen = [job for job in listing or () if job.id not in seen]
+            seen.update(job.id for job in unseen)
+            matches = [job for job in unseen if name in job.name]
+            if not unseen or (copies and not matches):  # Copies are sent within moments, so they lie together.
                 break
             copies += matches
         return copies

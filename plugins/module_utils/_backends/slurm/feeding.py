@@ -142,7 +142,7 @@ class Feeder:
         # Points that only wait for other runs would take the room that those need in order to go on.
         most = 1 if ahead else min(self._total, self._run.intent["array_size"], self._parallel)
         with self.lease():
-            size = self._room(most)
+            size = self._free_places(most)
             while True:
                 try:
                     receipt = send(self._batch.piece_arguments(range(size), ahead))
@@ -154,7 +154,7 @@ class Feeder:
             self._pieces.note(Piece(0, size, receipt))
         return receipt
 
-    def _room(self, most: int) -> int:
+    def _free_places(self, most: int) -> int:
         """Slurm tells which limit a job is over, but not by how much. At least 1."""
         least = 1
         while least < most:
@@ -223,9 +223,9 @@ class Feeder:
         as_submitted = Login(kept["variables"], kept["umask"], limits)
         hidden = [*self._run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"]
         commands = Commands(self._run.intent["site"], hidden, as_submitted)
-        sent, room, self.refusal = self._pieces.sent(), self._parallel - len(queued.open), None
-        resent = self._send_owed(commands, queued, room)
-        fresh = 0 if self.refusal else self._send_pieces(commands, room - resent)
+        sent, wanted, self.refusal = self._pieces.sent(), self._parallel - len(queued.open), None
+        resent = self._send_owed(commands, queued, wanted)
+        fresh = 0 if self.refusal else self._send_pieces(commands, wanted - resent)
         if not resent and not fresh:
             return False
         self._last_note(sent).unlink(missing_ok=True)

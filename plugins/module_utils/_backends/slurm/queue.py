@@ -21,7 +21,7 @@ _ENDED = frozenset(
 _HELD = ("RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT")
 # squeue's JSON changes shape with each release, and these fields do not.
 _FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,Comment:"
-# One squeue is two requests to slurmctld, so this makes at most six in any minute, even if a turn is taken late.
+# One squeue is two requests to slurmctld, so this makes at most six in any minute, even if an interval is claimed late.
 _INTERVAL = 24
 
 
@@ -105,14 +105,14 @@ class SharedListing:
             stored = None
         if stored is None:
             return None
-        if self._takes_turn():
+        if self._claim_interval():
             self._renew_in_background()
         if "silence" in stored:
             raise Silence(stored["silence"])
         return {row[0]: SlurmJob(*row) for row in stored["jobs"]}
 
     def fresh(self) -> Listing:
-        self._takes_turn()
+        self._claim_interval()
         try:
             listing = squeue(self._commands, self._cluster)
         except Silence as silence:
@@ -121,15 +121,15 @@ class SharedListing:
         files.replace(self._folder / "listing.json", _StoredListing(jobs=list(listing.values())))
         return listing
 
-    def _takes_turn(self) -> bool:
-        turn = self._folder / f"turn-{int(time.time() // _INTERVAL)}"
+    def _claim_interval(self) -> bool:
+        claim = self._folder / f"turn-{int(time.time() // _INTERVAL)}"
         try:
-            turn.touch(exist_ok=False)
+            claim.touch(exist_ok=False)
         except FileExistsError:
             return False
         for earlier in self._folder.glob("turn-*"):
             # A neighbour may be another login node's present, by its own clock.
-            if abs(int(earlier.name[5:]) - int(turn.name[5:])) > 2:
+            if abs(int(earlier.name[5:]) - int(claim.name[5:])) > 2:
                 earlier.unlink(missing_ok=True)
         return True
 

@@ -2,7 +2,7 @@
 
 code/       what the run needs in order to start, and its secrets; deleted when it ends
 record/     each master's claim and ledger, the cancel marker and the outcome
-attempt-N/  the log, the gang's seats, and each node's outputs; for a sweep's point, under task-I/
+attempt-N/  the log, the gang's members, and each node's outputs; for a sweep's point, under task-I/
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
-"""Dealing a run's processes over a ring of hosts, round robin, from a cursor that lasts across jobs.
+"""Assigning a run's processes to a ring of hosts, round robin, from a cursor that lasts across jobs.
 
-The host that deals also leads the run, even if it deals itself nothing. So it sees every run of the name, and the rules
+The host with the cursor also leads the run, even if it gets no process. So it sees every run of the name, and the rules
 for a repeated or raced submit hold wherever the processes land.
 """
 
@@ -32,21 +32,21 @@ def assigned_gang(job: StoredJob, request: SubmitRequest, last: Run | None) -> G
     ring, count, lines = round_robin["ring"], round_robin["count"], round_robin["lines"]
     resumes = request["spec"]["resume"] or request.get("is_retry")
     # Its checkpoints may be on the last run's hosts alone.
-    dealt = last.intent["gang"].get("dealt", []) if last and resumes else []
-    if len(dealt) != count or not set(dealt) <= set(ring):
+    assigned = last.intent["gang"].get("dealt", []) if last and resumes else []
+    if len(assigned) != count or not set(assigned) <= set(ring):
         digest = hashlib.sha256(json.dumps(ring).encode()).hexdigest()[:16]
         cursor = job.store.cursor(request["target_folder"], digest)
         first = _position(cursor) if request["check"] else _advance(cursor, count)
-        dealt = [ring[turn % len(ring)] for turn in range(first, first + count)]
-    procs = Counter(dealt)
+        assigned = [ring[position % len(ring)] for position in range(first, first + count)]
+    procs = Counter(assigned)
     members = [node for node, host in enumerate(gang["hosts"]) if node == 0 or procs[host]]
     return {
         **gang,
         "hosts": [gang["hosts"][node] for node in members],
         "addresses": [gang["addresses"][node] for node in members],
         "procs": [procs[gang["hosts"][node]] for node in members],
-        "dealt": dealt,
-        "host_lines": [lines[host] for host in dealt],
+        "dealt": assigned,
+        "host_lines": [lines[host] for host in assigned],
     }
 
 

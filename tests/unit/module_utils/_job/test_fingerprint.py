@@ -57,7 +57,7 @@ def test_what_a_job_computes_is_in(key):
 
 
 @pytest.mark.parametrize("key", LEFT_OUT)
-def test_how_it_is_housed_is_out(key):
+def test_where_it_runs_and_its_limits_are_out(key):
     assert of(**{key: LEFT_OUT[key]}) == of()
 
 

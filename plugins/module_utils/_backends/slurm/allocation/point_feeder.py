@@ -77,7 +77,7 @@ class PointFeeder:
             return True
         if not is_ours or queued.open or any(job.id != self._job.id for job in queued.of_ended):
             return False
-        return self._without_room(queued)
+        return self._when_queue_is_full(queued)
 
     def _fill(self, queued: Queued) -> bool:
         has_sent = self._feeder.fill(queued)
@@ -103,7 +103,7 @@ class PointFeeder:
         ending = endings.interruption(own[0], self._job.restarts) if own else None
         return ending is not None and ending["state"] == "cancelled"
 
-    def _without_room(self, queued: Queued) -> bool:
+    def _when_queue_is_full(self, queued: Queued) -> bool:
         """This job is all that is left of the sweep, and could send nothing."""
         feeder = self._feeder
         if feeder.refusal is None:

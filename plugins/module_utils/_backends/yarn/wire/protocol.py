@@ -59,14 +59,14 @@ class Resource(NamedTuple):
 
 class Scheduler:
     def __init__(self, addresses: list[tuple[str, int]], token: Token, host: str, timeout: float = 30) -> None:
-        """`patience` is about how long a call takes when no ResourceManager answers."""
+        """`timeout` is about how long a call takes when no ResourceManager answers."""
         self._timeout = timeout / (len(addresses) + 1)
         self._addresses, self._token, self._host = list(addresses), token, host
         self._connection: Connection | None = None
         self._is_registered = False
         self._response_id = 0
         self._is_reply_owed = False
-        self._has_news = False
+        self._has_changes = False
         self._demand, self._count = _NOTHING, 0
         # A container names its request only by priority, so each new demand takes the next one.
         self._priority = 0
@@ -78,20 +78,20 @@ class Scheduler:
     def want(self, demand: Demand, count: int) -> None:
         """From the next heartbeat on, ask for `count` more containers, in place of any earlier ask."""
         if count and demand != self._demand:
-            self._demand, self._priority, self._has_news = demand, self._priority + 1, True
-        self._has_news |= count != self._count
+            self._demand, self._priority, self._has_changes = demand, self._priority + 1, True
+        self._has_changes |= count != self._count
         self._count = count
 
     def avoid(self, hosts: set[str]) -> None:
         """Have no further containers on these hosts, in place of any earlier ones."""
         avoided = {host: host in hosts for host in (*self._avoided, *hosts)}
-        self._has_news |= avoided != self._avoided
+        self._has_changes |= avoided != self._avoided
         self._avoided = avoided
 
     def release(self, container: Container) -> None:
         if container.id in self._held:
             self._releasing[container.id] = container
-            self._has_news = True
+            self._has_changes = True
 
     def heartbeat(self) -> tuple[list[Container], list[Exit]]:
         """New containers, and the exits of those returned so far, each once. After an OSError, call again."""
@@ -119,25 +119,25 @@ class Scheduler:
         _raise_failure(self._call_node(container, "stopContainers", encode((1, container.encoded_id))).children(2))
 
     def _allocate(self, rm: Connection) -> Message:
-        news = []
-        if self._has_news:  # A count is absolute, so repeating it would ask again for containers on their way.
+        changes = []
+        if self._has_changes:  # A count is absolute, so repeating it would ask again for containers on their way.
             for priority in range(1, self._priority + 1):
-                news.append((1, _ask(priority, self._demand, self._count if priority == self._priority else 0)))
-            news += [(2, container.encoded_id) for container in self._releasing.values()]
+                changes.append((1, _ask(priority, self._demand, self._count if priority == self._priority else 0)))
+            changes += [(2, container.encoded_id) for container in self._releasing.values()]
             if self._avoided:
-                news.append(
+                changes.append(
                     (3, encode(*((1 if is_avoided else 2, host) for host, is_avoided in self._avoided.items())))
                 )
         may_be_repeat, self._is_reply_owed = self._is_reply_owed, True
         try:
-            reply = rm.call("allocate", encode(*news, (4, self._response_id)))
+            reply = rm.call("allocate", encode(*changes, (4, self._response_id)))
         except RpcError as error:
             if error.java_class.startswith(("InvalidResource", "InvalidLabel")):
                 self._count = 0
             raise
         self._is_reply_owed = False
         # The RM answers a repeated response id with its last reply, and ignores what else the request says.
-        self._has_news &= may_be_repeat
+        self._has_changes &= may_be_repeat
         return reply
 
     def _accept(self, granted: list[Message]) -> list[Container]:
@@ -151,7 +151,7 @@ class Scheduler:
                 accepted.append(container)
             else:
                 self._releasing[container.id] = container
-            self._has_news = True
+            self._has_changes = True
         return accepted
 
     def _exits(self, statuses: list[Message]) -> list[Exit]:
@@ -166,7 +166,7 @@ class Scheduler:
 
     def _on_active_rm(self, action: Callable[[Connection], Message]) -> Message:
         troubles = {}
-        # A connection that was kept may only have gone stale, so its address gets a second turn.
+        # A connection that was kept may only have gone stale, so its address gets a second try.
         for _ in range(len(self._addresses) + bool(self._connection)):
             address = self._addresses[0]
             try:
@@ -189,7 +189,7 @@ class Scheduler:
             except RpcError as error:
                 if error.java_class != "ApplicationMasterNotRegisteredException":
                     raise
-        self._is_registered, self._response_id, self._is_reply_owed, self._has_news = False, 0, False, True
+        self._is_registered, self._response_id, self._is_reply_owed, self._has_changes = False, 0, False, True
         try:
             rm.call("registerApplicationMaster", encode((1, self._host), (2, -1), (3, "")))
         except RpcError as error:

@@ -34,7 +34,7 @@ class Yarn:
 
     def restart(self):
         self.response_id, self.last_reply = None, b""
-        self.asks, self.released, self.news = {}, [], []
+        self.asks, self.released, self.updates = {}, [], []
 
     def grant(self):
         for priority, ask in self.asks.items():
@@ -42,12 +42,12 @@ class Yarn:
                 self.granted += 1
                 node = encode((1, NODE[0]), (2, NODE[1]))
                 fields = [(2, node), (4, ask.blob(3)), (5, encode((1, priority))), (6, b"ticket")]
-                self.news.append((3, encode((1, container_id(self.granted)), *fields)))
-                self.news.append((9, encode((1, node), (2, encode(*enumerate(token("node"), 1))))))
+                self.updates.append((3, encode((1, container_id(self.granted)), *fields)))
+                self.updates.append((9, encode((1, node), (2, encode(*enumerate(token("node"), 1))))))
         self.asks = {}
 
     def end(self, number, code):
-        self.news.append((4, encode((1, container_id(number)), (3, "why"), (4, code))))
+        self.updates.append((4, encode((1, container_id(number)), (3, "why"), (4, code))))
 
     def asked(self):
         return sum(ask.number(4) for ask in self.asks.values())
@@ -81,7 +81,7 @@ class Yarn:
             self.released.append(number)
             self.end(number, -100)
         self.response_id += 1
-        self.last_reply, self.news = encode((2, self.response_id), *self.news), []
+        self.last_reply, self.updates = encode((2, self.response_id), *self.updates), []
         return self.last_reply
 
     def finishApplicationMaster(self, request):
@@ -225,7 +225,7 @@ def test_a_new_rm_is_told_the_ask_and_the_releases(yarn, scheduler, active, when
 
 
 def test_a_rolled_token_is_used_at_once(yarn, scheduler):
-    yarn.news.append((12, encode(*enumerate(token("second"), 1))))
+    yarn.updates.append((12, encode(*enumerate(token("second"), 1))))
     for _ in range(3):
         scheduler.heartbeat()
     assert yarn.connections == [(RMS[0], b"first"), (RMS[0], b"second")]

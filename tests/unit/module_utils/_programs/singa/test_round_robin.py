@@ -37,12 +37,12 @@ def test_the_leader_stays_in_the_gang_without_a_process(gang_of):
     assert (gang["hosts"], gang["addresses"], gang["procs"]) == (["a", "c"], ["A", "C"], [0, 2])
 
 
-def test_jobs_that_are_dealt_at_once_share_the_hosts_evenly(gang_of):
+def test_jobs_that_are_assigned_at_once_share_the_hosts_evenly(gang_of):
     with ThreadPoolExecutor(8) as threads:
-        dealt = Counter(gang["dealt"][0] for gang in threads.map(gang_of, [1] * 300))
-    assert dealt == {"a": 100, "b": 100, "c": 100}
+        assigned = Counter(gang["dealt"][0] for gang in threads.map(gang_of, [1] * 300))
+    assert assigned == {"a": 100, "b": 100, "c": 100}
 
 
-@pytest.mark.parametrize(("count", "ring", "dealt"), [(2, "abc", "cb"), (3, "abc", "abc"), (2, "ab", "ab")])
-def test_a_resumed_job_keeps_its_hosts_if_it_can(gang_of, count, ring, dealt):
-    assert "".join(gang_of(count, ring, resumed="cb")["dealt"]) == dealt
+@pytest.mark.parametrize(("count", "ring", "assigned"), [(2, "abc", "cb"), (3, "abc", "abc"), (2, "ab", "ab")])
+def test_a_resumed_job_keeps_its_hosts_if_it_can(gang_of, count, ring, assigned):
+    assert "".join(gang_of(count, ring, resumed="cb")["dealt"]) == assigned
