@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._job.typed import Declared
+
 BYTES = 1  # A piece of a part that is kept in memory.
 FILE = 2  # A piece of a part that is kept in a file.
 END = 3  # The message is whole.
@@ -86,7 +88,7 @@ class Splitter:
             yield packed
 
 
-def of_message(request: int, message: Mapping[str, Any]) -> Iterator[Frame]:
+def of_message(request: int, message: Declared) -> Iterator[Frame]:
     parts: list[bytes | Path] = []
 
     def set_aside(value: object) -> dict[str, int]:

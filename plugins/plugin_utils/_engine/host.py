@@ -17,7 +17,7 @@ class Link(Protocol):
     has_become: bool
     environment_names: list[str]
 
-    def request(self, message: Mapping[str, Any], deadline: float | None = None) -> dict[str, Any]: ...
+    def request(self, message: Request, deadline: float | None = None) -> Reply: ...
 
     def separate(self) -> Link | None:
         """A link with a login of its own, where the connection has logins."""
@@ -122,7 +122,7 @@ class Host:
             self.silence = error
             raise
         self.silence = None
-        return checked(cast(Reply, reply))
+        return checked(reply)
 
 
 def checked(reply: ReplyT) -> ReplyT:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Mapping
-from typing import Any
 
 from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.types import Spec
 
 
 class Cycle(InvalidJob):
@@ -16,7 +16,7 @@ class Cycle(InvalidJob):
         self.first = names[0]
 
 
-def predecessors_first(specs: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
+def predecessors_first(specs: Mapping[str, Spec]) -> dict[str, list[str]]:
     """Each job's name, with those that it comes after among the given ones. Unrelated jobs keep their order."""
     graph = {name: [other for other in spec.get("after", ()) if other in specs] for name, spec in specs.items()}
     sorter = graphlib.TopologicalSorter[str](dict.fromkeys(graph, ()))

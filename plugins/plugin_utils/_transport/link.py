@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Mapping
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import NoConnection
+from ...module_utils._job.messages import Reply, Request
 from .bootstrap import Bootstrap
 from .local import LocalConnector
 from .pipe import Connector, Pipe
@@ -47,7 +47,7 @@ class Link:
         else:
             self._way = SingleCommands(self._plugins, Bootstrap(self._plugins, self._home, is_one_request=True))
 
-    def request(self, message: Mapping[str, Any], deadline: float | None = None) -> dict[str, Any]:
+    def request(self, message: Request, deadline: float | None = None) -> Reply:
         """`deadline` is by time.monotonic(). Raises NoConnection, which does not say whether the request has run."""
         if self.is_caller and isinstance(self._way, LocalConnector):
             message = {**message, "changed_variables": self._way.changed_variables()}

@@ -12,15 +12,17 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 from ...module_utils._job.errors import Unreachable
+from ...module_utils._job.typed import Declared
 from .play import TaskPlay
 
 _ARRIVAL_TIMEOUT = 120
+_Result = TypeVar("_Result", bound=Declared)
 
 
-def once(play: TaskPlay, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def once(play: TaskPlay, work: Callable[[], _Result]) -> _Result:
     if len(play.hosts) == 1:
         return work()
     folder, first = _folder(play), next(play.taking_part())
@@ -45,7 +47,7 @@ def once(play: TaskPlay, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         text = file.read()
     if not text:
         raise Unreachable(f"The task failed for {first}.")
-    return dict(json.loads(text))
+    return cast(_Result, json.loads(text))
 
 
 def _folder(play: TaskPlay) -> Path:

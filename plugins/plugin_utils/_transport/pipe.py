@@ -7,10 +7,10 @@ import copy
 import itertools
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol, cast
 
 from ...module_utils._job.errors import ConnectionLost, JobError, NoConnection, Unreachable
+from ...module_utils._job.messages import Reply, Request
 from ...module_utils._runtime import frames
 from ...module_utils._runtime.frames import BEAT_SECONDS, RUNTIME_LINGERS, Frame
 from .process import Process, last_words
@@ -28,7 +28,7 @@ class Connector(Protocol):
         """Return a process whose runtime is ready, and what that has sent already."""
 
 
-class _Reply:
+class _Awaited:
     def __init__(self) -> None:
         self.assembly = frames.Assembly()
         self.is_over = threading.Event()
@@ -63,15 +63,15 @@ class Pipe:
         self._is_settled = threading.Event()  # It is connected, or never will be.
         self._closing = threading.Event()
         self._numbers = itertools.count(1)
-        self._replies: dict[int, _Reply] = {}
+        self._replies: dict[int, _Awaited] = {}
         self._sending = threading.Lock()
         self._unsent = bytearray()
         # The thread connects too, so that one request's deadline does not cut short a login that others wait for.
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=[self._run], daemon=True)
         self._thread.start()
 
-    def request(self, message: Mapping[str, Any], deadline: float | None) -> dict[str, Any]:
-        number, reply = next(self._numbers), _Reply()
+    def request(self, message: Request, deadline: float | None) -> Reply:
+        number, reply = next(self._numbers), _Awaited()
         self._replies[number] = reply
         try:
             deadline = self._wait_until_connected(deadline)
@@ -82,7 +82,7 @@ class Pipe:
             del self._replies[number]
         if reply.failure:
             raise copy.copy(reply.failure)
-        return reply.assembly.message({})
+        return cast(Reply, reply.assembly.message({}))
 
     def close(self) -> None:
         self._end(NoConnection(f"The connection to {self._host} was closed."))
@@ -104,7 +104,7 @@ class Pipe:
     def _too_late(self) -> NoConnection:
         return NoConnection(f"{self._host} has not answered in time.")
 
-    def _send_message(self, number: int, message: Mapping[str, Any], deadline: float | None) -> None:
+    def _send_message(self, number: int, message: Request, deadline: float | None) -> None:
         try:
             for frame in frames.of_message(number, message):
                 self._send(frame, deadline)

@@ -10,14 +10,14 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import IO, Any
+from typing import IO, cast
 
 from ansible import constants
 from ansible.errors import AnsibleAuthenticationFailure, AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._job.errors import LoginRefused, NoConnection, Unreachable
+from ...module_utils._job.messages import Reply, Request
 from ...module_utils._runtime import frames
 from ...module_utils._runtime.frames import TEXT_PREFIX
 from ...module_utils._runtime.loader import NEEDS_RUNTIME
@@ -40,9 +40,9 @@ class SingleCommands:
         self._is_closed = False
         self._refusal: str | None = None
 
-    def request(self, message: Mapping[str, Any], deadline: float | None) -> dict[str, Any]:
+    def request(self, message: Request, deadline: float | None) -> Reply:
         """Ansible's plugins know no deadline, so the command runs in a thread, which can be left behind."""
-        reply: Future[dict[str, Any]] = Future()
+        reply: Future[Reply] = Future()
         threading.Thread(
             target=contextvars.copy_context().run, args=[self._answer, message, reply], daemon=True
         ).start()
@@ -66,7 +66,7 @@ class SingleCommands:
             else:  # A request is under way. Its file may hold secrets, and under become cannot delete itself.
                 self._plugins.delete_upload()
 
-    def _answer(self, message: Mapping[str, Any], reply: Future[dict[str, Any]]) -> None:
+    def _answer(self, message: Request, reply: Future[Reply]) -> None:
         with self._turn:
             if reply.set_running_or_notify_cancel():
                 try:
@@ -74,7 +74,7 @@ class SingleCommands:
                 except Exception as error:
                     reply.set_exception(error)
 
-    def _exchange(self, message: Mapping[str, Any]) -> dict[str, Any]:
+    def _exchange(self, message: Request) -> Reply:
         status, output, errors = self._run(message, with_runtime=False)
         if NEEDS_RUNTIME.decode().strip() in output:
             status, output, errors = self._run(message, with_runtime=True)
@@ -82,7 +82,7 @@ class SingleCommands:
         for text in _FRAME.findall(output):
             frame = frames.unpack(base64.b64decode(text))
             if frame.kind == frames.END:
-                return assembly.message({})
+                return cast(Reply, assembly.message({}))
             if frame.kind == frames.ABORT:
                 raise killed(self._plugins.host)
             assembly.add(frame)
@@ -90,7 +90,7 @@ class SingleCommands:
         said = last_words(errors.encode(errors="replace"), output.encode(errors="replace"))
         raise Unreachable(f"On {self._plugins.host}, a command exited with {status}. {said}".strip())
 
-    def _run(self, message: Mapping[str, Any], with_runtime: bool) -> tuple[int, str, str]:
+    def _run(self, message: Request, with_runtime: bool) -> tuple[int, str, str]:
         host = self._plugins.host
         if self._refusal:
             raise LoginRefused(self._refusal)

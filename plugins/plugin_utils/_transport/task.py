@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 from ansible.plugins.action import ActionBase
 
@@ -20,6 +20,15 @@ from .play import TaskPlay
 TaskResult = dict[str, Any]
 _HIDDEN = "no_log hides the cause. Register the result, and read its hidden_msg."
 _SKIPPED = {"changed": False, "skipped": True, "msg": "This host is not one of the job's."}
+
+
+class _Shared(TypedDict):
+    """What the play's first host has done for all."""
+
+    hosts: list[str]  # Those of the jobs' targets.
+    names: list[str]
+    result: TaskResult
+    silences: dict[str, str]  # By host, why it has not answered.
 
 
 class EngineAction(ActionBase):
@@ -60,7 +69,7 @@ class EngineAction(ActionBase):
     def call_for_me(self) -> Call:
         return Call(self.play, [self.play.me], self.report, self.is_check, is_whole_target=len(self.play.hosts) == 1)
 
-    def _call_for_all(self, prepare: Callable[[], PreparedCall]) -> dict[str, Any]:
+    def _call_for_all(self, prepare: Callable[[], PreparedCall]) -> _Shared:
         hosts, names, result = self.play.hosts, [], {}
         try:
             call = prepare()

@@ -11,15 +11,18 @@ import json
 import os
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..._job.errors import InvalidJob
-from ..._job.messages import Request
 from ..._job.typed import TypedDict
 from ..._machine import login
 from ..._store import files
 from ..._store.store import Store
 from ..base import Backend
 from .commands import users_settings
+
+if TYPE_CHECKING:  # Every node's supervisor imports this file, and needs no requests.
+    from ..._job.messages import Request
 
 _NEEDED = ("PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
 
