@@ -129,3 +129,11 @@ def test_a_user_runs_mends_reads_and_fetches_a_sweep(user):
     fetched = {path.parent.name[:10]: path.read_text() for path in (user.folder / user.name).glob("*/out")}
     assert fetched.pop("LR=1.10").startswith("1.10 ")
     assert fetched == {"LR=1e-4": "1e-4 node01\n", "LR=a_b,_c~": "a/b, c node02\n"}, json.dumps(fetched)
+
+
+def test_a_sweep_that_has_grown_to_a_further_host_stays_done(user):
+    user.jobyard("run", user.job(target="pair", run="true", matrix={"N": [1]}))
+    file = user.job(target="pair", run="true", matrix={"N": [1, 2]})
+    user.jobyard("run", file)
+    record = user.record("run", file)
+    assert (record["run_number"], record["changed"], record["counts"]["succeeded"]) == (2, False, 2)

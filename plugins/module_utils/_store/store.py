@@ -167,7 +167,9 @@ class Run(_Parts):
         """Its tasks, and those of earlier runs whose success it has taken over, in the order of the matrix."""
         carried = self.intent.get("carried", ())
         earlier = {number: self.job.run(number) for number in {number for _, number, _ in carried}}
-        points = {index: earlier[number].one_task(there) for index, number, there in carried}
+        if self.intent["gang"].get("node"):  # A host other than the leader may have had no part in an earlier run.
+            earlier = {number: run for number, run in earlier.items() if run.has("intent")}
+        points = {index: earlier[number].one_task(there) for index, number, there in carried if number in earlier}
         points.update({task.index: task for task in self.tasks()})
         return [points[index] for index in sorted(points)]
 
