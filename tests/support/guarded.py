@@ -35,6 +35,10 @@ class Site(contextlib.ExitStack):
     def configure_ssh(self, text):
         self.ssh_config.write_text(f"{text}\n{self.ssh_config.read_text()}")
 
+    def run_inside(self, *command):
+        """As root, where the site's own /etc is."""
+        subprocess.run(["nsenter", f"--mount={self.cluster.path}/run/mounts", *command], check=True)
+
     def log(self):
         return (self.cluster.path / "log/sshd.log").read_text()
 

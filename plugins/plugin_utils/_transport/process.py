@@ -12,7 +12,13 @@ from collections.abc import Mapping
 
 from ...module_utils._runtime.frames import PIECE_SIZE
 
-_MOST_ERROR_BYTES = 16_000
+_MOST_ERROR_BYTES = 64_000
+# Lines of ours, of become, of `ssh -v`, and of an ssh whose proxy has already said why it fails.
+_CHATTER = (
+    *("jobyard-", "BECOME-SUCCESS-", "Shared connection to "),
+    *("debug", "OpenSSH_", "Authenticated ", "Transferred: ", "Bytes per second: "),
+    *("Connection closed by UNKNOWN", "kex_exchange_identification: ", "stdio forwarding failed"),
+)
 
 
 class Process:
@@ -129,15 +135,3 @@ def last_words(*outputs: bytes) -> str:
         if lines:
             return lines[-1]
     return ""
-
-
-_OF_A_PROXY = ("Connection closed by UNKNOWN", "kex_exchange_identification: ", "stdio forwarding failed", "OpenSSH_")
-_CHATTER = (
-    *_OF_A_PROXY,
-    "debug",
-    "jobyard-",
-    "BECOME-SUCCESS-",
-    "Shared connection to ",
-    "Transferred: ",
-    "Bytes per second: ",
-)

@@ -31,8 +31,7 @@ _ALIVE_INTERVAL = 20
 _TIME_AT_A_JUMP_HOST = 60
 _WAYS_TO_ANSWER = "Run jobyard on a terminal, open an ssh master (ControlMaster) first, or set ansible_password."
 _SIGNS_OF_REFUSAL = ("Permission denied (", "Permission denied, ", "Too many authentication failures")
-# ssh's word for a proxy that has ended before the host could speak.
-_BEFORE_THE_HOST = b"Connection closed by UNKNOWN"
+_STAGES = re.compile(r"(Authentications that can continue)|Authenticated to |Authentication succeeded")
 _UNKNOWN_HOST_KEY = "its host key is unknown or has changed. Connect with ssh once, check the key and accept it."
 # Ansible sets these where it has no password to give.
 _AGAINST_QUESTIONS = (
@@ -117,7 +116,7 @@ class SshConnector:
                 raise NoConnection(f"{host} is unreachable: it has been silent for {LONGEST_START}s.") from None
             except Ended as ended:
                 failure = self._failure(ended)
-                if isinstance(failure, LoginRefused) and _BEFORE_THE_HOST in ended.errors:
+                if isinstance(failure, LoginRefused) and self._has_ended_at_the_proxy(ended):
                     jump.refusal = str(failure).partition(" is unreachable: ")[2]
                 raise failure from None
 
@@ -131,8 +130,7 @@ class SshConnector:
             options = _without(options, ("NumberOfPasswordPrompts=1",))
         if self._configured.get("serveraliveinterval") == "0":  # Or a master that has frozen would stay for ever.
             options += ["-o", f"ServerAliveInterval={_ALIVE_INTERVAL}"]
-        if self._proxy:  # Otherwise a master hides what the proxy says, even that its login was refused.
-            options += ["-v"]
+        options += ["-v"]  # Only this tells of every refusal: a proxy's, a wordless one, or under LogLevel QUIET.
         if self._proxy and can_ask():
             seconds = max(_TIME_AT_A_JUMP_HOST, self._plugins.connection.get_option("timeout"))
             options = ["-o", f"ConnectTimeout={seconds}", *options]
@@ -180,7 +178,15 @@ class SshConnector:
             would_ask = re.search(r"\(.*(password|keyboard-interactive)", refusals[-1])
             mend = _WAYS_TO_ANSWER if would_ask and not can_ask() and not self._arguments[1] else ""
             return LoginRefused(f"{start}: {refusals[-1]} {mend}".strip())
+        stages = _STAGES.findall(said)
+        if stages and stages[-1]:  # As when PAM turns an account away.
+            return LoginRefused(f"{start}: it has broken off the login. {last_words(ended.errors)}".strip())
         return NoConnection(f"{start}: {last_words(ended.errors) or 'ssh has failed without a word'}")
+
+    def _has_ended_at_the_proxy(self, ended: Ended) -> bool:
+        said, host = ended.errors.decode(errors="replace"), self._configured.get("hostname")
+        has_reached_the_host = f"Authenticating to {host}:{self._configured.get('port')} as " in said
+        return "Connection closed by UNKNOWN" in said and not has_reached_the_host
 
     @property
     def _needs_terminal(self) -> bool:

@@ -21,6 +21,7 @@ WAYS = {
         "ansible_become_password": "service-password",
     },
 }
+QUICK_WAYS = ("sudo", "sudo on a terminal", "su with a password")
 # A terminal would take some of these bytes for commands, and ssh the line that begins with a tilde.
 AWKWARD = b"\n~.\r\n" + bytes(range(256)) * 100 + os.urandom(600_000)
 
@@ -35,7 +36,9 @@ def run_round_trip(user, target="open"):
     return name.strip()
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "way", [pytest.param(way, marks=() if way in QUICK_WAYS else pytest.mark.slow) for way in WAYS]
+)
 def test_the_job_and_the_store_are_the_other_users(site, way):
     site.set(ansible_become=True, **WAYS[way])
     other = WAYS[way]["ansible_become_user"]
@@ -55,7 +58,7 @@ def test_become_on_the_controller_takes_a_password(site):
     assert run_round_trip(site.user) == "service"
 
 
-@pytest.mark.parametrize("method", ["sudo", "su"])
+@pytest.mark.parametrize("method", ["sudo", pytest.param("su", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("password", "words"),
     [

@@ -18,10 +18,21 @@ def test_the_users_own_master_is_used_and_left_open(site):
 
 def test_a_refused_login_is_not_repeated_even_with_ansibles_retries(site):
     site.set(ansible_ssh_retries=3)
+    site.configure_ssh("LogLevel QUIET")
     result = site.user.jobyard("run", site.user.job(target="factor", run="true"), exits=4)
     assert result.stderr.count("\n") == 1
     assert "factor is unreachable: ann@127.0.0.3: Permission denied (password). Run jobyard on a term" in result.stderr
     assert eventually(site.refused_logins) == 1
+
+
+@pytest.mark.parametrize("target", ["open", "behind"])
+def test_an_account_that_is_turned_away_without_a_word_is_tried_once_on_each_host(site, target):
+    site.run_inside("sed", "-i", "/^account/s/pam_permit.so/pam_succeed_if.so user != ann/", "/etc/pam.d/sshd")
+    site.set(ansible_ssh_retries=3)
+    site.configure_ssh("Host inner.example\nProxyJump root@127.0.0.2\nHost *")
+    site.add_group_behind(2)
+    assert "it has broken off the login." in site.user.jobyard("list", "-t", target, exits=4).stderr
+    assert site.log().count("Access denied for user ann") == {"open": 1, "behind": 2}[target]
 
 
 def test_a_session_does_not_repeat_a_refused_login_and_takes_a_master_that_opens_later(site, monkeypatch):
@@ -82,7 +93,7 @@ def test_a_key_with_a_passphrase_takes_it_from_ansible_password(site):
     assert site.user.jobyard("run", site.user.job(target="open", run="id -un")).stdout == "ann\n"
 
 
-@pytest.mark.parametrize("where", ["ssh_config", "inventory"])
+@pytest.mark.parametrize("where", ["ssh_config", pytest.param("inventory", marks=pytest.mark.slow)])
 def test_a_job_runs_behind_a_jump_host(site, where):
     if where == "ssh_config":
         site.configure_ssh("Host inner.example\nProxyJump 127.0.0.2\nHost *")
