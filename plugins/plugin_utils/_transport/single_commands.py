@@ -36,7 +36,7 @@ class SingleCommands:
     def __init__(self, plugins: HostPlugins, bootstrap: Bootstrap) -> None:
         self._plugins = plugins
         self._bootstrap = bootstrap
-        self._turn = threading.Lock()  # A connection plugin runs one command at a time.
+        self._running = threading.Lock()  # A connection plugin runs one command at a time.
         self._is_closed = False
         self._refusal: str | None = None
 
@@ -61,13 +61,13 @@ class SingleCommands:
     def close(self) -> None:
         self._is_closed = True
         with contextlib.suppress(AnsibleError):
-            if self._turn.acquire(blocking=False):
+            if self._running.acquire(blocking=False):
                 self._plugins.connection.close()
             else:  # A request is under way. Its file may hold secrets, and under become cannot delete itself.
                 self._plugins.delete_upload()
 
     def _answer(self, message: Request, reply: Future[Reply]) -> None:
-        with self._turn:
+        with self._running:
             if reply.set_running_or_notify_cancel():
                 try:
                     reply.set_result(self._exchange(message))
