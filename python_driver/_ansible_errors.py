@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ._errors import InvalidJob, JobyardError, Unreachable
 
 _NO_TERMINAL = (
-    "Without a terminal jobyard cannot ask for a password. "
-    "Keep it in a file, as with vault_password_file in ansible.cfg."
+    "Without a terminal jobyard cannot ask for a password, and Vault wants one. "
+    "Keep it in a file, and name that as vault_password_file in ansible.cfg."
 )
 
 
@@ -19,13 +19,14 @@ def explain(output: str, extra_vars: Sequence[object], folder: str) -> JobyardEr
         if isinstance(extra, str):
             _extra_vars.check(extra, folder)
     output = re.sub(r"\x1b\[[0-9;]*m|\r", "", output)
+    # The first is getpass's warning where it finds no terminal.
+    if "Password input may be echoed" in output and "EOFError (ctrl-d) on prompt" in output:
+        return InvalidJob(_NO_TERMINAL)
     causes = _causes(output)
     if not causes:
         last_words = f" Its last words:\n{output[-1000:].strip()}" if output.strip() else ""
         return Unreachable(f"Ansible ended without an answer.{last_words}")
     message = "Ansible says: " + " ".join(cause.rstrip(". ") + "." for cause in causes)
-    if "Password input may be echoed" in output:  # As getpass warns where it finds no terminal.
-        message += f" {_NO_TERMINAL}"
     is_mishap = re.search("dead state|Unexpected Exception|User interrupted", output)
     return Unreachable(message) if is_mishap else InvalidJob(message)
 
@@ -35,6 +36,8 @@ def _causes(output: str) -> list[str]:
     # Each inventory plugin has its say, and the first only that the file is not meant for it.
     causes = [text for text in warnings if "Failed to parse" in text and "no root 'plugin' key" not in text][:1]
     errors = re.findall(r"(?:\[ERROR\]:|ERROR!) (.+)", output) or re.findall(r'FAILED! => .*"msg": "(.+)"', output)
-    causes += errors[:1]
+    # Before 2.19, the first line about a broken file says neither what is wrong nor where.
+    syntax = re.search(r"loading YAML\.\s+(.+)\s+The error appears to be in '(.+)': line (\d+)", output)
+    causes += [syntax.expand(r"YAML parsing failed: \2:\3: \1")] if syntax else errors[:1]
     causes += re.findall(r"^(?:ERROR|ansible\.errors\.AnsibleOptionsError): (.+)", output, re.MULTILINE)[-1:]
     return causes

@@ -13,6 +13,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.playbook.block import Block
 from ansible.plugins.action import ActionBase
 
+from ...module_utils._job.errors import InvalidJob
 from .._engine.host import Host
 from .._engine.targets import HostChooser
 from . import versions
@@ -85,7 +86,11 @@ class Play:
 
     def _variables_of(self, host: str) -> dict[str, Any]:
         # Not the task's own with the host's on top: localhost's `ansible_connection: local` would show through.
-        return dict(self._variable_manager.get_vars(self._task.get_play(), self._inventory.get_host(host), self._task))
+        play, task = self._task.get_play(), self._task
+        try:
+            return dict(self._variable_manager.get_vars(play, self._inventory.get_host(host), task))
+        except AnsibleError as error:  # Its files in group_vars and host_vars are opened only now.
+            raise InvalidJob(f"The variables of {host} cannot be read: {versions.located(error)}") from None
 
 
 class TaskPlay(Play):
@@ -138,7 +143,7 @@ class TaskPlay(Play):
             return True
         try:
             return versions.holds(self._task, self._conditions, self._action._templar, self._variables_of(host))
-        except AnsibleError:  # Then the task fails for that host.
+        except (AnsibleError, InvalidJob):  # Then the task fails for that host.
             return False
 
     @cached_property

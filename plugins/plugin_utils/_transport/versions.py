@@ -94,6 +94,14 @@ def origin_of(value: Any) -> Origin | None:
     return Origin(path, line, column) if path and line and column else None
 
 
+def located(error: AnsibleError) -> str:
+    """An error's message, with the file that it is about. From 2.19 only the error's cause knows that."""
+    about = getattr(error.__context__, "obj", None)
+    if _HAS_TAGGED_VALUES and (origin := about if isinstance(about, OriginTag) else OriginTag.get_tag(about)):
+        return f"{origin}: {error.message}"
+    return str(error.message)
+
+
 def holds(task: Any, conditions: Sequence[str | bool], templar: Any, variables: Mapping[str, Any]) -> bool:
     """Whether all conditions of a `when:` are true with these variables. Raises AnsibleError if one is broken."""
     templar = templar_for(templar, variables)
