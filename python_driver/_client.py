@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, TypedDict, cast
+from typing import NamedTuple, cast
 
+from ansible_collections.jobyard.core.plugins.module_utils._job import messages
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
 from ansible_collections.jobyard.core.plugins.plugin_utils._transport.session_protocol import Message
 
@@ -30,22 +31,8 @@ _ERRORS: dict[str, type[Exception]] = {
 }
 
 
-class DiskRow(TypedDict):
-    """What a removal has freed and kept of one job on one host. The row of a host's shared files has no name."""
-
-    name: str | None
+class Finding(messages.Finding):
     host: str
-    removed_runs: list[int]
-    freed_bytes: int
-    kept_bytes: int
-
-
-class Finding(TypedDict):
-    host: str
-    check: str
-    status: Literal["ok", "skipped", "warning", "failed"]
-    message: str
-    mend: str | None
 
 
 class Observer:
@@ -56,7 +43,7 @@ class Observer:
     def notice(self, text: str) -> None: ...
     def warning(self, text: str) -> None: ...
     def log(self, text: str) -> None: ...
-    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None: ...
+    def accepted(self, record: Record, action: str, diff: messages.Diff) -> None: ...
     def several(self, names: list[str]) -> None: ...
     def ended(self, record: Record) -> None: ...
     def question(self, text: str, is_secret: bool) -> None: ...
@@ -69,7 +56,7 @@ class Answer:
     folder: Path | None = None
     files: set[Path] = field(default_factory=set)
     names: list[str] = field(default_factory=list)  # The jobs of a file of several.
-    disk: list[DiskRow] = field(default_factory=list)
+    disk: list[messages.DiskRow] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     unchecked_hosts: int = 0  # How many of the inventory's hosts the doctor has left out.
 

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.fields import FIELDS
 from ansible_collections.jobyard.core.plugins.module_utils._job.kinds import Field, Kind, block
 from ansible_collections.jobyard.core.plugins.module_utils._programs.registry import PROGRAMS
 
 
-def schema() -> dict[str, Any]:
+def schema() -> dict[str, object]:
     """In draft 7, which is the latest that all editors read."""
     programs = [_has_field(program.field) for program in PROGRAMS.values()]
     job = {"$ref": "#/definitions/job"}
@@ -22,32 +21,33 @@ def schema() -> dict[str, Any]:
     }
 
 
-def _has_field(field: str) -> dict[str, Any]:
+def _has_field(field: str) -> dict[str, object]:
     name, _, key = field.partition(".")
     if FIELDS[name].kind.ansible_type != "dict":
         return {"required": [name]}
     return {"required": [name], "properties": {name: {"type": "object", "required": [key] if key else []}}}
 
 
-def _of_kind(kind: Kind) -> dict[str, Any]:
-    result: dict[str, Any] = _as_json(kind.schema)
+def _of_kind(kind: Kind) -> dict[str, object]:
+    result = _as_json(kind.schema)
     if kind.fields:
         result["properties"] = {name: _of_field(field) for name, field in kind.fields.items()}
         result["required"] = [name for name, field in kind.fields.items() if field.required]
     return result
 
 
-def _of_field(field: Field) -> dict[str, Any]:
+def _of_field(field: Field) -> dict[str, object]:
     result = {"description": re.sub(r"\b[CEOV]\(([^()]*)\)", r"`\1`", field.doc), **_of_kind(field.kind)}
     if field.default is not None:
         result["default"] = field.default
     if not field.required:  # A key without a value is as good as none.
         key, nothing = ("enum", None) if "enum" in result else ("type", "null")
-        result[key] = list(dict.fromkeys([*result[key], nothing]))
+        result[key] = list(dict.fromkeys([*field.kind.schema[key], nothing]))
     return result
 
 
-def _as_json(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _as_json(each) for key, each in value.items()}
-    return list(value) if isinstance(value, tuple) else value
+def _as_json(schema: Mapping[str, object]) -> dict[str, object]:
+    return {
+        key: _as_json(each) if isinstance(each, Mapping) else list(each) if isinstance(each, tuple) else each
+        for key, each in schema.items()
+    }

@@ -6,6 +6,7 @@ import re
 import sys
 from datetime import UTC, datetime
 
+from ansible_collections.jobyard.core.plugins.module_utils._job.messages import Diff
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
 from ansible_collections.jobyard.core.plugins.module_utils._programs.registry import PROGRAMS
 from rich.console import Console, RenderableType
@@ -76,7 +77,7 @@ class Terminal(Observer):
         self._is_mid_line = not text.endswith("\n")
         self._end_of_log = (self._end_of_log + text)[-16384:] if stream.isatty() else ""
 
-    def accepted(self, record: Record, action: str, diff: dict[str, str]) -> None:
+    def accepted(self, record: Record, action: str, diff: Diff) -> None:
         self.stop_status()
         self.submitted = record
         if "request" in record:
@@ -99,7 +100,7 @@ class Terminal(Observer):
             self._shown.add(record["key"])
             self.ending(record)
 
-    def _plan(self, record: Record, action: str, diff: dict[str, str]) -> None:
+    def _plan(self, record: Record, action: str, diff: Diff) -> None:
         first = "cancel the active run and " if action == "replace" else ""
         self.notice(f"Would {first}start {_title(record)}{_sweeps.share(record)}.")
         self._memory(record)

@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from ansible_collections.jobyard.core.plugins.module_utils._job.messages import DiskRow
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record
 
 from . import _report
 from ._ansible import Settings
 from ._channel import Channel
-from ._client import Answer, Client, DiskRow, Finding, Given, Observer
+from ._client import Answer, Client, Finding, Given, Observer
 from ._errors import Conflict, InvalidJob, JobyardError, Unreachable
 from ._observers import Lines, OnLog, Warnings, WholeLog
 
@@ -42,7 +43,6 @@ _Path = str | os.PathLike[str]
 _Inventory = _Path | Sequence[_Path] | None
 _Point = str | Mapping[str, object] | None
 _Variables = Mapping[str, object] | None
-_MOST_SETS = 3  # Of a call's own variables, whose playbooks a session keeps open.
 _AnyJob = TypeVar("_AnyJob", bound="Job")
 
 
@@ -111,17 +111,16 @@ class Job:
         """Delete the job's records and logs, and with `purge` its JOB_DIRs."""
         self._control("remove", purge=purge)
 
-    def _info(self, observer: Warnings | None = None, **options: Any) -> Answer:
-        answer = _call(
-            self._client, observer, lambda client: client.info({"name": self.name}, run=self.run_number, **options)
-        )
+    def _info(self, observer: Warnings | None = None, timeout: float | None = None, **options: object) -> Answer:
+        options["run"] = self.run_number
+        answer = _call(self._client, observer, lambda client: client.info({"name": self.name}, timeout, **options))
         if options.get("point") is None:  # Otherwise the record lacks the other points.
             self.record = {**answer.records[-1], "changed": self.changed}
         return answer
 
-    def _control(self, operation: str, on_log: OnLog = None, **options: Any) -> Answer:
+    def _control(self, operation: str, on_log: OnLog = None, **options: object) -> Answer:
         return _call(
-            self._client, Lines(on_log), lambda client: client.control({"name": self.name}, operation, **options)
+            self._client, Lines(on_log), lambda client: client.control({"name": self.name}, operation, False, **options)
         )
 
 
@@ -133,10 +132,8 @@ class Session:
         if isinstance(inventory, Mapping):
             raise InvalidJob("inventory: give the path of a file, or a list of paths, not a dict.")
         sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory or []
-        self._settings = Settings([os.fspath(source) for source in sources], [dict(extra_vars)] if extra_vars else [])
-        self._is_open = is_open
-        self._channel = Channel(self._settings)
-        self._channels_by_variables: dict[str, Channel] = {}
+        settings = Settings([os.fspath(source) for source in sources], [dict(extra_vars)] if extra_vars else [])
+        self._channel = Channel(settings)
         if is_open:
             try:
                 self._channel.open()
@@ -153,9 +150,7 @@ class Session:
 
     def close(self) -> None:
         """End the playbook and its connections. The jobs go on, and their handles keep working."""
-        self._is_open = False
-        for channel in [self._channel, *self._channels_by_variables.values()]:
-            channel.close()
+        self._channel.close()
 
     def run(
         self,
@@ -226,13 +221,10 @@ class Session:
     def _client(self, target: str | None, extra_vars: _Variables) -> Client:
         if not extra_vars:
             return Client(self._channel, target)
-        # Ansible takes its variables at its start, so each further set needs a playbook of its own.
-        settings = dataclasses.replace(self._settings, extra_vars=[*self._settings.extra_vars, dict(extra_vars)])
-        channel, key = Channel(settings), repr(dict(extra_vars))
-        if self._is_open and (key in self._channels_by_variables or len(self._channels_by_variables) < _MOST_SETS):
-            channel = self._channels_by_variables.setdefault(key, channel)
-            channel.open()
-        return Client(channel, target)
+        # Ansible takes its variables at its start, so further ones need a playbook of their own.
+        settings = self._channel.settings
+        settings = dataclasses.replace(settings, extra_vars=[*settings.extra_vars, dict(extra_vars)])
+        return Client(Channel(settings), target)
 
 
 def connect(inventory: _Inventory = None, *, extra_vars: _Variables = None) -> Session:

@@ -1,8 +1,8 @@
 """What a removal has freed and kept, on a terminal."""
 
+from ansible_collections.jobyard.core.plugins.module_utils._job.messages import DiskRow
 from rich.table import Column, Table
 
-from .._client import DiskRow
 from .._report.words import size
 from .._terminal import console
 

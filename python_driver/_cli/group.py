@@ -5,8 +5,7 @@ import functools
 import os
 import signal
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -48,9 +47,18 @@ def command(
         @click.option("-v", "--verbose", count=True, help="Show Ansible's own output.")
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON value on stdout, and nothing else.")
         @functools.wraps(body)
-        def with_invocation(as_json: bool, target: str | None, name: str | None = None, **options: Any) -> int:
-            settings = Settings(*(options.pop(key) for key in ("inventory", "extra_vars", "limit", "verbose")))
-            with contextlib.closing(Channel(settings)) as channel:
+        def with_invocation(
+            *,
+            inventory: Sequence[str],
+            target: str | None,
+            extra_vars: Sequence[str],
+            limit: str | None,
+            verbose: int,
+            as_json: bool,
+            name: str | None = None,
+            **options: object,
+        ) -> int:
+            with contextlib.closing(Channel(Settings(inventory, extra_vars, limit, verbose))) as channel:
                 if needs_ansible:
                     channel.open()
                 from .._terminal import Terminal  # Rich is slow to import, so that happens while Ansible starts.

@@ -3,7 +3,6 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -50,7 +49,7 @@ def _wait(invocation: Invocation, timeout: str | None, run: int | None) -> int:
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="This attempt instead of the latest.")
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="This rank only.")
 @_point
-def _logs(invocation: Invocation, follow: bool, **which: Any) -> int:
+def _logs(invocation: Invocation, follow: bool, **which: int | str | None) -> int:
     """Show a job's log."""
     terminal = invocation.terminal
     terminal.kept_log = [] if terminal.as_json else None
@@ -84,7 +83,7 @@ def _list(invocation: Invocation) -> int:
 )
 @run_option
 @_point
-def _fetch(invocation: Invocation, output: str, **which: Any) -> int:
+def _fetch(invocation: Invocation, output: str, **which: int | str | None) -> int:
     """Copy a job's outputs to this machine."""
     answer = invocation.client.info(invocation.subject, dest=os.path.abspath(os.path.expanduser(output)), **which)
     invocation.show(answer)
@@ -103,7 +102,7 @@ def _fetch(invocation: Invocation, output: str, **which: Any) -> int:
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
 @run_option
 @_point
-def _report_on(invocation: Invocation, format: str | None, output: Path | None, **which: Any) -> int:
+def _report_on(invocation: Invocation, format: str | None, output: Path | None, **which: int | str | None) -> int:
     """Show each point's time and memory, and how a benchmark's points compare."""
     terminal = invocation.terminal
     if terminal.as_json and (output or format not in (None, "json")):

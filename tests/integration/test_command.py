@@ -74,9 +74,12 @@ def test_another_controller_follows_cancels_and_retries(user, tmp_path):
 def test_a_large_workdir_is_uploaded_once(user):
     (user.folder / "weights.bin").write_bytes(os.urandom(3_000_000))
     job = user.job(target="node01", workdir=".", run="wc -c < weights.bin")
-    runs = [user.jobyard("run", job, "-vvv", "--set", f"env.LR={rate}") for rate in (1, 2)]
-    assert [run.stdout for run in runs] == ["3000000\n"] * 2
-    assert [len(re.findall(r"PUT \S+/\w{32}\.tar\.gz", run.stderr)) for run in runs] == [1, 0]
+    python, sent = user.home / "python", user.home / "sent"
+    python.write_text(f'#!/bin/sh\ntee {sent} | /usr/bin/python3 "$@"\n')
+    python.chmod(0o755)
+    for rate, copies in [(1, 1), (2, 0)]:
+        run = user.jobyard("run", job, "--set", f"env.LR={rate}", "-e", f"ansible_python_interpreter={python}")
+        assert (run.stdout, sent.stat().st_size // 3_000_000) == ("3000000\n", copies)
 
 
 @pytest.mark.slow

@@ -30,6 +30,10 @@ def command_lines():
     return {pid: _read(f"/proc/{pid}/cmdline") for pid in filter(str.isdigit, os.listdir("/proc"))}
 
 
+def variables_of(pid):
+    return _read(f"/proc/{pid}/environ").split(b"\0")
+
+
 class User:
     """Someone at a controller, with a home and a project folder of their own."""
 
@@ -74,7 +78,7 @@ class User:
     def processes(self):
         """The command lines of the user's processes on the controller, less ssh's, which stay to be used again."""
         home = b"HOME=" + bytes(self.home)
-        found = [line for pid, line in command_lines().items() if home in _read(f"/proc/{pid}/environ").split(b"\0")]
+        found = [line for pid, line in command_lines().items() if home in variables_of(pid)]
         return [line for line in found if not line.startswith(b"ssh")]
 
     def start(self, program, *arguments, **variables):
