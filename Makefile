@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo setup packages test test-all quick lint bench soak
+.PHONY: demo setup packages test test-all test-ansible quick lint bench soak
 
 demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
@@ -19,7 +19,16 @@ packages:
 test: SELECTION := -m "not slow"
 test test-all: setup lint
 	tests/clusters/isolated pytest --numprocesses 4 --dist loadgroup $(SELECTION)
+	$(MAKE) test-ansible
 	molecule test --all
+
+# What depends on Ansible's release, on the oldest that is supported and on the newest.
+ANSIBLE_TESTS ?= $(patsubst %,tests/integration/test_%.py,configuration session play_hosts misread_values no_log)
+test-ansible: .build/ansible-oldest/installed .build/ansible-newest/installed
+	for venv in $(^D); do \
+		$$venv/bin/ansible --version </dev/null 2>&1 | grep '^ansible ' && \
+		tests/clusters/isolated $$venv/bin/pytest --numprocesses 4 -m "not slow" $(ANSIBLE_TESTS) || exit; \
+	done
 
 quick: .build/dev
 	ruff check
@@ -60,6 +69,14 @@ $(UV):
 	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
 	$(INSTALL) --python $(@D) --group examples
 	$(@D)/bin/python -c "import accelerate.commands.accelerate_cli, lightning, pytorch_lightning"
+	touch $@
+
+# Each ansible-core runs on only a few Pythons, so a later release may need a later one here.
+.build/ansible-oldest/installed: VERSIONS := 3.11 ansible-core==2.16.*
+.build/ansible-newest/installed: VERSIONS := 3.13 ansible-core>=2.22
+.build/ansible-%/installed: pyproject.toml | $(UV)
+	PYENV_VERSION=$(firstword $(VERSIONS)) $(UV) venv --quiet --clear --python $(firstword $(VERSIONS)) $(@D)
+	$(INSTALL) --python $(@D) --compile-bytecode --editable . --group test '$(lastword $(VERSIONS))'
 	touch $@
 
 # The oldest Python that targets may have. uv downloads it unless it is on PATH or known to pyenv.
