@@ -76,6 +76,7 @@ def test_ansible_galaxy(user, clone, python):
     call(*galaxy, "install", "--offline", *user.home.glob("jobyard-core-*.tar.gz"), **options)
     arguments = ("jobyard.core.run_job", "-e", f"job_file={job_with_files(user)}")
     assert "\nit ran\n" in user.call(python, "-m", "ansible", "playbook", *arguments).stdout
+    assert list(user.home.glob(".ansible/collections/*/jobyard/core/plugins/plugin_utils/_engine/__pycache__/*.pyc"))
 
 
 def test_a_plain_clone(user, clone, python):
