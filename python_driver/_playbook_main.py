@@ -29,6 +29,13 @@ def start_collecting_garbage() -> None:
     gc.enable()
 
 
+def poll_less_often() -> None:
+    """Ansible would look for its task's end a thousand times a second, which takes 3% of a core for a whole session."""
+    from ansible import constants
+
+    constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.01
+
+
 def exit_when_cleared(folder: str, driver: int) -> NoReturn:
     """Python's own exit would take a tenth of a second to free Ansible's objects."""
     if os.getppid() != driver:  # The driver was killed, or it would do this.
@@ -52,6 +59,7 @@ def main() -> None:
     # Starting makes many objects and little garbage.
     gc.disable()
     os.register_at_fork(after_in_parent=start_collecting_garbage, after_in_child=start_collecting_garbage)
+    os.register_at_fork(after_in_parent=poll_less_often)
     # The newest Ansible keeps a socket in this folder. Setting TMPDIR would also move a local job's files.
     tempfile.tempdir = folder
     # The ssh plugin seeks its askpass program beside this path.

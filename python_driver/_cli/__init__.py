@@ -3,6 +3,7 @@
 from .._interrupts import exiting_at_once
 
 with exiting_at_once():
+    import gc
     import io
     import json
     import signal
@@ -34,3 +35,5 @@ def main() -> NoReturn:
         sys.exit(EXIT_BY_ERROR[InvalidJob])
     except (click.Abort, KeyboardInterrupt):
         sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # Or Python would search all its objects for garbage as it exits.

@@ -104,3 +104,12 @@ def test_a_profile_that_hangs_is_ended_and_refused(tmp_path):
     with pytest.raises(InvalidJob, match=r"in 3s \(jobyard_timeouts.login\).*jobyard_login_shell: false"):
         login_of("bash", tmp_path, timeout=3)
     eventually(lambda: not is_running(int((tmp_path / "child").read_text())))
+
+
+@pytest.mark.parametrize(("line", "is_imposed"), [("", True), ("umask 0123", False), ("ulimit -Sn 777", False)])
+def test_a_child_is_left_as_it_is_only_if_the_profile_changes_neither_umask_nor_limits(tmp_path, line, is_imposed):
+    umask = os.umask(0)
+    os.umask(umask)
+    (tmp_path / ".bash_profile").write_text(f"umask {umask:o}\n{line}\n")
+    assert login_of("bash", tmp_path).is_imposed() == is_imposed
+    assert os.umask(umask) == umask

@@ -94,9 +94,9 @@ def variables() -> dict[str, str]:
 
 
 def before_exec() -> Callable[[], None] | None:
-    """A `preexec_fn` that gives a child the login's umask and limits."""
+    """A `preexec_fn` that gives a child the login's umask and limits. Without one, Python starts it much quicker."""
     login = captured()
-    return login.impose if login else None
+    return login.impose if login and not login.is_imposed() else None
 
 
 @contextlib.contextmanager

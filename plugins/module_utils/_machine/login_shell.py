@@ -64,6 +64,14 @@ class Login(NamedTuple):
     umask: int
     limits: dict[int, tuple[int, int]]
 
+    def is_imposed(self) -> bool:
+        """Whether a child of this process has the umask and the limits anyway."""
+        umask = os.umask(self.umask)
+        os.umask(umask)
+        with contextlib.suppress(ValueError):  # The kernel knows a limit that Python does not.
+            return umask == self.umask and all(resource.getrlimit(each) == self.limits[each] for each in self.limits)
+        return False
+
     def impose(self) -> None:
         """For a child, between fork and exec."""
         os.umask(self.umask)

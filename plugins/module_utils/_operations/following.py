@@ -17,7 +17,7 @@ from .._store.record import record_of
 from .._store.store import Attempt, Run, Store, Task
 from .settle import settle
 
-_MOST_LOG_BYTES = 1 << 20
+_MOST_LOG_BYTES = 4 << 20  # Each answer costs a fork, which takes as long as sending a megabyte.
 
 
 def follow(backend: Backend, store: Store, request: FollowRequest) -> FollowReply:

@@ -5,6 +5,7 @@ The runtime is imported from memory. So a host without a store gets no file, and
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import marshal
@@ -88,5 +89,8 @@ def main(digest: str, home: str | None, is_one_request: bool) -> None:
             return
         archive = _received()
     sys.meta_path.insert(0, Importer(archive, path))
+    gc.disable()  # Importing makes many objects and little garbage.
     server = importlib.import_module("jobyard._runtime.server")
+    gc.freeze()
+    gc.enable()
     server.serve({"digest": digest, "sources": archive}, home, is_one_request)

@@ -56,7 +56,7 @@ class Batch:
             self.options["nodes"] = str(intent["nodes"])
         # What the job itself asks for goes on the command line, where no SBATCH_* variable outranks it.
         # The batch script was written for the first submit, and stays as it is when the job is changed.
-        asked = {*effective(spec, {}, {}), *effective(intent["spec"], {}, {})}
+        asked = {*effective(spec, {}, {}), *effective(intent["spec"], {}, {})} if self._directives else set()
         on_command_line = {*asked, *_FIRST_SUBMISSION_ONLY, *translated}
         self._lifted = {
             name

@@ -30,6 +30,7 @@ _MAYBE_SENT = re.compile(
     r"|Communication \w+ fail|Transport endpoint|Broken pipe|backup controller in standby"
 )
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )(\S+))?[ \t\r]*$", re.MULTILINE)
+_CLUSTER_NAME = re.compile(r"""^\s*ClusterName\s*=\s*["']?([\w.-]+)""", re.MULTILINE | re.IGNORECASE)
 _CONF_FILES = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 # With a full queue, sbatch tries for 121 s.
 _SBATCH_TIMEOUT = 180
@@ -160,5 +161,5 @@ def on_cluster(cluster: str | None) -> list[str]:
 
 
 def _cluster_name_in(configuration: str) -> str | None:
-    match = re.search(r"""^\s*ClusterName\s*=\s*["']?([\w.-]+)""", configuration, re.MULTILINE | re.IGNORECASE)
+    match = _CLUSTER_NAME.search(configuration)
     return match[1].lower() if match else None
