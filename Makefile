@@ -35,7 +35,7 @@ quick: .build/dev
 	pytest tests/unit
 
 # BENCH names scripts in benchmarks/, as in BENCH="commands following".
-BENCH ?= commands many_jobs gangs following
+BENCH ?= commands session gangs large_log following
 bench: .build/dev packages
 	$(INSTALL) --python .venv --group bench
 	for name in $(BENCH); do tests/clusters/isolated python benchmarks/$$name.py || exit; done

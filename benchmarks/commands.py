@@ -5,7 +5,20 @@ from functools import partial
 from pathlib import Path
 
 from jobyard import runner
-from pairs import BIN, ON_CLUSTER, ROOT, arguments, cluster, compare, job_file, jobyard, new_name, ping, timed
+from pairs import (
+    BIN,
+    ON_CLUSTER,
+    ROOT,
+    arguments,
+    cluster,
+    compare,
+    empty_playbook,
+    job_file,
+    jobyard,
+    new_name,
+    ping,
+    timed,
+)
 
 # The cluster is this machine, and a job that ran would take its cores from the next trial.
 WAITING = {"target": "slurm", "slurm": {"begin": "now+1day"}}
@@ -36,8 +49,8 @@ def by_submitit() -> float:
 
 def submit(pairs: int) -> None:
     cases = {"submit by command": by_command, "submit by playbook": by_playbook}
-    first = {"first submit to a host, by command": first_by_command}
-    compare(pairs, cases | first, {"ping": partial(ping, "slurm"), "submitit": by_submitit})
+    more = {"first submit to a host, by command": first_by_command, "floor: an empty playbook": empty_playbook}
+    compare(pairs, cases | more, {"ping": partial(ping, "slurm"), "submitit": by_submitit})
     Path("others.ini").write_text("[others]\nother[001:500]\n")
     crowded = {f"{name}, 500 other hosts": partial(case, "-i", "others.ini") for name, case in cases.items()}
     compare(pairs, crowded, {"ping": partial(ping, "slurm", "-i", "others.ini")})
@@ -65,9 +78,8 @@ def workdir(pairs: int) -> None:
     snapshots = Path("cluster/homes/slurm/.jobyard/snapshots")
 
     def traces() -> list[int]:
-        """An upload passes through Ansible's temporary folder, and then makes a new file."""
-        uploads = Path("cluster/homes/slurm/.ansible/tmp")
-        return [uploads.stat().st_mtime_ns, *(path.stat().st_ino for path in snapshots.iterdir())]
+        """An upload is stored under a draft's name first, which changes the folder."""
+        return [snapshots.stat().st_mtime_ns, *(path.stat().st_ino for path in snapshots.iterdir())]
 
     before = traces()
     compare(
@@ -78,7 +90,7 @@ def workdir(pairs: int) -> None:
 
 if __name__ == "__main__":
     cases = {case.__name__: case for case in (submit, read, workdir)}
-    given = arguments(__doc__, 11, list(cases))
+    given = arguments(__doc__, 9, list(cases))
     with cluster("slurm"):
         for name in given.only:
             cases[name](given.pairs)

@@ -43,7 +43,7 @@ def follow() -> tuple[list[float], float, float]:
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, 5, ["following"])
+    given = arguments(__doc__, 3, ["following"])
     with cluster("ssh", HOSTS="1"):
         rounds, sessions, supervisors = zip(*(follow() for _ in range(given.pairs)), strict=True)
     delays = [delay for each in rounds for delay in each]

@@ -1,5 +1,6 @@
 """Time a gang on a real sshd, from the command's start until its last rank runs."""
 
+import shlex
 import subprocess
 import tempfile
 import time
@@ -7,7 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from pairs import arguments, cluster, compare, job_file, jobyard, ping
+from pairs import arguments, cluster, compare, empty_playbook, job_file, jobyard, ping
+
+PYTHON = ["/usr/bin/python3", "-ISc"]
+IMPORTS = "import json, pathlib, socket, subprocess, sys, typing"
 
 
 def until_all_run(count: int, start: Callable[[int, Path], None]) -> float:
@@ -31,15 +35,30 @@ def by_jobyard(count: int, marks: Path) -> None:
     all_of(count, Path("cluster/homes"), f"*/.jobyard/jobs/*/{Path(job).stem}/1/outcome.json")
 
 
-def by_ssh_loop(count: int, marks: Path) -> None:
-    """As SINGA's script does it: a new connection to each host, all at once."""
-    ssh = ["ssh", "-q", "-F", "cluster/ssh_config"]
-    clients = [subprocess.Popen([*ssh, f"127.0.0.{2 + rank}", f': > "{marks}/{rank}"']) for rank in range(count)]
+def on_all_at_once(commands: list[str], *options: str) -> None:
+    ssh = ["ssh", "-q", "-F", "cluster/ssh_config", *options]
+    clients = [subprocess.Popen([*ssh, f"127.0.0.{2 + rank}", command]) for rank, command in enumerate(commands)]
     assert not any([client.wait() for client in clients])  # noqa: C419
 
 
+def by_ssh_loop(count: int, marks: Path) -> None:
+    """As SINGA's script does it: a new connection to each host."""
+    on_all_at_once([f': > "{marks}/{rank}"' for rank in range(count)])
+
+
+def by_bare_processes(count: int, marks: Path) -> None:
+    """The processes that jobyard needs, with none of its code: Ansible, then a runtime, a login and a supervisor."""
+    supervisor = [*PYTHON, f"{IMPORTS}, ssl; subprocess.run(['bash', '-c', ': > ' + sys.argv[1]])"]
+    runtime = [*PYTHON, f"{IMPORTS}; subprocess.run(['bash', '-lc', ':']); subprocess.run(sys.argv[1:])"]
+    empty_playbook()
+    on_all_at_once(
+        [shlex.join([*runtime, *supervisor, f"{marks}/{rank}"]) for rank in range(count)],
+        *("-o", "ControlMaster=auto", "-o", "ControlPersist=60", "-S", "master-%h"),
+    )
+
+
 if __name__ == "__main__":
-    given = arguments(__doc__, 11, ["32", "128"])
+    given = arguments(__doc__, 7, ["32", "128"])
     counts = [32, 128] if "128" in given.only else [32]
     with cluster("ssh", HOSTS=str(counts[-1])):
         groups = [f"[first{count}]\n" + "".join(f"node{1 + n:02}\n" for n in range(count)) for count in counts]
@@ -49,6 +68,8 @@ if __name__ == "__main__":
         }
         if "32" in given.only:
             baselines = {"ping": partial(ping, "first32", "-i", "groups.ini")}
-            compare(given.pairs, gangs[32], {**baselines, "ssh loop": partial(until_all_run, 32, by_ssh_loop)})
+            baselines["ssh loop"] = partial(until_all_run, 32, by_ssh_loop)
+            floor = {"floor: the bare processes": partial(until_all_run, 32, by_bare_processes)}
+            compare(given.pairs, gangs[32] | floor, baselines)
         if "128" in given.only:
-            compare(min(given.pairs, 5), gangs[128], gangs[32])
+            compare(min(given.pairs, 3), gangs[128], gangs[32])

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -12,12 +13,17 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parent.parent.resolve()
 BIN = Path(sys.executable).parent
 ON_CLUSTER = ("-i", "cluster/inventory.yml")
 Trial = Callable[[], float]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # Of the largest process on the controller.
 
 
 def arguments(description: str | None, pairs: int, cases: list[str]) -> argparse.Namespace:
@@ -30,13 +36,9 @@ def arguments(description: str | None, pairs: int, cases: list[str]) -> argparse
 @contextlib.contextmanager
 def cluster(kind: str, **settings: str) -> Iterator[None]:
     """Work in a new folder, with a cluster under `cluster` and a controller that has no store."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or the cluster would stay up.
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ.update(
-            HOME=folder,
-            SLURM_CONF=f"{folder}/cluster/etc/slurm.conf",
-            # Ansible's default, but for 60 seconds, which a long pair would outlast.
-            ANSIBLE_SSH_ARGS="-C -o ControlMaster=auto -o ControlPersist=10m",
-        )
+        os.environ.update(HOME=folder, SLURM_CONF=f"{folder}/cluster/etc/slurm.conf")
         os.chmod(folder, 0o755)  # For Slurm's user.
         timed(ROOT / "tests/clusters/up", kind, "cluster", **settings)
         try:
@@ -53,6 +55,17 @@ def timed(*argv: str | Path, **variables: str) -> float:
     return time.perf_counter() - began
 
 
+def cost_of(*argv: str | Path) -> Cost:
+    began = time.perf_counter()
+    process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert process.stderr
+    said = process.stderr.read().decode()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(said)
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
 def jobyard(*words: str) -> float:
     return timed(BIN / "jobyard", *words, *ON_CLUSTER)
 
@@ -60,6 +73,12 @@ def jobyard(*words: str) -> float:
 def ping(target: str, *words: str) -> float:
     Path("ping.yml").write_text(f"- {{hosts: {target}, gather_facts: false, tasks: [ansible.builtin.ping: ]}}\n")
     return timed(BIN / "ansible-playbook", "ping.yml", *ON_CLUSTER, *words, ANSIBLE_PIPELINING="true")
+
+
+def empty_playbook() -> float:
+    """What Ansible takes to start and to end, which every command has to pay."""
+    Path("empty.yml").write_text("- {hosts: localhost, gather_facts: false, tasks: [ansible.builtin.meta: noop]}\n")
+    return timed(BIN / "ansible-playbook", "empty.yml", *ON_CLUSTER)
 
 
 def new_name() -> str:
@@ -82,7 +101,7 @@ def compare(pairs: int, cases: dict[str, Trial], baselines: dict[str, Trial]) ->
         for baseline in baselines:
             ratios = [times[case] / times[baseline] for times in rounds]
             print(
-                f"{case:44} {medians[case]:6.2f} s   {baseline:24} {medians[baseline]:6.2f} s   "
-                f"ratio {statistics.median(ratios):5.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+                f"{case:44} {medians[case]:8.4f} s   {baseline:24} {medians[baseline]:8.4f} s   "
+                f"ratio {statistics.median(ratios):6.3f} ({min(ratios):.3f} to {max(ratios):.3f})",
                 flush=True,
             )

@@ -4,37 +4,17 @@ Run it under tests/clusters/isolated.
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import subprocess
-import sys
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from pairs import BIN, ON_CLUSTER, cluster, job_file
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float  # Of the largest process on the controller.
+from pairs import BIN, ON_CLUSTER, Cost, cluster, cost_of, job_file
 
 
 def jobyard(*arguments: str) -> Cost:
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        [BIN / "jobyard", *arguments, *ON_CLUSTER],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-    )
-    assert process.stderr
-    said = process.stderr.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(said)
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    return cost_of(BIN / "jobyard", *arguments, *ON_CLUSTER)
 
 
 def sweep_file(points: int, **fields: Any) -> str:
