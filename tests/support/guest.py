@@ -31,7 +31,8 @@ _ANSWER = f"""
 import json, sys
 sys.path.insert(0, sys.argv[1])
 from jobyard._runtime.answering import respond
-print(json.dumps(respond({{**json.load(sys.stdin), "runtime": {{"digest": {DIGEST!r}}}}})))
+runtime = {{"digest": {DIGEST!r}, "sources": open(sys.argv[1], "rb").read()}}
+print(json.dumps(respond({{**json.load(sys.stdin), "runtime": runtime}})))
 """
 
 

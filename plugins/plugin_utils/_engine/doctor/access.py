@@ -8,6 +8,9 @@ from ....module_utils._job.messages import WHOAMI, Finding, Request
 from ..host import Host
 from ..site import unread
 
+# The transport's errors may end in a mend, or in ssh's own words.
+_STARTS_OF_ADVICE = ("Check ", "Connect ", "Run ", "Set ")
+
 
 def inventory(host: Host) -> Finding:
     try:
@@ -32,11 +35,11 @@ def connection(host: Host) -> list[Finding]:
 
 def _why_no_connection(host: str, error: JobError) -> Finding:
     said = str(error).removeprefix(f"{host} is unreachable: ").removeprefix(f"On {host}, ")
+    cause, _, last_sentence = said.rpartition(". ")
+    if cause and last_sentence.startswith(_STARTS_OF_ADVICE):
+        return failed("connection", cause, last_sentence)
     if isinstance(error, LoginRefused):
-        cause, _, mend = said.rpartition(". ")
-        if cause and "Permission denied" not in said:  # The transport has named the mend.
-            return failed("connection", cause, mend)
-        mend = "Check ansible_user, and that `ssh HOST true` logs in, as after ssh-copy-id."
+        mend = "Check ansible_user and the key or password, and that `ssh HOST true` logs in."
     elif isinstance(error, NoConnection):
         mend = "Check ansible_host and ansible_port, and that `ssh HOST true` works."
     else:
