@@ -14,12 +14,23 @@
       # expand these for a connection that is never used. The action drops them before it looks at any host.
       vars:
         ansible_connection: local
+        ansible_connection_user: nobody
         ansible_ssh_host: localhost
         ansible_ssh_user: nobody
         ansible_ssh_pass: ""
         ansible_ssh_port: 22
         ansible_ssh_private_key_file: ""
+        ansible_ssh_timeout: 10
+        ansible_ssh_pipelining: false
+        ansible_pipelining: false
+        ansible_module_compression: ZIP_DEFLATED
+        ansible_docker_extra_args: ""
+        ansible_network_os: ""
+        ansible_shell_type: sh
         ansible_shell_executable: /bin/sh
+        ansible_admin_users: []
+        ansible_common_remote_group: ""
+        ansible_system_tmpdirs: [/tmp]
         ansible_remote_tmp: /tmp
         ansible_async_dir: /tmp
         ansible_become: false

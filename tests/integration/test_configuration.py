@@ -1,5 +1,6 @@
 """The user's Ansible configuration applies to the command, and none of it can break the command."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import textwrap
 
 import pexpect
 import pytest
+from ansible import constants
 from ansible.parsing.vault import VaultLib, VaultSecret
 from support.cluster import ROOT
 from support.user import HOLD, MARK
@@ -131,6 +133,15 @@ def test_variables_come_from_the_configured_inventory_its_folders_and_a_plugin(u
     write(user, "ansible.cfg", f"[defaults]\ninventory = {ssh.inventory}, site/hosts.yml\nvars_plugins = mine/vars")
     user.inventories = []
     assert user.jobyard("run", user.job(target="lab", run="echo $WORDS")).stdout == "node01 host all\n"
+
+
+def test_a_connection_variable_of_all_may_be_a_template_that_fails_for_localhost(local_user):
+    user = local_user
+    names = [name for names in constants.MAGIC_VARIABLE_MAPPING.values() for name in names]
+    names += ["ansible_remote_tmp", "ansible_admin_users", "ansible_common_remote_group", "ansible_system_tmpdirs"]
+    variables = dict.fromkeys(names, "{{ only_on_real_hosts }}")
+    write(user, "hosts.json", json.dumps({"all": {"vars": variables}}))
+    user.call(sys.executable, "-c", "from jobyard import runner; runner.connect('hosts.json').close()")
 
 
 @pytest.mark.parametrize("target", ["node01", "localhost"])
