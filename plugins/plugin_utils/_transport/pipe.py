@@ -16,6 +16,8 @@ from ...module_utils._runtime.frames import BEAT_SECONDS, RUNTIME_LINGERS, Frame
 from .process import Process, last_words
 
 _LONGEST_SILENCE = 8 * BEAT_SECONDS
+# For a request without a deadline of its own. A submit may have a slow hook, or wait for a run that it replaces.
+LONGEST_REQUEST = 3600
 _TICK = 0.1
 
 
@@ -76,7 +78,7 @@ class Pipe:
         try:
             deadline = self._wait_until_connected(deadline)
             self._send_message(number, message, deadline)
-            if not reply.is_over.wait(None if deadline is None else max(0, deadline - time.monotonic())):
+            if not reply.is_over.wait(LONGEST_REQUEST if deadline is None else max(0, deadline - time.monotonic())):
                 raise self._too_late()
         finally:
             del self._replies[number]

@@ -22,13 +22,11 @@ from ...module_utils._runtime import frames
 from ...module_utils._runtime.frames import TEXT_PREFIX
 from ...module_utils._runtime.loader import NEEDS_RUNTIME
 from .bootstrap import Bootstrap
-from .pipe import killed
+from .pipe import LONGEST_REQUEST, killed
 from .plugins import HostPlugins
 from .process import last_words
 
 _MOST_STDIN_BYTES = 1 << 24  # Ansible takes a command's input from memory.
-# A command gives no sign of life, and a submit may have a large snapshot or a slow hook.
-_LONGEST_COMMAND = 3600
 _FRAME = re.compile(re.escape(TEXT_PREFIX.decode()) + r"([\w+/=]+)")
 
 
@@ -46,7 +44,7 @@ class SingleCommands:
         threading.Thread(
             target=contextvars.copy_context().run, args=[self._answer, message, reply], daemon=True
         ).start()
-        deadline = deadline or time.monotonic() + _LONGEST_COMMAND
+        deadline = deadline or time.monotonic() + LONGEST_REQUEST
         while not self._is_closed and time.monotonic() < deadline:
             try:
                 return reply.result(0.1)
