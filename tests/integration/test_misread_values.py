@@ -43,3 +43,11 @@ def test_a_number_is_checked_in_a_file_that_vault_has_encrypted(local_user):
     (user.folder / "ansible.cfg").write_text(f"[defaults]\nvault_password_file = {password}\n")
     refusal = user.jobyard("run", user.job(run="true"), "-e", f"@{variables}", exits=2).stderr
     assert f"jobyard_env.DAY: Ansible reads the value at {variables}:2 as another number" in refusal
+
+
+def test_a_number_is_checked_in_the_inventory(local_user):
+    user = local_user
+    hosts = user.folder / "hosts.yml"
+    hosts.write_text("all:\n  hosts:\n    here: {ansible_connection: local}\n  vars:\n    jobyard_data: 010\n")
+    refusal = user.jobyard("run", user.job(target="here", run="true"), "-i", hosts, exits=2).stderr
+    assert f"jobyard_data: Ansible reads the value at {hosts}:5 as another number" in refusal

@@ -16,11 +16,12 @@ def test_no_log_hides_the_log_the_hooks_and_the_errors(user):
           vars: {{job_file: job.yml}}
           no_log: true
         - ansible.builtin.assert:
-            that: [failed.job.log_tail | length == 1, "failed.job.log_tail[0] in failed.hidden_msg"]
+            that:
+              - failed.job.log_tail | length == 1 and failed.job.log_tail[0] in failed.hidden_msg
+              - failed.msg.startswith("no_log hides the cause")
     """
     user.job(run="echo canary")
     result = user.play(play, "-vvvv", "--diff", ANSIBLE_LOG_PATH=user.folder / "ansible.log")
-    assert "no_log hides the cause" in result.stdout
     assert "canary" not in result.stdout + result.stderr + (user.folder / "ansible.log").read_text()
 
 

@@ -32,8 +32,11 @@ class HostVariables:
             raise self._unreadable(name, error) from None
 
     def check_numbers(self) -> None:
-        given = {name: self._with_origins(name) for name in SITE_VARIABLES} | self._action._task.args
-        for error in misread(given, (), versions.origin_of, cache(self._lines_of)):
+        # The names are Ansible's own objects, which know where they were typed.
+        site = {name: self._with_origins(name) for name in self._untemplated if name in SITE_VARIABLES}
+        text_of = cache(self._text_of)
+        given = versions.with_origins_of_numbers(site | self._action._task.args, text_of)
+        for error in misread(given, (), versions.origin_of, cache(lambda path: text_of(path).split("\n"))):
             raise error
 
     def _with_origins(self, name: str) -> Any:
@@ -48,9 +51,9 @@ class HostVariables:
     def _unreadable(self, name: str, error: AnsibleError) -> InvalidJob:
         return InvalidJob(f"The variable {name} cannot be read for {self._host}: {error.message}")
 
-    def _lines_of(self, path: str) -> list[str]:
+    def _text_of(self, path: str) -> str:
         """Ansible's loader opens a file that Vault has encrypted, too."""
         try:
-            return str(self._action._loader._get_file_contents(path)[0].decode(errors="replace")).split("\n")
+            return str(self._action._loader._get_file_contents(path)[0].decode(errors="replace"))
         except AnsibleError:
-            return []
+            return ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from platform import python_version
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ if _HAS_TAGGED_VALUES:
     from ansible.utils.vars import transform_to_native_types
 else:
     from ansible.parsing.yaml.objects import AnsibleVaultEncryptedUnicode
+
+    from . import number_origins
 
 
 class Origin(NamedTuple):
@@ -84,8 +86,12 @@ def native(value: Any) -> Any:
     return value
 
 
+def with_origins_of_numbers(value: object, text_of: Callable[[str], str]) -> object:
+    """`text_of` reads a file of Ansible's."""
+    return value if _HAS_TAGGED_VALUES else number_origins.marked(value, text_of)
+
+
 def origin_of(value: Any) -> Origin | None:
-    """Before 2.19 Ansible knows this of texts, lists and mappings, but not of numbers."""
     if _HAS_TAGGED_VALUES:
         tag = OriginTag.get_tag(value)
         path, line, column = (tag.path, tag.line_num, tag.col_num) if tag else (None, None, None)
