@@ -31,7 +31,14 @@ def by_simple_slurm(run: str, minutes: int, cpus: int) -> None:
 
 
 def by_sbatch(run: str, minutes: int, cpus: int) -> None:
-    options = [f"--job-name={new_name()}", f"--time={minutes}", f"--cpus-per-task={cpus}", f"--begin={BEGIN}"]
+    """With the three files that a submit has to put on the disk: its intent, its key and its receipt."""
+    name = new_name()
+    os.mkdir(name)
+    for part in ("intent", "key", "receipt"):
+        with open(f"{name}/{part}", "wb", buffering=0) as file:
+            file.write(bytes(1000))
+            os.fsync(file)
+    options = [f"--job-name={name}", f"--time={minutes}", f"--cpus-per-task={cpus}", f"--begin={BEGIN}"]
     subprocess.run(["sbatch", "--quiet", *options, f"--wrap={run}"], check=True)
 
 
@@ -88,7 +95,7 @@ def many(yard: runner.Session, pairs: int) -> None:
     floor = partial(for_all, lambda: [by_sbatch(*job) for job in JOBS])
     compare(
         min(pairs, 5),
-        {"200 different jobs in a session": case, "floor: 200 times sbatch": floor},
+        {"200 different jobs in a session": case, "floor: sbatch and three synced files": floor},
         {"simple-slurm": peer},
     )
 
