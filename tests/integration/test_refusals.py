@@ -91,7 +91,7 @@ def test_an_unreachable_member_stops_a_submit_but_not_a_listing(user):
 
 
 @pytest.mark.parametrize("has_terminal", [False, True], ids=["pipe", "terminal"])
-def test_an_unknown_host_key_is_refused_without_a_prompt(user, ssh, has_terminal):
+def test_an_unknown_host_key_is_refused_unless_the_user_accepts_it(user, ssh, has_terminal):
     known_hosts, config = user.home / "known_hosts", user.home / "ssh_config"
     config.write_text(f"UserKnownHostsFile {known_hosts}\nGlobalKnownHostsFile none\n")  # So ssh would ask.
     node = yaml.safe_load(ssh.inventory.read_text())["ssh"]["hosts"]["node01"]
@@ -101,6 +101,8 @@ def test_an_unknown_host_key_is_refused_without_a_prompt(user, ssh, has_terminal
     job = user.job(target="stranger", run=MARK)
     if has_terminal:
         with user.on_terminal("run", job) as terminal:
+            terminal.expect_exact("(yes/no/[fingerprint])? ")
+            terminal.sendline("no")
             terminal.expect(pexpect.EOF)
         assert terminal.exitstatus == 4
         said = terminal.before
@@ -114,7 +116,7 @@ def test_mistakes_in_an_inventory_are_named(local_user):
     user, inventory = local_user, local_user.folder / "hosts.yml"
     run = ("run", user.job(run="true"), "-t", "a", "-i", inventory, "-e", "ansible_python_interpreter=/usr/bin/python3")
     inventory.write_text("all: {hosts: {a: {ansible_connection: local, jobyard_env: {CUDA: 12.10}}}}")
-    assert "jobyard_env.CUDA: Ansible reads this as the number 12.1." in user.jobyard(*run, exits=2).stderr
+    assert f"jobyard_env.CUDA: Ansible reads the value at {inventory}:1 as" in user.jobyard(*run, exits=2).stderr
     inventory.write_text("all: {hosts: {a: {ansible_connection: local, jobyard_backnd: slurm}}}")
     assert 'does not read jobyard_backnd. Did you mean "jobyard_backend"?' in user.jobyard(*run, exits=2).stderr
     inventory.write_text("all: {host: {a: {ansible_connection: local}}}")
