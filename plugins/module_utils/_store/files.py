@@ -47,7 +47,7 @@ def drafted(name: str) -> str:
 
 
 def _write(path: Path, content: Declared) -> None:
-    with open(path, "x", encoding="ascii", opener=open_private) as file:
+    with open(path, "x", encoding="utf-8", opener=open_private) as file:
         file.write(json.dumps({**content, "format": FORMAT}) + "\n")
         file.flush()
         os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from ...module_utils._job.types import Record
 from ...module_utils._store import logs
 
 _WHOLE_LINES = re.compile(rb"(?:[^|+ \n]++\| .*+\n)++")
+_FIRST_SOURCE = re.compile(rb"([a-z0-9_]++)\| ")
 _SOURCE_OF_LINE = re.compile(r"\n([^|+ \n]++)\| ")
 _DRAWINGS = re.compile(r"\r(?=[^\r\n])")
 
@@ -28,6 +29,9 @@ class LogText:
         position = 0
         while position < len(entries):
             is_between_lines = self._unfinished_source is None and not self._cut_characters
+            if is_between_lines and not position and (text := self._lines_of_one_source(entries, record)):
+                parts.append(text)
+                break
             if is_between_lines and (stretch := _WHOLE_LINES.match(entries, position)):
                 parts.append(self._whole_lines(stretch[0], record))
                 position = stretch.end()
@@ -36,6 +40,16 @@ class LogText:
                 parts += [self._entry(source, output, record) for source, output in logs.decode(entries[position:end])]
                 position = end
         return logs.harmless("".join(parts))
+
+    def _lines_of_one_source(self, entries: bytes, record: Record) -> str | None:
+        """Most large logs are one rank's plain lines, which need no pattern. None for any other block."""
+        first = _FIRST_SOURCE.match(entries)
+        if not first or not self._is_shown(first[1].decode()) or not entries.endswith(b"\n") or b"\r" in entries:
+            return None
+        opening, prefix = b"\n" + first[0], self._prefix(first[1].decode(), record)
+        if entries.count(opening) + 1 != entries.count(b"\n"):
+            return None
+        return prefix + entries[first.end() :].decode(errors="replace").replace(opening.decode(), "\n" + prefix)
 
     def _whole_lines(self, entries: bytes, record: Record) -> str:
         """What `_entry` would make of each. A large log is nearly all of this kind, so they are taken as one block."""

@@ -17,12 +17,13 @@ from .queue import SlurmJob, squeue
 # By the reason that Slurm gives such a job, the flag with which a QOS lifts the limit.
 _LIFTED_BY = {"PartitionTimeLimit": "PartitionTimeLimit", "PartitionNodeLimit": "PartitionMaxNodes"}
 _NO_NEEDS = ("job-name", "comment", "output", "error", "chdir", "time")
+_TIME_AND_NODES = re.compile(r"^(\S+)\|(?:[0-9]+-)?(\S+)", re.MULTILINE)
 
 
 def exceeded(commands: Commands, cluster: str | None, partition: str, time: str, nodes: int) -> dict[str, str]:
     """The limits that a job is over, each in words, by the reason that Slurm would give."""
     argv = ["sinfo", "--noheader", f"--partition={partition}", "--format=%l|%s", *on_cluster(cluster)]
-    shown = re.search(r"^(\S+)\|(?:[0-9]+-)?(\S+)", commands.ask_once(*argv, timeout=5), re.MULTILINE)
+    shown = _TIME_AND_NODES.search(commands.ask_once(*argv, timeout=5))
     over = {}
     if shown and (minutes(time) or 0) > (minutes(shown[1]) or float("inf")):
         over["PartitionTimeLimit"] = shown[1]

@@ -15,6 +15,7 @@ from ..._job.units import mebibytes, seconds
 Options = Dict[str, Union[str, bool]]
 
 _MOST_TASKS = 100_000
+_TIME_LIMIT = re.compile(r"(?:([0-9]{1,10})-)?([0-9]{1,10}(?::[0-9]{1,10}){0,2})")
 # Within a group, sbatch refuses to have two or adds them up, so a stronger source displaces the whole group.
 _RIVALS = (
     {"mem", "mem-per-cpu", "mem-per-gpu"},
@@ -109,7 +110,7 @@ def array_indices(array: str) -> list[int]:
 
 def minutes(limit: str) -> float | None:
     """Read a time as Slurm writes it: M, M:S, H:M:S, D-H, D-H:M or D-H:M:S. None for no limit."""
-    match = re.fullmatch(r"(?:([0-9]{1,10})-)?([0-9]{1,10}(?::[0-9]{1,10}){0,2})", limit)
+    match = _TIME_LIMIT.fullmatch(limit)
     if not match:
         return None
     parts = [int(part) for part in match[2].split(":")]

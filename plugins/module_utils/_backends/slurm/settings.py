@@ -9,6 +9,11 @@ from .commands import Commands, Silence, on_cluster
 from .options import minutes
 
 _STOCK_KILL_WAIT = 30
+_KILL_WAIT = re.compile(r"^KillWait\s*=\s*([0-9]+)", re.MULTILINE)
+_SIGNALS_WHOLE_STEPS = re.compile(
+    r"^(ProctrackType\s*=\s*proctrack/(linuxproc|pgid)|SignalChildrenProcesses\s*=\s*yes)", re.MULTILINE
+)
+_PREEMPTS = re.compile(r"^PreemptType\s*=\s*preempt/(?!none)", re.MULTILINE)
 
 
 def configuration(commands: Commands, cluster: str | None) -> str:
@@ -20,20 +25,19 @@ def configuration(commands: Commands, cluster: str | None) -> str:
 
 def kill_wait(configured: str) -> int:
     """The seconds between Slurm's TERM and its KILL."""
-    setting = re.search(r"^KillWait\s*=\s*([0-9]+)", configured, re.MULTILINE)
+    setting = _KILL_WAIT.search(configured)
     return int(setting[1]) if setting else _STOCK_KILL_WAIT
 
 
 def signals_whole_steps(configured: str) -> bool:
     """Whether a signal for a step reaches all of its processes, and not only its tasks."""
-    pattern = r"^(ProctrackType\s*=\s*proctrack/(linuxproc|pgid)|SignalChildrenProcesses\s*=\s*yes)"
-    return bool(re.search(pattern, configured, re.MULTILINE))
+    return bool(_SIGNALS_WHOLE_STEPS.search(configured))
 
 
 def with_grace_time(commands: Commands, cluster: str | None, configured: str) -> dict[str, list[str]]:
     """The partitions and QOSs in which a preemption is announced, by the variable that names a job's own."""
     found: dict[str, list[str]] = {}
-    if not re.search(r"^PreemptType\s*=\s*preempt/(?!none)", configured, re.MULTILINE):
+    if not _PREEMPTS.search(configured):
         return found
     with contextlib.suppress(Silence):
         shown = commands.ask_once("scontrol", *on_cluster(cluster), "--all", "--oneliner", "show", "partition")
