@@ -3,7 +3,9 @@
 set -euo pipefail
 
 export PATH="$CONDA_ENV_NAME/bin:$PATH"
-echo "$JOB_NAME ($SWEEP_NAME): $NUM_GPUS_PER_NODE GPUs, $SLURM_CPUS_PER_TASK CPUs, $JOB_TIME_SEC s, in $CONDA_ENV_NAME"
+echo "$NUM_GPUS_PER_NODE GPUs and $SLURM_CPUS_PER_TASK CPUs, in $CONDA_ENV_NAME"
+srun python3 train.py --steps "$STEPS"
 
-# A trainer goes here, and stops after $JOB_TIME_SEC. This one notes when it held the checkpoint.
-srun bash -c 'echo "begin $SLURM_JOB_ID" >> checkpoint; sleep 5; echo "end $SLURM_JOB_ID" >> checkpoint'
+# The trainer exits with 0 whether it is finished or out of time. 75 asks jobyard for another link.
+step=$(cat "$WORKING_DIR/checkpoints/$RUN_NAME/step")
+((step >= STEPS)) || exit 75

@@ -20,28 +20,74 @@ def as_hpc(user, slurm, **variables):
     user.inventories[0].write_text(yaml.safe_dump({"all": {"hosts": {"hpc": example | real | variables}}}))
 
 
-@pytest.mark.slow
-def test_the_pretrain_example_launched_three_times_never_overlaps(user, slurm):
+@pytest.fixture
+def conda(user, slurm):
+    """The shared environment that the pretrain example pins."""
     as_hpc(user, slurm)
     conda = slurm.home("slurm") / "conda"
+    shutil.rmtree(conda, ignore_errors=True)
     for version in ("v1", "v2"):
         (conda / version).mkdir(parents=True)
     (conda / "shared").symlink_to("v1")
-    launches = [user.start("jobyard", "run", "pretrain/job.yml", "--again", "-d", "--json") for _ in range(3)]
+    return conda
+
+
+def pretrain(user, *settings):
+    """The arguments that run the example. Its links have one second to work, which is one step."""
+    settings = (f"name={user.name}", "time=15m1s", *settings)
+    return ["run", "pretrain/job.yml", *(word for setting in settings for word in ("--set", setting))]
+
+
+def links_of(record):
+    return [(attempt["reason"], attempt["exit_code"]) for attempt in record["attempts"]]
+
+
+def logs_of(record):
+    logs = Path(record["job_dir"], "logs").iterdir()
+    return [log.read_text() for log in sorted(logs, key=lambda log: int(log.stem.rpartition("_")[2]))]
+
+
+def test_the_pretrain_example_goes_through_its_links_to_the_end_of_training(user, slurm, conda):
+    record = user.record(*pretrain(user, "env.STEPS=3"))
+    assert (record["state"], links_of(record)) == ("succeeded", [("timeout", 75), ("timeout", 75), (None, 0)])
+    assert logs_of(record) == [
+        f"2 GPUs and 24 CPUs, in {conda / 'v1'}\n"
+        f"{user.name} (baseline, second try) begins at step {step}, and has 1 s\n"
+        f"saved at step {step + 1} of 3\n"
+        for step in range(3)
+    ]
+    eventually(lambda: not slurm.live(user.name))
+
+    # That it has once been finished must not pass for the end of a longer training.
+    short = user.record(*pretrain(user, "env.STEPS=6", "retry.timeout=1"), exits=1)
+    assert (short["state"], short["reason"], links_of(short)) == ("failed", "timeout", [("timeout", 75)] * 2)
+    assert links_of(user.record(*pretrain(user, "env.STEPS=6", "retry.timeout=1"))) == [(None, 0)]
+
+
+@pytest.mark.slow
+def test_the_pretrain_example_fails_at_a_crash_even_after_its_time_is_used_up(user, slurm, conda):
+    (user.folder / "pretrain/checkpoints").write_text("A file, so the trainer cannot save.")
+    # The trainer's own traceback is in the record, which `user.record` would take for jobyard's.
+    (record,) = json.loads(user.start("jobyard", *pretrain(user), "--json").communicate()[0])
+    assert (record["state"], links_of(record)) == ("failed", [("error", 1)])
+    assert "NotADirectoryError" in logs_of(record)[0]
+    eventually(lambda: not slurm.live(user.name))
+
+    assert "time must be over 15m" in user.record(*pretrain(user, "time=15m"), exits=1)["log_tail"][-1]
+    assert "more than the 8 per node" in user.json(*pretrain(user, "resources.gpus=9"), exits=2)["error"]
+
+
+@pytest.mark.slow
+def test_the_pretrain_example_launched_three_times_never_overlaps(user, conda):
+    arguments = [*pretrain(user, "time=1h", "env.STEPS=5"), "--again", "-d", "--json"]
+    launches = [user.start("jobyard", *arguments) for _ in range(3)]
     assert sorted(json.loads(launch.communicate()[0])[0]["run_number"] for launch in launches) == [1, 2, 3]
     (conda / "shared").unlink()
     (conda / "shared").symlink_to("v2")
 
-    record = user.record("wait", "pretrain")
-    notes = Path(record["job_dir"], "checkpoint").read_text().split()
-    assert notes[::2] == ["begin", "end"] * 3
-    expected = f"pretrain (baseline, second try): 2 GPUs, 24 CPUs, 2700 s, in {conda / 'v1'}\n"
-    assert [log.read_text() for log in Path(record["job_dir"], "logs").glob("pretrain_*.out")] == [expected] * 3
-    assert user.jobyard("logs", "pretrain").stdout == expected
-    assert (
-        "more than the 8 per node"
-        in user.json("run", "pretrain/job.yml", "--set", "resources.gpus=9", exits=2)["error"]
-    )
+    logs = "".join(logs_of(user.record("wait", user.name)))
+    assert sorted(re.findall(r"begins at step (\d+), and has 2700 s", logs)) == ["0", "5", "5"]
+    assert logs.count(f"in {conda / 'v1'}\n") == 3
 
 
 @pytest.mark.timeout(900)
