@@ -1,7 +1,7 @@
 """Where the marks of a report's charts go. Positions are percentages, so that a chart fits any width."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import MemoryTimeline, Sample
@@ -13,13 +13,12 @@ from .types import Report, Row
 # Of a larger sweep, a chart shows the points with the highest figures.
 MOST_BARS = 30
 _MOST_LINES = 300
-_TIME_UNITS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
-_SIZE_UNITS = {"MiB": 2**20, "GiB": 2**30}
 
 
 class Axis(NamedTuple):
     end: float
     ticks: list[tuple[float, str]]
+    unit: str
 
     def at(self, value: float) -> float:
         return round(100 * value / self.end, 2)
@@ -56,24 +55,23 @@ def axis(highest: float, units: Mapping[str, float]) -> Axis:
     ticks = [
         (round(100 * index / count, 2), f"{index * step:g} {name}" if index else "0") for index in range(count + 1)
     ]
-    return Axis(count * step * units[name], ticks)
+    return Axis(count * step * units[name], ticks, name)
 
 
 def times(report: Report) -> BarChart | None:
     if not report["benchmark"]:
-        return _bars(report, "wall_s", _TIME_UNITS, words.duration) if report["points"][1:] else None
-    return _bars(report, "median_s", _TIME_UNITS, words.duration)
+        return _bars(report, "wall_s", words.TIME_UNITS) if report["points"][1:] else None
+    return _bars(report, "median_s", words.TIME_UNITS)
 
 
 def peaks(report: Report) -> BarChart | None:
-    return _bars(report, "peak_memory_bytes", _SIZE_UNITS, words.size) if report["points"][1:] else None
+    return _bars(report, "peak_memory_bytes", words.SIZE_UNITS) if report["points"][1:] else None
 
 
 def _bars(
     report: Report,
     key: Literal["wall_s", "median_s", "peak_memory_bytes"],
     units: Mapping[str, float],
-    say: Callable[[float], str],
 ) -> BarChart | None:
     points = report["points"]
     figures = {index: figure for index, point in enumerate(points) if (figure := point[key]) is not None}
@@ -82,13 +80,14 @@ def _bars(
     shown = sorted(figures, key=lambda index: -figures[index])[:MOST_BARS] if len(figures) > MOST_BARS else [*figures]
     dots = {index: times_of(points[index]) if key == "median_s" else [] for index in shown}
     scale = axis(max(max([figures[index], *dots[index]]) for index in shown), units)
+    texts = dict(zip(shown, words.in_unit([figures[index] for index in shown], scale.unit), strict=True))
     rows = [
         Bar(
             name=words.name_of(points[index], report),
             colour=index if report["benchmark"] else 0,
             length=scale.at(figures[index]),
-            text=say(figures[index]),
-            dots=[(scale.at(value), say(value)) for value in dots[index]],
+            text=texts[index],
+            dots=[(scale.at(value), words.in_unit([value], scale.unit)[0]) for value in dots[index]],
         )
         for index in shown
     ]
@@ -105,8 +104,8 @@ def memory_over_time(report: Report) -> LineChart | None:
     ]
     if not runs:
         return None
-    across = axis(max(line["step_s"] * len(line["memory_bytes"]) for _, line in runs), _TIME_UNITS)
-    up = axis(max(max(line["memory_bytes"]) for _, line in runs), _SIZE_UNITS)
+    across = axis(max(line["step_s"] * len(line["memory_bytes"]) for _, line in runs), words.TIME_UNITS)
+    up = axis(max(max(line["memory_bytes"]) for _, line in runs), words.SIZE_UNITS)
     lines = [(index, _path(line, across, up)) for index, line in runs]
     legend = {index: words.name_of(report["points"][index], report) for index, _ in runs}
     return LineChart(across, up, lines, legend)

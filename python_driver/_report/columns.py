@@ -1,5 +1,6 @@
 """A report as the lines and cells that people read, in whichever markup."""
 
+import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,7 +29,20 @@ def setting(report: Report) -> list[str]:
         if report["benchmark"]["warmup"]:
             runs += f", after {words.counted(report['benchmark']['warmup'], 'warm-up run')}"
         lines.insert(0, f"Each point gets {runs}.")
+    if report["started_at"]:
+        lines.insert(0, f"Started on {words.date(report['started_at'])}.")
     return lines
+
+
+def program(report: Report) -> list[str]:
+    """What a benchmark has timed, as lines for a font of fixed width."""
+    variables = "\n".join(f"{name}={shlex.quote(value)}" for name, value in (report["env"] or {}).items())
+    return [
+        f"{'' if index else label:9}{printable(line)}".rstrip()
+        for label, text in (("command:", report["command"]), ("env:", variables))
+        if text
+        for index, line in enumerate(text.rstrip("\n").split("\n"))
+    ]
 
 
 def legend(report: Report) -> list[str]:
@@ -61,12 +75,11 @@ def _state(point: Row | Report) -> str:
 
 
 def _mean(point: Row) -> str:
-    spread = "" if point["stddev_s"] is None else f" ± {words.duration(point['stddev_s'])}"
-    return words.duration(point["mean_s"]) + spread
+    return " ± ".join(words.durations(point["mean_s"], point["stddev_s"])) or words.MISSING
 
 
 def _range(point: Row) -> str:
-    return f"{words.duration(point['min_s'])} to {words.duration(point['max_s'])}" if point["runs"] else words.MISSING
+    return " to ".join(words.durations(point["min_s"], point["max_s"])) or words.MISSING
 
 
 def _relative(point: Row) -> str:

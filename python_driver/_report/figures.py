@@ -26,6 +26,8 @@ def report_of(record: Record) -> Report:
         started_at=record["started_at"],
         machines=record["machines"],
         benchmark=record.get("benchmark"),
+        command=record.get("command"),
+        env=record.get("env"),
         points=[_row(point, record) for point in record["points"]],
         notes=[],
     )

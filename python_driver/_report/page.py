@@ -17,6 +17,7 @@ def as_html(report: Report) -> str:
         report=report,
         title=columns.title(report),
         setting=columns.setting(report),
+        program=columns.program(report),
         columns=columns.columns(report),
         times=charts.times(report),
         peaks=charts.peaks(report),

@@ -6,7 +6,7 @@ import re
 
 from rich.cells import cell_len
 
-from .columns import Column, columns, legend, parameter_names, setting, title
+from .columns import Column, columns, legend, parameter_names, program, setting, title
 from .types import Report
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 def as_table(report: Report) -> str:
     """Rich would take many seconds to lay out a large sweep."""
     lines = ["  ".join(row).rstrip() for row in zip(*map(_padded, columns(report)), strict=True)]
-    return _paragraphs([title(report), *setting(report)], lines, legend(report), report["notes"])
+    return _paragraphs([title(report), *setting(report)], program(report), lines, legend(report), report["notes"])
 
 
 def as_markdown(report: Report) -> str:
@@ -27,6 +27,7 @@ def as_markdown(report: Report) -> str:
     return _paragraphs(
         [f"### {_plain(title(report))}"],
         list(map(_plain, setting(report))),
+        _fenced(program(report)),
         [f"| {' | '.join(row)} |" for row in zip(*padded, strict=True)],
         legend(report),
         [f"- {_plain(note)}" for note in report["notes"]],
@@ -36,12 +37,27 @@ def as_markdown(report: Report) -> str:
 def as_csv(report: Report) -> str:
     names = parameter_names(report)
     keys = [key for key in report["points"][0] if key not in ("params", "samples", "timeline")]
+    of_run = _run_columns(report)
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow([*(f"params.{name}" if name in keys else name for name in names), *keys])
+    writer.writerow([*(f"params.{name}" if name in keys else name for name in names), *keys, *of_run])
     for point in report["points"]:
-        writer.writerow(map(_inert, [*map(point["params"].get, names), *map(point.get, keys)]))
+        writer.writerow(map(_inert, [*map(point["params"].get, names), *map(point.get, keys), *of_run.values()]))
     return output.getvalue()
+
+
+def _run_columns(report: Report) -> dict[str, str | None]:
+    """No parameter's name has a dot, so these never take a parameter's column."""
+    if not report["benchmark"]:
+        return {}
+    variables = {f"env.{name}": value for name, value in (report["env"] or {}).items()}
+    return {"run.started_at": report["started_at"], "run.command": report["command"], **variables}
+
+
+def _fenced(lines: list[str]) -> list[str]:
+    """The fence is longer than any in the text, which therefore cannot close it."""
+    fence = "`" + max(["``", *re.findall("`+", "\n".join(lines))], key=len)
+    return [f"{fence}text", *lines, fence] if lines else []
 
 
 def _padded(column: Column, least: int = 0) -> list[str]:

@@ -59,5 +59,7 @@ class Report(TypedDict):
     started_at: str | None
     machines: list[MachineGroup]
     benchmark: Benchmark | None
+    command: str | None  # This and `env` are None except for a benchmark.
+    env: dict[str, str] | None
     points: list[Row]
     notes: list[str]

@@ -9,16 +9,38 @@ from .._sweeps import label
 from .types import Report, Row
 
 MISSING = "-"
+TIME_UNITS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
+SIZE_UNITS = {"MiB": 2**20, "GiB": 2**30}
+_DECIMALS = {"ms": 0, "s": 2, "min": 1, "h": 2, "MiB": 0, "GiB": 1}
+_MOST_DECIMALS = 4
+
+
+def in_unit(values: list[float], unit: str) -> list[str]:
+    """All have the same decimals, and enough of them that the smallest does not read as 0."""
+    scaled = [value / (TIME_UNITS | SIZE_UNITS)[unit] for value in values]
+    decimals = 1 if unit == "ms" and max(scaled) < 100 else _DECIMALS[unit]
+    smallest = min(filter(None, scaled), default=1)
+    while decimals < _MOST_DECIMALS and not round(smallest, decimals):
+        decimals += 1
+    return [f"{value:.{decimals}f} {unit}" for value in scaled]
+
+
+def durations(*seconds: float | None) -> list[str]:
+    """Those that were measured, all in the unit that suits the longest."""
+    known = [each for each in seconds if each is not None]
+    if not known:
+        return []
+    longest = max(known)
+    return in_unit(known, "ms" if longest < 0.9995 else "s" if longest < 120 else "min" if longest < 7200 else "h")
 
 
 def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return MISSING
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.{1 if seconds < 0.1 else 0}f} ms"
-    if seconds < 120:
-        return f"{seconds:.2f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.2f} h"
+    return MISSING if seconds is None else durations(seconds)[0]
+
+
+def date(moment: str) -> str:
+    """From a record's form, 2026-01-31T09:30:00Z."""
+    return moment.replace("T", " at ").replace("Z", " UTC")
 
 
 def size(count: float | None) -> str:

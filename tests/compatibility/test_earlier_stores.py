@@ -33,3 +33,10 @@ def test_what_has_succeeded_is_not_run_again_and_the_rest_goes_on(kept, tmp_path
     retried = reader.record("retry", "broken", "-t", "n1", "--set", "env.CODE=9", exits=1)
     assert (retried["run_number"], retried["exit_code"], retried["log_tail"]) == (3, 9, ["shipped"])
     assert reader.record("run", "endless.yml", "--set", "name=removed", "--check")["run_number"] == 2
+
+
+def test_a_benchmarks_report_has_its_command_and_date(kept, tmp_path):
+    shown = Reader(kept, tmp_path).jobyard("report", "benchmark", "-t", "n1").stdout
+    started_at = json.loads((kept / "expected.json").read_text())["report benchmark -t n1"]["started_at"]
+    assert f"Started on {started_at[:10]} at {started_at[11:19]} UTC." in shown
+    assert "\ncommand: sleep $PAUSE\n" in shown

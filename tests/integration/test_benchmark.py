@@ -1,8 +1,10 @@
 """`benchmark` on plain hosts."""
 
+import html
 import re
 
 import pytest
+from jobyard._report import FORMATS
 from support.target import ending
 from support.usage import MIB, holding
 from support.waiting import eventually, is_running
@@ -93,7 +95,16 @@ def test_a_user_sees_the_runs_on_one_host_of_a_group_and_then_the_report(user):
     )
     shown = user.jobyard("run", file).stdout
     assert re.search(r"\[check\] fine\n\[benchmark\] run 2 of 2, P=b: \d+\.\d+ s, \d+ MiB\n", shown)
-    assert re.search(r"Ran on node01: .+\n\nP +runs +median", shown)
+    assert re.search(r"Ran on node01: .+\n\ncommand: sleep 0.1\nenv: +MARKS=.+\n\nP +runs +median", shown)
     user.jobyard("report", file, "-o", "page.html")
     page = (user.folder / "page.html").read_text()
     assert (page.count("<circle"), page.count("<polyline"), page.count("<a>")) == (4, 4, 0)
+
+
+def test_a_report_has_the_command_the_env_and_the_date_and_no_secret(local_user):
+    file = local_user.job(run=["test", "-n", "a b"], env={"FILES": "40"}, secrets=["WORD"], benchmark={"runs": 1})
+    record = local_user.record("run", file, WORD="open-sesame")
+    for format in FORMATS:
+        text = html.unescape(local_user.jobyard("report", file, "--format", format, WORD="open-sesame").stdout)
+        assert "test -n 'a b'" in text and "FILES" in text and record["started_at"][:10] in text
+        assert "open-sesame" not in text

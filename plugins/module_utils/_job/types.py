@@ -633,7 +633,10 @@ class Record(TypedDict):
     usage: Usage
     points: list[Point]
     counts: NotRequired[dict[State, int]]
+    # These three only for a benchmark.
     benchmark: NotRequired[Benchmark]
+    command: NotRequired[str]
+    env: NotRequired[dict[str, str]]
     singa: NotRequired[SingaJob | None]
     request: NotRequired[dict[str, object]]  # Its keys are the back end's own.
     log: NotRequired[str]

@@ -14,6 +14,7 @@ from .._job.types import (
     Waiting,
 )
 from .._programs.registry import program_of
+from .benchmarked import command_of, env_of
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
 from .samples import points_of_benchmark
@@ -174,6 +175,7 @@ def record_of(run: Run, status: Status | None = None) -> Record:
         program_of(spec).add_to_record(record, latest)
         if "benchmark" in spec:
             record["benchmark"] = {"runs": spec["benchmark"]["runs"], "warmup": spec["benchmark"]["warmup"]}
+            record["command"], record["env"] = command_of(spec), env_of(spec)
             record["points"] = points_of_benchmark(spec, latest, record)
         return record
     except UnreadableRecord as error:

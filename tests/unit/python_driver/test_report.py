@@ -1,4 +1,5 @@
 import csv
+import html
 import io
 import json
 import math
@@ -7,6 +8,7 @@ import re
 
 import pytest
 from jobyard._report import FORMATS, charts, statistics, written
+from markdown_it import MarkdownIt
 
 MIB = 1 << 20
 NO_USAGE = dict.fromkeys(("wall_s", "cpu_s", "peak_memory_bytes", "memory_method", "peak_gpu_memory_bytes"))
@@ -154,3 +156,62 @@ def test_the_charts_of_a_large_sweep_show_its_highest_points():
 
 def test_a_size_that_jobyard_chose_gets_no_advice():
     assert report(record(point({}), requested_memory_bytes=8192 * MIB, memory_reason="the default"))["notes"] == []
+
+
+def timed(command, **env):
+    return benchmark(a=[1]) | {"command": command, "env": env, "started_at": "2026-01-31T09:30:00Z"}
+
+
+def test_a_report_says_what_was_timed_and_when():
+    of = timed("cd data\nsort big\n", FILES="40", NOTE="a b")
+    lines = "command: cd data\n         sort big\nenv:     FILES=40\n         NOTE='a b'"
+    for format, block in {"table": "\n\n{}\n\n", "markdown": "```text\n{}\n```", "html": "<pre>{}</pre>"}.items():
+        text = html.unescape(written(of, format))
+        assert block.format(lines) in text and "Started on 2026-01-31 at 09:30:00 UTC." in text
+    assert [report(of)[key] for key in ("command", "env", "started_at")] == [of["command"], of["env"], of["started_at"]]
+
+
+def test_csv_has_the_run_after_the_points_columns_and_renames_no_parameter():
+    of = timed("=sort\nbig", FILES="@40")
+    of["points"][0]["params"] = {"command": "a", "env": "b", "started_at": "c"}
+    (row,) = csv.DictReader(io.StringIO(written(of, "csv"), newline=""))
+    assert list(row.items())[:3] == list(of["points"][0]["params"].items())
+    assert list(row.items())[-4:] == [
+        ("verdict", ""),
+        ("run.started_at", "2026-01-31T09:30:00Z"),
+        ("run.command", "'=sort\nbig"),
+        ("env.FILES", "'@40"),
+    ]
+
+
+def test_a_command_and_its_env_stay_text():
+    text = "a\n````\n</pre><script>\x1b[2J\r# b\udcff"
+    of = timed(text, A=text)
+    assert not re.search("[\x1b\r]", written(of, "table"))
+    assert "<script>" not in written(of, "html")
+    tokens = MarkdownIt().parse(written(of, "markdown"))
+    assert [token.content.count("<script>") for token in tokens if "<script>" in token.content] == [2]
+    assert [token.type for token in tokens if "<script>" in token.content] == ["fence"]
+
+
+@pytest.mark.parametrize(
+    ("times", "mean", "spread"),
+    [
+        ([0.1, 1.86], "0.98 s ± 1.24 s", "0.10 s to 1.86 s"),
+        ([2, 2.004], "2.002 s ± 0.003 s", "2.00 s to 2.00 s"),
+        ([0.01, 0.012], "11.0 ms ± 1.4 ms", "10.0 ms to 12.0 ms"),
+        ([114, 138], "2.1 min ± 0.3 min", "1.9 min to 2.3 min"),
+        ([1, 1], "1.00 s ± 0.00 s", "1.00 s to 1.00 s"),
+        ([0.5], "500 ms", "500 ms to 500 ms"),
+        ([-1], "-", "-"),
+    ],
+)
+def test_a_figure_has_one_unit(times, mean, spread):
+    cells = re.split(" {2,}", written(benchmark(a=times), "table").split("\n\n")[1].splitlines()[1])
+    assert cells[3:5] == [mean, spread]
+
+
+def test_a_chart_has_one_unit():
+    of = report(record(point({"N": "1"}, 0.98, 20 * MIB), point({"N": "2"}, 3, 4096 * MIB)))
+    assert [row.text for row in charts.times(of).rows] == ["0.98 s", "3.00 s"]
+    assert [row.text for row in charts.peaks(of).rows] == ["0.02 GiB", "4.00 GiB"]
