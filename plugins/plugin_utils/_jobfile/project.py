@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from ...module_utils._store.project import Project, named
@@ -26,11 +26,16 @@ def with_project(job: LoadedJob) -> LoadedJob:
     return {**job, "spec": {**job["spec"], "_project": project}} if project else job
 
 
-@cache
 def _of_folder(folder: Path) -> Project:
     top = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
     if top is None:
         return named(_printable(folder.name) or "/")
+    return _in_repository(folder, top, (top / ".git").stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=1024)
+def _in_repository(folder: Path, top: Path, _changed_at: int) -> Project:
+    """Git is slow to ask. A session may outlast the answer, but a commit or a new remote changes `.git` itself."""
     remote = _remote_of(top)
     is_whole = _git(top, "rev-parse", "--is-shallow-repository") == ["false"]
     # A history that was merged in later has a root of its own.

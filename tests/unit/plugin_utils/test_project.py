@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -64,6 +65,24 @@ def test_a_folder_stays_the_same_project_when_it_becomes_a_repository(tmp_path):
     for user in ("ann", "bob"):
         (tmp_path / user / "vision").mkdir(parents=True)
     assert is_same(of_file_in(tmp_path / "ann/vision"), of_file_in(repository(tmp_path / "bob/vision")))
+
+
+def test_a_session_notices_when_a_folder_comes_to_hold_another_project(tmp_path):
+    folder = tmp_path / "code"
+    folder.mkdir()
+    assert of_file_in(folder) == named("code")
+    assert of_file_in(repository(folder))["root_commit"]
+    git(folder, "remote", "add", "origin", "git@example.org:vision.git")
+    assert of_file_in(folder)["name"] == "vision"
+    shutil.rmtree(folder)
+    assert of_file_in(repository(folder, "git@example.org:speech.git"))["name"] == "speech"
+
+
+def test_a_session_notices_a_repositorys_first_commit(tmp_path):
+    git(tmp_path, "init")
+    assert not of_file_in(tmp_path)["root_commit"]
+    git(tmp_path, "commit", "--allow-empty", "-m", "First")
+    assert of_file_in(tmp_path)["root_commit"]
 
 
 def test_without_a_file_it_is_that_of_the_workdir_or_none(tmp_path):
