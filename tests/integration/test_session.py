@@ -246,6 +246,30 @@ def test_ctrl_c_ends_one_call_and_leaves_the_session(desk):
     eventually(lambda: not desk.leftovers())
 
 
+def test_a_submit_that_is_interrupted_during_its_login_starts_no_job_later(desk):
+    slow = desk.user.home / "slow-python"
+    slow.write_text(f'#!/bin/sh\nMARKS={desk.user.marks}; echo $$ >> $MARKS/login; {HOLD}; exec /usr/bin/python3 "$@"')
+    slow.chmod(0o755)
+    script = f"""if True:
+        import signal
+        from jobyard import runner
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with runner.connect({desk.inventory!r}, extra_vars=dict(ansible_python_interpreter="{slow}")) as yard:
+            try:
+                yard.run({desk.job("-interrupted")!r})
+            except KeyboardInterrupt:
+                print("interrupted", flush=True)
+            yard.run({desk.job("-next")!r})
+            print([job.name for job in yard.jobs(target="node01") if "{desk.user.name}" in job.name])
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as python:
+        eventually(lambda: desk.pids("login"))
+        python.send_signal(signal.SIGINT)
+        assert python.stdout.readline() == "interrupted\n"
+        desk.user.finish()
+        assert python.stdout.read() == f"['{desk.user.name}-next']\n"
+
+
 def test_each_call_has_the_folder_the_files_and_the_variables_of_its_moment(desk, yard, monkeypatch):
     text = """
     name: %s

@@ -60,13 +60,15 @@ def prune(call: Call, subjects: list[Subject], options: ControlOptions) -> Resul
     """Without subjects, it is about every job."""
     searches = look_for(call, subjects)
     request = PruneRequest(names=None, older_than=seconds(options["older_than"]), purge=options["purge"])
-    call.report.check()
     if subjects:
         names = submitted(searches, Search.holders)
         add_scope(request, call, searches)
-        requests: dict[str, PruneRequest] = {host: {**request, "names": own} for host, own in names.items()}
-        answers = on_each(names, lambda host: call.play.host(host).ask(PRUNE, requests[host], is_check=call.is_check))
-        replies = {host: answer.result() for host, answer in answers.items()}
+
+        def ask(host: str) -> ControlReply:
+            own: PruneRequest = {**request, "names": names[host]}
+            return call.play.host(host).ask(PRUNE, own, is_check=call.is_check, check=call.report.check)
+
+        replies = {host: answer.result() for host, answer in on_each(names, ask).items()}
     else:
         replies = ask_all_hosts(call, PRUNE, request)
     if len(subjects) == 1 and not any(row["name"] for row in replies[searches[0].reader()]["disk"]):

@@ -17,7 +17,9 @@ class Link(Protocol):
     has_become: bool
     environment_names: list[str]
 
-    def request(self, message: Request, deadline: float | None = None) -> Reply: ...
+    def request(
+        self, message: Request, deadline: float | None = None, check: Callable[[], None] | None = None
+    ) -> Reply: ...
 
     def separate(self) -> Link | None:
         """A link with a login of its own, where the connection has logins."""
@@ -81,8 +83,10 @@ class Host:
         request: RequestT,
         deadline: float | None = None,
         is_check: bool = False,
+        check: Callable[[], None] | None = None,
     ) -> ReplyT:
-        return cast(ReplyT, self._send(operation.name, request, deadline, is_check))
+        """Until the request has been sent in full, `check` can withdraw it by raising."""
+        return cast(ReplyT, self._send(operation.name, request, deadline, is_check, check))
 
     def ask_each(
         self,
@@ -91,9 +95,10 @@ class Host:
         deadline: float | None = None,
         is_check: bool = False,
         archives: dict[str, Archive] | None = None,
+        check: Callable[[], None] | None = None,
     ) -> dict[str, ReplyT]:
         """Ask about many jobs in one request. A job's error is in its own reply."""
-        reply = self._send(operation.name, {"each": each, "archives": archives or {}}, deadline, is_check)
+        reply = self._send(operation.name, {"each": each, "archives": archives or {}}, deadline, is_check, check)
         return cast(dict[str, ReplyT], reply["replies"])
 
     def ask_once(self, operation: Operation[RequestT, ReplyT], request: RequestT, link: Link | None = None) -> ReplyT:
@@ -111,13 +116,15 @@ class Host:
             "backend": site["backend"],
         }
 
-    def _send(self, operation: str, request: Request, deadline: float | None, is_check: bool) -> Reply:
+    def _send(
+        self, operation: str, request: Request, deadline: float | None, is_check: bool, check: Callable[[], None] | None
+    ) -> Reply:
         message = self._addressed(operation, request, is_check)
         try:
             try:
-                reply = self.link.request(message, deadline)
+                reply = self.link.request(message, deadline, check)
             except ConnectionLost:
-                reply = self.link.request(message, deadline)
+                reply = self.link.request(message, deadline, check)
         except NoConnection as error:
             self.silence = error
             raise

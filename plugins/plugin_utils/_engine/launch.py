@@ -176,7 +176,6 @@ class _Pipeline:
                 request = submission.submit_request(order, predecessors, self._launch)
             request |= {"behind": behind, "objection": self._objection(submission, order)}
             shipments[name] = Shipment(request, submission.snapshot)
-        self._call.report.check()
         names = by_host((each.order.leader, name) for name, each in due.items())
         replies = self._send(SUBMIT, {host: {name: shipments[name] for name in own} for host, own in names.items()})
         for name, (order, _, _) in due.items():
@@ -192,7 +191,7 @@ class _Pipeline:
         def send_to(name: str) -> None:
             host = self._call.play.host(name)
             try:
-                replies[name].update(send(host, operation, shipments[name], self._snapshots, self._call.is_check))
+                replies[name].update(send(host, operation, shipments[name], self._snapshots, self._call))
             except JobError as error:
                 replies[name] = {**dict.fromkeys(shipments[name], error), **replies[name]}
 

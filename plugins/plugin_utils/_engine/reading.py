@@ -38,7 +38,11 @@ def refuse_options_of_one_job(subjects: list[Subject], options: InfoOptions | Co
 
 def ask_all_hosts(call: Call, operation: Operation[RequestT, ReplyT], request: RequestT) -> dict[str, ReplyT]:
     """The replies of those that answer. It is an error only if none does."""
-    answers = on_each(call.hosts, lambda host: call.play.host(host).ask(operation, request, is_check=call.is_check))
+
+    def ask(host: str) -> ReplyT:
+        return call.play.host(host).ask(operation, request, is_check=call.is_check, check=call.report.check)
+
+    answers = on_each(call.hosts, ask)
     replies, silences = {}, []
     for host, answer in answers.items():
         try:
@@ -64,11 +68,10 @@ def ask_about(
     by_name = {search.subject.name: search for search in searches}
 
     def ask(host: str) -> dict[str, ReplyT]:
-        call.report.check()
         each = {name: request_for(name) for name in names[host]}
         for name, request in each.items():
             add_scope(request, call, [by_name[name]])
-        return call.play.host(host).ask_each(operation, each, deadline, call.is_check)
+        return call.play.host(host).ask_each(operation, each, deadline, call.is_check, check=call.report.check)
 
     found: dict[str, dict[str, ReplyT]] = {}
     for host, answer in on_each(names, ask).items():

@@ -10,6 +10,7 @@ from ...module_utils._job.messages import Archive, Operation, Reply, ReplyT, Sta
 from ...module_utils._store.after import reference_to
 from .._jobfile.snapshot import Snapshot
 from .host import Host
+from .play import Call
 from .snapshots import Snapshots
 
 StartT = TypeVar("StartT", bound=StartRequest)
@@ -25,13 +26,14 @@ def send(
     operation: Operation[StartT, ReplyT],
     shipments: Mapping[str, Shipment[StartT]],
     snapshots: Snapshots,
-    is_check: bool,
+    call: Call,
 ) -> Iterator[tuple[str, ReplyT | JobError]]:
     """Yield each job's reply or error as soon as it is known. A job that comes after one with an error has neither."""
     requests = {name: shipment.request for name, shipment in shipments.items()}
     archives: dict[str, Archive] = {}
     while True:
-        replies = host.ask_each(operation, requests, is_check=is_check, archives=archives)
+        # A login or an upload may outlast the user's Ctrl-C, and no job is to start after that.
+        replies = host.ask_each(operation, requests, is_check=call.is_check, archives=archives, check=call.report.check)
         lacking = [name for name, reply in replies.items() if "needs_snapshot" in reply]
         left = {*lacking, *(name for name, reply in replies.items() if "passed_over" in reply)}
         for name, reply in replies.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -47,11 +48,16 @@ class Link:
         else:
             self._way = SingleCommands(self._plugins, Bootstrap(self._plugins, self._home, is_one_request=True))
 
-    def request(self, message: Request, deadline: float | None = None) -> Reply:
-        """`deadline` is by time.monotonic(). Raises NoConnection, which does not say whether the request has run."""
+    def request(
+        self, message: Request, deadline: float | None = None, check: Callable[[], None] | None = None
+    ) -> Reply:
+        """`deadline` is by time.monotonic(). Raises NoConnection, which does not say whether the request has run.
+
+        Until the request has been sent in full, `check` can withdraw it by raising.
+        """
         if self.is_caller and isinstance(self._way, LocalConnector):
             message = {**message, "changed_variables": self._way.changed_variables()}
-        return self._channel().request(message, deadline)
+        return self._channel().request(message, deadline, check)
 
     def separate(self) -> Link | None:
         """A link with a login of its own, which ends when it is closed. None unless the connection is ssh."""

@@ -7,6 +7,7 @@ import copy
 import itertools
 import threading
 import time
+from collections.abc import Callable
 from typing import Protocol, cast
 
 from ...module_utils._job.errors import ConnectionLost, JobError, NoConnection, Unreachable
@@ -72,12 +73,12 @@ class Pipe:
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=[self._run], daemon=True)
         self._thread.start()
 
-    def request(self, message: Request, deadline: float | None) -> Reply:
+    def request(self, message: Request, deadline: float | None, check: Callable[[], None] | None = None) -> Reply:
         number, reply = next(self._numbers), _Awaited()
         self._replies[number] = reply
         try:
             deadline = self._wait_until_connected(deadline)
-            self._send_message(number, message, deadline)
+            self._send_message(number, message, deadline, check)
             if not reply.is_over.wait(LONGEST_REQUEST if deadline is None else max(0, deadline - time.monotonic())):
                 raise self._too_late()
         finally:
@@ -106,9 +107,13 @@ class Pipe:
     def _too_late(self) -> NoConnection:
         return NoConnection(f"{self._host} has not answered in time.")
 
-    def _send_message(self, number: int, message: Request, deadline: float | None) -> None:
+    def _send_message(
+        self, number: int, message: Request, deadline: float | None, check: Callable[[], None] | None
+    ) -> None:
         try:
             for frame in frames.of_message(number, message):
+                if check:
+                    check()
                 self._send(frame, deadline)
         except BaseException:
             if not self.failure:

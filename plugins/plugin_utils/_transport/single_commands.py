@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import IO, cast
 
@@ -38,11 +39,11 @@ class SingleCommands:
         self._is_closed = False
         self._refusal: str | None = None
 
-    def request(self, message: Request, deadline: float | None) -> Reply:
+    def request(self, message: Request, deadline: float | None, check: Callable[[], None] | None = None) -> Reply:
         """Ansible's plugins know no deadline, so the command runs in a thread, which can be left behind."""
         reply: Future[Reply] = Future()
         threading.Thread(
-            target=contextvars.copy_context().run, args=[self._answer, message, reply], daemon=True
+            target=contextvars.copy_context().run, args=[self._answer, message, check, reply], daemon=True
         ).start()
         deadline = deadline or time.monotonic() + LONGEST_REQUEST
         while not self._is_closed and time.monotonic() < deadline:
@@ -64,12 +65,14 @@ class SingleCommands:
             else:  # A request is under way. Its file may hold secrets, and under become cannot delete itself.
                 self._plugins.delete_upload()
 
-    def _answer(self, message: Request, reply: Future[Reply]) -> None:
+    def _answer(self, message: Request, check: Callable[[], None] | None, reply: Future[Reply]) -> None:
         with self._running:
             if reply.set_running_or_notify_cancel():
                 try:
+                    if check:
+                        check()
                     reply.set_result(self._exchange(message))
-                except Exception as error:
+                except BaseException as error:
                     reply.set_exception(error)
 
     def _exchange(self, message: Request) -> Reply:
