@@ -11,7 +11,8 @@ from ..plugin_utils._transport.task import EngineAction, TaskResult
 
 class ActionModule(EngineAction):
     def act(self, given: dict[str, Any]) -> TaskResult:
-        return self.together(lambda: self._prepare(given))
+        chosen_by = {f"job_{key}": given.get(key) for key in ("file", "name", "target")}
+        return self.together(lambda: self._prepare(given), chosen_by)
 
     def _prepare(self, given: dict[str, Any]) -> PreparedCall:
         request = Request(

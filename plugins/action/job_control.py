@@ -19,7 +19,8 @@ class ActionModule(EngineAction):
         subjects = [Subject(options["name"], None)] if "name" in options else []
         act = partial(control, subjects=subjects, jobs=[], options=options)
         if options["operation"] == "retry":
-            return self.together(lambda: PreparedCall(self.play, self.play.hosts, subjects, self.is_check, act))
+            call = PreparedCall(self.play, self.play.hosts, subjects, self.is_check, act)
+            return self.together(lambda: call, {"name": options.get("name")})
         try:
             return self.task_result(act(self.call_for_me()))
         except NoSuchJob:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import yaml
-from support.plays import expect, host_job, play
+from support.plays import control, expect, host_job, play
 from support.user import HOLD, MARK
 
 FOUR = "node01:node02:node03:node04"
@@ -72,9 +72,46 @@ def test_the_role_runs_a_file_of_several_jobs_once_under_the_strategy_free(user)
     assert user.marked("ran") == ["node02", "node01"]
 
 
+def test_the_plays_order_does_not_keep_the_first_host_from_a_fork(user):
+    user.play([play("pair", host_job(user, run=MARK), order="reverse_inventory")], "--forks", 1)
+    assert user.marked("ran") == ["node01"]
+
+
+def test_under_the_strategy_free_a_host_that_lags_is_not_waited_for(user):
+    lag = {
+        "ansible.builtin.wait_for": {"path": str(user.marks / "ran"), "timeout": 100},
+        "when": "inventory_hostname == 'node01'",
+    }
+    task = host_job(user, run=MARK, again=True) | {"register": "result"}
+    user.play([play("pair", lag, task, expect("result.job.hosts == ['node02']"), strategy="free")])
+    assert user.marked("ran") == ["node02"]
+
+
+def test_a_handler_runs_its_job_although_the_first_host_has_not_notified_it(user):
+    notify = {"ansible.builtin.debug": {}, "changed_when": "inventory_hostname == 'node02'", "notify": "Submit"}
+    user.play([play("pair", notify, handlers=[host_job(user, run=MARK) | {"name": "Submit"}])])
+    assert user.marked("ran") == ["node02"]
+
+
 def test_a_name_that_differs_between_the_hosts_is_refused(user):
     task = host_job(user, name=user.name + "-{{ inventory_hostname }}", run=MARK)
     assert "name: it differs between the play's hosts" in user.play([play("pair", task)], exits=2).stdout
+
+
+def test_a_host_does_not_take_the_result_of_another_hosts_file_for_its_own(user):
+    for host in ("node01", "node02"):
+        (user.folder / f"{host}.yml").write_text(yaml.safe_dump({"name": f"{user.name}-{host}", "run": "true"}))
+    role = {"role": "jobyard.core.job", "job_file": "{{ inventory_hostname }}.yml"}
+    assert "job_file: it differs between the play's hosts" in user.play([play("pair", roles=[role])], exits=2).stdout
+    user.play([play("pair", roles=[role | {"delegate_to": "{{ inventory_hostname }}"}])])
+    assert user.record("status", f"{user.name}-node02", "-t", "node02")["state"] == "succeeded"
+
+
+def test_a_retry_of_a_name_that_differs_between_the_hosts_is_refused(user):
+    name = user.name + "-{{ inventory_hostname }}"
+    each = host_job(user, name=name, run="true") | {"delegate_to": "{{ inventory_hostname }}"}
+    shown = user.play([play("pair", each, control(user, "retry", name=name))], exits=2).stdout
+    assert "name: it differs between the play's hosts" in shown
 
 
 def test_a_task_that_comes_round_again_for_another_host_does_not_take_the_first_result(user):

@@ -19,16 +19,24 @@ from ...module_utils._job.typed import Declared
 from .play import TaskPlay
 
 _ARRIVAL_TIMEOUT = 120
+_HEAD_START = 3  # For the first host, where each goes at its own pace.
 _Result = TypeVar("_Result", bound=Declared)
 
 
 def once(play: TaskPlay, work: Callable[[], _Result]) -> _Result:
     if len(play.hosts) == 1:
         return work()
-    folder, first = _folder(play), next(play.taking_part())
+    folder, first = _folder(play), play.first
     path = folder / "result"
     # A later host is the first too, if those before it have failed this very task.
-    if play.me == first and not path.exists():
+    is_first = play.me == first
+    if not is_first and not _appears(path, _ARRIVAL_TIMEOUT if play.is_in_step else _HEAD_START):
+        if play.is_in_step:
+            raise Unreachable(f"{first} did not come to this task. To choose the hosts, give the task a `when`.")
+        # The first may never come, or be waiting for this very fork.
+        play.put_me_first()
+        is_first = True
+    if is_first and _claim(folder):
         with path.with_name("draft").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             for host in play.idle:  # Their next visit is not to take this result.
@@ -37,17 +45,31 @@ def once(play: TaskPlay, work: Callable[[], _Result]) -> _Result:
             result = work()
             json.dump(result, file)
             return result
-    deadline = time.monotonic() + _ARRIVAL_TIMEOUT
-    while not path.exists():
-        if time.monotonic() > deadline:
-            raise Unreachable(f"{first} did not come to this task. To choose the hosts, give the task a `when`.")
+    return cast(_Result, json.loads(_result_at(path)))
+
+
+def _claim(folder: Path) -> bool:
+    try:
+        (folder / "claim").mkdir()
+    except FileExistsError:
+        return False
+    return True
+
+
+def _appears(path: Path, timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    while not path.exists() and time.monotonic() < deadline:
         time.sleep(0.02)
-    with path.open() as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        text = file.read()
-    if not text:
-        raise Unreachable(f"The task failed for {first}.")
-    return cast(_Result, json.loads(text))
+    return path.exists()
+
+
+def _result_at(path: Path) -> str:
+    if _appears(path, _ARRIVAL_TIMEOUT):
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            if text := file.read():
+                return text
+    raise Unreachable("The task failed for the host that came first.")
 
 
 def _folder(play: TaskPlay) -> Path:

@@ -11,6 +11,7 @@ from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager
 from ansible.playbook.block import Block
+from ansible.playbook.handler import Handler
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import InvalidJob
@@ -119,9 +120,25 @@ class TaskPlay(Play):
         return frozenset(self.hosts) - set(self.taking_part()) - self.dropped_out
 
     def taking_part(self) -> Iterator[str]:
-        """The hosts for which Ansible runs this task, in their order."""
+        """The hosts for which Ansible runs this task, in the inventory's order."""
         batch = set(self._task_vars["ansible_play_batch"])
         return (host for host in self.hosts if host == self.me or (host in batch and self._is_wanted(host)))
+
+    @property
+    def first(self) -> str:
+        """The one of those that gets a fork before the others, by the play's `order`."""
+        return str(
+            next(host for host in self._task_vars["ansible_play_batch"] if host == self.me or self._is_wanted(host))
+        )
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether they all come to the task, one right after another."""
+        is_free = str(self._task.get_play().strategy).endswith(("free", "host_pinned"))
+        return not is_free and not isinstance(self._task, Handler)
+
+    def put_me_first(self) -> None:
+        self.hosts = [self.me, *(host for host in self.hosts if host != self.me)]
 
     @property
     def occasion(self) -> list[object]:

@@ -17,14 +17,7 @@ from .task import EngineAction, TaskResult
 
 class SubmitAction(EngineAction):
     def act(self, given: dict[str, Any]) -> TaskResult:
-        result = self.together(partial(self._prepare, given))
-        # Ansible has templated the options for each host, and only the first host's have been used.
-        if self.first_hosts_jobs not in ([], [str(given.get("name"))]):
-            raise InvalidJob(
-                "name: it differs between the play's hosts, which run one job together. "
-                "For a job each, add delegate_to: '{{ inventory_hostname }}'."
-            )
-        return result
+        return self.together(partial(self._prepare, given), {"name": given.get("name")})
 
     def _prepare(self, given: dict[str, Any]) -> PreparedCall:
         options = checked_options(given, JOB_OPTIONS)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
 from ansible.plugins.action import ActionBase
 
-from ...module_utils._job.errors import JobError
+from ...module_utils._job.errors import InvalidJob, JobError
 from .._engine.calls import PreparedCall
 from .._engine.play import Call, Result
 from . import versions
@@ -26,7 +26,7 @@ class _Shared(TypedDict):
     """What the play's first host has done for all."""
 
     hosts: list[str]  # Those of the jobs' targets.
-    names: list[str]
+    choice: dict[str, str]  # The options by which it has chosen the jobs.
     result: TaskResult
     silences: dict[str, str]  # By host, why it has not answered.
 
@@ -55,10 +55,19 @@ class EngineAction(ActionBase):
             return {**result, "msg": _HIDDEN, "hidden_msg": result["msg"]}
         return result
 
-    def together(self, prepare: Callable[[], PreparedCall]) -> TaskResult:
-        """Make one call for all the play's hosts. Those of the jobs' targets get its result."""
-        shared = once(self.play, lambda: self._call_for_all(prepare))
-        self.first_hosts_jobs: list[str] = shared["names"]
+    def together(self, prepare: Callable[[], PreparedCall], chosen_by: Mapping[str, object]) -> TaskResult:
+        """Make one call for all the play's hosts. Those of the jobs' targets get its result.
+
+        Ansible has templated the options for each host, and only the first host's are used. If one of `chosen_by`
+        differs, that result is of another job than this host has asked for.
+        """
+        choice = {option: str(value) for option, value in chosen_by.items()}
+        shared = once(self.play, lambda: self._call_for_all(prepare, choice))
+        for option in (option for option in choice if choice[option] != shared["choice"][option]):
+            raise InvalidJob(
+                f"{option}: it differs between the play's hosts, which run one job together. "
+                "For a job each, add delegate_to: '{{ inventory_hostname }}'."
+            )
         if self.play.me not in shared["hosts"]:
             return dict(_SKIPPED)
         result = self._for_me(shared["result"], shared["silences"])
@@ -69,18 +78,17 @@ class EngineAction(ActionBase):
     def call_for_me(self) -> Call:
         return Call(self.play, [self.play.me], self.report, self.is_check, is_whole_target=len(self.play.hosts) == 1)
 
-    def _call_for_all(self, prepare: Callable[[], PreparedCall]) -> _Shared:
-        hosts, names, result = self.play.hosts, [], {}
+    def _call_for_all(self, prepare: Callable[[], PreparedCall], choice: dict[str, str]) -> _Shared:
+        hosts, result = self.play.hosts, {}
         try:
             call = prepare()
             hosts = [host for host in call.targeted_hosts() if host not in self.play.idle]
-            names = [subject.name for subject in call.subjects]
             if hosts:
                 result = self.task_result(call(self.report))
         except JobError as error:
             self.report.error(error)
             result = {"failed": True, "msg": str(error)}
-        return {"hosts": hosts, "names": names, "result": result, "silences": self.play.silent_hosts()}
+        return {"hosts": hosts, "choice": choice, "result": result, "silences": self.play.silent_hosts()}
 
     def _for_me(self, result: TaskResult, silences: dict[str, str]) -> TaskResult:
         return {"unreachable": True, "msg": silences[self.play.me]} if self.play.me in silences else result
