@@ -14,7 +14,6 @@ from ansible.playbook.conditional import Conditional
 from ...module_utils._job.errors import InvalidJob
 
 VERSION = tuple(int(part) for part in release.__version__.split(".")[:2])
-OLDEST_TARGET_PYTHON = (3, 8) if VERSION < (2, 20) else (3, 9)
 _OLDEST_PYTHON = (3, 11)
 _HAS_TAGGED_VALUES = VERSION >= (2, 19)
 
