@@ -1,7 +1,8 @@
 """A stand-in for PaddleCloud and its client, neither of which can be had: `paddlecloud.py FOLDER job ...`.
 
-It checks flags as the client of either dialect is known to, and really runs what was uploaded, a folder for each node.
-FOLDER/service.json holds `dialect`, `accounts`, the nodes' `environment`, and `faults` by verb. In a fault, `copies` is
+It takes only the flags that public scripts give to each verb, and turns down any other as the public 2018 client does.
+It really runs what was uploaded, a folder for each node.
+FOLDER/service.json holds `accounts`, the nodes' `environment`, and `faults` by verb. In a fault, `copies` is
 how often the verb takes effect, `until` a file to wait for after that, and `stdout`, `stderr` and `exit` the reply.
 """
 
@@ -27,6 +28,24 @@ class Refusal(Exception):
     pass
 
 
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options, allow_abbrev=False)
+
+    def error(self, message):
+        print(f"{self.prog}: error: {message}")
+        self.print_help(sys.stderr)
+        sys.exit(2)
+
+    def parse_args(self, arguments):
+        options, unknown = self.parse_known_args(arguments)
+        if unknown:
+            print(f"error: unknown option '{' '.join(unknown)}'")
+            self.print_help()
+            sys.exit(1)
+        return options
+
+
 def shaped(pattern):
     def check(text):
         if not re.fullmatch(pattern, text):
@@ -36,17 +55,20 @@ def shaped(pattern):
     return check
 
 
-def add_train_flags(train, is_new):
+def add_train_flags(train):
     wall_time, memory = shaped(r"\d+:[0-5]\d:[0-5]\d"), shaped(r"\d+[KMG]i")
     train.add_argument("--job-name", required=True, type=shaped(r"[A-Za-z][A-Za-z0-9_-]*"))
     train.add_argument("--start-cmd", required=True)
     train.add_argument("--job-conf", required=True)
-    train.add_argument("--cluster-name", required=not is_new)
+    train.add_argument("--group-name", required=True)
+    train.add_argument("--json", action="store_true")
+    train.add_argument("--is-standalone", choices=["0", "1"], default="1")
+    train.add_argument("--distribute-job-type", choices=["NCCL2", "PSERVER"])
     train.add_argument("--files", nargs="+", default=[])
     train.add_argument("--mpi-priority", choices=["low", "normal", "high", "veryhigh"])
     train.add_argument("--k8s-priority", choices=["low", "normal", "high"])
     kinds = {
-        str: "job-version image-addr job-remark k8s-gpu-type",
+        str: "cluster-name job-version image-addr job-remark k8s-gpu-type permission algo-id",
         int: "mpi-nodes k8s-trainers k8s-cpu-cores k8s-gpu-cards k8s-ps-num k8s-ps-cores "
         "slurm-nodes slurm-gpu-pnode slurm-task-pnode",
         wall_time: "wall-time mpi-wall-time k8s-wall-time",
@@ -55,33 +77,28 @@ def add_train_flags(train, is_new):
     for kind, names in kinds.items():
         for name in names.split():
             train.add_argument(f"--{name}", type=kind)
-    if is_new:
-        train.add_argument("--group-name", required=True)
-        train.add_argument("--is-standalone", choices=["0", "1"], default="1")
-        train.add_argument("--distribute-job-type", choices=["NCCL2", "PSERVER"])
-        train.add_argument("--permission")
-        train.add_argument("--algo-id")
-    else:
-        train.add_argument("--k8s-not-local", action="store_true")
 
 
-def parser(is_new):
-    top = argparse.ArgumentParser("paddlecloud", allow_abbrev=False)
-    job = top.add_subparsers(required=True).add_parser("job", allow_abbrev=False)
-    for key in ("ak", "sk"):
-        job.add_argument(f"--{key}" if is_new else f"--user-{key}", dest=key)
-    choice = job.add_subparsers(dest="verb", required=True)
-    verbs = {name: choice.add_parser(name, allow_abbrev=False) for name in ("train", "state", "info", "kill", "list")}
-    for name, verb in verbs.items():
-        verb.add_argument("--json", action="store_true", required=True)
-        if name in ("state", "info", "kill"):
-            verb.add_argument("id")
-    verbs["list"].add_argument("--page", type=int, default=1)
-    verbs["list"].add_argument("--size", type=int, default=10)
-    if is_new:
-        verbs["list"].add_argument("--job-name")
-    add_train_flags(verbs["train"], is_new)
+def parser():
+    top = Parser("paddlecloud")
+    job = top.add_subparsers(required=True).add_parser("job")
+    job.add_argument("--ak")
+    job.add_argument("--sk")
+    verbs = job.add_subparsers(dest="verb", required=True)
+    for name in ("state", "info", "kill"):
+        verbs.add_parser(name).add_argument("id")
+    listing = verbs.add_parser("list").add_mutually_exclusive_group()
+    listing.add_argument("--size", type=int, default=10)
+    listing.add_argument("--job-name")
+    add_train_flags(verbs.add_parser("train"))
     return top
+
+
+def as_rows(jobs):
+    lines = []
+    for number, job in enumerate(jobs, 1):
+        lines += [f"{'*' * 27} {number}. row {'*' * 27}", *(f"{key:>10}: {value:<40}" for key, value in job.items())]
+    return "\n".join(lines) or "No data."
 
 
 def write(path, text):
@@ -94,7 +111,6 @@ class Service:
     def __init__(self, folder):
         self.folder = folder
         self.settings = json.loads((folder / "service.json").read_text())
-        self.is_new = self.settings["dialect"] == "new"
 
     def account(self, options):
         config = configparser.RawConfigParser()
@@ -125,16 +141,16 @@ class Service:
         with (job / "errors").open("w") as errors:
             argv = [sys.executable, "-IS", __file__, self.folder, "--run", job]
             subprocess.Popen(argv, cwd="/", stdout=errors, stderr=errors, start_new_session=True)
-        if self.is_new:
-            print("Packing the files\nUploading {1/1}\nThe job has been submitted")
-        return {"groupName": getattr(options, "group_name", None), "jobId": job.name, "userId": "u-1"}
+        print("Packing the files\nUploading {1/1}\nThe job has been submitted")
+        return {"groupName": options.group_name, "jobId": job.name, "userId": "u-1"}
 
     def state(self, options):
         return {"jobStatus": (self.job(options) / "state").read_text(), "usedTime": "0:00:01"}
 
     def info(self, options):
-        logs = sorted(self.job(options).glob("trainer-*.log"))
-        return {"jobId": options.id, "trainerList": [{"logUrl": log.as_uri()} for log in logs]}
+        logs = sorted(self.job(options).glob("trainer-*.log"), reverse=True)  # Scripts do not rely on the order.
+        trainers = [{"resourceName": f"{options.id}-{log.stem}", "logUrl": log.as_uri()} for log in logs]
+        return {"jobId": options.id, "trainerList": trainers}
 
     def kill(self, options):
         if self.state(options)["jobStatus"] in ENDED:
@@ -147,30 +163,33 @@ class Service:
         rows = [
             {"jobId": job.name, "jobName": request["job_name"], "jobStatus": (job / "state").read_text()}
             for job, request in sorted(requests.items(), key=lambda pair: -pair[1]["at"])
-            if getattr(options, "job_name", None) in (None, request["job_name"])
+            if options.job_name in (None, request["job_name"])
         ]
-        size = min(options.size, 10)
-        return rows[(options.page - 1) * size :][:size]
+        return rows[: options.size]
 
     def answer(self, options):
+        if any(name.lower() in ("http_proxy", "https_proxy") for name in os.environ):
+            sys.exit("Error occurred: Max retries exceeded (Caused by ProxyError)")
         try:
             self.account(options)
             data = getattr(self, options.verb)(options)
         except Refusal as refusal:
-            return {"code": 403, "message": str(refusal)}
-        return data if self.is_new else {"code": 0, "data": data}
+            if options.verb not in ("train", "kill"):
+                sys.exit(f"Error occurred: {refusal}")
+            data = {"code": 403, "message": str(refusal)}
+        return as_rows(data) if options.verb == "list" else json.dumps(data, indent=4)
 
     def call(self, arguments):
         with (self.folder / "calls").open("a") as calls:
             calls.write(json.dumps(arguments) + "\n")
         with (self.folder / "command-lines").open("ab") as seen_by_ps:
             seen_by_ps.write(Path("/proc/self/cmdline").read_bytes())
-        options = parser(self.is_new).parse_args(arguments)
+        options = parser().parse_args(arguments)
         fault = self.settings["faults"].get(options.verb, {})
         answers = [self.answer(options) for _ in range(fault.get("copies", 1))]
         while "until" in fault and not Path(fault["until"]).exists():
             time.sleep(0.05)
-        print(fault["stdout"] if "stdout" in fault else json.dumps(answers[-1], indent=4))
+        print(fault["stdout"] if "stdout" in fault else answers[-1])
         print(fault.get("stderr", ""), end="", file=sys.stderr)
         sys.exit(fault.get("exit", 0))
 

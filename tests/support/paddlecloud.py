@@ -37,7 +37,7 @@ class Service:
         )
         self.client.chmod(0o755)
         self.settings = {}
-        self.set(dialect="new", accounts=ACCOUNTS, faults={}, environment={"PATH": os.defpath, **environment})
+        self.set(accounts=ACCOUNTS, faults={}, environment={"PATH": os.defpath, **environment})
 
     def wrap_client(self):
         """Put a shell script in the client's place."""
@@ -89,11 +89,6 @@ class Cloud(Target):
         self.service = Service(path / "service", path / "user", MARKS=str(self.marks))
         self.defaults = {"client": str(self.service.client), "group": "research"}
         self.variables |= {"jobyard_backend": "paddlecloud", "jobyard_paddlecloud": self.defaults}
-
-    def speak_old_dialect(self):
-        self.service.set(dialect="old")
-        del self.defaults["group"]
-        self.defaults |= {"dialect": "old", "cluster": "MY-CLUSTER"}
 
     def write(self, **files):
         for name, text in files.items():

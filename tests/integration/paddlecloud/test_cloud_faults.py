@@ -25,39 +25,52 @@ GIBBERISH = {"copies": 0, "stdout": "<html>502</html>"}
 HELD = until("end")
 
 
-@pytest.fixture(params=["new", "old"])
-def either(request, cloud):
-    if request.param == "old":
-        cloud.speak_old_dialect()
-    return cloud
-
-
 @pytest.fixture
 def impatient(cloud, monkeypatch):
     monkeypatch.setattr(cancel, "_FORCED_TIMEOUT", 0)
 
 
-def test_a_refusal_that_exits_0_is_a_refusal_and_leaves_the_name_free(either):
-    either.service.fail(train={**NO_QUOTA, "copies": 0})
+def test_a_refusal_that_exits_0_is_a_refusal_and_leaves_the_name_free(cloud):
+    cloud.service.fail(train={**NO_QUOTA, "copies": 0})
     with pytest.raises(InvalidJob, match=r"submit stage .* refused the job: 配额不足: quota exceeded \(code 1007\)"):
-        either.submit(run="true", hooks={"after_submit": 'touch "$MARKS/after"'})
-    assert not (either.marks / "after").exists()
+        cloud.submit(run="true", hooks={"after_submit": 'touch "$MARKS/after"'})
+    assert not (cloud.marks / "after").exists()
     with pytest.raises(NoSuchJob):
-        either.record()
-    either.service.fail()
-    assert either.run(run="true")["state"] == "succeeded"
+        cloud.record()
+    cloud.service.fail()
+    assert cloud.run(run="true")["state"] == "succeeded"
 
 
 @pytest.mark.parametrize("given", [{}, {"ak": "MY-ACCESS-KEY", "sk": "mistyped"}])
 def test_keys_that_the_service_quotes_are_masked(cloud, given):
     cloud.service.set(accounts={})
-    with pytest.raises(InvalidJob, match=r"authentication failed for ak=\*{8} sk=\*{8} "):
+    with pytest.raises(InvalidJob, match=r"authentication failed for ak=\*{8} sk=\*{8}"):
         cloud.submit(run="true", paddlecloud=given)
 
 
-def test_a_flag_that_the_client_does_not_know_is_a_refusal(cloud):
-    with pytest.raises(InvalidJob, match="unrecognized arguments: --novel 1"):
-        cloud.submit(run="true", paddlecloud={"extra_args": ["--novel", "1"]})
+@pytest.mark.parametrize(
+    ("extra_args", "message"),
+    [
+        (["--novel", "1"], "error: unknown option '--novel 1'$"),
+        (["--mpi-nodes", "many"], "error: argument --mpi-nodes: invalid int value: 'many'$"),
+    ],
+)
+def test_a_flag_that_the_client_refuses_leaves_the_name_free(cloud, extra_args, message):
+    with pytest.raises(InvalidJob, match=message):
+        cloud.submit(run="true", paddlecloud={"extra_args": extra_args})
+    with pytest.raises(NoSuchJob):
+        cloud.record()
+    assert cloud.run(run="true")["state"] == "succeeded"
+
+
+def test_an_error_of_the_client_is_a_refusal_only_if_a_listing_had_it_too(cloud):
+    error = {"copies": 0, "stdout": "", "stderr": "Error occurred: the token has expired", "exit": 1}
+    cloud.service.fail(train=error, list=error)
+    with pytest.raises(InvalidJob, match="the token has expired"):
+        cloud.submit(run="true")
+    cloud.service.fail(train=error)
+    with pytest.raises(Unreachable, match=r"unclear whether .*the token has expired"):
+        cloud.submit(run="true")
 
 
 def test_a_service_that_is_down_is_sent_nothing(cloud):
@@ -68,18 +81,17 @@ def test_a_service_that_is_down_is_sent_nothing(cloud):
 
 
 @pytest.mark.parametrize("reply", [RESET, NO_QUOTA, {}], ids=["reset", "refusal", "id"])
-def test_of_four_copies_one_lives_whatever_the_last_reply(either, reply):
-    either.service.fail(train={**reply, "copies": 4})
-    record = either.submit(run=HELD, hooks={"after_submit": 'echo "$JOB_NATIVE_ID" > "$MARKS/after"'})
-    either.service.await_states("running", "killed", "killed", "killed")
-    either.mark("end")
-    assert either.wait()["state"] == "succeeded"
-    assert either.service.states()[record["native_id"]] == "success"
-    assert either.marked("after") == [record["native_id"]]
+def test_of_four_copies_one_lives_whatever_the_last_reply(cloud, reply):
+    cloud.service.fail(train={**reply, "copies": 4})
+    record = cloud.submit(run=HELD, hooks={"after_submit": 'echo "$JOB_NATIVE_ID" > "$MARKS/after"'})
+    cloud.service.await_states("running", "killed", "killed", "killed")
+    cloud.mark("end")
+    assert cloud.wait()["state"] == "succeeded"
+    assert cloud.service.states()[record["native_id"]] == "success"
+    assert cloud.marked("after") == [record["native_id"]]
 
 
-def test_an_unclear_submit_is_unknown_until_its_job_is_found_on_any_page(cloud):
-    cloud.speak_old_dialect()
+def test_an_unclear_submit_is_unknown_until_its_job_is_found_among_others(cloud):
     cloud.service.fail(train={**RESET, "copies": 2}, list=GIBBERISH)
     with pytest.raises(Unreachable, match=r"unclear whether .*Connection reset"):
         cloud.submit(run=HELD)
@@ -175,11 +187,18 @@ def test_racing_submits_send_once(cloud):
     assert len(cloud.service.calls("train")) == 1
 
 
-def test_a_refused_kill_is_reported(cloud):
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"stdout": '{"code": 5, "message": "not yours"}'},
+        {"stdout": "", "stderr": "Error occurred: not yours", "exit": 1},
+    ],
+)
+def test_a_refused_kill_is_reported(cloud, reply):
     cloud.submit(run=HELD)
     cloud.service.await_states("running")
-    cloud.service.fail(kill={"copies": 0, "stdout": '{"code": 5, "message": "not yours"}'})
-    with pytest.raises(InvalidJob, match=r"refused to kill job-\w+: not yours"):
+    cloud.service.fail(kill={"copies": 0, **reply})
+    with pytest.raises(InvalidJob, match=r"refused to kill job-\w+: .*not yours"):
         cloud.cancel()
     assert cloud.record()["state"] == "running"
     cloud.service.fail()

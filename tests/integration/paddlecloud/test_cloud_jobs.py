@@ -14,10 +14,7 @@ AWKWARD = 'it\'s "so" $HOME `id` ${#a} {{ x }} {%s} \\n é\n* ; #'
 CONF = '# Of mine\nfs_name="afs://fs.example.com"\nfs_ugi="me,hunter2"  # Mine\n#fs_ugi=old,hunter1\nEPOCHS=3\n'
 
 
-@pytest.mark.parametrize("dialect", ["new", "old"])
-def test_a_workdir_arrives_whole_and_text_as_typed(cloud, dialect):
-    if dialect == "old":
-        cloud.speak_old_dialect()
+def test_a_workdir_arrives_whole_and_text_as_typed(cloud):
     cloud.write(**{"a/part.txt": "a\n", "b/c d/part.txt": "b\n", "b/go": "#!/bin/sh\necho went\n"})
     cloud.write(**{"before_hook.sh": "echo before", "end_hook.sh": "echo end"})
     (cloud.folder / "b/go").chmod(0o755)
@@ -97,7 +94,6 @@ K8S = "--k8s-trainers 3 --k8s-cpu-cores 4 --k8s-gpu-cards 8 --k8s-memory 1536Mi"
             f"{K8S} --wall-time 36:30:00 --k8s-gpu-type v100 --image-addr i --k8s-priority low --is-standalone 0 "
             "--distribute-job-type NCCL2",
         ),
-        (BIG, {"cluster_type": "k8s", "dialect": "old"}, f"{K8S} --k8s-wall-time 36:30:00 --k8s-not-local"),
         (
             {},
             {"cluster_type": "k8s", "ps_nodes": 2, "ps_cpus": 3, "ps_memory": "2G"},
@@ -107,8 +103,9 @@ K8S = "--k8s-trainers 3 --k8s-cpu-cores 4 --k8s-gpu-cards 8 --k8s-memory 1536Mi"
         (
             {"nodes": 2, "time": "4h", "resources": {"gpus": 8}},
             {"cluster_type": "slurm"},
-            "--slurm-nodes 2 --slurm-gpu-pnode 8 --slurm-task-pnode 1 --wall-time 4:00:00",
+            "--slurm-nodes 2 --slurm-gpu-pnode 8 --slurm-task-pnode 1 --wall-time 4:00:00 --distribute-job-type NCCL2",
         ),
+        ({}, {"cluster_type": "slurm"}, "--slurm-nodes 1 --slurm-task-pnode 1 --is-standalone 1"),
         (
             {},
             {"extra_args": ["--algo-id", "a 1", "--is-standalone", 0]},
@@ -117,14 +114,10 @@ K8S = "--k8s-trainers 3 --k8s-cpu-cores 4 --k8s-gpu-cards 8 --k8s-memory 1536Mi"
     ],
 )
 def test_fields_become_flags_that_the_client_takes(cloud, fields, block, flags):
-    place = "--group-name research"
-    if block.get("dialect") == "old":
-        cloud.speak_old_dialect()
-        place = "--cluster-name MY-CLUSTER"
     record = cloud.submit(run="true", paddlecloud=block, **fields)
     (call,) = cloud.service.calls("train")
     assert flags_of(call) == {
-        **flags_of(f"{flags} {place} --json --files jobyard-start.sh --job-conf config.ini".split()),
+        **flags_of(f"{flags} --group-name research --json --files jobyard-start.sh --job-conf config.ini".split()),
         "--job-name": f"job-{record['key'][:12]}",
         "--start-cmd": "bash jobyard-start.sh",
     }
@@ -154,8 +147,6 @@ def test_fields_become_flags_that_the_client_takes(cloud, fields, block, flags):
         ({"paddlecloud": {"cluster_type": "slurm", "priority": "low"}}, "paddlecloud.priority: cluster_type slurm"),
         ({"paddlecloud": {"cluster_type": "k8s", "priority": "veryhigh"}}, "only MPI"),
         ({"paddlecloud": {"cluster_type": "k8s", "ps_cpus": 2}}, "needs ps_nodes"),
-        ({"paddlecloud": {"dialect": "old"}}, "paddlecloud.cluster: the old client needs it"),
-        ({"paddlecloud": {"dialect": "old", "cluster": "c"}}, "the old client has no groups"),
         ({"paddlecloud": {"sk": "hunter2"}}, "ak and sk go together"),
         ({"paddlecloud": {"extra_args": ["--sk=hunter2"]}}, "--sk cannot be passed on"),
         ({"paddlecloud": {"extra_args": ["--algo-id 7"]}}, "are one item"),
@@ -243,15 +234,10 @@ def test_reusing_the_output_path_gives_a_warning(cloud, block, warns):
 
 
 @pytest.mark.parametrize("origin", ["job", "inventory"])
-@pytest.mark.parametrize(
-    ("dialect", "has_config", "is_wrapped"),
-    [("old", False, False), ("new", True, False), ("new", False, False), ("new", False, True)],
-)
-def test_credentials_are_used_but_never_shown_or_kept(cloud, origin, dialect, has_config, is_wrapped):
+@pytest.mark.parametrize(("has_config", "is_wrapped"), [(True, False), (False, False), (False, True)])
+def test_credentials_are_used_but_never_shown_or_kept(cloud, origin, has_config, is_wrapped):
     if is_wrapped:
         cloud.service.wrap_client()
-    if dialect == "old":
-        cloud.speak_old_dialect()
     if not has_config:
         cloud.service.user_config.unlink()
     cloud.write(**{"conf.ini": CONF})

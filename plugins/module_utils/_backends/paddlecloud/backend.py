@@ -98,7 +98,7 @@ class PaddleCloud(Backend):
         run.keep_secrets(secrets)
         client = Client(run)
         probe = _probe(client)
-        if probe.refusal:
+        if probe.complaint:
             raise Refused(f"PaddleCloud refuses these settings: {client.words_of(probe)}")
         with _gathered(run, client) as (upload, _):
             upload.arguments()
@@ -107,7 +107,8 @@ class PaddleCloud(Backend):
         client = Client(run)
         watch = Watch(run, client)
         try:
-            job_id = self._settle(run, client, watch, self._send(run, client))
+            probe = _probe(client)
+            job_id = self._settle(run, client, watch, self._send(run, client), probe)
         except (Refused, Unavailable) as error:
             run.attempt(1).publish("unsent", {})
             raise type(error)(f"The submit stage failed. {error}") from None
@@ -117,18 +118,19 @@ class PaddleCloud(Backend):
         return {"native_id": job_id}
 
     def _send(self, run: Run, client: Client) -> Reply:
-        _probe(client)
         with _gathered(run, client) as (upload, folder):
             if not run.attempt(1).publish("claim", _Sending(receipt={"native_id": None})):
                 raise Refused("The run was cancelled before it was sent.")
             return client.call(*upload.arguments(), folder=folder, timeout=_UPLOAD_TIMEOUT)
 
-    def _settle(self, run: Run, client: Client, watch: Watch, reply: Reply) -> str:
+    def _settle(self, run: Run, client: Client, watch: Watch, reply: Reply, probe: Reply) -> str:
         """Give the job's id. The list counts whatever the reply says, which may be to the last of several copies."""
         job_id, words = reply.field("jobId"), client.words_of(reply)
+        # What the client said of a mere listing too, as of wrong keys, has not come from sending the job.
+        is_refused = reply.refusal or (reply.complaint and reply.complaint == probe.complaint)
         if job_id:
             watch.adopt(job_id)
-        for pause in _SEARCH_PAUSES[:1] if job_id or reply.refusal else _SEARCH_PAUSES:
+        for pause in _SEARCH_PAUSES[:1] if job_id or is_refused else _SEARCH_PAUSES:
             time.sleep(pause)
             try:
                 problems = watch.sweep()
@@ -137,7 +139,7 @@ class PaddleCloud(Backend):
             if adopted := watch.job_id:
                 run.attempt(1).publish("copies", _Copies(problems=problems))
                 return adopted
-        if reply.refusal:
+        if is_refused:
             raise Refused(f"PaddleCloud refused the job: {words}")
         run.attempt(1).publish("unclear", Cause(message=words))
         raise Unclear(
@@ -196,7 +198,7 @@ class PaddleCloud(Backend):
 
 def _probe(client: Client) -> Reply:
     # The client repeats a request by itself, so its own failure to connect would not show that none arrived.
-    probe = client.page(1)
+    probe = client.list_by_name()
     if probe.is_network_trouble:
         raise Unavailable(f"PaddleCloud does not answer, so nothing was sent: {client.words_of(probe)}")
     return probe

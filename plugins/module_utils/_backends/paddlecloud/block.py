@@ -84,10 +84,10 @@ _CONFIG = mapping_of(TEXT, TEXT)._replace(check=_config)
 _EXTRA_ARGS = list_of(TEXT)._replace(check=_extra_args)
 _SITE_KEYS = {
     "client": Field(TEXT, "The client on the target, as a path or a name on E(PATH). The default is C(paddlecloud)."),
-    "dialect": Field(one_of("new", "old"), "V(new) is the client from 2020 on, and the default. V(old) is 2018's."),
+    "dialect": Field(one_of("new", "old"), "Leave it out. V(new) changes nothing, and a submit refuses V(old)."),
     "cluster_type": Field(one_of("mpi", "k8s", "slurm"), "The kind of cluster. The default is V(mpi)."),
-    "cluster": Field(TEXT, "The cluster's name. The old client needs it."),
-    "group": Field(TEXT, "The resource group. The new client needs it."),
+    "cluster": Field(TEXT, "The cluster's name."),
+    "group": Field(TEXT, "The resource group. The client needs it."),
     "version": Field(TEXT, "The job version, such as V(paddle-fluid-v1.7.1)."),
     "image": Field(TEXT, "The address of a container image."),
     "priority": Field(one_of("low", "normal", "high", "veryhigh"), "V(veryhigh) is for MPI only. Slurm has none."),

@@ -1,4 +1,7 @@
-"""The user's `paddlecloud` client, run with one run's settings and keys."""
+"""The user's `paddlecloud` client, run with one run's settings and keys.
+
+It refuses any flag that it does not know, so each call has the form that public scripts use. Only `train` has --json.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +25,8 @@ from .credentials import Credentials
 from .replies import Listed, Reply
 
 _TIMEOUT = 60
-_PAGE_SIZE = 100
-_MOST_PAGES = 50
+# The service is on an inner network, which a proxy to the outside does not reach. PaddleRec drops them too.
+_PROXIES = ("http_proxy", "https_proxy")
 # Other users can read a command line, but not what Python adds to sys.argv. The client's Python may be 2.7.
 _ADD_KEYS_AND_RUN = """
 import json, os, runpy, sys
@@ -42,7 +45,8 @@ class Client:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._settings = train.settings_of(run.intent)
-        self._environment = {**heritable_environment(), **run.intent["site"]["env"]}
+        inherited = {name: value for name, value in heritable_environment().items() if name.lower() not in _PROXIES}
+        self._environment = {**inherited, **run.intent["site"]["env"]}
         home = Path(self._environment.get("HOME") or Path.home())
         self.credentials = Credentials(self._settings, run.secrets(), home)
 
@@ -113,42 +117,30 @@ class Client:
         return self.credentials.masked(reply.words)[-2000:]
 
     def state(self, job_id: str) -> str:
-        reply = self.call("state", job_id, "--json")
+        reply = self.call("state", job_id)
         state = reply.field("jobStatus")
         if not state:
             raise Silence(f"PaddleCloud gives no state for {job_id}: {self.words_of(reply)}")
         return state.lower()
 
     def log_addresses(self, job_id: str) -> dict[int, str]:
-        addresses = self.call("info", job_id, "--json").log_addresses
+        addresses = self.call("info", job_id).log_addresses
         return {rank: self.credentials.masked(address) for rank, address in addresses.items()}
 
     def kill(self, job_id: str) -> str | None:
         """Return the reason if it is refused. Otherwise only the job's state tells whether it worked."""
-        reply = self.call("kill", job_id, "--json")
-        if reply.exit_code != 0 and not reply.refusal:
+        reply = self.call("kill", job_id)
+        if reply.exit_code != 0 and not reply.complaint:
             raise Silence(f"PaddleCloud gives no answer to the kill of {job_id}: {self.words_of(reply)}")
-        return self.words_of(reply) if reply.refusal else None
+        return self.words_of(reply) if reply.complaint else None
 
-    def page(self, number: int) -> Reply:
-        by_name = ["--job-name", train.job_name(self._run.intent)] if self._settings["dialect"] == "new" else []
-        return self.call("list", *by_name, "--page", str(number), "--size", str(_PAGE_SIZE), "--json")
+    def list_by_name(self) -> Reply:
+        return self.call("list", "--job-name", train.job_name(self._run.intent))
 
     def copies(self) -> list[Listed]:
         """The jobs that have this run's key in their name."""
-        name = train.job_name(self._run.intent)
-        seen: set[str] = set()
-        copies: list[Listed] = []
-        for number in range(1, _MOST_PAGES + 1):
-            reply = self.page(number)
-            listing = reply.listing
-            if listing is None and not copies:
-                raise Silence(f"PaddleCloud gives no list of jobs: {self.words_of(reply)}")
-            # The service may choose its own page size, so only a page without a new job is the last.
-            unseen = [job for job in listing or () if job.id not in seen]
-            seen.update(job.id for job in unseen)
-            matches = [job for job in unseen if name in job.name]
-            if not unseen or (copies and not matches):  # Copies are sent within moments, so they lie together.
-                break
-            copies += matches
-        return copies
+        reply = self.list_by_name()
+        listing = reply.listing
+        if listing is None:
+            raise Silence(f"PaddleCloud gives no list of jobs: {self.words_of(reply)}")
+        return [job for job in listing if train.job_name(self._run.intent) in job.name]

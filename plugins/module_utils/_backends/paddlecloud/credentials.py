@@ -24,8 +24,8 @@ class Credentials:
         with contextlib.suppress(configparser.Error):  # Then it is not the layout that we know.
             self._own.read_string(self._text_of(home / _FOLDER / "config"))
         has_known_layout = all(self._own.has_option("token", option) for option in _OPTIONS.values())
-        # Nothing says what the new client's file holds, unless the user's own copy shows it.
-        self.go_by_file = bool(self._keys) and (settings["dialect"] == "old" or has_known_layout)
+        # Nothing says what the client's file holds, unless the user's own copy shows it.
+        self.go_by_file = bool(self._keys) and has_known_layout
         self.go_by_argv = bool(self._keys) and not self.go_by_file
 
     @staticmethod
@@ -46,7 +46,6 @@ class Credentials:
                 if path.name != own:
                     (home / folder / path.name).symlink_to(path)
         config = configparser.RawConfigParser()
-        config.read_dict({"token": {"token_name": "jobyard"}})
         config.read_dict(self._own)
         config.read_dict({"token": {option: self._keys[key] for key, option in _OPTIONS.items()}})
         with (home / _FOLDER / "config").open("w", encoding="utf-8", errors="surrogateescape") as file:

@@ -33,11 +33,11 @@ class PaddleCloudChecks(BackendChecks):
         with tempfile.TemporaryDirectory(prefix="jobyard-doctor-") as folder:
             client = Client(_Trial(folder, site, trial, secrets))
             try:
-                program, reply = client.program(), client.page(1)
+                program, reply = client.program(), client.list_by_name()
             except Unavailable as error:
                 mend = "Install it, or give its path as client in jobyard_paddlecloud."
                 return [failed("paddlecloud", str(error).partition(" Install it")[0].rstrip("."), mend)]
         if reply.listing is None:
-            mend = "Check dialect, ak and sk in jobyard_paddlecloud, and the client's ~/.paddlecli/config."
+            mend = "Check client, ak and sk in jobyard_paddlecloud, and the client's ~/.paddlecli/config."
             return [failed("paddlecloud", f"{program} gives no list of jobs: {client.words_of(reply)}", mend)]
         return [ok("paddlecloud", f"the service answers {program}")]

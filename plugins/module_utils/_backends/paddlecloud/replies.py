@@ -12,7 +12,19 @@ _NETWORK_TROUBLE = re.compile(
     r"|name resolution|No route to host|Network is unreachable",
     re.IGNORECASE,
 )
-_BAD_USAGE = re.compile(r"^usage:.*\berror:", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+# By exit code, how the client turns down its arguments. Its parser is argparse, with messages of its own.
+_BAD_ARGUMENTS = {
+    1: re.compile(
+        r"^error: unknown option .*|^Oops\.\.\..*"
+        r"|^Error occurred: (.*\W--[a-z]|the (shell |config )?file |.* of files\b|please set |you should ).*",
+        re.MULTILINE,
+    ),
+    2: re.compile(r"^\S[^:\n]*: error: .*|^Oops, .* is not a valid .*", re.MULTILINE),
+}
+# Its last word after any exception, whether or not a request has gone out.
+_EXCEPTION = re.compile(r"^Error occurred: .*", re.MULTILINE)
+_ROW_RULE = re.compile(r"^\W*\d+\. row\W*$|^[ \t]*[-=*]{3,}[ \t]*$")
+_PAIR = re.compile(r"[ \t]*(\w+) ?:[ \t]*(.*?)\s*")
 
 
 class Listed(NamedTuple):
@@ -37,9 +49,17 @@ class Reply(NamedTuple):
         for document in self._documents():
             if isinstance(document, dict) and str(document.get("code") or 0) not in ("0", "200"):
                 return f"{document.get('message') or document.get('msg') or 'no message'} (code {document['code']})"
-        if self.exit_code == 2 and _BAD_USAGE.search(self.stderr):
-            return self.stderr.strip().splitlines()[-1]
-        return None
+        pattern = _BAD_ARGUMENTS.get(self.exit_code or 0)
+        return self._line_that_matches(pattern) if pattern else None
+
+    @property
+    def complaint(self) -> str | None:
+        """A refusal, or an error that is not the network's. Such an error may have come after the call took effect."""
+        return self.refusal or (self._line_that_matches(_EXCEPTION) if self.exit_code else None)
+
+    def _line_that_matches(self, pattern: re.Pattern[str]) -> str | None:
+        found = pattern.search(f"{self.stdout}\n{self.stderr}")
+        return found[0].strip() if found and not _NETWORK_TROUBLE.search(found[0]) else None
 
     @property
     def is_network_trouble(self) -> bool:
@@ -52,28 +72,44 @@ class Reply(NamedTuple):
             return None
         found = {str(each[name]) for each in self._objects() if each.get(name)}
         if not found:
-            pairs = re.findall(rf"(?:'{name}': u?'([\w-]+)'|^{name} ?: +([\w-]+)\s*$)", self.stdout, re.MULTILINE)
-            found = {quoted or bare for quoted, bare in pairs}
+            found = set(re.findall(rf"'{name}': u?'([\w-]+)'", self.stdout))
+            found |= {row[name] for row in self._rows() if re.fullmatch(r"[\w-]+", row.get(name, ""))}
         return found.pop() if len(found) == 1 else None
 
     @property
     def listing(self) -> list[Listed] | None:
         """None unless this is surely a list of jobs, which may be empty."""
-        if self.refusal:
+        if self.refusal or self.exit_code != 0:
             return None
         jobs = [
             Listed(str(each["jobId"]), str(each["jobName"]), _text_or_none(each.get("jobStatus")))
-            for each in self._objects()
+            for each in (*self._rows(), *self._objects())
             if "jobId" in each and "jobName" in each
         ]
         lists = [each for document in self._documents() for each in _within(document) if isinstance(each, list)]
-        return jobs if jobs or (lists and not any(lists)) else None
+        is_empty = "No data." in self.stdout.splitlines() or (lists and not any(lists))
+        return jobs if jobs or is_empty else None
 
     @property
     def log_addresses(self) -> dict[int, str]:
         trainers: Any = next((each["trainerList"] for each in self._objects() if each.get("trainerList")), [])
-        numbered = enumerate(trainers if isinstance(trainers, list) else [])
-        return {rank: str(each["logUrl"]) for rank, each in numbered if isinstance(each, dict) and each.get("logUrl")}
+        addresses = {}
+        for position, trainer in enumerate(trainers if isinstance(trainers, list) else []):
+            if isinstance(trainer, dict) and trainer.get("logUrl"):
+                named = re.search(r"trainer-(\d+)", str(trainer.get("resourceName")))
+                addresses[int(named[1]) if named else position] = str(trainer["logUrl"])
+        return dict(sorted(addresses.items()))
+
+    def _rows(self) -> list[dict[str, str]]:
+        """A listing has a line of `key: value` for each field. A rule or a repeated key begins the next job."""
+        rows: list[dict[str, str]] = [{}]
+        for line in self.stdout.splitlines():
+            pair = _PAIR.fullmatch(line)
+            if _ROW_RULE.match(line) or (pair and pair[1] in rows[-1]):
+                rows.append({})
+            if pair:
+                rows[-1][pair[1]] = pair[2]
+        return rows
 
     def _objects(self) -> list[dict[str, Any]]:
         return [each for document in self._documents() for each in _within(document) if isinstance(each, dict)]

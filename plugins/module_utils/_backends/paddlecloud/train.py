@@ -42,7 +42,7 @@ def job_name(intent: Intent) -> str:
 
 
 def arguments(intent: Intent, command: str, job_conf: str, files: list[str]) -> list[str]:
-    """Raises Refused for a field that this cluster or client has no flag for."""
+    """Raises Refused for a field that this cluster has no flag for."""
     settings = settings_of(intent)
     extra = settings.get("extra_args", [])
     replaced = {word.partition("=")[0] for word in extra}
@@ -53,23 +53,15 @@ def arguments(intent: Intent, command: str, job_conf: str, files: list[str]) -> 
     return ["train", *words, *named, *listed, "--json", *extra]
 
 
-def _placement(settings: PaddleCloudBlock) -> dict[str, str | None]:
-    is_old = settings["dialect"] == "old"
-    needed = "cluster" if is_old else "group"
-    if needed not in settings:
-        raise Refused(
-            f"paddlecloud.{needed}: the {settings['dialect']} client needs it. Set it here or in jobyard_paddlecloud."
-        )
-    if is_old and "group" in settings:
-        raise Refused("paddlecloud.group: the old client has no groups. Remove it, or set dialect: new.")
+def _placement(settings: PaddleCloudBlock) -> dict[str, str]:
+    if "group" not in settings:
+        raise Refused("paddlecloud.group: the client needs it. Set it here or in jobyard_paddlecloud.")
     return {flag: str(settings.get(key)) for key, flag in _PLACEMENT.items() if key in settings}
 
 
-def _shape(spec: Spec, settings: PaddleCloudBlock) -> dict[str, str | None]:
+def _shape(spec: Spec, settings: PaddleCloudBlock) -> dict[str, str]:
     kind = settings["cluster_type"]
     flags = _FLAGS[kind]
-    if kind == "k8s" and settings["dialect"] == "old":
-        flags = {**flags, "time": "--k8s-wall-time"}
     given: dict[str, object] = {
         "nodes": spec.get("nodes", 1),
         "time": spec.get("time"),
@@ -97,15 +89,14 @@ def _written(field: str, value: object) -> str:
     return str(value)
 
 
-def _distribution(spec: Spec, settings: PaddleCloudBlock) -> dict[str, str | None]:
+def _distribution(spec: Spec, settings: PaddleCloudBlock) -> dict[str, str]:
     kind = settings["cluster_type"]
     if kind == "slurm":
-        return {"--slurm-task-pnode": str(spec.get("procs", 1))}
+        mode = {"--is-standalone": "1"} if spec.get("nodes", 1) == 1 else {"--distribute-job-type": "NCCL2"}
+        return {"--slurm-task-pnode": str(spec.get("procs", 1)), **mode}
     # PaddleRec trains on MPI with parameter servers, even on one node.
     has_servers = "ps_nodes" in settings or (kind == "mpi" and "backend_yaml" in settings)
     is_distributed = has_servers or spec.get("nodes", 1) != 1
-    if settings["dialect"] == "old":
-        return {"--k8s-not-local": None} if kind == "k8s" and is_distributed else {}
     if kind == "k8s" and is_distributed:
         return {"--is-standalone": "0", "--distribute-job-type": "PSERVER" if has_servers else "NCCL2"}
     return {"--is-standalone": "0" if is_distributed else "1"}

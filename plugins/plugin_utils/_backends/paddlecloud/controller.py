@@ -12,7 +12,7 @@ from ....module_utils._backends.paddlecloud.block import JOB_CONF
 from ....module_utils._job.errors import InvalidJob
 from ....module_utils._job.types import PaddleCloudBlock, PaddleCloudJob, PaddleRecFile, Site, Spec
 
-_DEFAULTS: PaddleCloudBlock = {"client": "paddlecloud", "dialect": "new", "cluster_type": "mpi"}
+_DEFAULTS: PaddleCloudBlock = {"client": "paddlecloud", "cluster_type": "mpi"}
 
 
 def fit_to_target(spec: Spec, site: Site) -> Spec:
@@ -21,6 +21,12 @@ def fit_to_target(spec: Spec, site: Site) -> Spec:
     under, own = [paddlerec["defaults"], site["paddlecloud"]], spec.get("paddlecloud", PaddleCloudBlock())
     settings: PaddleCloudBlock = {**_DEFAULTS, **under[0], **under[1], **own}
     settings.pop("config", None)
+    # Not refused as the block is read, since a job file or an inventory that names it must still lead to its runs.
+    if settings.get("dialect") == "old":
+        raise InvalidJob(
+            'paddlecloud.dialect: "old" is withdrawn because the 2018 client refuses what jobyard uploads, so use a '
+            "client from 2020 on, remove dialect from the job and jobyard_paddlecloud, and set group."
+        )
     if ("ak" in settings) != ("sk" in settings):
         raise InvalidJob("paddlecloud: ak and sk go together. Give both, or neither to use the client's own.")
     defaults = {key: value for layer in under for key, value in layer.get("config", {}).items()}
