@@ -23,11 +23,17 @@ def test_every_member_gets_the_final_result_under_any_number_of_forks(user, fork
 def test_a_module_that_was_limited_finds_its_job_among_all_the_plays_hosts(user):
     task = host_job(user, run=f"{MARK}; {HOLD}", wait=False) | {"register": "result"}
     user.play([play(FOUR, task)], "--limit", "node04")
-    attached = expect("result is not changed", "result.job.log_host == 'node04'")
+    attached = expect("result is not changed", "(result is skipped) == (inventory_hostname != 'node04')")
     user.play([play(FOUR, task, attached)], "--forks", 1)
     user.finish()
     assert user.record("wait", user.name)["hosts"] == ["node04"]
     assert user.marked("ran") == ["node04"]
+
+
+def test_hosts_that_a_job_does_not_need_are_skipped_even_if_it_fails(user):
+    shown = user.play([play(FOUR, host_job(user, nodes=2, run="exit 7"))], exits=2).stdout
+    assert sorted(re.findall(r"fatal: \[(\w+)\]", shown)) == ["node01", "node02"]
+    assert sorted(re.findall(r"skipping: \[(\w+)\]", shown)) == ["node03", "node04"]
 
 
 def test_when_chooses_the_hosts_also_on_an_include_and_in_a_rescue(user):
@@ -83,7 +89,7 @@ def test_under_the_strategy_free_a_host_that_lags_is_not_waited_for(user):
         "when": "inventory_hostname == 'node01'",
     }
     task = host_job(user, run=MARK, again=True) | {"register": "result"}
-    user.play([play("pair", lag, task, expect("result.job.hosts == ['node02']"), strategy="free")])
+    user.play([play("pair", lag, task, expect("result is skipped or result.job.hosts == ['node02']"), strategy="free")])
     assert user.marked("ran") == ["node02"]
 
 

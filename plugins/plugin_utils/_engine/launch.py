@@ -313,7 +313,8 @@ class _Pipeline:
         ]
         failed = [record for record in records if has_waited and record["state"] != "succeeded"]
         failure = "\n".join(map(_failure_text, failed[:_MOST_ERRORS_SHOWN]))
-        return Result(records, bool(changed), not self._are_several, diffs, failure=failure)
+        hosts = {host for run in runs.values() for host in (*run.order.placement.hosts, *run.record["hosts"])}
+        return Result(records, bool(changed), not self._are_several, diffs, hosts=hosts, failure=failure)
 
     def _summed_up(self, active: list[str]) -> JobError:
         lines = [str(error) for error in self._errors[:_MOST_ERRORS_SHOWN]]

@@ -68,6 +68,7 @@ class Result:
     is_about_one_job: bool = True
     diffs: list[Diff] = field(default_factory=list)
     disk: list[DiskRow] = field(default_factory=list)
+    hosts: set[str] = field(default_factory=set)  # Those that a submit has needed.
     failure: str = ""  # Why the task fails although the call has worked, as when a job has failed.
 
 

@@ -25,7 +25,7 @@ _SKIPPED = {"changed": False, "skipped": True, "msg": "This host is not one of t
 class _Shared(TypedDict):
     """What the play's first host has done for all."""
 
-    hosts: list[str]  # Those of the jobs' targets.
+    hosts: list[str]  # Those that get the result.
     choice: dict[str, str]  # The options by which it has chosen the jobs.
     result: TaskResult
     silences: dict[str, str]  # By host, why it has not answered.
@@ -56,7 +56,7 @@ class EngineAction(ActionBase):
         return result
 
     def together(self, prepare: Callable[[], PreparedCall], chosen_by: Mapping[str, object]) -> TaskResult:
-        """Make one call for all the play's hosts. Those of the jobs' targets get its result.
+        """Make one call for all the play's hosts. Those that the jobs do not need are skipped.
 
         Ansible has templated the options for each host, and only the first host's are used. If one of `chosen_by`
         differs, that result is of another job than this host has asked for.
@@ -84,7 +84,10 @@ class EngineAction(ActionBase):
             call = prepare()
             hosts = [host for host in call.targeted_hosts() if host not in self.play.idle]
             if hosts:
-                result = self.task_result(call(self.report))
+                done = call(self.report)
+                result = self.task_result(done)
+                if done.is_about_one_job:  # If its hosts are all outside this task, as with `serial`, none is skipped.
+                    hosts = [host for host in hosts if host in done.hosts] or hosts
         except JobError as error:
             self.report.error(error)
             result = {"failed": True, "msg": str(error)}
