@@ -16,6 +16,8 @@ def runs_in(store):
 
 def test_it_reads_as_it_did(kept, tmp_path):
     expected = json.loads((kept / "expected.json").read_text())
+    # 0.1.0 listed a sweep a second time, as `unknown`, if one of its hosts had had no part in an earlier run.
+    expected["list"] = [row for row in expected["list"] if (row["name"], row["state"]) != ("sweep", "unknown")]
     assert missing_from(Reader(kept, tmp_path).answers(), expected) == []
 
 
