@@ -88,6 +88,7 @@ class SingaFiles(TypedDict):
 
     processes: int
     workspace: str
+    workers_per_group: NotRequired[int]  # Each saves a part of a checkpoint.
     hosts: NotRequired[list[str]]
 
 
@@ -311,6 +312,7 @@ class Gang(TypedDict, total=False):
     leader_port: int
     leader_listens_on: str | None
     # Where processes are assigned round robin:
+    left_out: dict[str, str]  # The hosts that only the run which this one resumes had, each with that run's key.
     procs: list[int]  # For each host. The leader's may be 0, and then it is no node of the job.
     dealt: list[str]  # The host of each process.
     host_lines: list[str]  # Each process's line in SINGA's job.hosts.
@@ -501,10 +503,25 @@ class OutputFile(TypedDict):
     continued_from: int | None  # The unfinished run that wrote it, if this run did not.
 
 
+class CheckpointFile(TypedDict):
+    size: int
+    modified: float
+    digest: str
+
+
+class Checkpoints(TypedDict):
+    """What one node has to resume from."""
+
+    folder: str
+    files: dict[str, CheckpointFile]  # Those of its newest checkpoint, by name.
+    shared_with: list[str]  # Those of the gang's `left_out` that had this very folder.
+
+
 class Command(TypedDict):
     """What a program's preparation has chosen for a node's ranks to run."""
 
     argv: list[str]
+    checkpoints: NotRequired[Checkpoints]
 
 
 class Cause(TypedDict):

@@ -6,18 +6,32 @@ Every process imports every descriptor, so one imports its program's code only i
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from .._job.kinds import Block
     from .._job.memory_sizes import Need
     from .._job.messages import Archive, SubmitRequest
-    from .._job.types import Record, Site, Spec
+    from .._job.types import Checkpoints, Record, Site, Spec
     from .._store.store import Attempt, Run
 
 
 class NoEstimate(Exception):
     """Its text says why a program could not tell how much memory it needs."""
+
+
+class Copy(NamedTuple):
+    """A checkpoint's file, with the node that has it and those that need it."""
+
+    name: str
+    size: int
+    source: int
+    destinations: list[int]
+
+
+class ResumePlan(NamedTuple):
+    notice: str  # A line for the log.
+    copies: list[Copy]
 
 
 class Program:
@@ -68,9 +82,21 @@ class Program:
 
     # In an attempt:
 
+    def setup(self, run: Run) -> str | None:
+        """Bash that each node runs between the site's setup and the job's."""
+        return None
+
     def preparation(self, run: Run) -> list[str] | None:
         """What each node runs between its setup and its ranks. If it fails, it may leave a cause file."""
         return None
+
+    def checkpoints(self, run: Run, attempt: int) -> Checkpoints | None:
+        """What the preparation has found on this node, if the nodes must agree on where they resume."""
+        return None
+
+    def plan_resume(self, run: Run, found: dict[int, Checkpoints]) -> ResumePlan:
+        """The leader calls this with every node's `checkpoints`. Raises InvalidJob if no rank may start."""
+        raise NotImplementedError
 
     def rank_command(self, run: Run, attempt: int) -> list[str]:
         """Not asked of a program that its back end starts."""

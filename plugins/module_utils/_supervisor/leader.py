@@ -9,8 +9,9 @@ from collections.abc import Callable
 from functools import partial
 
 from .._job import memory, states, usage
+from .._job.errors import InvalidJob
 from .._job.gang import procs_of
-from .._job.types import Machine, MachineGroup, Outcome, Usage
+from .._job.types import Checkpoints, Machine, MachineGroup, Outcome, Usage
 from .._programs import variables
 from .._programs.registry import program_of
 from .._store.store import Attempt, Run
@@ -18,12 +19,13 @@ from . import machines, signals
 from .bench import Bench, Lead
 from .bench_node import node_class
 from .channel import Channel
+from .checkpoint_copy import Relay
 from .checkpoint_warning import CheckpointWarning
 from .gang_server import GangServer, dismiss, is_awaiting
 from .journal import Journal
 from .loop import Loop
 from .membership import Membership
-from .messages import Hello, Order, Report, Signal
+from .messages import Hello, Order, Ready, Report, Signal
 from .readings import usage_of
 from .time_limit import TimeLimit
 from .verdict import Verdict
@@ -58,6 +60,8 @@ class Leader:
         self._rank_ports = {0: self._node.reserve_rank_ports()} if self._node else {}
         self._master_port = 0
         self._machines: dict[int, Machine] = {}  # Of those that are ready.
+        self._checkpoints: dict[int, Checkpoints] = {}
+        self._relay: Relay | None = None
         self._pids: dict[int, list[int]] = {}
         self._stopped: set[int] = set()
         self._readings: dict[int, Usage] = {}
@@ -105,6 +109,12 @@ class Leader:
         for channel in self._followers.values():
             channel.send(order)
         if self._node:
+            self._loop.after(0, self._node.obey, order)
+
+    def _order_one(self, node: int, order: Order) -> None:
+        if node in self._followers:
+            self._followers[node].send(order)
+        elif self._node:
             self._loop.after(0, self._node.obey, order)
 
     def _admit(self, channel: Channel, hello: Hello) -> None:
@@ -158,9 +168,10 @@ class Leader:
         elif self._bench and report["type"] in Bench.REPORTS:
             self._bench.hear(node, report)
         elif report["type"] == "ready":
-            self._machines[node] = report["machine"]
-            if len(self._machines) == len(self._membership.members) and not self._verdict.is_decided:
-                self._go()
+            self._ready(node, report)
+        elif report["type"] == "piece" or report["type"] == "piece_written":
+            if self._relay and not self._verdict.is_decided:
+                self._relay.hear(node, report)
         elif report["type"] == "started":
             self._started(node, report["pids"])
         elif report["type"] == "exited":
@@ -184,6 +195,27 @@ class Leader:
         elif report["type"] == "stopped":
             self._readings[node] = report["reading"]
             self._stopped.add(node)
+
+    def _ready(self, node: int, report: Ready) -> None:
+        self._machines[node] = report["machine"]
+        if report["checkpoints"]:
+            self._checkpoints[node] = report["checkpoints"]
+        if len(self._machines) < len(self._membership.members) or self._verdict.is_decided:
+            return
+        if self._checkpoints:
+            self._share_checkpoint()
+        else:
+            self._go()
+
+    def _share_checkpoint(self) -> None:
+        try:
+            plan = program_of(self._spec).plan_resume(self._run, self._checkpoints)
+        except InvalidJob as error:
+            self._end(states.failed("error", str(error)))
+            return
+        self._journal.add("setup", variables.as_bytes(plan.notice + "\n"))
+        self._relay = Relay(plan.copies, self._order_one, self._go)
+        self._relay.advance()
 
     def _go(self) -> None:
         self._on_start(machines.grouped(self._membership.members, self._machines))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, Union
 
 from .._job.typed import TypedDict
-from .._job.types import Cause, Machine, Outcome, Usage
+from .._job.types import Cause, Checkpoints, Machine, Outcome, Usage
 
 # Proving the key
 
@@ -53,6 +53,20 @@ class Prepare(TypedDict):
     rank_ports: list[int]
     seconds: int | None  # JOB_TIME_SEC
     pins: dict[str, str]
+
+
+class ReadPiece(TypedDict):
+    type: Literal["read_piece"]
+    name: str
+    offset: int
+
+
+class WritePiece(TypedDict):
+    type: Literal["write_piece"]
+    name: str
+    offset: int
+    size: int  # Of the whole file.
+    data: str
 
 
 class FindHandlers(TypedDict):
@@ -109,6 +123,16 @@ class Log(TypedDict):
 class Ready(TypedDict):
     type: Literal["ready"]
     machine: Machine
+    checkpoints: Checkpoints | None
+
+
+class Piece(TypedDict):
+    type: Literal["piece"]
+    data: str  # In Base64.
+
+
+class PieceWritten(TypedDict):
+    type: Literal["piece_written"]
 
 
 class ScriptEnded(TypedDict):
@@ -151,6 +175,8 @@ class Stopped(TypedDict):
     done: bool
 
 
-Order = Union[BareOrder, Prepare, FindHandlers, Signal, NoteSignal, Clean, RunPoint]
-Report = Union[BareReport, Log, Ready, ScriptEnded, Broken, Started, Exited, HandlersFound, Settled, Stopped]
+Order = Union[BareOrder, Prepare, ReadPiece, WritePiece, FindHandlers, Signal, NoteSignal, Clean, RunPoint]
+Report = Union[
+    BareReport, Log, Ready, Piece, PieceWritten, ScriptEnded, Broken, Started, Exited, HandlersFound, Settled, Stopped
+]
 Message = Union[Challenge, Hello, Welcome, Beat, Order, Result, Report]

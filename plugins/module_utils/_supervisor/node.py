@@ -21,6 +21,7 @@ from .._store.job_dir import fill, starting_folder
 from .._store.logs import Masker
 from .._store.store import Run
 from . import tree
+from .checkpoint_copy import CheckpointFolder
 from .children import Children, Program
 from .loop import Loop
 from .machines import this_machine
@@ -63,6 +64,7 @@ class Node:
         )
         self._handlers: Handlers | None = None
         self._setup_state: command_line.State | None = None
+        self._checkpoints: CheckpointFolder | None = None
         self._notices: list[str] = []
         self._problem = None if membership.shares_store and membership.node else self._fill_job_dir()
         loop.on_signal(signal.SIGCHLD, self._reap)
@@ -113,6 +115,10 @@ class Node:
                 memory_mb=int(order["memory"]),
                 master_port=int(order["master_port"]),
             )
+        elif order["type"] == "read_piece" and self._checkpoints:
+            self._report(self._checkpoints.read(order))
+        elif order["type"] == "write_piece" and self._checkpoints:
+            self._report(self._checkpoints.write(order))
         elif order["type"] == "go":
             self._go()
         elif order["type"] == "find_handlers":
@@ -163,7 +169,8 @@ class Node:
         self._environment.pop(b"JOB_TIME_SEC", None)  # The leader knows best: the limit may have been changed.
         if seconds is not None:
             self._environment[b"JOB_TIME_SEC"] = b"%d" % seconds
-        scripts = [script for script in (self._run.intent["site"].get("setup"), self._spec.get("setup")) if script]
+        setups = self._run.intent["site"].get("setup"), program_of(self._spec).setup(self._run), self._spec.get("setup")
+        scripts = [script for script in setups if script]
         if scripts:
             self._set_up(scripts)
         else:
@@ -195,13 +202,19 @@ class Node:
                 cause = self._cause() or {"message": f"the program's preparation exited with {exit_code}"}
                 self._report({"type": "broken", "problem": cause["message"]})
             else:
-                self._report({"type": "ready", "machine": this_machine()})
+                self._report_ready()
 
         argv = program_of(self._spec).preparation(self._run)
         if argv and not self._is_stopping:
             self._children.start(f"setup{self._membership.node}", self._program(argv, self._environment), on_exit)
         else:
             on_exit(0)
+
+    def _report_ready(self) -> None:
+        found = program_of(self._spec).checkpoints(self._run, self._attempt_number)
+        if found:
+            self._checkpoints = CheckpointFolder(Path(found["folder"]), self._membership.node)
+        self._report({"type": "ready", "machine": this_machine(), "checkpoints": found})
 
     def _go(self) -> None:
         for reserved in self._reserved:
@@ -281,6 +294,8 @@ class Node:
             return
         self._is_stopping = True
         self._has_ended_by_itself = not self._children.pids
+        if self._checkpoints:
+            self._checkpoints.discard_draft()
         self._reap()
         if not self.has_stopped:
             # If the scheduler's TERM has ended a rank, it is about to reach this process too.

@@ -59,12 +59,12 @@ def test_a_further_attempt_has_a_new_id_and_resumes(hosts):
     assert len(ids) == 2
 
 
-def test_resume_warns_without_a_checkpoint_and_stays_with_one(hosts):
-    hosts.run(resume=True)
-    assert f"Warning: {hosts.singa['n1']}/runs/a/checkpoint has no checkpoint" in hosts.log()
-    assert hosts.run(resume=True, again=True)["hosts"] == ["n1"]
-    assert "starts at step 100" in hosts.log(2)
-    assert "Warning" not in hosts.log(2)
+def test_conf_profile_is_sourced_between_the_sites_setup_and_the_jobs_whatever_fails_in_it(hosts):
+    hosts.variables["jobyard_setup"] = "export SEEN=site; cd /"
+    for host in ("n1", "n2"):
+        (hosts.singa[host] / "conf/profile").write_text(f'false\nexport SEEN="$SEEN {host}"\nfalse\n')
+    assert hosts.run(processes=3, setup='SEEN="$SEEN job"')["state"] == "succeeded"
+    assert sorted(process["SEEN"] for process in training(hosts.marks)) == ["site job", "site n1 job", "site n2 job"]
 
 
 def test_a_repeat_or_a_check_leaves_the_cursor(hosts):
@@ -176,14 +176,28 @@ def closed_port():
 
 def test_zookeeper_is_down(hosts, closed_port):
     (hosts.singa["n1"] / "conf/singa.conf").write_text(f'zookeeper_host: "{closed_port}"')
-    assert f"ZooKeeper does not answer at {closed_port} (Connection refused). Start it" in hosts.run()["message"]
+    assert (
+        f"ZooKeeper does not answer at {closed_port} (Connection refused). Start it"
+        in hosts.run(processes=2)["message"]
+    )
+
+
+def test_one_process_of_the_default_build_needs_no_zookeeper(hosts, closed_port):
+    (hosts.singa["n1"] / "conf/singa.conf").write_text(f'zookeeper_host: "{closed_port}"\nlog_dir: "log"')
+    assert hosts.run(env={"DEFAULT_BUILD": "1"})["state"] == "succeeded"
+
+
+def test_one_process_that_needs_zookeeper_says_itself_that_it_is_down(hosts, closed_port):
+    (hosts.singa["n1"] / "conf/singa.conf").write_text(f'zookeeper_host: "{closed_port}"\nlog_dir: "log"')
+    assert hosts.run()["state"] == "failed"
+    assert "Cannot connect to zookeeper" in hosts.log()
 
 
 def test_one_zookeeper_of_a_list_is_enough(hosts, closed_port, zookeeper):
     (hosts.singa["n1"] / "conf/singa.conf").write_text(
         f'zookeeper_host: "{closed_port},{zookeeper}/root"\nlog_dir: "log"\n'
     )
-    record = hosts.run(singa={"exec": "true"})
+    record = hosts.run(processes=2, singa={"exec": "true"})
     assert record["state"] == "succeeded"
     assert re.fullmatch(rf"{hosts.singa['n1']}/log/job-info/job-\d+-\d{{8}}-\d{{6}}", record["singa"]["job_info"])
 
@@ -197,4 +211,4 @@ def test_another_program_has_zookeepers_port(hosts):
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=greet, daemon=True).start()
         (hosts.singa["n1"] / "conf/singa.conf").write_text(f'zookeeper_host: "127.0.0.1:{server.getsockname()[1]}"')
-        assert "another program has the port" in hosts.run()["message"]
+        assert "another program has the port" in hosts.run(processes=2)["message"]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._job.errors import InvalidJob
-from ..._job.types import Intent, SingaBlock, Site, Spec
+from ..._job.types import Command, Intent, SingaBlock, Site, Spec
+from ..._store import files
 from ..._store.data_root import refuse_variable
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run, target_path
@@ -42,6 +44,12 @@ def installation_of(intent: Intent) -> Installation:
     return installation_in(os.fsdecode(singa_conf_of(intent).read_bytes()))
 
 
+def profile_script(intent: Intent) -> str | None:
+    profile = starting_folder(intent) / "conf/profile"
+    # SINGA's launcher goes on whatever fails in it.
+    return f"source {shlex.quote(str(profile))} || :" if os.path.isfile(profile) else None
+
+
 def job_id(intent: Intent, attempt: int) -> int:
     """Every node works out the same id from the run's random key."""
     return _FIRST_ID + (int(intent["key"], 16) + attempt) % _IDS
@@ -72,6 +80,12 @@ def command(run: Run, attempt: int, ip_address: str) -> list[str]:
         *(["-conf", str(job_conf)] if job_conf else []),
         *(["-host", ip_address] if passes_host(intent) else []),
     ]
+
+
+def prepared(run: Run, attempt: int) -> Command:
+    found = files.read(run.command_file(attempt), Command)
+    assert found, "the preparation has left no command"
+    return found
 
 
 def home_on(host: str, spec: Spec, site: Site) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
-from ..descriptor import Program, runtime_command
+from ..descriptor import Program, ResumePlan, runtime_command
 
 if TYPE_CHECKING:
     from ..._job.kinds import Block
     from ..._job.messages import SubmitRequest
-    from ..._job.types import Record, Site, Spec
+    from ..._job.types import Checkpoints, Record, Site, Spec
     from ..._store.store import Attempt, Run
 
 
@@ -52,16 +52,28 @@ class Singa(Program):
 
         return {"hosts": run.intent["gang"]["dealt"], "command": binary.command(run, 1, "ADDRESS")}
 
+    def setup(self, run: Run) -> str | None:
+        from .binary import profile_script
+
+        return profile_script(run.intent)
+
     def preparation(self, run: Run) -> list[str]:
         return runtime_command(run, "singa")
 
-    def rank_command(self, run: Run, attempt: int) -> list[str]:
-        from ..._job.types import Command
-        from ..._store import files
+    def checkpoints(self, run: Run, attempt: int) -> Checkpoints | None:
+        from .binary import prepared
 
-        command = files.read(run.command_file(attempt), Command)
-        assert command, "the preparation has left no command"
-        return command["argv"]
+        return prepared(run, attempt).get("checkpoints")
+
+    def plan_resume(self, run: Run, found: dict[int, Checkpoints]) -> ResumePlan:
+        from .checkpoints import plan_resume
+
+        return plan_resume(run.intent, found)
+
+    def rank_command(self, run: Run, attempt: int) -> list[str]:
+        from .binary import prepared
+
+        return prepared(run, attempt)["argv"]
 
     def note_start(self, run: Run, attempt: Attempt, pids: dict[str, list[int]]) -> str:
         from . import job_info

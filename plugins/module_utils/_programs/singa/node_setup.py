@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import os
-import re
 import shutil
 import socket
 import sys
@@ -15,7 +15,7 @@ from ..._job.types import Cause, Command, Gang, Intent
 from ..._store import files
 from ..._store.store import Run
 from .. import variables
-from . import binary
+from . import binary, checkpoints
 
 _ZOOKEEPER_TIMEOUT = 5
 
@@ -28,13 +28,19 @@ def prepare(run_path: str) -> None:
             run, attempt, _own_ip_address(run.intent["gang"]) if binary.passes_host(run.intent) else ""
         )
         _check_program(argv[0])
-        _check_zookeeper(run.intent)
+        _check_singa_conf(run.intent)
+        # SINGA's default build has no ZooKeeper, and runs one process. The other build says itself that it is down.
+        if run.intent["spec"]["_singa"]["processes"] > 1:
+            _check_zookeeper(run.intent)
         _stage_job_conf(run)
-        _prepare_workspace(run.intent, attempt)
+        command = Command(argv=argv)
+        workspace = _prepare_workspace(run.intent)
+        if workspace and binary.resumes(run.intent, attempt):
+            command["checkpoints"] = checkpoints.on_this_host(workspace, run.intent)
     except (InvalidJob, OSError) as error:
         files.replace(run.cause_file(attempt), Cause(message=str(error)))
         sys.exit(1)
-    files.replace(run.command_file(attempt), Command(argv=argv))
+    files.replace(run.command_file(attempt), command)
 
 
 def _own_ip_address(gang: Gang) -> str:
@@ -72,10 +78,14 @@ def _check_program(program: str) -> None:
     raise InvalidJob(f"the program {missing}. {mend}")
 
 
-def _check_zookeeper(intent: Intent) -> None:
+def _check_singa_conf(intent: Intent) -> None:
     singa_conf = binary.singa_conf_of(intent)
     if not singa_conf.is_file():
-        raise InvalidJob(f"{singa_conf} does not exist. SINGA reads zookeeper_host from it; is singa.home right?")
+        raise InvalidJob(f"{singa_conf} does not exist. SINGA reads its settings from it; is singa.home right?")
+
+
+def _check_zookeeper(intent: Intent) -> None:
+    singa_conf = binary.singa_conf_of(intent)
     servers = binary.installation_of(intent).zookeeper_host.partition("/")[0]  # A root path may follow the list.
     problems = []
     for server in map(str.strip, servers.split(",")):
@@ -111,15 +121,14 @@ def _stage_job_conf(run: Run) -> None:
         path.write_bytes(variables.as_bytes(run.intent["spec"]["_files"]["singa.conf"]))
 
 
-def _prepare_workspace(intent: Intent, attempt: int) -> None:
-    workspace = intent["spec"]["_singa"]["workspace"]
-    if not workspace:
-        return
-    checkpoints = Path(workspace, "checkpoint").absolute()
+def _prepare_workspace(intent: Intent) -> Path | None:
+    if not intent["spec"]["_singa"]["workspace"]:
+        return None
+    workspace = Path(intent["spec"]["_singa"]["workspace"]).absolute()
     try:
-        checkpoints.parent.mkdir(parents=True, exist_ok=True)
+        workspace.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InvalidJob(f"the conf's workspace, {checkpoints.parent}, cannot be made: {error.strerror}.") from None
-    has_checkpoint = any(re.match(r"step\d+-worker\d+", name) for name in files.names_in(checkpoints))
-    if binary.resumes(intent, attempt) and not has_checkpoint:
-        print(f"Warning: {checkpoints} has no checkpoint to resume from, so SINGA starts from the beginning.")
+        raise InvalidJob(f"the conf's workspace, {workspace}, cannot be made: {error.strerror}.") from None
+    with contextlib.suppress(OSError):  # The leader may have no process, and then needs to write nothing here.
+        checkpoints.leave_mark(workspace, intent)
+    return workspace

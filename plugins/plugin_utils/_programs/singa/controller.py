@@ -68,7 +68,11 @@ def _cluster(name: str, conf: str) -> SingaFiles:
         cluster = cluster_of(conf.encode(errors="surrogateescape").decode(errors="replace"))
     except BadConf as error:
         raise FieldError(f"{name}{f':{error.line}' if error.line else ''}: {error}", ("singa", "conf")) from None
-    return {"processes": cluster.processes, "workspace": cluster.workspace}
+    return {
+        "processes": cluster.processes,
+        "workspace": cluster.workspace,
+        "workers_per_group": cluster.workers_per_group,
+    }
 
 
 def _host_lines(addresses: dict[str, str]) -> dict[str, str]:

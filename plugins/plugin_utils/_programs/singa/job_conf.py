@@ -31,6 +31,7 @@ _CLUSTER_KEYS = {
 class Cluster(NamedTuple):
     processes: int
     workspace: str
+    workers_per_group: int
 
 
 class BadConf(Exception):
@@ -54,7 +55,7 @@ def cluster_of(conf: str) -> Cluster:
         )
     if {"\0", "\N{REPLACEMENT CHARACTER}"} & set(cluster.workspace):
         raise BadConf("cluster.workspace is not UTF-8 text. Save the file as UTF-8.")
-    return Cluster(processes, cluster.workspace)
+    return Cluster(processes, cluster.workspace, cluster.nworkers_per_group)
 
 
 def _processes_of(cluster: Any, role: str) -> int:

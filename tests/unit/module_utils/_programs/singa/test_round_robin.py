@@ -9,16 +9,18 @@ from ansible_collections.jobyard.core.plugins.module_utils._store.store import S
 
 @pytest.fixture
 def gang_of(tmp_path):
-    def gang_of(count, ring="abc", resumed=None):
+    def gang_of(count, ring="abc", resumed=None, workspace="w"):
         """Hosts are single letters, and their addresses the capitals."""
         request = {
             "target_folder": "host-a",
             "check": False,
-            "spec": {"resume": bool(resumed)},
+            "spec": {"resume": bool(resumed), "_singa": {"workspace": workspace}},
             "gang": {"hosts": list("abc"), "addresses": list("ABC"), "node": 0},
             "round_robin": {"ring": list(ring), "count": count, "lines": {host: host.upper() for host in ring}},
         }
-        last = SimpleNamespace(intent={"gang": {"dealt": list(resumed or "a")}})
+        last = SimpleNamespace(
+            intent={"key": "K", "gang": {"dealt": list(resumed or "a")}, "spec": {"_singa": {"workspace": "w"}}}
+        )
         return assigned_gang(Store(str(tmp_path)).job("host-a", "job"), request, last)
 
     return gang_of
@@ -43,6 +45,15 @@ def test_jobs_that_are_assigned_at_once_share_the_hosts_evenly(gang_of):
     assert assigned == {"a": 100, "b": 100, "c": 100}
 
 
-@pytest.mark.parametrize(("count", "ring", "assigned"), [(2, "abc", "cb"), (3, "abc", "abc"), (2, "ab", "ab")])
-def test_a_resumed_job_keeps_its_hosts_if_it_can(gang_of, count, ring, assigned):
-    assert "".join(gang_of(count, ring, resumed="cb")["dealt"]) == assigned
+@pytest.mark.parametrize(
+    ("count", "ring", "assigned", "left_out"),
+    [(2, "abc", "cb", ""), (4, "abc", "cbac", ""), (1, "abc", "c", "b"), (2, "ab", "ba", "c"), (1, "a", "a", "cb")],
+)
+def test_a_resumed_job_keeps_its_hosts_and_notes_those_that_it_cannot(gang_of, count, ring, assigned, left_out):
+    gang = gang_of(count, ring, resumed="cb")
+    assert ("".join(gang["dealt"]), gang["left_out"]) == (assigned, dict.fromkeys(left_out, "K"))
+
+
+def test_no_host_is_missed_if_it_leads_or_the_workspace_is_new(gang_of):
+    assert gang_of(1, resumed="ca")["left_out"] == {}
+    assert gang_of(1, resumed="cb", workspace="new")["left_out"] == {}
