@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 
 from ._client import Observer
+from ._errors import InvalidJob
 
 OnLog = Callable[[str], object] | None
 _LONGEST_LINE = 1 << 20
@@ -27,6 +28,8 @@ class Lines(Warnings):
     """A progress bar draws its line anew after each carriage return. Each drawing is handed on as it comes."""
 
     def __init__(self, on_log: OnLog) -> None:
+        if on_log and not callable(on_log):  # It would fail only at the first line, after the submit.
+            raise InvalidJob(f"on_log: give a function, such as print, not a {type(on_log).__name__}.")
         self._on_log = on_log
         self._partial = ""
         self._drawn: str | None = None  # What has been handed on of this line, if it is a progress bar.

@@ -187,6 +187,7 @@ class Session:
     def get(
         self, name: str, *, target: str | None = None, run: int | None = None, extra_vars: _Variables = None
     ) -> Job:
+        _check_text("name", name)
         client = self._client(target, extra_vars)
         return Job(_call(client, None, lambda client: client.info({"name": name}, run=run)).records[-1], client)
 
@@ -204,6 +205,7 @@ class Session:
         check: bool = False,
         extra_vars: _Variables = None,
     ) -> list[DiskRow]:
+        _check_text("name", name)
         subject = {} if name is None else {"name": name}
         client = self._client(target, extra_vars)
         return _complete(client.control(subject, "remove", check, older_than=older_than, purge=purge)).disk
@@ -219,6 +221,7 @@ class Session:
         return self._client(target, extra_vars).doctor(job, timeout).findings
 
     def _client(self, target: str | None, extra_vars: _Variables) -> Client:
+        _check_text("target", target)
         if not extra_vars:
             return Client(self._channel, target)
         # Ansible takes its variables at its start, so further ones need a playbook of their own.
@@ -329,6 +332,11 @@ def _run(
             raise InvalidJob(f"A job is a path or a dict, not {type(job).__name__}.")
     answer = _call(client, Lines(on_log), lambda client: client.run_listed(jobs, is_one, check, wait=wait, again=again))
     return [_known(Job(record, client)) for record in answer.records]
+
+
+def _check_text(argument: str, value: object) -> None:
+    if not isinstance(value, str | int | None):  # A name may be all digits.
+        raise InvalidJob(f"{argument}: give one name as text, not a {type(value).__name__}.")
 
 
 def _complete(answer: Answer) -> Answer:

@@ -81,3 +81,17 @@ def test_an_exception_in_on_log_comes_through_and_leaves_the_job(user):
 def test_a_bad_job_raises(job, message):
     with pytest.raises(InvalidJob, match=message):
         runner.run(job)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: runner.run({"name": "a", "run": "true"}, check=True, on_log=True), "^on_log: give a function"),
+        (lambda: runner.jobs(target=["a", "b"]), "^target: give one name as text, not a list"),
+        (lambda: runner.get(object()), "^name: give one name as text"),
+        (lambda: runner.prune("1d", name=object(), check=True), "^name: give one name as text"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused_by_name(call, message):
+    with pytest.raises(InvalidJob, match=message):
+        call()

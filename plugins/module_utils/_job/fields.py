@@ -251,6 +251,8 @@ def parse(given: Any) -> Spec:
     """Return the checked job, with its defaults filled in."""
     if not isinstance(given, Mapping):
         raise FieldError('a job is a mapping, with at least "name" and "run".')
+    if "hosts" in given and ("tasks" in given or "roles" in given):
+        raise FieldError("this is a play, not a job. Run it with ansible-playbook.")
     for key in (key for key in given if key in _OTHER_TOOLS_KEYS):
         raise FieldError(f'unknown key. Did you mean "{_OTHER_TOOLS_KEYS[key]}"?', (key,))
     spec: Spec = block(**FIELDS).check(given)

@@ -99,13 +99,13 @@ class Search:
         chosen = [match for match in matches if match["target"] == target] or matches
         if not chosen:
             named = " or ".join(target) if isinstance(target, list) else target
-            where = f"on {named}." if named else "on localhost or the hosts that set jobyard_backend. Give -t."
-            raise next(iter(self.silences.values()), NoSuchJob(f'There is no job "{name}" {where}'))
+            usual = "localhost or the hosts that set jobyard_backend. Give -t, or target= in Python"
+            raise next(iter(self.silences.values()), NoSuchJob(f'There is no job "{name}" on {named or usual}.'))
         if isinstance(target, list):
             chosen = [latest_of(chosen)]
         if len(chosen) > 1:
             targets = ", ".join(match["target"] or match["host"] for match in chosen)
-            raise Conflict(f'There is a job "{name}" on each of {targets}. Choose one with -t.')
+            raise Conflict(f'There is a job "{name}" on each of {targets}. Choose one with -t, or target= in Python.')
         guard(name, project, [chosen[0]["project"]])
         return chosen[0]
 

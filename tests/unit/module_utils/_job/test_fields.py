@@ -43,6 +43,7 @@ def test_accepted_values_can_be_parsed_again(key, given, expected):
         ({"run": {"echo a": "b"}}, "run: expected text, not a mapping."),
         ({"run": "a\0b"}, "run: holds a NUL character"),
         ({"run": "é" * 70_000}, "run: is longer than 128,000 bytes."),
+        *[({"hosts": "all", key: []}, "this is a play, not a job.") for key in ("tasks", "roles")],
         ({"node": 2}, 'node: unknown key. Did you mean "nodes"?'),
         ({"gpus": 2}, 'gpus: unknown key. Did you mean "resources.gpus"?'),
         ({"command": "true"}, 'command: unknown key. Did you mean "run"?'),
