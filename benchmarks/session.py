@@ -42,6 +42,14 @@ def by_sbatch(run: str, minutes: int, cpus: int) -> None:
     subprocess.run(["sbatch", "--quiet", *options, f"--wrap={run}"], check=True)
 
 
+def by_slurms_commands(run: str, minutes: int, cpus: int) -> None:
+    """A single submit also reads the cluster's settings, and asks whether the job can ever start."""
+    subprocess.run(["scontrol", "show", "config"], check=True, capture_output=True)
+    by_sbatch(run, minutes, cpus)
+    subprocess.run(["squeue", "--noheader"], check=True, capture_output=True)
+    subprocess.run(["sinfo", "--noheader"], check=True, capture_output=True)
+
+
 def by_submitit(executor: submitit.SlurmExecutor, run: str, minutes: int, cpus: int) -> None:
     executor.update_parameters(
         job_name=new_name(), time=minutes, cpus_per_task=cpus, additional_parameters={"begin": BEGIN}
@@ -76,7 +84,11 @@ def for_all(submit_all: Callable[[], object]) -> float:
 def submit(yard: runner.Session, pairs: int) -> None:
     peers = {"submitit": partial(by_submitit, submitit.SlurmExecutor("submitit")), "simple-slurm": by_simple_slurm}
     case = partial(per_submit, lambda *job: yard.run(job_of(*job), wait=False))
-    compare(pairs, {"submit in a session": case}, {name: partial(per_submit, peer) for name, peer in peers.items()})
+    cases = {
+        "submit in a session": case,
+        "floor: four commands and three synced files": partial(per_submit, by_slurms_commands),
+    }
+    compare(pairs, cases, {name: partial(per_submit, peer) for name, peer in peers.items()})
 
 
 def refresh(yard: runner.Session, pairs: int) -> None:
