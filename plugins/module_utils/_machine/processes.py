@@ -35,6 +35,14 @@ def physical_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def link_of(pid: int, name: str) -> str:
+    """Where a link of a process leads, such as `exe`. It is empty once the process has gone."""
+    try:
+        return os.readlink(f"/proc/{pid}/{name}")
+    except OSError:
+        return ""
+
+
 def read_proc(pid: int, name: str, limit: int = 1 << 22) -> bytes:
     """Read a file of a process, which is empty once it has gone."""
     try:

@@ -28,7 +28,7 @@ def handles(pid: int, number: int) -> bool:
     if not mask >> (number - 1) & 1:
         return False
     # Shells catch INT, and a bash with an EXIT trap every fatal signal, only to die of it. Then the script alone tells.
-    script_fd = _SCRIPT_FDS.get(os.path.basename(os.path.realpath(f"/proc/{pid}/exe")))
+    script_fd = _SCRIPT_FDS.get(os.path.basename(processes.link_of(pid, "exe")))
     if not script_fd or not (number == signal.SIGINT or mask >> (signal.SIGVTALRM - 1) & 1):
         return True
     scripts = processes.read_proc(pid, "cmdline").split(b"\0")
@@ -41,7 +41,7 @@ def handles(pid: int, number: int) -> bool:
 def _sourced_by(script: bytes, pid: int, script_fd: str) -> Iterator[bytes]:
     """The files that it reads in. A path that the shell works out, as by `dirname $0`, is sought beside the script."""
     variables = dict(entry.partition(b"=")[::2] for entry in processes.read_proc(pid, "environ").split(b"\0"))
-    beside = os.path.dirname(os.path.realpath(f"/proc/{pid}/{script_fd}"))
+    beside = os.path.dirname(processes.link_of(pid, script_fd) or f"/proc/{pid}/")
     for word in _SOURCED.findall(script):
         plain = re.sub(rb"^~", b"$HOME", word.translate(None, b"\"'"))
         path = os.fsdecode(re.sub(rb"\$\{?(\w+)\}?", lambda match: variables.get(match[1], match[0]), plain))

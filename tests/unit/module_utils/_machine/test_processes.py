@@ -29,3 +29,12 @@ def test_a_process_with_an_awkward_name_is_seen_until_it_is_a_zombie(tmp_path):
         child.stdin.close()
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         assert processes.is_alive(identity) is False
+
+
+def test_the_link_of_a_process_that_has_ended_is_empty():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        assert processes.link_of(process.pid, "exe") == os.path.realpath(shutil.which("cat"))
+        process.stdin.close()
+        # As a zombie it still has the link, which can no longer be read.
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        assert processes.link_of(process.pid, "exe") == ""

@@ -93,7 +93,7 @@ class SlurmScheduler(Scheduler):
         return srun_guards.with_exports(environment)
 
     def launchers(self, pids: list[int]) -> set[int]:
-        return {pid for pid in pids if os.path.basename(os.path.realpath(f"/proc/{pid}/exe")) == "srun"}
+        return {pid for pid in pids if os.path.basename(processes.link_of(pid, "exe")) == "srun"}
 
     def launched_handlers(self, number: int) -> Handlers:
         if self._is_script and (self._job.node_count > 1 or "SLURM_HET_SIZE" in os.environ):
