@@ -145,7 +145,7 @@ def delay_of_term(guest, job, since):
 def test_an_attempt_that_is_fenced_off_stops_in_spite_of_the_negative_cache(guest):
     (job,) = guest.submit({"fenced": {"run": f"exec {saver(0)}", "nodes": 2}}).values()
     await_ready(guest, job, 2)
-    publish = "from jobyard._job.store import run_at; run_at(sys.argv[2]).attempt(1).publish('fence', {})"
+    publish = "from jobyard._store.store import run_at; run_at(sys.argv[2]).attempt(1).publish('fence', {})"
     guest.run("python3", "-ISc", f"import sys; sys.path.insert(0, sys.argv[1]); {publish}", guest.runtime, job.folder)
     since = guest.now()
     job.wait()

@@ -51,7 +51,9 @@ def test_after_a_lost_node_slurm_restarts_the_job(login, slurm, fields, node):
     slurm.fail_node(login.record()["hosts"][node])
     slurm.restart(number)
     record = login.await_outcome()
-    assert [attempt["message"] for attempt in record["attempts"]] == ["one of its nodes failed", ""]
+    # On a first node that is back at once, Slurm may kill the job without a word.
+    causes = ["one of its nodes failed"] if node else ["one of its nodes failed", "Slurm requeued it"]
+    assert [attempt["message"] for attempt in record["attempts"]] in [[cause, ""] for cause in causes]
     assert login.marked("ran") == ["0"] * nodes + ["1"] * nodes
     assert slurm.jobs(login.name, "%T").count("COMPLETED") == 1
 
