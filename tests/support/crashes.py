@@ -41,7 +41,7 @@ def killed_at(number, action, prepare=None):
     heard, said = os.pipe()
 
     def act():
-        victim, numbers = os.getpid(), itertools.count()
+        victim, numbers, steps = os.getpid(), itertools.count(), []
 
         def die(step):
             os.write(said, step.encode())
@@ -49,7 +49,11 @@ def killed_at(number, action, prepare=None):
 
         def watch(event, arguments):
             step = os.getpid() == victim and _step(event, arguments)
-            if step and next(numbers) == number:
+            # An upload has hundreds of pieces, and its first few stand for all.
+            if not step or [*steps[-3:], step] == ["http.client.send"] * 4:
+                return
+            steps.append(step)
+            if next(numbers) == number:
                 die(step)
 
         if prepare:
