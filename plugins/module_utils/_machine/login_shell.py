@@ -169,8 +169,7 @@ def _read_report(shell: subprocess.Popen[bytes], reader: BinaryIO, deadline: flo
 def _end_session(leader: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-    session = [str(leader).encode()]
-    processes.send([pid for pid in processes.pids() if processes.stat(pid)[3:4] == session], signal.SIGKILL)
+    processes.send(processes.in_session(leader), signal.SIGKILL)
 
 
 def _parsed(report: bytes) -> Login:

@@ -88,6 +88,10 @@ def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def in_session(leader: int) -> list[int]:
+    return [pid for pid in pids() if stat(pid)[3:4] == [b"%d" % leader]]
+
+
 @lru_cache(maxsize=None)
 def are_some_hidden() -> bool:
     """hidepid hides even one's own process if it is setuid, setgid or, like ssh-agent, undumpable."""

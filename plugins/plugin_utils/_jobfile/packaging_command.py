@@ -66,7 +66,7 @@ def _end_session(leader: int) -> None:
 
     def find() -> list[int]:
         # The session has those whose parent has ended, and the tree those that have left the session.
-        known.update(pid for pid in processes.pids() if processes.stat(pid)[3:4] == [b"%d" % leader])
+        known.update(processes.in_session(leader))
         known.update(processes.descendants(known))
         return [pid for pid in known if processes.stat(pid)]
 

@@ -17,7 +17,7 @@ from ..._store import after, job_dir
 from ..._store.store import Run, Store, target_path
 from ..base import Backend, Refused, Unavailable, Unclear
 from . import arrays, endings, feeding, limits, login_cache, refusals, settings, time_limits, translation, trial
-from .batch import Batch, tag_of
+from .batch import Batch, cluster_of, tag_of
 from .block import script_of
 from .commands import Commands, Silence, on_cluster
 from .feeding import Feeder
@@ -209,7 +209,7 @@ class Slurm(Backend):
         """Newer releases refuse a dependency on an id that they have forgotten."""
         known = {number for run in runs for number in _all_ids(run)}
         tags = [tag_of(run) for run in runs]
-        clusters = set(map(_cluster_of, runs))
+        clusters = set(map(cluster_of, runs))
         live = [job for cluster in clusters for job in squeue(self._commands, cluster).values() if job.is_live]
         comments = {job.id.partition("_")[0]: job.comment for job in live}
         ours = [
@@ -257,7 +257,7 @@ class Slurm(Backend):
         return self._polling.poll(runs)
 
     def cancel(self, run: Run, force: bool) -> None:
-        ids, cluster = _all_ids(run), _cluster_of(run)
+        ids, cluster = _all_ids(run), cluster_of(run)
         if run.is_fed:  # It may have had very many pieces.
             with contextlib.suppress(Silence):
                 listing = squeue(self._commands, cluster, timeout=5).values()
@@ -288,11 +288,6 @@ def _script_folder(run: Run) -> str | None:
     folders += [Path(place["folder"])] if place else []
     beside = (folder for folder in folders if os.path.isfile(folder / Path(spec["slurm"]["script"]).name))
     return str(next(beside, Batch(run).submit_folder()))
-
-
-def _cluster_of(run: Run) -> str | None:
-    receipt = run.read("receipt")
-    return receipt.get("cluster") if receipt else None
 
 
 def _first_ids(run: Run) -> list[str]:

@@ -153,11 +153,10 @@ class _Examination:
         host = self._host
         request = trial_job.request(host.site, host.name, host.address, host.variables.get, timeout)
         try:
-            finding = host.ask_once(RUN_TRIAL, request)["finding"]
+            return host.ask_once(RUN_TRIAL, request)["finding"]
         except JobError as error:
             mend = f"Try again. If `jobyard list` shows {request['spec']['name']}, cancel and remove it."
             return failed("job", str(error).rstrip("."), mend)
-        return finding
 
     def _logout(self, has_survived: bool | None) -> Finding:
         verdict = failed if self._backend.logout_status == "failed" else warning
