@@ -18,6 +18,7 @@ from .._job.messages import (
     Request,
 )
 from .._job.types import Record
+from .._programs.registry import fetched_outputs
 from .._store.outputs import matching, of_run
 from .._store.record import add_timelines, counts
 from .._store.store import Run, Store, StoredJob
@@ -63,7 +64,7 @@ def outputs(backend: Backend, store: Store, request: OutputsRequest) -> OutputsR
     run = store.job(request["target_folder"], request["name"]).run(record["run_number"])
     intent = run.intent
     reply: OutputsReply = {"record": record, "base_fingerprint": run.base_fingerprint}
-    patterns = request["outputs"] or intent["spec"].get("outputs")
+    patterns = request["outputs"] or fetched_outputs(intent["spec"])
     if not patterns:
         raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
     all_runs = aliases.all_runs(backend, run.job)

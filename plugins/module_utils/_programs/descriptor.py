@@ -62,6 +62,10 @@ class Program:
     def check(self, spec: Spec) -> None:
         """Raise FieldError for what else is wrong with a job whose fields are each valid."""
 
+    def default_outputs(self, spec: Spec) -> list[str]:
+        """What a fetch brings if the job names no `outputs`. They are saved from scratch space even if it does."""
+        return []
+
     # In a submit:
 
     def working_folder(self, spec: Spec, site: Site, host: str) -> str | None:

@@ -33,3 +33,12 @@ def programs_in(spec: Spec) -> list[Program]:
 
 def program_of(spec: Spec) -> Program:
     return next(iter(programs_in(spec)), PROGRAMS[Shell.name])
+
+
+def fetched_outputs(spec: Spec) -> list[str]:
+    return spec.get("outputs") or program_of(spec).default_outputs(spec)
+
+
+def saved_outputs(spec: Spec) -> list[str]:
+    """What must outlive a starting folder that is scratch space."""
+    return [*spec.get("outputs", ()), *program_of(spec).default_outputs(spec)]

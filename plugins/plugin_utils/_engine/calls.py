@@ -11,6 +11,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from ...module_utils._job.errors import InvalidJob, NoSuchJob
 from ...module_utils._job.fields import NAME
 from ...module_utils._job.kinds import within
+from ...module_utils._programs.registry import fetched_outputs
 from .._jobfile import loading
 from .._jobfile.loading import Listed, LoadedJob
 from .._jobfile.order import predecessors_first
@@ -86,7 +87,7 @@ def prepare(request: Request, play: Play) -> PreparedCall:
 def info(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: InfoOptions) -> Result:
     if not subjects:
         return reading.list_jobs(call)
-    if "dest" in options and len(jobs) > 1 and not any(job["spec"].get("outputs") for job in jobs):
+    if "dest" in options and len(jobs) > 1 and not any(fetched_outputs(job["spec"]) for job in jobs):
         raise InvalidJob("None of the file's jobs has outputs. Add them, and fetch again.")
     reader = reading.Reading(call, subjects, options)
     records = reader.read()
@@ -108,9 +109,9 @@ def _fetch(call: Call, searches: list[Search], jobs: list[LoadedJob], options: I
         return fetch(searches[0], jobs[0]["spec"].get("outputs") if jobs else None)
     has_changed = False
     for search, job in zip(searches, jobs, strict=True):
-        if job["spec"].get("outputs"):
+        if fetched_outputs(job["spec"]):
             with contextlib.suppress(NoSuchJob):
-                has_changed |= fetch(search, job["spec"]["outputs"])
+                has_changed |= fetch(search, fetched_outputs(job["spec"]))
     return has_changed
 
 

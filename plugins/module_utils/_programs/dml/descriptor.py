@@ -35,6 +35,10 @@ class Dml(Program):
 
         check(spec)
 
+    def default_outputs(self, spec: Spec) -> list[str]:
+        # A folder that `chdir` names is not scratch space, and others may write there.
+        return [] if "chdir" in spec else ["**"]
+
     def memory_need(self, run: Run, archive: Archive | None) -> Need:
         from .explain import need_of
 

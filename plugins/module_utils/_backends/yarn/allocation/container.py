@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...._job.errors import JobError
 from ...._job.types import Intent, Outcome
+from ...._programs.registry import saved_outputs
 from ...._store import job_dir, outputs
 from ...._store.store import Run
 from ...._supervisor import sentinel
@@ -65,12 +66,12 @@ def _supervise(context: ContainerContext, run: Run, attempt: int, node: int) -> 
 
 
 def saves_outputs(intent: Intent) -> bool:
-    return bool(intent["is_scratch"] and intent["spec"].get("outputs"))
+    return bool(intent["is_scratch"] and saved_outputs(intent["spec"]))
 
 
 def _packed_outputs(run: Run) -> Path:
     root, path = job_dir.starting_folder(run.intent).resolve(), Path("outputs.tar")
     with tarfile.open(path, "w", dereference=True) as archive:
-        for file in outputs.of_run(run, root, run.intent["spec"]["outputs"], [run.whole]).files:
+        for file in outputs.of_run(run, root, saved_outputs(run.intent["spec"]), [run.whole]).files:
             archive.add(root / file["name"], file["name"])
     return path
