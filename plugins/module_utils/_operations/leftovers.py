@@ -30,7 +30,7 @@ def clear(store: Store, gone: list[Run], is_check: bool) -> DiskRow:
     unused = []
     if len(intents) == len(runs):
         needed = {Path(intent["runtime"]).name for intent in intents}
-        needed |= {store.snapshot(intent["snapshot"]).name for intent in intents if intent["snapshot"]}
+        needed |= {store.snapshot_archive(intent["snapshot"]).name for intent in intents if intent["snapshot"]}
         unused = [path for path, status in statuses.items() if path.name not in needed and _may_go(path, status)]
     sizes = {path: disk.size_of([path]) for path in statuses}
     freed = sum(sizes[path] for path in unused if is_check or _delete_unless_touched(path, statuses[path]))

@@ -65,11 +65,11 @@ def _bytecode(name: str, source: bytes) -> bytes:
 
 
 def install_snapshot(store: Store, digest: str | None, archive: Archive | None) -> None:
-    if digest is None or _touch(store.snapshot(digest)):
+    if digest is None or _touch(store.snapshot_archive(digest)):
         return
-    with files.draft_beside(store.snapshot(digest)) as draft:
+    with files.draft_beside(store.snapshot_archive(digest)) as draft:
         _write_archive(archive, draft)
-        draft.replace(store.snapshot(digest))
+        draft.replace(store.snapshot_archive(digest))
 
 
 def _touch(path: Path) -> bool:
@@ -84,8 +84,8 @@ def _touch(path: Path) -> bool:
 
 def snapshot_at_hand(store: Store, digest: str, archive: Archive | None, scratch: Path) -> Path:
     """The snapshot's archive, without a change to the store."""
-    if store.snapshot(digest).exists():
-        return store.snapshot(digest)
+    if store.snapshot_archive(digest).exists():
+        return store.snapshot_archive(digest)
     _write_archive(archive, scratch / "snapshot.tar.gz")
     return scratch / "snapshot.tar.gz"
 

@@ -473,7 +473,7 @@ class Store:
     def cursor(self, target_folder: str, digest: str) -> Path:
         return self.path / "cursors" / target_folder / digest
 
-    def snapshot(self, digest: str) -> Path:
+    def snapshot_archive(self, digest: str) -> Path:
         return self.path / "snapshots" / f"{digest}.tar.gz"
 
     def runtime(self, digest: str) -> Path:

@@ -29,9 +29,9 @@ def update(root: Path, run: Run, note: SnapshotNote, note_path: Path) -> Snapsho
     """Go from the snapshot that the note describes to the run's, and return the new note."""
     store, digest = run.job.store, run.intent["snapshot"]
     try:
-        coming = _contents_in(store.snapshot(digest)) if digest else {}
+        coming = _contents_in(store.snapshot_archive(digest)) if digest else {}
     except _DAMAGE as error:
-        snapshot = store.snapshot(str(digest))
+        snapshot = store.snapshot_archive(str(digest))
         snapshot.unlink(missing_ok=True)  # Or every submit of the same files would meet it.
         raise InvalidJob(f"{snapshot} was damaged ({error}). Running the job file sends it again.") from None
     shipped = note["contents"] if "contents" in note else _recalled(root, run, note, coming)
@@ -42,14 +42,14 @@ def update(root: Path, run: Run, note: SnapshotNote, note_path: Path) -> Snapsho
     merge = _Merge(root, shipped, partial, coming)
     staying = merge.drop_the_rest()
     if digest:
-        extract(store.snapshot(digest), root, lambda member: member.name if merge.make_way(member) else None)
+        extract(store.snapshot_archive(digest), root, lambda member: member.name if merge.make_way(member) else None)
     return {"digest": digest, "files": list(coming), "contents": {**staying, **coming}, "notices": merge.notices}
 
 
 def _recalled(root: Path, run: Run, note: SnapshotNote, coming: dict[str, str]) -> dict[str, str]:
     """The first release noted no contents. A file whose shipped content cannot be told counts as the job's."""
     with contextlib.suppress(OSError, *_DAMAGE):
-        return _contents_in(run.job.store.snapshot(str(note["digest"])))
+        return _contents_in(run.job.store.snapshot_archive(str(note["digest"])))
     is_unchanged = note["digest"] in (contents_of(run.intent["snapshot"] or ""), former_digest(run.intent["spec"]))
     known = {name: coming[name] for name in note["files"] if is_unchanged and name in coming}
     return {**known, **{name: str(content_of(root / name)) for name in note["files"] if (root / name).is_symlink()}}

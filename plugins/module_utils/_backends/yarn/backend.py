@@ -13,7 +13,7 @@ from ..._job.errors import Unreachable
 from ..._job.memory_sizes import Limits
 from ..._job.typed import Declared
 from ..._job.types import Claim, IntentChanges, Receipt, Site, Status, YarnBlock
-from ..._store import files, job_dir, unpacking
+from ..._store import files, job_dir, snapshots, unpacking
 from ..._store.store import Attempt, Run
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
 from . import application, staging
@@ -210,7 +210,8 @@ def _stage(run: Run, cluster: Cluster) -> dict[str, object]:
     _upload(cluster, staging.RUNTIME, Path(intent["runtime"]))
     resources = folder.resources(site.file_system)  # The master needs no more than these.
     if intent["snapshot"]:
-        _upload(cluster, staging.SNAPSHOT, run.job.store.snapshot(intent["snapshot"]))
+        with snapshots.archive(run.job.store, intent["snapshot"]) as archive:
+            _upload(cluster, staging.SNAPSHOT, archive)
     secrets = StagedSecrets(values=run.secrets(), gang_key=run.gang_keys()[0])
     hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))
     return application.submission(intent, resources, token)

@@ -18,7 +18,7 @@ def ship(tmp_path, root):
     store.create()
 
     def ship(digest, *names, **contents):
-        with tarfile.open(store.snapshot(digest), "w:gz") as archive:
+        with tarfile.open(store.snapshot_archive(digest), "w:gz") as archive:
             for name, content in (dict.fromkeys(names, digest) | contents).items():
                 member = tarfile.TarInfo(name)
                 member.size = len(content)

@@ -86,7 +86,7 @@ def _rebuilt(intent: Intent, number: int) -> ContainerRun:
     store = Store(str(here / "store"))
     store.create()
     if intent["snapshot"]:
-        store.snapshot(intent["snapshot"]).symlink_to(here / staging.SNAPSHOT)
+        store.snapshot_archive(intent["snapshot"]).symlink_to(here / staging.SNAPSHOT)
     own: Intent = {**intent, "python": sys.executable, "runtime": str(here / staging.RUNTIME)}
     if intent["is_scratch"]:
         own["data_root"], own["job_dir"] = str(here / "data"), str(here / "data" / intent["name"])
