@@ -45,7 +45,7 @@ class Play:
     def host(self, name):
         return self._hosts[name]
 
-    def request(self, message, deadline=None, check=None):
+    def request(self, message, deadline=None, raise_if_abandoned=None):
         with self._lock:
             self.requests.append((message["host"], message["operation"]))
             number = len(self.requests)

@@ -66,7 +66,7 @@ def prune(call: Call, subjects: list[Subject], options: ControlOptions) -> Resul
 
         def ask(host: str) -> ControlReply:
             own: PruneRequest = {**request, "names": names[host]}
-            return call.play.host(host).ask(PRUNE, own, is_check=call.is_check, check=call.report.check)
+            return call.play.host(host).ask(PRUNE, own, is_check=call.is_check, raise_if_abandoned=call.report.check)
 
         replies = {host: answer.result() for host, answer in on_each(names, ask).items()}
     else:

@@ -18,7 +18,7 @@ class Link(Protocol):
     environment_names: list[str]
 
     def request(
-        self, message: Request, deadline: float | None = None, check: Callable[[], None] | None = None
+        self, message: Request, deadline: float | None = None, raise_if_abandoned: Callable[[], None] | None = None
     ) -> Reply: ...
 
     def separate(self) -> Link | None:
@@ -83,10 +83,10 @@ class Host:
         request: RequestT,
         deadline: float | None = None,
         is_check: bool = False,
-        check: Callable[[], None] | None = None,
+        raise_if_abandoned: Callable[[], None] | None = None,
     ) -> ReplyT:
-        """Until the request has been sent in full, `check` can withdraw it by raising."""
-        return cast(ReplyT, self._send(operation.name, request, deadline, is_check, check))
+        """Until the request has been sent in full, `raise_if_abandoned` can withdraw it by raising."""
+        return cast(ReplyT, self._send(operation.name, request, deadline, is_check, raise_if_abandoned))
 
     def ask_each(
         self,
@@ -95,10 +95,12 @@ class Host:
         deadline: float | None = None,
         is_check: bool = False,
         archives: dict[str, Archive] | None = None,
-        check: Callable[[], None] | None = None,
+        raise_if_abandoned: Callable[[], None] | None = None,
     ) -> dict[str, ReplyT]:
         """Ask about many jobs in one request. A job's error is in its own reply."""
-        reply = self._send(operation.name, {"each": each, "archives": archives or {}}, deadline, is_check, check)
+        reply = self._send(
+            operation.name, {"each": each, "archives": archives or {}}, deadline, is_check, raise_if_abandoned
+        )
         return cast(dict[str, ReplyT], reply["replies"])
 
     def ask_once(self, operation: Operation[RequestT, ReplyT], request: RequestT, link: Link | None = None) -> ReplyT:
@@ -117,14 +119,19 @@ class Host:
         }
 
     def _send(
-        self, operation: str, request: Request, deadline: float | None, is_check: bool, check: Callable[[], None] | None
+        self,
+        operation: str,
+        request: Request,
+        deadline: float | None,
+        is_check: bool,
+        raise_if_abandoned: Callable[[], None] | None,
     ) -> Reply:
         message = self._addressed(operation, request, is_check)
         try:
             try:
-                reply = self.link.request(message, deadline, check)
+                reply = self.link.request(message, deadline, raise_if_abandoned)
             except ConnectionLost:
-                reply = self.link.request(message, deadline, check)
+                reply = self.link.request(message, deadline, raise_if_abandoned)
         except NoConnection as error:
             self.silence = error
             raise

@@ -40,7 +40,9 @@ def ask_all_hosts(call: Call, operation: Operation[RequestT, ReplyT], request: R
     """The replies of those that answer. It is an error only if none does."""
 
     def ask(host: str) -> ReplyT:
-        return call.play.host(host).ask(operation, request, is_check=call.is_check, check=call.report.check)
+        return call.play.host(host).ask(
+            operation, request, is_check=call.is_check, raise_if_abandoned=call.report.check
+        )
 
     answers = on_each(call.hosts, ask)
     replies, silences = {}, []
@@ -71,7 +73,9 @@ def ask_about(
         each = {name: request_for(name) for name in names[host]}
         for name, request in each.items():
             add_scope(request, call, [by_name[name]])
-        return call.play.host(host).ask_each(operation, each, deadline, call.is_check, check=call.report.check)
+        return call.play.host(host).ask_each(
+            operation, each, deadline, call.is_check, raise_if_abandoned=call.report.check
+        )
 
     found: dict[str, dict[str, ReplyT]] = {}
     for host, answer in on_each(names, ask).items():

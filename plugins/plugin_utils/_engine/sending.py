@@ -33,7 +33,9 @@ def send(
     archives: dict[str, Archive] = {}
     while True:
         # A login or an upload may outlast the user's Ctrl-C, and no job is to start after that.
-        replies = host.ask_each(operation, requests, is_check=call.is_check, archives=archives, check=call.report.check)
+        replies = host.ask_each(
+            operation, requests, is_check=call.is_check, archives=archives, raise_if_abandoned=call.report.check
+        )
         lacking = [name for name, reply in replies.items() if "needs_snapshot" in reply]
         left = {*lacking, *(name for name, reply in replies.items() if "passed_over" in reply)}
         for name, reply in replies.items():

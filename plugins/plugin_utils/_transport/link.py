@@ -49,15 +49,15 @@ class Link:
             self._way = SingleCommands(self._plugins, Bootstrap(self._plugins, self._home, is_one_request=True))
 
     def request(
-        self, message: Request, deadline: float | None = None, check: Callable[[], None] | None = None
+        self, message: Request, deadline: float | None = None, raise_if_abandoned: Callable[[], None] | None = None
     ) -> Reply:
         """`deadline` is by time.monotonic(). Raises NoConnection, which does not say whether the request has run.
 
-        Until the request has been sent in full, `check` can withdraw it by raising.
+        Until the request has been sent in full, `raise_if_abandoned` can withdraw it by raising.
         """
         if self.is_caller and isinstance(self._way, LocalConnector):
             message = {**message, "changed_variables": self._way.changed_variables()}
-        return self._channel().request(message, deadline, check)
+        return self._channel().request(message, deadline, raise_if_abandoned)
 
     def separate(self) -> Link | None:
         """A link with a login of its own, which ends when it is closed. None unless the connection is ssh."""

@@ -73,12 +73,14 @@ class Pipe:
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=[self._run], daemon=True)
         self._thread.start()
 
-    def request(self, message: Request, deadline: float | None, check: Callable[[], None] | None = None) -> Reply:
+    def request(
+        self, message: Request, deadline: float | None, raise_if_abandoned: Callable[[], None] | None = None
+    ) -> Reply:
         number, reply = next(self._numbers), _Awaited()
         self._replies[number] = reply
         try:
             deadline = self._wait_until_connected(deadline)
-            self._send_message(number, message, deadline, check)
+            self._send_message(number, message, deadline, raise_if_abandoned)
             if not reply.is_over.wait(LONGEST_REQUEST if deadline is None else max(0, deadline - time.monotonic())):
                 raise self._too_late()
         finally:
@@ -108,12 +110,12 @@ class Pipe:
         return NoConnection(f"{self._host} has not answered in time.")
 
     def _send_message(
-        self, number: int, message: Request, deadline: float | None, check: Callable[[], None] | None
+        self, number: int, message: Request, deadline: float | None, raise_if_abandoned: Callable[[], None] | None
     ) -> None:
         try:
             for frame in frames.of_message(number, message):
-                if check:
-                    check()
+                if raise_if_abandoned:
+                    raise_if_abandoned()
                 self._send(frame, deadline)
         except BaseException:
             if not self.failure:

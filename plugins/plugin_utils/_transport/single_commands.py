@@ -39,11 +39,13 @@ class SingleCommands:
         self._is_closed = False
         self._refusal: str | None = None
 
-    def request(self, message: Request, deadline: float | None, check: Callable[[], None] | None = None) -> Reply:
+    def request(
+        self, message: Request, deadline: float | None, raise_if_abandoned: Callable[[], None] | None = None
+    ) -> Reply:
         """Ansible's plugins know no deadline, so the command runs in a thread, which can be left behind."""
         reply: Future[Reply] = Future()
         threading.Thread(
-            target=contextvars.copy_context().run, args=[self._answer, message, check, reply], daemon=True
+            target=contextvars.copy_context().run, args=[self._answer, message, raise_if_abandoned, reply], daemon=True
         ).start()
         deadline = deadline or time.monotonic() + LONGEST_REQUEST
         while not self._is_closed and time.monotonic() < deadline:
@@ -65,12 +67,12 @@ class SingleCommands:
             else:  # A request is under way. Its file may hold secrets, and under become cannot delete itself.
                 self._plugins.delete_upload()
 
-    def _answer(self, message: Request, check: Callable[[], None] | None, reply: Future[Reply]) -> None:
+    def _answer(self, message: Request, raise_if_abandoned: Callable[[], None] | None, reply: Future[Reply]) -> None:
         with self._running:
             if reply.set_running_or_notify_cancel():
                 try:
-                    if check:
-                        check()
+                    if raise_if_abandoned:
+                        raise_if_abandoned()
                     reply.set_result(self._exchange(message))
                 except BaseException as error:
                     reply.set_exception(error)
