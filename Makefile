@@ -12,6 +12,7 @@ demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
 
 setup: .build/dev .build/examples/installed .build/python3.8/installed .build/hadoop/installed .build/guest/installed
+setup: .build/containers/installed
 
 packages:
 	tests/clusters/install
@@ -86,6 +87,10 @@ $(UV):
 
 # A kernel and NFS's tools, for the tests that run in a virtual machine.
 .build/guest/installed: tests/clusters/guest/fetch | packages
+	$< $(@D)
+
+# Apptainer and a registry.
+.build/containers/installed: tests/clusters/fetch-containers | packages
 	$< $(@D)
 
 # Hadoop's daemons, which only Maven Central packages.

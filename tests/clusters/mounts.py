@@ -41,6 +41,10 @@ def bind(source: Path, target: str) -> None:
     _mount("--bind", source, target)
 
 
+def unmount(target: str) -> None:
+    subprocess.run(["umount", "--no-mtab", target], check=True)
+
+
 def tmpfs(target: Path) -> None:
     _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", target)
 

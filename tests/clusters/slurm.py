@@ -3,7 +3,8 @@
 The daemons run as root, and logins are those of an ordinary user, who exists only in the cluster's mount namespace.
 
 Settings: ACCOUNTING=1 adds slurmdbd; HIDDEN=1 adds two nodes in a hidden partition; MIN_JOB_AGE and MESSAGE_TIMEOUT are
-seconds; EXTRA_CONF is more slurm.conf; SHARED is a folder that the user can reach even if those above it are closed.
+seconds; EXTRA_CONF is more slurm.conf; SHARED is a folder that the user can reach even if those above it are closed;
+CONTAINERS=1 gives the user Apptainer, Podman and a registry.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import secrets
 import socket
 from pathlib import Path
 
+import containers
 import mounts
 import ssh
 from cluster import USER, Cluster, Unsupported, program, setting
@@ -35,8 +37,10 @@ def up(cluster: Cluster) -> None:
     text = _slurm_conf(cluster, address, hidden)
 
     # Users get the same release of the commands as the daemons, wherever PATH found it.
-    path = dict.fromkeys([os.path.dirname(program("sbatch")), *ssh.SESSION_PATH.split(":")])
-    login = ssh.serve(cluster, {"slurm": "127.0.0.2"}, ":".join(path), mounts.USER)["slurm"]
+    path = [os.path.dirname(program("sbatch")), *ssh.SESSION_PATH.split(":")]
+    if setting("CONTAINERS", 0, range(2)):
+        path.append(str(containers.provide(cluster)))
+    login = ssh.serve(cluster, {"slurm": "127.0.0.2"}, ":".join(dict.fromkeys(path)), mounts.USER)["slurm"]
     _start_munge(cluster)
     if accounting:
         text += _start_accounting(cluster, address, env)
