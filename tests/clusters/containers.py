@@ -1,6 +1,6 @@
-"""Apptainer and rootless Podman for a cluster's ordinary user, and a registry on loopback whose address is in DIR/registry.
+"""Apptainer and rootless Podman for a cluster's ordinary user, and a registry on loopback.
 
-The settings are changed only in the cluster's mount namespace.
+DIR/registry holds its address. The settings are changed only in the cluster's mount namespace.
 """
 
 from __future__ import annotations
