@@ -7,13 +7,15 @@ import pytest
 ROOT = Path(__file__).parents[2]
 UTILS = "plugins.module_utils"
 # Any layer but the lowest may ask the descriptors. tests/unit/test_descriptors.py keeps it from asking for a name.
-DESCRIPTORS = [f"{layer}.{file}" for layer in ("_backends", "_programs") for file in ("registry", "descriptor")]
-BASE = ["_job", "_machine", "_store", "_programs"]
+KINDS = ("_backends", "_programs", "_environments")
+DESCRIPTORS = [f"{layer}.{file}" for layer in KINDS for file in ("registry", "descriptor")]
+BASE = ["_job", "_machine", "_store", "_programs", "_environments"]
 MAY_IMPORT = {
     "_job": [*DESCRIPTORS, "_store.store"],
     "_machine": ["_job"],
     "_store": ["_job", "_machine", *DESCRIPTORS],
     "_programs": [*BASE, "_operations.payload"],
+    "_environments": BASE,
     "_supervisor": BASE,
     "_operations": [*BASE, "_backends.base", *DESCRIPTORS],
     "_doctor": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .types import Resolved
+
 
 class JobError(Exception):
     kind = "unreachable"
@@ -58,6 +63,13 @@ class GaveUp(JobError):
 
 class SnapshotNeeded(Exception):
     """The controller should call again, with the archive."""
+
+
+class EnvironmentNeeded(Exception):
+    """The controller should have the job's environments prepared, and call again."""
+
+    def __init__(self, pinned: dict[str, Resolved]) -> None:
+        self.pinned = pinned
 
 
 def error_of_kind(kind: str, message: str) -> JobError:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._backends.registry import BACKENDS
+from .._environments.registry import ENVIRONMENTS
 from .._programs.descriptor import Program
 from .._programs.registry import programs_in
 from .benchmark import BENCHMARK, check_benchmark
@@ -145,6 +146,7 @@ FIELDS: dict[str, Field] = {
         "A folder on the controller, frozen at submit and copied into E(JOB_DIR). Files that git ignores stay out.",
     ),
     "include": Field(GLOBS, "Globs under O(workdir) that are shipped although git ignores them."),
+    **{name: field for each in ENVIRONMENTS.values() for name, field in each.fields().items()},
     "chdir": Field(TARGET_PATH, "An existing folder on the target to start in, instead of E(JOB_DIR)."),
     "env": Field(VARIABLES, "Environment variables. Their values are never expanded."),
     "secrets": Field(
@@ -258,6 +260,8 @@ def parse(given: Any) -> Spec:
     spec: Spec = block(**FIELDS).check(given)
     program = _only_program(spec)
     _check_program(program, spec)
+    for environment in ENVIRONMENTS.values():
+        environment.check(spec)
     if spec["name"] in spec.get("after", ()):
         raise FieldError(f"{spec['name']} cannot come after itself. For that, use if_active: queue.", ("after",))
     if spec.get("include") and "workdir" not in spec:

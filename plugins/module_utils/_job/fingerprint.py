@@ -6,6 +6,7 @@ import difflib
 import hashlib
 import json
 
+from .._environments.registry import environments_of
 from .._programs.registry import program_of
 from .blocks import BLOCKS, block_in
 from .fields import FIELDS
@@ -38,6 +39,9 @@ def _computed(spec: Spec, snapshot: str | None) -> dict[str, object]:
         computed["after"] = {name: bound[name]["key"] if name in bound else None for name in spec["after"]}
     if "matrix" in computed:
         computed["matrix"] = Matrix(spec["matrix"]).in_any_order()
+    for environment in environments_of(spec):
+        computed = {key: value for key, value in computed.items() if key not in environment.fields()}
+        computed.update(environment.identity(spec))
     for name, block in BLOCKS.items():
         for key, value in block_in(spec, name).items():
             if block.fingerprint_keys is None or key in block.fingerprint_keys:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from .typed import NotRequired, TypedDict
-from .types import Gang, Intent, OutputFile, Params, Predecessor, Process, Project, Record, Site, Spec, State
+from .types import Gang, Intent, OutputFile, Params, Predecessor, Process, Project, Record, Resolved, Site, Spec, State
 
 
 class Runtime(TypedDict):
@@ -55,6 +55,7 @@ class Reply(TypedDict, total=False):
 
     error: ErrorNote
     needs_snapshot: bool
+    needs_environment: dict[str, Resolved]  # With what each has to resolve to, where that is fixed.
     passed_over: bool  # A job that it comes after in the same request has got no run.
     replies: dict[str, Reply]  # To `each`, by job.
 
@@ -130,6 +131,7 @@ class SubmitRequest(StartRequest):
     may_start: bool  # Otherwise the host only answers for the run that it holds.
     environment: NotRequired[list[str]]  # The names that the task's `environment:` sets.
     launch: NotRequired[str]  # Shared by the submits of one command.
+    resolved: NotRequired[dict[str, Resolved]]  # The environments that have been prepared on all the job's hosts.
     # What the target's other hosts have said:
     floor: int  # The highest run number that any has used.
     seen_projects: NotRequired[list[Project | None]]
@@ -137,6 +139,21 @@ class SubmitRequest(StartRequest):
     objection: NotRequired[ErrorNote | None]  # Why a member could not join.
     # By the runtime:
     last_number: NotRequired[int]
+
+
+class PrepareRequest(Request):
+    id: str  # Of the builder.
+    spec: Spec
+    secrets: dict[str, str]
+    pinned: dict[str, Resolved]
+    offset: int  # In the builder's output.
+
+
+class PrepareReply(Reply, total=False):
+    output: bytes
+    # One of these, once the builder has ended:
+    resolved: dict[str, Resolved]
+    failure: ErrorNote
 
 
 class Ticket(Reply):
@@ -393,6 +410,7 @@ class Operation(Generic[RequestT, ReplyT]):
 
 LOOK: Operation[JobRequest, LookReply] = Operation("look", "_operations.looking")
 VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
+PREPARE: Operation[PrepareRequest, PrepareReply] = Operation("prepare", "_operations.environments")
 SUBMIT: Operation[SubmitRequest, SubmitReply] = Operation("submit", "_operations.submit")
 JOIN: Operation[JoinRequest, Reply] = Operation("join", "_operations.gang_members")
 WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_operations.gang_members")

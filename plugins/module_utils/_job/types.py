@@ -318,6 +318,17 @@ class Gang(TypedDict, total=False):
     host_lines: list[str]  # Each process's line in SINGA's job.hosts.
 
 
+# What an environment has resolved to, such as versions or a digest. Its keys are the environment's own.
+Resolved = Dict[str, object]
+
+
+class Prepared(TypedDict):
+    """An environment that is ready on this host."""
+
+    path: str  # Of what the run needs, which a removal therefore spares.
+    resolved: Resolved
+
+
 class MemoryPlan(TypedDict):
     sizes: list[int]  # In MiB: the first attempt's, and the one after each `oom`.
     why: str
@@ -376,6 +387,7 @@ class SharedIntent(_Additions):
     environment: NotRequired[dict[str, str]]  # A digest of each variable of the task's `environment:`.
     is_unsettled: NotRequired[bool]  # `pin` and `chdir` are resolved only once its predecessors have ended.
     is_amendable: NotRequired[bool]
+    environments: NotRequired[dict[str, Prepared]]  # By name. A member has its own, with the leader's resolution.
 
 
 class Intent(SharedIntent):
@@ -654,6 +666,7 @@ class Record(TypedDict):
     benchmark: NotRequired[Benchmark]
     command: NotRequired[str]
     env: NotRequired[dict[str, str]]
+    environment: NotRequired[dict[str, Resolved]]  # Only for a job that has one.
     singa: NotRequired[SingaJob | None]
     request: NotRequired[dict[str, object]]  # Its keys are the back end's own.
     log: NotRequired[str]

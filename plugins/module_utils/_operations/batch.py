@@ -6,7 +6,7 @@ from functools import partial
 from typing import Callable, cast
 
 from .._backends.base import Backend
-from .._job.errors import JobError, SnapshotNeeded
+from .._job.errors import EnvironmentNeeded, JobError, SnapshotNeeded
 from .._job.messages import Reply, Request, StartRequest, Ticket
 from .._store import after, disk_reserve
 from .._store.store import Store
@@ -16,7 +16,7 @@ _ON_FULL_DISK = (
     ". There, a disk or a quota is full; `jobyard remove` frees what old jobs take."
     " If it is the number of files that is at its limit, delete a few by hand first."
 )
-_EXPECTED = (SnapshotNeeded, JobError, OSError)
+_EXPECTED = (EnvironmentNeeded, SnapshotNeeded, JobError, OSError)
 
 
 def answer(handler: Handler, backend_class: type[Backend], request: Request) -> Reply:
@@ -35,6 +35,8 @@ def answer(handler: Handler, backend_class: type[Backend], request: Request) -> 
 def error_reply(error: Exception, host: str) -> Reply:
     if isinstance(error, SnapshotNeeded):
         return {"needs_snapshot": True}
+    if isinstance(error, EnvironmentNeeded):
+        return {"needs_environment": error.pinned}
     if isinstance(error, JobError):
         return {"error": {"kind": error.kind, "message": str(error)}}
     advice = _ON_FULL_DISK if disk_reserve.is_out_of_space(error) else ""
@@ -47,7 +49,7 @@ def _answer_each(answer_one: Callable[[Request], Reply], request: Request) -> Re
     for name, own in request["each"].items():
         # Only a request that starts a run has the keys that are read here.
         whole = cast(StartRequest, {**request, **own})
-        records = {other: cast(Ticket, replies[other]).get("record") for other in whole.get("behind", ())}
+        records = {other: cast(Ticket, replies.get(other, {})).get("record") for other in whole.get("behind", ())}
         bound = {other: after.reference_to(record, is_here=True) for other, record in records.items() if record}
         if len(bound) < len(records):
             replies[name] = {"passed_over": True}

@@ -13,7 +13,7 @@ from .._machine import login
 from .._store.data_root import data_root_of
 from .._store.record import record_of
 from .._store.store import Run, Store
-from . import aliases, intent, payload
+from . import aliases, environments, intent, payload
 from .cancel import cancel_runs
 from .replacing import check_python
 from .sending import secure_snapshot, send
@@ -52,6 +52,8 @@ def join(backend: Backend, store: Store, request: JoinRequest) -> Reply:
         gang["leader_listens_on"] = ticket["listens_on"]
         leaders: Intent = {**ticket["intent"], "gang": gang}
         own = intent.on_this_host(job, leaders, request, aliased)
+        if "environments" in leaders:
+            own["environments"] = environments.for_member(store, leaders, request)
         payload.install_snapshot(store, own["snapshot"], request.get("archive"))
         run.publish("intent", own)
     if run.intent["key"] != ticket["intent"]["key"]:

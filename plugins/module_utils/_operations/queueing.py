@@ -105,13 +105,5 @@ def _be_holder(backend: Backend, run: Run, send: Callable[[], str]) -> NoReturn:
 
 
 def _detach(run: Run) -> None:
-    """It must not hold the request's files and sockets open."""
-    os.chdir("/")
-    log = files.open_private(str(run.supervisor_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for number, source in enumerate((nothing, log, log)):
-        os.dup2(source, number)
+    processes.detach(files.open_private(str(run.supervisor_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
-    # Objects still refer to these, and would close whatever had taken over their numbers.
-    for number in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, nothing}:
-        os.dup2(nothing, number, inheritable=False)

@@ -13,7 +13,7 @@ from .._machine import logind
 from .._store import inputs, job_dir
 from .._store.after import announce, awaited, failure
 from .._store.store import Run
-from . import payload, queueing
+from . import environments, payload, queueing
 from .hooks import run_hook
 from .replacing import replace_earlier
 from .settle import prevent_start
@@ -31,6 +31,7 @@ def carry_out(backend: Backend, run: Run, request: SubmitRequest, replace: bool)
         check_available(run)
         secure_snapshot(run, request)
         job_dir.create(run.intent)
+        environments.pin(run.intent)
         if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
             job_dir.fill_unless_in_use(run)
         problem = run_hook(run, "before_submit", request["secrets"]) if has_work else None

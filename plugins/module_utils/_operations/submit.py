@@ -6,6 +6,7 @@ import time
 from typing import List, Tuple
 
 from .._backends.base import Backend
+from .._environments.registry import environments_of
 from .._job import memory, states
 from .._job.errors import Conflict, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
@@ -17,7 +18,7 @@ from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
-from . import aliases, intent, migration, payload, sizing
+from . import aliases, environments, intent, migration, payload, sizing
 from .amending import amend
 from .dependencies import with_references
 from .sending import add_gang_key, carry_out, check_available
@@ -70,6 +71,8 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
             login.capture(request["site"], request["host"])
             backend.after_login(store, request)
         run = intent.draft(job, request, records, earlier)
+        if environments_of(spec):
+            run.intent["environments"] = environments.for_new_run(store, run.intent, request)
         _plan(backend, run, records, request)
         if not is_check:
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
@@ -142,10 +145,10 @@ def _take_up(backend: Backend, run: Run, record: Record, known: _Known, request:
 
 
 def _needs_login(backend: Backend, spec: Spec) -> bool:
-    """Where a job inherits nothing from the target, its hooks and its program's estimate still run there."""
+    """Where a job inherits nothing from the target, its hooks, builds and program's estimate still run there."""
     has_hooks = {"before_submit", "after_submit"} & set(spec.get("hooks", ()))
     is_estimated = memory.is_auto(spec) and program_of(spec).estimates_memory
-    return backend.passes_environment or bool(has_hooks) or is_estimated
+    return backend.passes_environment or bool(has_hooks or environments_of(spec)) or is_estimated
 
 
 def _plan(backend: Backend, run: Run, records: list[Record], request: SubmitRequest) -> None:

@@ -64,7 +64,7 @@ def _assemble(run: Run, status: Status, attempts: list[AttemptRecord], receipt: 
     intent, spec, latest = run.intent, run.intent["spec"], attempts[-1]
     members = intent["gang"].get("hosts")
     nodes = len(latest["hosts"] or ()) or intent["nodes"]
-    return {
+    record: Record = {
         **_bare_record(run, status),
         "name": intent["name"],
         "target": intent["target"],
@@ -87,6 +87,9 @@ def _assemble(run: Run, status: Status, attempts: list[AttemptRecord], receipt: 
         "requested_memory_bytes": latest["requested_memory_bytes"],
         "memory_reason": memory.reason_after(intent, attempts[:-1]),
     }
+    if intent.get("environments"):
+        record["environment"] = {name: each["resolved"] for name, each in intent["environments"].items()}
+    return record
 
 
 def _attempts_of(run: Run) -> tuple[list[AttemptRecord], list[MachineGroup]]:

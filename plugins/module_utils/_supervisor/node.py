@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from .._environments.descriptor import Launch
+from .._environments.registry import environments_of
 from .._job.errors import JobError
 from .._job.gang import procs_of
 from .._job.types import Cause
@@ -169,7 +171,12 @@ class Node:
         self._environment.pop(b"JOB_TIME_SEC", None)  # The leader knows best: the limit may have been changed.
         if seconds is not None:
             self._environment[b"JOB_TIME_SEC"] = b"%d" % seconds
-        setups = self._run.intent["site"].get("setup"), program_of(self._spec).setup(self._run), self._spec.get("setup")
+        setups = (
+            self._run.intent["site"].get("setup"),
+            *(each.activation(self._run) for each in environments_of(self._spec)),
+            program_of(self._spec).setup(self._run),
+            self._spec.get("setup"),
+        )
         scripts = [script for script in setups if script]
         if scripts:
             self._set_up(scripts)
@@ -242,7 +249,10 @@ class Node:
         self._report({"type": "started", "pids": self._children.pids})
 
     def _program(self, argv: list[str], environment: dict[bytes, bytes]) -> Program:
-        return Program(argv, self._membership.scheduler.adapted(environment), self._working_folder())
+        launch = Launch(argv, self._membership.scheduler.adapted(environment), self._working_folder())
+        for each in reversed(environments_of(self._spec)):
+            launch = each.wrap(self._run, self._attempt_number, launch)
+        return Program(*launch)
 
     def _working_folder(self) -> Path:
         # SINGA and DML have paths that are relative to the starting folder.
@@ -333,6 +343,8 @@ class Node:
 
     def _stopped(self) -> None:
         self.has_stopped = True
+        for each in environments_of(self._spec):
+            each.stop(self._run, self._attempt_number)
         self._children.close_outputs()
         reading = self._meter.finish() if self._meter else {}
         self._report({"type": "stopped", "reading": reading, "done": os.path.exists(self._done_file)})

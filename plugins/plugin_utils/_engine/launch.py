@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils._job.errors import InvalidJob, JobError, Unavailable, error_of_kind
+from ...module_utils._job.errors import InvalidJob, JobError, Unavailable, Unreachable, error_of_kind
 from ...module_utils._job.kinds import suggestion
 from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.messages import (
@@ -26,7 +27,7 @@ from ...module_utils._job.messages import (
     WithdrawRequest,
 )
 from ...module_utils._job.states import FINAL
-from ...module_utils._job.types import Record
+from ...module_utils._job.types import Record, Resolved
 from ...module_utils._job.words import some
 from ...module_utils._store.after import reference_to
 from ...module_utils._store.logs import harmless
@@ -35,6 +36,7 @@ from .._jobfile.order import predecessors_first
 from .following import Feed, Following
 from .looking import Subject, look_for
 from .play import Call, Result, about, by_host
+from .preparing import prepare
 from .sending import Shipment, StartT, send
 from .site import unread
 from .snapshots import Snapshots
@@ -42,6 +44,7 @@ from .submission import Order, Predecessors, Submission, targets_of
 from .threads import on_each
 
 _MOST_ERRORS_SHOWN = 10
+_MOST_PREPARATIONS = 3  # For each host. A removal or a rival submit may come between one and its submit.
 
 
 def subject_of(job: LoadedJob) -> Subject:
@@ -116,6 +119,7 @@ class _Pipeline:
         self._launch = os.urandom(8).hex()  # By this a host knows a request that is repeated.
         self._runs: dict[str, _Run] = {}
         self._errors: list[JobError] = []
+        self._preparations: Counter[str] = Counter()
         self._following = Following(call.report)
 
     def run(self, wait: bool) -> Result:
@@ -178,9 +182,25 @@ class _Pipeline:
             shipments[name] = Shipment(request, submission.snapshot)
         names = by_host((each.order.leader, name) for name, each in due.items())
         replies = self._send(SUBMIT, {host: {name: shipments[name] for name in own} for host, own in names.items()})
+        unprepared = {}
         for name, (order, _, _) in due.items():
-            self._take(name, order, replies[order.leader].get(name))
+            reply = replies[order.leader].get(name)
+            if isinstance(reply, dict) and "needs_environment" in reply:
+                unprepared[name] = reply["needs_environment"]
+            else:
+                self._take(name, order, reply)
         self._complete_gangs([name for name in due if name in self._runs])
+        for name, pinned in unprepared.items() if not self._errors else ():
+            with about(name, self._are_several):
+                self._prepare_environments(self._submissions[name], due[name].order.placement.hosts, pinned)
+
+    def _prepare_environments(self, submission: Submission, hosts: list[str], pinned: dict[str, Resolved]) -> None:
+        """The job is then due again."""
+        self._preparations[submission.name] += 1
+        if self._preparations[submission.name] > _MOST_PREPARATIONS * len(submission.search.hosts):
+            raise Unreachable(f"On {hosts[0]}, the job's environment keeps vanishing once it has been prepared.")
+        self._snapshots.secure([submission.snapshot])  # The user may edit the files meanwhile.
+        submission.resolved[tuple(hosts)] = prepare(submission, hosts, pinned)
 
     def _send(
         self, operation: Operation[StartT, ReplyT], shipments: dict[str, dict[str, Shipment[StartT]]]

@@ -12,7 +12,7 @@ from ...module_utils._job.errors import InvalidJob, Unreachable
 from ...module_utils._job.fingerprint import base_fingerprint_of, former_digest
 from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.messages import JoinRequest, Sighting, SubmitRequest, Ticket, VetRequest
-from ...module_utils._job.types import Gang, Predecessor, Spec
+from ...module_utils._job.types import Gang, Predecessor, Resolved, Spec
 from ...module_utils._programs.registry import program_of
 from .._jobfile.loading import LoadedJob
 from .._jobfile.snapshot import Snapshot
@@ -63,6 +63,8 @@ class Submission:
     targets: list[Target]  # Those that have not yet passed it on.
     again: bool
     snapshot: Snapshot | None = None
+    # By the hosts that its environments have been prepared on, what those have resolved to.
+    resolved: dict[tuple[str, ...], dict[str, Resolved]] = field(default_factory=dict)
     gang_key: str = field(default_factory=new_gang_key, repr=False)
 
     @property
@@ -165,7 +167,7 @@ class Submission:
                 spec, self._ring(order.target), lambda host: play.host(host).address
             )
         request: SubmitRequest = {
-            "secrets": self._secrets(leader),
+            "secrets": self.secrets_on(leader),
             "snapshot": self._digest,
             "gang_key": self.gang_key,
             "spec": self._as_packaged(spec),
@@ -182,14 +184,18 @@ class Submission:
             "launch": launch,
             "may_pass_on": order.fall_back is not None,
             "seen_launches": [sighting["launch"] for sighting in self.search.sightings if sighting["launch"]],
+            "resolved": self.resolved.get(tuple(hosts), {}),
             "floor": self.search.last_number,
         }
         return {**request, "round_robin": round_robin} if round_robin else request
 
     def join_request(self, host: Host, ticket: Ticket) -> JoinRequest:
-        return {"secrets": self._secrets(host), "snapshot": self._digest, "gang_key": self.gang_key, "ticket": ticket}
+        return {"secrets": self.secrets_on(host), "snapshot": self._digest, "gang_key": self.gang_key, "ticket": ticket}
 
-    def _secrets(self, host: Host) -> dict[str, str]:
+    def spec_on(self, host: Host) -> Spec:
+        return self._as_packaged(fit_to_target(self.job["spec"], host.site))
+
+    def secrets_on(self, host: Host) -> dict[str, str]:
         spec = self.job["spec"]
         return {
             **secrets_of(spec.get("secrets", []), host.variables.get),

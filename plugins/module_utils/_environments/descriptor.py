@@ -1,0 +1,82 @@
+"""What shared code knows of a kind of environment, which is what a program runs in.
+
+Every process imports every descriptor, so one imports its environment's code only inside its methods.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from .._job.kinds import Field
+    from .._job.types import Prepared, Resolved, Site, Spec
+    from .._store.store import Run
+    from .builder import Builder
+
+
+class Wanted(NamedTuple):
+    """An environment as one job wants it on one host."""
+
+    spec: Spec
+    site: Site
+    host: str
+    folder: Path  # This kind's own, in the store. It may not exist yet.
+    pinned: Resolved | None  # What it has to resolve to, since the JOB_DIR or the gang's leader has that.
+    outer: dict[str, Prepared]  # The job's environments that come before it in the registry, by name.
+
+
+class Launch(NamedTuple):
+    """A process that a node is about to start: a setup, a program's preparation or a rank."""
+
+    argv: list[str]
+    environment: dict[bytes, bytes]
+    folder: Path
+
+
+class Environment:
+    name: str  # Of its folder, and of the field that gives a job this environment.
+
+    def fields(self) -> dict[str, Field]:
+        """Its fields of a job."""
+        raise NotImplementedError
+
+    def check(self, spec: Spec) -> None:
+        """Raise FieldError for what else is wrong with its fields. It is asked about every job."""
+
+    def identity(self, spec: Spec) -> dict[str, object]:
+        """What the user has asked for. It goes into the fingerprint, and a JOB_DIR keeps one resolution for each."""
+        return {name: spec.get(name) for name, field in self.fields().items() if field.in_fingerprint and name in spec}
+
+    # In a submit:
+
+    def find(self, wanted: Wanted) -> Prepared | None:
+        """The environment, if it is ready. Every submit asks, so it has to be quick, and must build nothing."""
+        raise NotImplementedError
+
+    def prepare(self, wanted: Wanted, builder: Builder) -> Prepared:
+        """Make it ready, in a process of its own. Raises InvalidJob.
+
+        Afterwards `find` has to succeed with `pinned` as it was given, or if none was, with what this has resolved to.
+        """
+        raise NotImplementedError
+
+    def wrap_build(self, wanted: Wanted, own: Prepared, launch: Launch, folders: list[Path]) -> Launch:
+        """Wrap a command that builds the environment that is `wanted`, which lies inside this one.
+
+        The command has to see `folders` under their own paths, and be able to write to them as this user.
+        """
+        return launch
+
+    # In an attempt:
+
+    def activation(self, run: Run) -> str | None:
+        """Bash that each node runs right after the site's setup."""
+        return None
+
+    def wrap(self, run: Run, attempt: int, launch: Launch) -> Launch:
+        return launch
+
+    def stop(self, run: Run, attempt: int) -> None:
+        """End what `wrap` has started on this node outside the supervisor's tree. It has to be safe to repeat."""

@@ -1,0 +1,17 @@
+"""Every kind of environment, from the outermost to the innermost."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .descriptor import Environment
+
+if TYPE_CHECKING:
+    from .._job.types import Spec
+
+_ALL: tuple[Environment, ...] = ()
+ENVIRONMENTS = {each.name: each for each in _ALL}
+
+
+def environments_of(spec: Spec) -> list[Environment]:
+    return [each for name, each in ENVIRONMENTS.items() if name in spec]
