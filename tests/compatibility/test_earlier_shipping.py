@@ -1,5 +1,6 @@
 """The first release shipped keys and virtual environments, and followed no link. Its runs are still the same jobs."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._operations import info
 from support.cluster import ROOT
+from support.engine import Play
 
 pytest_plugins = ["support.target"]
 
@@ -71,6 +73,28 @@ def test_an_unchanged_job_goes_on_in_its_folder_under_todays_rules(earlier, targ
     assert [(folder / name).stat().st_mode & 0o77 for name in (".", ".env")] == [0, 0]
     assert list(folder.glob("*.kept-*")) == []
     assert target.run(**JOB)["job_dir"] == str(folder)
+
+
+def test_retry_runs_the_releases_snapshot_which_stays_until_its_last_run_is_removed(earlier, target):
+    (target.folder / "src/train").write_text("#!/bin/sh\ncat model .env; readlink lib\n")
+    (target.folder / "src/train").chmod(0o755)
+    job = {"workdir": "src", "run": './train; [ ! -e "$MARKS/fail" ]'}
+    target.mark("fail")
+    earlier(f"target.run(**{job})")
+    (archive,) = target.home().glob("snapshots/*.tar.gz")
+    shutil.rmtree(target.record()["job_dir"])
+    (target.marks / "fail").unlink()
+    (target.folder / "src/model").write_text("edited\n")
+    target.name, name = "other", target.name
+    target.run(**job)
+    target.remove(purge=True)
+    target.name = name
+    Play(target).retry("n1")
+    assert target.wait(2)["state"] == "succeeded"
+    assert target.output(number=2) == b"initial\ninitial\n../lib\n"
+    assert list(archive.parent.iterdir()) == [archive]
+    target.remove()
+    assert not archive.exists()
 
 
 def test_a_job_that_the_release_removed_is_resumed_without_loss(earlier, target):

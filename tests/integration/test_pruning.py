@@ -166,7 +166,8 @@ def test_a_runtime_goes_only_when_it_is_unused_and_has_long_been_idle(target):
 
 def test_a_removal_leaves_the_users_own_files_in_a_store_that_is_also_their_folder(target):
     target.run(run="true")
-    own = [target.home() / name for name in ("snapshots/final.tar.gz", "snapshots/epoch10/model", "runtime/tool.pyz")]
+    names = "snapshots/final.tar.gz", "snapshots/epoch10/model", f"snapshots/{'a' * 32}/model", "runtime/tool.pyz"
+    own = [target.home() / name for name in names]
     for path in own:
         path.parent.mkdir(exist_ok=True)
         path.touch()
@@ -226,7 +227,7 @@ def test_a_submit_whose_snapshot_is_pruned_before_its_intent_is_published_brings
     def lose_it():
         assert prune(target)[None]["freed_bytes"] > 0
         if not has_archive:  # As for a large one, which is sent only when the target asks for it.
-            once_before(monkeypatch, payload, "_write_archive", lambda: payload._write_archive(None, None))
+            once_before(monkeypatch, payload, "_assemble", lambda: payload._assemble(None, None, None))
 
     fired = once_before(monkeypatch, Run, "publish", lose_it)
     if not has_archive:

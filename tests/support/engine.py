@@ -60,3 +60,7 @@ class Play:
     def run(self, *jobs, **options):
         request = {"verb": "run", "folder": str(self._target.folder), "check": False, "target": None}
         return prepare({**request, "options": options, "jobs": {"items": jobs, "is_one": False}}, self)(Report())
+
+    def retry(self, host):
+        request = {"verb": "control", "folder": str(self._target.folder), "check": False, "target": host}
+        return prepare({**request, "options": {"operation": "retry"}, "name": self._target.name}, self)(Report())

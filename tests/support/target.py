@@ -25,7 +25,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._store.store import S
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import credentials_of, fit_to_target, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
-from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import pack, snapshot_of
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.packing import Packer
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import snapshot_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import DIGEST, packed_sources
 
 from .cluster import make_folder
@@ -89,12 +90,10 @@ class Target:
         snapshot = snapshot_of(job, self.path, print)
         spec |= (snapshot or {}).get("spec", {})
         credentials = credentials_of(job["spec"], self.site()["backend"], "n1", self.variables.get)
-        archive = self.path / f"snapshot-{os.getpid()}.tar.gz"
-        if snapshot:
-            pack(snapshot, archive)
+        archive = snapshot and Packer(snapshot, self.path).archive()
         common = {
             "secrets": (secret_values or {}) | credentials | (snapshot or {}).get("secrets", {}),
-            "archive": snapshot and {"path": str(archive)},
+            "archive": archive and {**archive, "path": str(archive["path"])},
             "gang_key": new_gang_key(),
         }
         ticket = self.call(

@@ -18,9 +18,11 @@ class Runtime(TypedDict):
 
 
 class Archive(TypedDict):
-    """A packed snapshot."""
+    """A snapshot, less what the host has of it."""
 
-    path: Path | str  # On the controller a Path, which travels as its content. On the target, where that lies.
+    path: Path | str  # A pack. On the controller a Path, which travels as its content. On the target, where that lies.
+    pages: list[str]  # Of its manifest, by their digests.
+    bases: list[str]  # The stored snapshots that have the rest.
 
 
 class Request(TypedDict, total=False):
@@ -91,6 +93,20 @@ class LookReply(Reply):
 
 
 # Submitting
+
+
+class BasesReply(Reply):
+    bases: list[str]  # The stored snapshots that a new one may draw on.
+    pages: list[str]  # Of their manifests.
+
+
+class LackingRequest(Request):
+    bases: list[str]
+    digests: list[str]  # Of files or chunks.
+
+
+class LackingReply(Reply):
+    digests: list[str]
 
 
 class VetRequest(Request):
@@ -411,6 +427,8 @@ class Operation(Generic[RequestT, ReplyT]):
 LOOK: Operation[JobRequest, LookReply] = Operation("look", "_operations.looking")
 VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
 PREPARE: Operation[PrepareRequest, PrepareReply] = Operation("prepare", "_operations.environments")
+BASES: Operation[JobRequest, BasesReply] = Operation("bases", "_operations.comparing")
+LACKING: Operation[LackingRequest, LackingReply] = Operation("lacking", "_operations.comparing")
 SUBMIT: Operation[SubmitRequest, SubmitReply] = Operation("submit", "_operations.submit")
 JOIN: Operation[JoinRequest, Reply] = Operation("join", "_operations.gang_members")
 WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_operations.gang_members")

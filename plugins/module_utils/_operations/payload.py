@@ -7,7 +7,6 @@ import importlib.util
 import io
 import marshal
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -65,11 +64,8 @@ def _bytecode(name: str, source: bytes) -> bytes:
 
 
 def install_snapshot(store: Store, digest: str | None, archive: Archive | None) -> None:
-    if digest is None or _touch(store.snapshot_archive(digest)):
-        return
-    with files.draft_beside(store.snapshot_archive(digest)) as draft:
-        _write_archive(archive, draft)
-        draft.replace(store.snapshot_archive(digest))
+    if digest and not any(map(_touch, store.snapshot_paths(digest))):
+        _assemble(store, archive, store.snapshot_folder(digest))
 
 
 def _touch(path: Path) -> bool:
@@ -82,15 +78,22 @@ def _touch(path: Path) -> bool:
     return path.exists()
 
 
-def snapshot_at_hand(store: Store, digest: str, archive: Archive | None, scratch: Path) -> Path:
-    """The snapshot's archive, without a change to the store."""
-    if store.snapshot_archive(digest).exists():
-        return store.snapshot_archive(digest)
-    _write_archive(archive, scratch / "snapshot.tar.gz")
-    return scratch / "snapshot.tar.gz"
+def extract_snapshot(store: Store, digest: str, archive: Archive | None, folder: Path) -> None:
+    """Without a change to the store. What that lacks is put together beside the folder."""
+    from .._store import snapshots, unpacking  # Every call would pay for the imports.
+
+    if any(path.exists() for path in store.snapshot_paths(digest)):
+        with snapshots.read(store, digest) as stored:
+            unpacking.extract(stored, folder)
+    else:
+        _assemble(store, archive, folder.with_name(digest))
+        with snapshots.read_folder(folder.with_name(digest)) as assembled:
+            unpacking.extract(assembled, folder)
 
 
-def _write_archive(archive: Archive | None, path: Path) -> None:
+def _assemble(store: Store, archive: Archive | None, folder: Path) -> None:
     if archive is None:
         raise SnapshotNeeded
-    shutil.copyfile(archive["path"], path)
+    from .._store.assembling import assemble  # Every call would pay for its imports.
+
+    assemble(store, archive, folder)

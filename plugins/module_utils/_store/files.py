@@ -31,10 +31,14 @@ def open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def draft_name(path: Path) -> Path:
+    """A name to prepare something under before it takes its place. It tells what a killed writer has left behind."""
+    return path.with_name(f".draft-{os.urandom(8).hex()}-{path.name[:32]}")
+
+
 @contextlib.contextmanager
 def draft_beside(path: Path) -> Iterator[Path]:
-    """Give a name to prepare a file under before it takes its place. It tells what a killed writer has left behind."""
-    draft = path.with_name(f".draft-{os.urandom(8).hex()}-{path.name[:32]}")
+    draft = draft_name(path)
     try:
         yield draft
     finally:

@@ -473,8 +473,15 @@ class Store:
     def cursor(self, target_folder: str, digest: str) -> Path:
         return self.path / "cursors" / target_folder / digest
 
+    def snapshot_folder(self, digest: str) -> Path:
+        return self.path / "snapshots" / digest
+
     def snapshot_archive(self, digest: str) -> Path:
+        """Where release 0.1.0 has stored it, and where a node without the store finds it."""
         return self.path / "snapshots" / f"{digest}.tar.gz"
+
+    def snapshot_paths(self, digest: str) -> tuple[Path, Path]:
+        return self.snapshot_folder(digest), self.snapshot_archive(digest)
 
     def runtime(self, digest: str) -> Path:
         return self.path / "runtime" / f"{digest}.pyz"

@@ -46,10 +46,13 @@ def send(
         requests = {name: request for name, request in requests.items() if name in left}
         for request in requests.values():
             _name_runs(request, replies)
-        archives = {}
+        # If an archive was not enough, a removal has taken what it drew on.
+        sent, archives = archives, {}
         for name in lacking:
-            if snapshot := shipments[name].snapshot:
-                archives[snapshot["digest"]] = {"path": snapshots.archive_for(host, name, snapshot)}
+            snapshot = shipments[name].snapshot
+            if snapshot and snapshot["digest"] not in archives:
+                in_full = snapshot["digest"] in sent
+                archives[snapshot["digest"]] = snapshots.archive_for(host, name, snapshot, in_full)
 
 
 def _name_runs(request: StartRequest, replies: Mapping[str, Reply]) -> None:

@@ -1,19 +1,24 @@
-"""The files that a submit's jobs ship. They are frozen before anything starts, and packed if a host lacks them."""
+"""The files that a submit's jobs ship. They are frozen before anything starts, and a host is sent what it lacks."""
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ...module_utils._job.errors import InvalidJob
+from ...module_utils._job.messages import BASES, LACKING, Archive, JobRequest, LackingRequest
 from ...module_utils._store.logs import Masker
 from .._jobfile.loading import LoadedJob
-from .._jobfile.snapshot import Snapshot, pack, run_package_hook, snapshot_of, source_of
+from .._jobfile.packing import NOTHING, Holdings, Packer
+from .._jobfile.snapshot import Snapshot, run_package_hook, snapshot_of, source_of
 from .._jobfile.variables import unexpanded_in
 from .host import Host
 from .play import Call
 from .site import secrets_of
+
+_SMALL_BYTES = 1 << 18  # Sending this much is quicker than asking what the host has of it.
 
 
 class Snapshots:
@@ -21,14 +26,14 @@ class Snapshots:
         self._call = call
         self._scratch = scratch
         self._by_source: dict[object, Snapshot | None] = {}
-        self._packed: set[str] = set()
-        self._packing = threading.Lock()
+        self._packers: dict[str, Packer] = {}
+        self._lock = threading.Lock()
 
     def take(self, job: LoadedJob, host: Host) -> Snapshot | None:
         """Jobs that ship the same files share one. `host` has the secrets that a hook's output is masked for."""
         if "stored" in job:  # Its snapshot is on the target and nowhere else.
             digest = job["stored"]["snapshot"]
-            return {"digest": digest, "root": "", "names": [], "size": 0} if digest else None
+            return {"digest": digest, "root": "", "sources": []} if digest else None
         for error in unexpanded_in(job["spec"]):  # A module's options have no job file.
             raise error
         has_hook = "package" in job["spec"].get("hooks", {})
@@ -46,25 +51,36 @@ class Snapshots:
         return self._by_source[source]
 
     def secure(self, snapshots: Iterable[Snapshot | None]) -> None:
-        """Pack them now, since their files may change before they are sent."""
+        """Copy their files now, since those may change before they are sent."""
         for snapshot in snapshots:
             if snapshot and snapshot["root"] and not self._call.is_check:
-                self._pack(snapshot)
+                self._packer(snapshot).secure()
 
-    def archive_for(self, host: Host, name: str, snapshot: Snapshot) -> Path:
+    def archive_for(self, host: Host, name: str, snapshot: Snapshot, in_full: bool) -> Archive:
         if not snapshot["root"]:
             raise InvalidJob(f"{host.name} no longer has the snapshot of {name}. Run its job file again.")
-        if snapshot["size"] > 1 << 20:
-            self._call.report.status(f"Uploading {snapshot['size'] / 2**20:.1f} MiB to {host.name}")
-        return self._pack(snapshot)
+        is_small = sum(source.member.size for source in snapshot["sources"]) <= _SMALL_BYTES
+        archive = self._packer(snapshot).archive(NOTHING if in_full or is_small else self._holdings(host, name))
+        size = os.path.getsize(archive["path"])
+        if size > 1 << 20:
+            self._call.report.status(f"Uploading {size / 2**20:.1f} MiB to {host.name}")
+        return archive
 
-    def _pack(self, snapshot: Snapshot) -> Path:
-        path = self._scratch / f"{snapshot['digest']}.tar.gz"
-        with self._packing:
-            if snapshot["digest"] not in self._packed:
-                pack(snapshot, path)
-                self._packed.add(snapshot["digest"])
-        return path
+    def _holdings(self, host: Host, name: str) -> Holdings:
+        is_check = self._call.is_check
+        held = host.ask(BASES, JobRequest(name=name), is_check=is_check)
+
+        def lacking(digests: list[str]) -> list[str]:
+            request = LackingRequest(bases=held["bases"], digests=digests)
+            return host.ask(LACKING, request, is_check=is_check)["digests"]
+
+        return Holdings(held["bases"], held["pages"], lacking) if held["bases"] else NOTHING
+
+    def _packer(self, snapshot: Snapshot) -> Packer:
+        with self._lock:
+            if snapshot["digest"] not in self._packers:
+                self._packers[snapshot["digest"]] = Packer(snapshot, self._scratch)
+            return self._packers[snapshot["digest"]]
 
     def _masking(self, job: LoadedJob, host: Host) -> Callable[[str], None]:
         """The hook has the controller's environment, and so may print a secret. Its output comes line by line."""

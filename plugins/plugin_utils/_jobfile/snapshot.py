@@ -5,34 +5,53 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import tarfile
+import stat
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from ...module_utils._job import globs
 from ...module_utils._job.blocks import BLOCKS, block_in
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.types import Derived, Shipped
 from ...module_utils._programs.shell import command_line
+from ...module_utils._store.snapshots import LINK, Member
 from .._programs.controller import controller_of
 from . import packaging_command
 from .loading import LoadedJob, named_path, workdir_of
 from .workdir import Selection
 
 _FILES_A_BATCH = 16  # A thread's task for each small file would cost more than reading it.
+_PIECE_BYTES = 1 << 18
 _MOST_LINKS = 200  # Those that the target is asked to check. They are stored with the run.
 _MOST_NAMED = 10
+
+
+class Source(NamedTuple):
+    path: Path
+    member: Member
+
+
+class _Reading(NamedTuple):
+    """What a file or link was when it was read."""
+
+    content: str  # A file's SHA-256, or LINK and a link's destination.
+    size: int = 0
+    # As in git, only the executable bit counts, so that a clone under another umask is the same job.
+    mode: int = 0
+    is_private: bool = False  # What only a group may read is private too, since the target has other groups.
+
+    def as_member(self, name: str) -> Member:
+        content = self.content if self.content.startswith(LINK) else self.content[:32]
+        return Member(name, self.mode & (0o700 if self.is_private else 0o777), self.size, content)
 
 
 class Snapshot(TypedDict):
     digest: str
     root: str
-    names: list[str]
-    size: int
-    linked: NotRequired[dict[str, str]]  # The paths of those files that a link has brought in.
+    sources: list[Source]  # In the order of their names.
     # What packaging has found out besides: entries for the job, and secrets that travel with it.
     spec: NotRequired[Derived]
     secrets: NotRequired[dict[str, str]]
@@ -54,7 +73,7 @@ def snapshot_of(
         return take_snapshot(job, show) if "workdir" in job["spec"] else None
     root, choice, secrets = packaged
     sources = {name: root / name for name in globs.matching(root, ["**"])}
-    return {**_frozen(root, sources), "spec": {"_packaged": choice}, "secrets": secrets}
+    return {**_frozen(root, sources, _read_all(sources)), "spec": {"_packaged": choice}, "secrets": secrets}
 
 
 def source_of(job: LoadedJob) -> object:
@@ -71,13 +90,11 @@ def _never_shipped(job: LoadedJob) -> set[Path]:
     return paths | {Path(job["file"])} if job["file"] else paths
 
 
-def _frozen(root: Path, sources: dict[str, Path]) -> Snapshot:
+def _frozen(root: Path, sources: dict[str, Path], readings: dict[str, _Reading]) -> Snapshot:
     return {
-        "digest": _digest(sources) + _privacy(sources),
+        "digest": _digest(readings) + _privacy(readings),
         "root": str(root),
-        "names": sorted(sources),
-        "size": sum(path.lstat().st_size for path in sources.values()),
-        "linked": {name: str(path) for name, path in sources.items() if path != root / name},
+        "sources": [Source(sources[name], readings[name].as_member(name)) for name in sorted(sources)],
     }
 
 
@@ -85,76 +102,53 @@ def take_snapshot(job: LoadedJob, show: Callable[[str], None] = lambda _: None) 
     root = workdir_of(job)
     try:
         selection = Selection(root, job["spec"].get("include", []), _never_shipped(job))
-        snapshot = _frozen(root, selection.sources)
+        readings = _read_all(selection.sources)
         shipped: Shipped = {"links": dict(list(selection.links().items())[:_MOST_LINKS])}
     except OSError as error:
         raise InvalidJob(f"workdir: {error.filename}: {error.strerror}.") from None
     former = selection.former_sources()
     if former is not None:
         with contextlib.suppress(OSError):  # Then the first release could not ship this workdir either.
-            shipped["former_digest"] = _digest(former)
+            known = {name: readings[name] for name, path in former.items() if selection.sources.get(name) == path}
+            others = _read_all({name: path for name, path in former.items() if name not in known})
+            shipped["former_digest"] = _digest(known | others)
     if selection.withheld:
         named = [f"{name} ({what})" for name, what in sorted(selection.withheld.items())]
         more = f" and {len(named) - _MOST_NAMED} more" if named[_MOST_NAMED:] else ""
         show(f"Not shipped: {', '.join(named[:_MOST_NAMED])}{more}. To ship one, name it in include.")
-    return {**snapshot, "spec": {"_shipped": shipped}}
+    return {**_frozen(root, selection.sources, readings), "spec": {"_shipped": shipped}}
 
 
-def pack(snapshot: Snapshot, archive_path: Path) -> None:
-    root, linked = Path(snapshot["root"]), snapshot.get("linked", {})
-    sources = {name: root / linked.get(name, name) for name in snapshot["names"]}
-    changed = f"workdir: {root} changed while it was being packed. List files that change in .gitignore."
-    try:
-        _write_archive(sources, archive_path)
-        digest = _digest(sources) + _privacy(sources)
-    except FileNotFoundError:
-        raise InvalidJob(changed) from None
-    except OSError as error:
-        raise InvalidJob(f"workdir: {root} cannot be packed: {error}.") from None
-    if digest != snapshot["digest"]:
-        raise InvalidJob(changed)
-
-
-def _write_archive(sources: dict[str, Path], archive_path: Path) -> None:
-    with tarfile.open(archive_path, "w:gz", compresslevel=1) as archive:
-        for name, path in sources.items():
-            member = tarfile.TarInfo(name)
-            if path.is_symlink():
-                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
-                archive.addfile(member)
-            else:
-                member.size, member.mode = path.stat().st_size, _mode(path) & (0o700 if _is_private(path) else 0o777)
-                with path.open("rb") as content:
-                    archive.addfile(member, content)
-
-
-def _mode(path: Path) -> int:
-    """As in git, only the executable bit counts, so that a clone under another umask is the same job."""
-    return 0o777 if path.stat().st_mode & 0o100 else 0o666
-
-
-def _is_private(path: Path) -> bool:
-    """What only a group may read is private too, since the target has other groups."""
-    return not path.is_symlink() and not path.stat().st_mode & 0o004
-
-
-def _privacy(sources: dict[str, Path]) -> str:
-    """The end of a snapshot's digest. It tells archives apart, and stays out of the fingerprint."""
-    private = sorted(name for name, path in sources.items() if _is_private(path))
+def _privacy(readings: dict[str, _Reading]) -> str:
+    """The end of a snapshot's digest. It tells stored snapshots apart, and stays out of the fingerprint."""
+    private = sorted(name for name, reading in readings.items() if reading.is_private)
     return "-" + hashlib.sha256(os.fsencode("\0".join(private))).hexdigest()[:16] if private else ""
 
 
-def _digest(sources: dict[str, Path]) -> str:
-    whole, names = hashlib.sha256(), sorted(sources)
-    batches = [names[first : first + _FILES_A_BATCH] for first in range(0, len(names), _FILES_A_BATCH)]
+def _digest(readings: dict[str, _Reading]) -> str:
+    lines = [
+        f"{name}\0{each.content}\0" if each.content.startswith(LINK) else f"{name}\0{each.mode:o} {each.content}\0"
+        for name, each in sorted(readings.items())
+    ]
+    return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()[:32]
+
+
+def _read_all(sources: dict[str, Path]) -> dict[str, _Reading]:
+    """Every submit reads every file. A cache that went by sizes and times could miss a change, and ship old code."""
+    paths = list(sources.values())
+    batches = [paths[first : first + _FILES_A_BATCH] for first in range(0, len(paths), _FILES_A_BATCH)]
     with ThreadPoolExecutor(4) as pool:
-        for lines in pool.map(lambda batch: [f"{name}\0{_content(sources[name])}\0" for name in batch], batches):
-            whole.update(os.fsencode("".join(lines)))
-    return whole.hexdigest()[:32]
+        readings = [reading for batch in pool.map(lambda batch: list(map(_read, batch)), batches) for reading in batch]
+    return dict(zip(sources, readings, strict=True))
 
 
-def _content(path: Path) -> str:
-    if path.is_symlink():
-        return f"link {os.readlink(path)}"
-    with path.open("rb", buffering=0) as file:
-        return f"{_mode(path):o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+def _read(path: Path) -> _Reading:
+    mode = path.lstat().st_mode
+    if stat.S_ISLNK(mode):
+        return _Reading(LINK + os.readlink(path))
+    digest, size = hashlib.sha256(), 0
+    with open(path, "rb", buffering=0) as file:
+        while piece := file.read(_PIECE_BYTES):
+            digest.update(piece)
+            size += len(piece)
+    return _Reading(digest.hexdigest(), size, 0o777 if mode & 0o100 else 0o666, is_private=not mode & 0o004)

@@ -136,7 +136,8 @@ def test_a_snapshot_that_is_cut_short_starts_nothing_and_is_sent_again(target, w
     (target.folder / "code").write_text("".join(map(str, range(50_000))))
     target.run(workdir=".", run="true")
     (snapshot,) = (target.home() / "snapshots").iterdir()
-    snapshot.write_bytes(snapshot.read_bytes()[: int(snapshot.stat().st_size * kept)])
+    (pack,) = snapshot.glob("*.pack")
+    pack.write_bytes(pack.read_bytes()[: int(pack.stat().st_size * kept)])
     job = {"workdir": ".", "run": witness.job(f"cmp code {target.folder}/code")}
     record = target.run(**job)
     assert (record["state"], witness.starts()) == ("failed", [])

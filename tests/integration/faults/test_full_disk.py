@@ -198,3 +198,13 @@ def test_the_command_says_that_the_disk_is_full(tmp_path, witness, disk):
     error = local_user.json("run", file, exits=4, JOBYARD_HOME=disk.path)["error"]
     assert "a disk or a quota is full" in error and "jobyard remove" in error
     witness.check(starts=0)
+
+
+def test_an_upload_that_does_not_fit_leaves_nothing_behind(target, disk):
+    (target.folder / "data").write_bytes(os.urandom(1 << 20))
+    disk.fill(but_pages=100)
+    with pytest.raises(OSError, match="No space left"):
+        target.submit(workdir=".", run="true")
+    assert list(target.home().glob("snapshots/*")) == []
+    disk.free()
+    assert target.run(workdir=".", run=f"cmp data {target.folder}/data")["state"] == "succeeded"

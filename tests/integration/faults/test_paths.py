@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from ansible_collections.jobyard.core.plugins.module_utils._store import files
+from ansible_collections.jobyard.core.plugins.module_utils._store import files, snapshots
 
 pytest_plugins = ["support.target"]
 
@@ -69,7 +69,8 @@ def test_an_archive_cannot_write_outside_job_dir(target, witness, outside, names
     (target.folder / "code").touch()
     target.run(workdir=".", run="true")
     (snapshot,) = (target.home() / "snapshots").iterdir()
-    with tarfile.open(snapshot, "w:gz") as archive:
+    shutil.rmtree(snapshot)
+    with tarfile.open(f"{snapshot}.tar.gz", "w:gz") as archive:
         for member in (tarfile.TarInfo(name.format(outside=outside)) for name in names):
             if member.name == "link":
                 member.type, member.linkname = tarfile.SYMTYPE, str(outside)
@@ -99,9 +100,12 @@ def test_links_are_shipped_as_links_and_never_fetched_through(local_user, witnes
     """
     file = user.job(workdir=".", outputs=["**"], run=witness.job(body))
     user.jobyard("run", file)
-    (snapshot,) = user.home.rglob("*.tar.gz")
-    with tarfile.open(snapshot) as archive:
-        assert [(member.name, member.issym()) for member in archive] == [("relative", True), ("shipped", True)]
+    (snapshot,) = user.home.rglob("snapshots/*")
+    with snapshots.read_folder(snapshot) as reader:
+        assert {each.name: each.link for each in reader.members} == {
+            "relative": "../outside/file",
+            "shipped": str(outside),
+        }
 
     warnings = user.jobyard("fetch", file, "-o", "results").stderr
     fetched = user.folder / "results" / user.name

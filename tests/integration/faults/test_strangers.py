@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import ssl
 import subprocess
@@ -108,7 +109,7 @@ def test_another_user_can_neither_read_a_job_nor_disturb_it(target, witness, ope
     target.submit(**fields, nodes=2, run=witness.held(before='echo "$PLAIN" | tee made'))
     witness.await_starts(2)
     for packed in open_folder.glob("snapshot-*"):  # The controller's, which the harness keeps here.
-        packed.unlink()
+        shutil.rmtree(packed)
     control = open_folder / "control"
     control.write_text(word)
 

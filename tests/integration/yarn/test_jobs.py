@@ -58,7 +58,7 @@ def test_staging_is_private_and_loses_its_code_and_secrets(edge, yarn):
     assert edge.await_marks("token") == ["hunter2-hunter2"]
     (folder,) = yarn.folders(edge.name)
     assert yarn.hdfs(f"{folder}/code")["secrets.json"] == "600"
-    assert len(list(edge.home().rglob("*.tar.gz"))) == 1 and "snapshot.tar.gz" in yarn.hdfs(f"{folder}/code")
+    assert len(list(edge.home().glob("snapshots/*"))) == 1 and "snapshot.tar.gz" in yarn.hdfs(f"{folder}/code")
     with pytest.raises(urllib.error.HTTPError, match="403"):
         yarn.hdfs(folder, user="neighbour")
     places = [edge.home(), yarn.path / "log", *(yarn.path / "scratch").glob("nodemanager-*")]
@@ -72,7 +72,7 @@ def test_staging_is_private_and_loses_its_code_and_secrets(edge, yarn):
     edge.call(removal.prune, names=None, older_than=3600, purge=False)
     assert yarn.folders(edge.name) == [folder]
     edge.call(removal.prune, names=None, older_than=-60, purge=False)
-    assert yarn.folders(edge.name) == [] and list(edge.home().rglob("*.tar.gz")) == []
+    assert yarn.folders(edge.name) == [] and list(edge.home().glob("snapshots/*")) == []
 
 
 def test_attempts_have_their_own_logs_and_the_last_gives_the_outputs(edge):

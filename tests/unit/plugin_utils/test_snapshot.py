@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -8,11 +9,14 @@ import pytest
 from ansible import constants
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import contents_of
+from ansible_collections.jobyard.core.plugins.module_utils._operations import payload
+from ansible_collections.jobyard.core.plugins.module_utils._store import snapshots
 from ansible_collections.jobyard.core.plugins.module_utils._store.files import IGNORE_MARKER
+from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile import workdir
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.packing import Packer
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import (
-    pack,
     run_package_hook,
     take_snapshot,
 )
@@ -47,7 +51,21 @@ def job(**fields):
 
 
 def shipped(**fields):
-    return [name for name in take_snapshot(job(**fields))["names"] if not name.endswith(".gitignore")]
+    return [name for name in names_in(take_snapshot(job(**fields))) if not name.endswith(".gitignore")]
+
+
+def names_in(snapshot):
+    return [source.member.name for source in snapshot["sources"]]
+
+
+@contextlib.contextmanager
+def archive_of(snapshot, tmp_path):
+    """As a back end gets it from the store."""
+    store = Store(str(tmp_path / "store"))
+    store.create()
+    payload.install_snapshot(store, snapshot["digest"], Packer(snapshot, tmp_path).archive())
+    with snapshots.archive(store, snapshot["digest"]) as path, tarfile.open(path) as archive:
+        yield archive
 
 
 def digest(**fields):
@@ -162,8 +180,7 @@ def test_an_archive_has_links_as_links_and_keeps_odd_names_and_the_executable_bi
     links = {"folder": "../outside", "dangling": "/nowhere", "loop": "."}
     for name, destination in links.items():
         os.symlink(destination, name)
-    pack(take_snapshot(job()), tmp_path / "archive")
-    with tarfile.open(tmp_path / "archive") as archive:
+    with archive_of(take_snapshot(job()), tmp_path) as archive:
         assert {member.name: member.linkname for member in archive if member.issym()} == links
         files = {each.name: (archive.extractfile(each).read(), each.mode & 0o100) for each in archive if each.isfile()}
     assert files == {"run.sh": (b"content", 0o100)} | dict.fromkeys(odd, (b"content", 0))
@@ -200,11 +217,11 @@ def test_a_copy_elsewhere_has_the_same_known_digest():
 
 @pytest.mark.parametrize("change", [lambda: write("a", text="edited"), lambda: os.remove("a")], ids=["edit", "delete"])
 def test_a_change_before_packing_is_refused(tmp_path, change):
-    write("a")
+    write("a", text="first")
     snapshot = take_snapshot(job())
     change()
     with pytest.raises(InvalidJob, match="changed while it was being packed"):
-        pack(snapshot, tmp_path / "archive")
+        Packer(snapshot, tmp_path).archive()
 
 
 def test_the_package_hook_runs_beside_the_job_file_and_its_failure_stops_the_submit():
@@ -238,7 +255,7 @@ def pem(kind):
 def test_a_private_key_is_left_out_and_named_unless_included(name, text, is_secret):
     write(name, text=text)
     said = []
-    assert take_snapshot(job(), said.append)["names"] == ([] if is_secret else [name])
+    assert names_in(take_snapshot(job(), said.append)) == ([] if is_secret else [name])
     assert (name in "".join(said)) is is_secret
     assert shipped(include=[name]) == [name]
 
@@ -272,8 +289,7 @@ def test_a_link_that_leaves_workdir_brings_what_the_repository_has_and_does_not_
     os.symlink("../one.sh", "lib/further")
     os.symlink("../lib", "lib/loop")
     snapshot = take_snapshot(job(workdir="src"))
-    pack(snapshot, tmp_path / "archive")
-    with tarfile.open(tmp_path / "archive") as archive:
+    with archive_of(snapshot, tmp_path) as archive:
         contents = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
     assert {name for name in contents if "loop" not in name} == {"a.py", "lib/further", "lib/x.py", "one"}
     assert set(contents.values()) == {b"v1"}

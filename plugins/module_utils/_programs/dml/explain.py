@@ -13,7 +13,7 @@ from ..._job.messages import Archive
 from ..._job.types import Intent
 from ..._machine import login
 from ..._operations import payload
-from ..._store import job_dir, unpacking
+from ..._store import job_dir
 from ..._store.store import Run
 from .. import variables
 from ..descriptor import NoEstimate
@@ -45,7 +45,7 @@ def _estimates(run: Run, archive: Archive | None) -> tuple[list[int], int]:
         folder = job_dir.starting_folder(intent) if "chdir" in spec else scratch / "job"
         (scratch / "job").mkdir()
         if intent["snapshot"] and "chdir" not in spec:
-            unpacking.extract(payload.snapshot_at_hand(run.job.store, intent["snapshot"], archive, scratch), folder)
+            payload.extract_snapshot(run.job.store, intent["snapshot"], archive, folder)
         texts = {key: spec["_files"][f"dml.{key}"] for key in ("script", "config") if key in spec["dml"]}
         for key, text in {**texts, "script": systemds.PLAN_ONLY + texts["script"]}.items():
             (scratch / key).write_bytes(variables.as_bytes(text))
