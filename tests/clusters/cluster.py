@@ -141,6 +141,13 @@ class Cluster:
                 mounts.enter(self.namespace)
             self.start(name, **json.loads(recipe.read_text()))
 
+    def add_user(self, home: Path) -> None:
+        """Move into a mount namespace, in which there is an ordinary user."""
+        try:
+            mounts.make_site(self.dir, self.scratch, home)
+        except PermissionError:
+            raise Unsupported("cannot make a mount namespace; run as root under tests/clusters/isolated") from None
+
     def publish_namespace(self) -> None:
         """Let others join this process's mount namespace, through a process that lasts as long as the cluster."""
         self.start("mounts", ["sleep", "infinity"], ready="")

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+import mounts
 from cluster import Cluster, Unsupported, program
 
 HADOOP = Path(__file__).resolve().parents[2] / ".build" / "hadoop"
+# The daemons' account. Without LinuxContainerExecutor it is also that of every container.
+ACCOUNT, UID = "hadoop", mounts.SERVICE_UID
 RELEASES = range(11, 23)  # Later ones refuse Subject.getSubject, which Hadoop calls.
 OPTIONS = (
     # These daemons live for minutes and do little, so starting cheaply matters most.
@@ -42,7 +46,8 @@ Files = Mapping[str, Properties]
 
 
 class Jvm:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, names: Mapping[str, str]) -> None:
+        """`names` are host names with their addresses. The cluster has a mount namespace, and gets an account in it."""
         self.cluster = cluster
         self.java = Path(program("java")).resolve()
         if not (HADOOP / "installed").exists():
@@ -51,12 +56,21 @@ class Jvm:
         if not release or int(release[0]) not in RELEASES:
             raise Unsupported(f"Hadoop needs Java {RELEASES[0]} to {RELEASES[-1]}, which {self.java} is not")
         # With this file Java asks no name server, and finds its own host on loopback.
-        hosts = cluster.write("etc/hosts", f"127.0.0.1 localhost {socket.gethostname()}\n")
-        self.options = [*OPTIONS, f"-Djdk.net.hosts.file={hosts}", f"-Djava.io.tmpdir={cluster.scratch}"]
+        lines = "".join(f"{address} {name}\n" for name, address in names.items())
+        hosts = cluster.write("etc/hosts", f"127.0.0.1 localhost {socket.gethostname()}\n{lines}")
+        self.data = cluster.scratch / ACCOUNT
+        self.data.mkdir()
+        mounts.add_user(self.data, self.data, ACCOUNT, UID)
+        self.give(self.data)
+        self.options = [*OPTIONS, f"-Djdk.net.hosts.file={hosts}", f"-Djava.io.tmpdir={self.data}"]
         # HDFS does not start without the folders of its web pages, which its jar lacks.
         for name in ("datanode", "hdfs", "static"):
             (cluster.scratch / "classes" / "webapps" / name).mkdir(parents=True)
         self._starting: dict[str, Callable[[], bool]] = {}
+
+    def give(self, path: Path) -> Path:
+        os.chown(path, UID, UID)
+        return path
 
     def configure(self, name: str, files: Files) -> None:
         """Give a daemon a configuration folder of its own, as it would have on a machine of its own."""
@@ -76,6 +90,7 @@ class Jvm:
         # A NodeManager hands these on to its containers.
         env = {
             "HADOOP_CONF_DIR": str(self._conf(name)),
+            "HADOOP_COMMON_HOME": str(HADOOP),
             "JAVA_HOME": str(self.java.parents[1]),
             "LANG": "C.UTF-8",
             "MALLOC_ARENA_MAX": "4",
@@ -88,7 +103,9 @@ class Jvm:
             self.cluster.wait_until(f"{name} to start", self._starting[name])
 
     def _argv(self, name: str) -> list[str | Path]:
-        return [self.java, *self.options, "-cp", f"{self._conf(name)}:{HADOOP}/lib/*:{self.cluster.scratch}/classes"]
+        account = [program("setpriv"), f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
+        class_path = f"{self._conf(name)}:{HADOOP}/lib/*:{self.cluster.scratch}/classes"
+        return [*account, self.java, *self.options, "-cp", class_path]
 
     def _conf(self, name: str) -> Path:
         return self.cluster.dir / "etc" / name

@@ -6,16 +6,18 @@ import os
 import secrets
 from pathlib import Path
 
-from cluster import USER, Cluster, ClusterError, program
-from jvm import Files
+from cluster import Cluster, ClusterError, program
+from jvm import Files, Jvm
+from mounts import UID, USER
 
 REALM = "JOBYARD.TEST"
 HDFS, YARN, HTTP = (f"{service}/localhost@{REALM}" for service in ("hdfs", "yarn", "HTTP"))
 PROTECTIONS = ("authentication", "integrity", "privacy")
 
 
-def up(cluster: Cluster) -> None:
+def up(jvm: Jvm) -> None:
     """Start the KDC, and get tickets for the user and for the superuser of HDFS."""
+    cluster = jvm.cluster
     kdc, database, admin, kinit = map(program, ("krb5kdc", "kdb5_util", "kadmin.local", "kinit"))
     config = str(cluster.write("etc/krb5.conf", _config(cluster, f"127.0.0.1:{cluster.reserve_port()}")))
     env = {"KRB5_CONFIG": config, "KRB5_KDC_PROFILE": config}
@@ -26,13 +28,16 @@ def up(cluster: Cluster) -> None:
     cluster.start("krb5kdc", [kdc, "-n"], ready="commencing operation", env=env)
     for user, principal in (("hdfs", HDFS), (USER, USER)):
         cluster.run(kinit, "-k", "-t", _keytab(cluster), principal, env=environment(cluster, user))
+    jvm.give(_keytab(cluster))
+    os.chown(cluster.scratch / f"{USER}.tickets", UID, UID)
 
 
 def environment(cluster: Cluster, user: str) -> dict[str, str]:
     return {"KRB5_CONFIG": f"{cluster.dir}/etc/krb5.conf", "KRB5CCNAME": f"FILE:{cluster.scratch}/{user}.tickets"}
 
 
-def hadoop_files(cluster: Cluster) -> Files:
+def hadoop_files(jvm: Jvm) -> Files:
+    cluster = jvm.cluster
     protection = os.environ.get("RPC_PROTECTION") or "privacy"
     if protection not in PROTECTIONS:
         raise ClusterError(f"RPC_PROTECTION={protection} is not one of {', '.join(PROTECTIONS)}")
@@ -46,8 +51,8 @@ def hadoop_files(cluster: Cluster) -> Files:
             "hadoop.http.authentication.type": "kerberos",
             "hadoop.http.authentication.kerberos.principal": HTTP,
             "hadoop.http.authentication.kerberos.keytab": keytab,
-            "hadoop.http.authentication.signature.secret.file": cluster.write(
-                "etc/cookie-secret", secrets.token_hex(), mode=0o600
+            "hadoop.http.authentication.signature.secret.file": jvm.give(
+                cluster.write("etc/cookie-secret", secrets.token_hex(), mode=0o600)
             ),
         },
         "hdfs-site": {
@@ -58,7 +63,7 @@ def hadoop_files(cluster: Cluster) -> Files:
             "dfs.web.authentication.kerberos.principal": HTTP,
             "dfs.web.authentication.kerberos.keytab": keytab,
             "dfs.block.access.token.enable": "true",
-            "ignore.secure.ports.for.testing": "true",
+            "dfs.data.transfer.protection": protection,
         },
         "yarn-site": {
             "yarn.resourcemanager.principal": YARN,

@@ -1,4 +1,4 @@
-"""A mount namespace for one cluster, in which it has an ordinary user and an /etc/slurm. The machine gets neither."""
+"""A mount namespace for one cluster, in which it has accounts and settings that the machine does not get."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 USER = "researcher"
 UID = 61234  # Also the id of the user's group. Debian gives no account an id from this range.
+SERVICE_UID = UID + 1  # For daemons that do not run as root.
 _CLONE_NEWNS = 0x00020000
 _PR_SET_DUMPABLE = 4
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -55,13 +56,25 @@ def overlay(upper: Path, target: str, work: Path) -> None:
     _mount("-t", "overlay", "-o", f"lowerdir={target},upperdir={upper},workdir={work}", "overlay", target)
 
 
-def add_user(home: Path, scratch: Path) -> None:
+def add_user(home: Path, scratch: Path, user: str = USER, uid: int = UID) -> None:
     # The * says that there is no password, so /etc/shadow needs no line.
-    lines = {"passwd": f"{USER}:*:{UID}:{UID}::{home}:/bin/bash\n", "group": f"{USER}:*:{UID}:\n"}
+    lines = {"passwd": f"{user}:*:{uid}:{uid}::{home}:/bin/bash\n", "group": f"{user}:*:{uid}:\n"}
     for name, line in lines.items():
         (scratch / name).write_text(Path("/etc", name).read_text() + line)
         (scratch / name).chmod(0o644)
         bind(scratch / name, f"/etc/{name}")
+
+
+def make_site(folder: Path, scratch: Path, home: Path) -> None:
+    """Unshare, and add the user, who can reach the cluster's folder, the software and the folder that SHARED names."""
+    unshare()
+    os.umask(0o022)
+    home.mkdir(parents=True, exist_ok=True)
+    os.chown(home, UID, UID)
+    for each in (folder, folder / "etc", scratch):
+        each.chmod(0o755)
+    make_reachable([Path(os.environ.get("SHARED") or folder).resolve(), folder, *software()])
+    add_user(home, scratch)
 
 
 def software() -> list[Path]:

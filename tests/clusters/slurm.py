@@ -59,19 +59,7 @@ def up(cluster: Cluster) -> None:
 
 def _make_site(cluster: Cluster) -> None:
     """Give the cluster a user, and put slurm.conf where Slurm's commands find it without a variable."""
-    try:
-        mounts.unshare()
-    except PermissionError:
-        raise Unsupported("cannot make a mount namespace; run as root under tests/clusters/isolated") from None
-    os.umask(0o022)
-    home = ssh.home(cluster, "slurm")
-    home.mkdir(parents=True, exist_ok=True)
-    os.chown(home, mounts.UID, mounts.UID)
-    for folder in (cluster.dir, cluster.dir / "etc", cluster.scratch):
-        folder.chmod(0o755)
-    shared = Path(os.environ.get("SHARED") or cluster.dir).resolve()
-    mounts.make_reachable([shared, cluster.dir, *mounts.software()])
-    mounts.add_user(home, cluster.scratch)
+    cluster.add_user(ssh.home(cluster, "slurm"))
     mounts.bind(cluster.dir / "etc", "/etc/slurm")
     cluster.publish_namespace()
 

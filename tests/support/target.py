@@ -3,6 +3,7 @@
 A test file gets the `target` fixture with `pytest_plugins = ["support.target"]`.
 """
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -80,7 +81,8 @@ class Target:
         site, backend = self.site(host), self.backend(host)
         request = {"name": self.name, "check": False, **request, "host": host, "site": site, "backend": site["backend"]}
         request |= {"target_folder": backend.target_folder(host)}
-        return _as_sent(operation(backend, Store(site["home"]), with_runtime(_as_sent(request))))
+        with contextlib.closing(backend):
+            return _as_sent(operation(backend, Store(site["home"]), with_runtime(_as_sent(request))))
 
     def lead(self, again=False, check=False, secret_values=None, **fields):
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""

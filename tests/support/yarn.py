@@ -2,10 +2,14 @@ import contextlib
 import json
 import os
 import signal
+import ssl
+import subprocess
 import urllib.error
 import urllib.request
 
-from .cluster import Cluster, needs_isolation, started
+from clusters import mounts
+
+from .cluster import Cluster, built, needs_isolation, started
 from .waiting import eventually
 
 
@@ -18,12 +22,36 @@ class Yarn(Cluster):
         self.variables = {name: value for name, value in host.items() if name.startswith("jobyard_")}
         self.settings = host["jobyard_yarn"]
 
-    def rest(self, path, method="GET", content=None):
+    def ask(self, url, method="GET", content=None):
+        trust = ssl.create_default_context(cafile=self.variables["jobyard_env"].get("SSL_CERT_FILE"))
         body = content and json.dumps(content).encode()
-        url = f"{self.settings['resource_managers'][-1]}/ws/v1/cluster{path}?user.name=yarn"
         request = urllib.request.Request(url, body, {"Content-Type": "application/json"}, method=method)
-        with urllib.request.urlopen(request) as response:
+        with urllib.request.urlopen(request, context=trust) as response:
             return json.loads(response.read() or "null")
+
+    def rest(self, path, method="GET", content=None):
+        return self.ask(f"{self.settings['resource_managers'][-1]}/ws/v1/cluster{path}?user.name=yarn", method, content)
+
+    def webhdfs(self, method, path, operation, user="hdfs"):
+        return self.ask(f"{self.settings['webhdfs']}/webhdfs/v1{path}?op={operation}&user.name={user}", method)
+
+    def name_node(self, bean):
+        return self.ask(f"{self.settings['webhdfs']}/jmx?qry=Hadoop:service=NameNode,name={bean}")["beans"][0]
+
+    def as_user(self, *argv):
+        """Run a command on the edge node, with the user's profile, and return its output."""
+        ids = [f"--setuid={mounts.UID}", f"--setgid={mounts.UID}"]
+        argv = ["nsenter", f"--mount={self.path}/run/mounts", *ids, "bash", "-lc", 'cd; exec "$@"', "-", *argv]
+        env = {"HOME": str(self.home("yarn")), "PATH": os.defpath, **self.variables["jobyard_env"]}
+        result = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.decode(errors="replace")
+
+    def java(self, main_class, *arguments):
+        """What the commands `hdfs` and `yarn` do."""
+        class_path = f"{self.path}/etc/client:{built('hadoop/lib')}/*"
+        options = ["-XX:TieredStopAtLevel=1", f"-Djdk.net.hosts.file={self.path}/etc/hosts"]
+        return self.as_user("java", *options, "-cp", class_path, main_class, *arguments)
 
     def applications(self, name=None):
         return [each for each in (self.rest("/apps")["apps"] or {}).get("app", []) if name in (None, each["name"])]
@@ -44,29 +72,21 @@ class Yarn(Cluster):
                 self.kill(application["id"])
 
     def await_health(self):
-        def safe_mode():
-            url = f"{self.settings['webhdfs']}/jmx?qry=Hadoop:service=NameNode,name=NameNodeInfo"
-            with urllib.request.urlopen(url) as response:
-                return json.load(response)["beans"][0]["Safemode"]
-
-        eventually(lambda: self.rest("/metrics")["clusterMetrics"]["activeNodes"] == 2 and not safe_mode())
+        eventually(lambda: self.rest("/metrics")["clusterMetrics"]["activeNodes"] == 2)
+        eventually(lambda: not self.name_node("NameNodeInfo")["Safemode"])
 
     def hdfs(self, path, user="hdfs"):
         """The permissions of what is in a folder, by name."""
-        url = f"{self.settings['webhdfs']}/webhdfs/v1{path}?op=LISTSTATUS&user.name={user}"
         try:
-            with urllib.request.urlopen(url) as response:
-                return {
-                    each["pathSuffix"]: each["permission"] for each in json.load(response)["FileStatuses"]["FileStatus"]
-                }
+            statuses = self.webhdfs("GET", path, "LISTSTATUS", user)["FileStatuses"]["FileStatus"]
         except urllib.error.HTTPError as error:
             if error.code != 404:
                 raise
             return {}
+        return {each["pathSuffix"]: each["permission"] for each in statuses}
 
     def forbid_writes(self, path):
-        url = f"{self.settings['webhdfs']}/webhdfs/v1{path}?op=SETQUOTA&storagespacequota=1&user.name=hdfs"
-        urllib.request.urlopen(urllib.request.Request(url, method="PUT")).close()
+        self.webhdfs("PUT", path, "SETQUOTA&storagespacequota=1")
 
     def folders(self, name):
         root = f"/user/{self.settings['user']}/.jobyard"
@@ -84,6 +104,15 @@ class Yarn(Cluster):
 
 @contextlib.contextmanager
 def yarn_cluster(path, **settings):
+    """The cluster's accounts can reach the folder that holds `path`."""
     needs_isolation()
-    with started("yarn", path, **settings):
+    path.parent.chmod(0o755)
+    with started("yarn", path, SHARED=str(path.parent), **settings):
         yield Yarn(path)
+
+
+def give_to_containers(folder):
+    """They have an account of their own. `make_folder` hands that owner down, and the user may write here too."""
+    needs_isolation()
+    os.chown(folder, mounts.SERVICE_UID, mounts.SERVICE_UID)
+    folder.chmod(0o777)

@@ -59,6 +59,10 @@ class Backend(ABC):
         """Called in a submit, once the login shell has been asked for its environment."""
         return
 
+    def close(self) -> None:
+        """Give back what this process has taken from the system in order to talk to it."""
+        return
+
     def can_wait_for(self, others: list[Run]) -> bool:
         return self.can_wait
 

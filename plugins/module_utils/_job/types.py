@@ -346,6 +346,7 @@ class _Additions(SweepPlan, total=False):
     working_folder: str | None  # Where the job starts, if the back end or the program decides that.
     unavailable: str  # Why the scheduler could not be asked for the plan.
     is_scratch: bool  # JOB_DIR ends with its container.
+    is_job_dir_open: bool  # To all, since the job runs under another account.
     yarn: YarnBlock  # The block over its defaults.
     # On Slurm:
     array_size: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from functools import partial
 from typing import Callable, cast
 
@@ -26,7 +27,8 @@ def answer(handler: Handler, backend_class: type[Backend], request: Request) -> 
         backend = backend_class(request["site"])
         request["target_folder"] = backend.target_folder(request["host"])
         bound = partial(carry_out, handler, backend, store)
-        reply = _answer_each(bound, request) if "each" in request else bound(request)
+        with contextlib.closing(backend):
+            reply = _answer_each(bound, request) if "each" in request else bound(request)
     except _EXPECTED as error:
         reply = error_reply(error, request["host"])
     return reply

@@ -98,6 +98,7 @@ def _be_holder(backend: Backend, run: Run, send: Callable[[], str]) -> NoReturn:
                 except Unavailable as error:  # A scheduler that does not answer fails no job.
                     run.note_waiting(str(error).rstrip("."))
                     time.sleep(_RESEND_PAUSE)
+            backend.close()
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:

@@ -60,14 +60,20 @@ def resolve_pins(job_dir: Path, links: dict[str, str]) -> dict[str, str]:
 def create(intent: Intent) -> None:
     """Make the folder and note its pins."""
     data_root = Path(intent["data_root"])
-    data_root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    is_open = intent.get("is_job_dir_open")
+    if not data_root.is_dir():
+        data_root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if is_open:
+            data_root.chmod(0o711)
     notes = Path(intent["job_dir"], NOTES)
     notes.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # jobyard_data may be open to all, and the first release left the folder to the umask.
     with contextlib.suppress(OSError):  # Some file systems have no modes.
-        notes.parent.chmod(stat.S_IMODE(notes.parent.stat().st_mode) & ~0o077)
+        mode = stat.S_IMODE(notes.parent.stat().st_mode)
+        notes.parent.chmod(mode | 0o077 if is_open else mode & ~0o077)
     notes.mkdir(exist_ok=True)
-    (notes.parents[1] / files.IGNORE_MARKER).touch()
+    if not (notes.parents[1] / files.IGNORE_MARKER).exists():  # It may be another account's.
+        (notes.parents[1] / files.IGNORE_MARKER).touch()
     os.utime(notes)  # Pruning spares a JOB_DIR that has changed lately.
     links = {link: intent["pins"][name] for name, link in intent["spec"].get("pin", {}).items()}
     if links and not intent.get("is_unsettled"):  # A predecessor may yet move them.

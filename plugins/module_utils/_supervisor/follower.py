@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import time
@@ -102,6 +103,9 @@ class Follower:
             self._on_start()
 
     def _report(self, report: Report) -> None:
+        if report["type"] == "log" and self._membership.mirrors_log:
+            with contextlib.suppress(OSError):  # The leader's log is the one that counts.
+                os.write(1, report["data"].encode("latin-1"))
         if self._channel and self._is_admitted:
             self._channel.send(report)
             if self._channel.backlog > _MOST_BACKLOG:

@@ -74,6 +74,7 @@ class Leader:
     def lead(self) -> Outcome:
         """Run the attempt. When this returns, no process of it is left on any node."""
         self._loop.every(0.25, self._check_cancel)
+        self._loop.every(0.25, self._check_preemption)
         self._check_cancel()
         self._arrived()
         self._loop.run_until(lambda: self._verdict.is_decided and self._stopped == set(self._rank_ports))
@@ -242,6 +243,12 @@ class Leader:
             self._warning = CheckpointWarning(
                 self._loop, self._journal, self._order, self._membership.members, signal_name
             )
+
+    def _check_preemption(self) -> None:
+        signal_name = self._spec["checkpoint"].get("signal") if "checkpoint" in self._spec else None
+        can_be_warned = signal_name and self._started_at and not self._verdict.was_warned
+        if can_be_warned and self._membership.scheduler.is_about_to_preempt():
+            self._warn(signal_name)
 
     def _reach_limit(self, limit: str) -> None:
         self._verdict.reached_limit(limit)

@@ -43,6 +43,10 @@ class Scheduler:
     def time_account(self) -> TimeAccount | None:
         return None
 
+    def is_about_to_preempt(self) -> bool:
+        """For a scheduler that says so without a signal."""
+        return False
+
     def rank_variables(self, layout: Layout, node: int, rank: int) -> dict[str, str]:
         return {}
 

@@ -56,6 +56,12 @@
       <artifactId>hadoop-yarn-server-timelineservice</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
+    <!-- The command `yarn logs`. -->
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-client</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
     <!-- Without it the daemons log nothing. -->
     <dependency>
       <groupId>org.slf4j</groupId>

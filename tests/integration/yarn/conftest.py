@@ -5,13 +5,18 @@ from unittest import mock
 import pytest
 from support.target import Target
 from support.user import User
-from support.yarn import yarn_cluster
+from support.yarn import give_to_containers, yarn_cluster
 
 
 @pytest.fixture(scope="session")
 def shared_yarn(tmp_path_factory):
     with yarn_cluster(tmp_path_factory.mktemp("yarn")) as cluster:
         yield cluster
+
+
+@pytest.fixture(autouse=True)
+def _open_tmp_path(tmp_path):
+    give_to_containers(tmp_path)
 
 
 @pytest.fixture
@@ -29,7 +34,7 @@ def edge(yarn, tmp_path):
     edge.variables = {
         "jobyard_backend": "yarn",
         "jobyard_yarn": dict(yarn.settings),
-        "jobyard_env": {"MARKS": str(edge.marks)},
+        "jobyard_env": {"MARKS": str(edge.marks), **yarn.variables["jobyard_env"]},
         "jobyard_timeouts": {"stop": "1s", "silence": "12s"},
     }
     with mock.patch.dict(os.environ):  # The back end adds jobyard_env to it.

@@ -61,7 +61,7 @@ def test_staging_is_private_and_loses_its_code_and_secrets(edge, yarn):
     assert len(list(edge.home().glob("snapshots/*"))) == 1 and "snapshot.tar.gz" in yarn.hdfs(f"{folder}/code")
     with pytest.raises(urllib.error.HTTPError, match="403"):
         yarn.hdfs(folder, user="neighbour")
-    places = [edge.home(), yarn.path / "log", *(yarn.path / "scratch").glob("nodemanager-*")]
+    places = [edge.home(), yarn.path / "log", *(yarn.path / "scratch/hadoop").glob("nodemanager-*")]
     kept = [path for place in places for path in place.rglob("*") if path.is_file()]
     assert [path for path in kept if b"hunter2" in path.read_bytes()] == []
 
@@ -127,9 +127,9 @@ def test_a_cancel_before_the_master_starts_runs_nothing(edge, yarn):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"resources": {"memory": "5G"}}, "resources.memory: 5120M is more than the cluster's maximum of 4096M"),
-        ({"resources": {"cpus": 5}}, "resources.cpus: 5 is more than the cluster's maximum of 4"),
-        ({"resources": {"gpus": 1}}, "resources.gpus: 1 is more than the cluster's maximum of 0"),
+        ({"resources": {"memory": "5G"}}, "resources.memory: 5120M is more than YARN's maximum of 4096M"),
+        ({"resources": {"cpus": 5}}, "resources.cpus: 5 is more than YARN's maximum of 4"),
+        ({"resources": {"gpus": 1}}, "resources.gpus: 1 is more than YARN's maximum of 0"),
         ({"yarn": {"queue": "nowhere"}}, "unknown queue: nowhere"),
         ({"yarn": {"node_label": "gpu"}}, "label"),
         ({"yarn": {"staging": "/not-mine"}}, "HDFS says: Permission denied"),
@@ -161,7 +161,7 @@ def test_addresses_are_tried_in_turn_and_a_wrong_one_is_named(edge, yarn):
         edge.run(run="echo found", yarn={**second, "staging": f"/user/{settings['user']}/else/where"})["exit_code"] == 0
     )
     assert edge.output() == b"found\n"
-    with pytest.raises(InvalidJob, match=f"Check that {settings['webhdfs'][7:]} is its web address"):
+    with pytest.raises(InvalidJob, match=f"Check that {settings['webhdfs'][8:]} is its web address"):
         edge.submit(run="true", yarn={"resource_managers": settings["webhdfs"]})
 
 

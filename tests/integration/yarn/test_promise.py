@@ -45,7 +45,7 @@ def test_an_application_accepted_after_its_submit_was_given_up_runs_nothing(edge
 
     with monkeypatch.context() as patch:
         patch.setattr(ResourceManager, "submit", submit)
-        patch.setattr(backend, "_SENDING_TIMEOUT", 0.5)
+        patch.setattr(backend.submitting, "_SENDING_TIMEOUT", 0.5)
         if files == "still there":  # Then its master starts, and only the claim stands in its way.
             patch.setattr(backend.staging.Staging, "delete", lambda _: None)
         with pytest.raises(Unreachable) as error:

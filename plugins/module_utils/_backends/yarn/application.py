@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import shlex
-import socket
 from collections.abc import Mapping
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from ..._job import memory
 from ..._job.matrix import is_sweep
-from ..._job.types import Intent, Spec
+from ..._job.types import Intent, Spec, YarnBlock
 from ..._store.store import Run
 from ..base import Refused
 from .resource_manager import Offer
 from .staging import RUNTIME, STARTER
 from .wire.protocol import Demand, Resource
 
-_DEFAULT_MEMORY_MB = 2048
+DEFAULT_MEMORY_MB = 2048
 _MASTER_MEMORY_MB = 256
 # Each running point costs the master two threads and a few files.
 _MOST_GANGS = 500
-_RM = "yarn.resourcemanager"
 
 
 def check_job(spec: Spec, is_scratch: bool) -> None:
@@ -38,7 +36,7 @@ def check_job(spec: Spec, is_scratch: bool) -> None:
 
 def demand_of(run: Run) -> Demand:
     """For its next attempt."""
-    intent, memory_mb = run.intent, memory.next_size(run) or _DEFAULT_MEMORY_MB
+    intent, memory_mb = run.intent, memory.next_size(run) or DEFAULT_MEMORY_MB
     resources = intent["spec"].get("resources", {})
     return Demand(memory_mb, resources.get("cpus", 1), resources.get("gpus", 0), intent["yarn"].get("node_label"))
 
@@ -56,7 +54,7 @@ def check_fit(demand: Demand, offer: Offer) -> None:
     ):
         if wanted > most:
             raise Refused(
-                f"resources.{field}: {wanted}{unit} is more than the cluster's maximum of {most}{unit} for a container."
+                f"resources.{field}: {wanted}{unit} is more than YARN's maximum of {most}{unit} for a container here."
             )
 
 
@@ -70,7 +68,6 @@ def command(role: str, *numbers: int) -> str:
 
 
 def submission(intent: Intent, resources: dict[str, Resource], hdfs_token: str | None) -> dict[str, object]:
-    settings = intent["yarn"]
     container: dict[str, object] = {
         # glibc would reserve 64 MiB for each of several threads, and NodeManagers limit virtual memory.
         "commands": {"command": f"MALLOC_ARENA_MAX=1 {command('yarn-master')}"},
@@ -78,31 +75,34 @@ def submission(intent: Intent, resources: dict[str, Resource], hdfs_token: str |
     }
     if hdfs_token:
         container["credentials"] = {"tokens": _entries({"hdfs": hdfs_token})}
+    return {
+        "application-name": intent["name"],
+        "application-tags": {"tag": [f"jobyard-{intent['key']}"]},
+        "am-container-spec": container,
+        "resource": {"memory": _MASTER_MEMORY_MB * (3 if is_sweep(intent["spec"]) else 1), "vCores": 1},
+        "max-app-attempts": 1 + intent["spec"].get("retry", {}).get("lost", 0),
+        **_placement(intent["yarn"]),
+    }
+
+
+def trial(name: str, settings: YarnBlock) -> dict[str, object]:
+    """An application for the same queue and label that starts nothing."""
+    return {
+        "application-name": f"jobyard's check for {name}",
+        "am-container-spec": {"commands": {"command": "true"}},
+        "resource": {"memory": _MASTER_MEMORY_MB, "vCores": 1},
+        "max-app-attempts": 1,
+        **_placement(settings),
+    }
+
+
+def _placement(settings: YarnBlock) -> dict[str, object]:
     optional = {
         "queue": settings.get("queue"),
         "priority": settings.get("priority"),
         "am-container-node-label-expression": settings.get("node_label"),
     }
-    return {
-        "application-name": intent["name"],
-        "application-type": "jobyard",
-        "application-tags": {"tag": [f"jobyard-{intent['key']}"]},
-        "am-container-spec": container,
-        "resource": {"memory": _MASTER_MEMORY_MB * (3 if is_sweep(intent["spec"]) else 1), "vCores": 1},
-        "max-app-attempts": 1 + intent["spec"].get("retry", {}).get("lost", 0),
-        **{key: value for key, value in optional.items() if value is not None},
-    }
-
-
-def trial(intent: Intent) -> dict[str, object]:
-    """An application for the same queue and label that starts nothing."""
-    real = submission(intent, {}, None)
-    return {
-        **{key: value for key, value in real.items() if key != "application-tags"},
-        "application-name": f"jobyard's check for {intent['name']}",
-        "am-container-spec": {"commands": {"command": "true"}},
-        "max-app-attempts": 1,
-    }
+    return {"application-type": "jobyard", **{key: value for key, value in optional.items() if value is not None}}
 
 
 def _entries(mapping: Mapping[str, object]) -> dict[str, object]:
@@ -112,31 +112,3 @@ def _entries(mapping: Mapping[str, object]) -> dict[str, object]:
 def _local_resource(resource: Resource) -> dict[str, object]:
     where = {"resource": quote(resource.url, safe="/:"), "type": "FILE", "visibility": "APPLICATION"}
     return {**where, "size": resource.size, "timestamp": resource.timestamp}
-
-
-class Configuration:
-    """What jobyard needs of the cluster's own configuration, so that the inventory need not repeat it."""
-
-    def __init__(self, properties: dict[str, str], web_address: str) -> None:
-        self._properties = properties
-        self._web_host = urlsplit(web_address).hostname or ""
-        self.file_system = properties.get("fs.defaultFS", "").rstrip("/")
-        if not self.file_system.startswith("hdfs://"):
-            raise Refused(f"The cluster's fs.defaultFS is {self.file_system}, and jobyard needs HDFS there.")
-
-    def schedulers(self) -> list[tuple[str, int]]:
-        is_pair = self._properties.get(f"{_RM}.ha.enabled", "").lower() == "true"
-        members = [f".{each.strip()}" for each in self._properties[f"{_RM}.ha.rm-ids"].split(",")] if is_pair else [""]
-        addresses = [self._properties[f"{_RM}.scheduler.address{each}"].rpartition(":") for each in members]
-        return [(self._web_host if host == "0.0.0.0" else host, int(port)) for host, _, port in addresses]
-
-    def token_renewer(self) -> str:
-        return self._properties.get(f"{_RM}.principal", "").replace("_HOST", self._web_host)
-
-    def token_service(self) -> str:
-        """The name under which Hadoop's own HDFS client looks for its token."""
-        host, _, port = urlsplit(self.file_system).netloc.partition(":")
-        if host in map(str.strip, self._properties.get("dfs.nameservices", "").split(",")):
-            return f"ha-hdfs:{host}"
-        uses_ip = self._properties.get("hadoop.security.token.service.use_ip", "true").lower() == "true"
-        return f"{socket.gethostbyname(host) if uses_ip else host.lower()}:{port or 8020}"

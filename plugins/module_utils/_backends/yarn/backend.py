@@ -6,25 +6,23 @@ import contextlib
 import getpass
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..._job.errors import Unreachable
+from ..._job.matrix import is_sweep
 from ..._job.memory_sizes import Limits
 from ..._job.typed import Declared
-from ..._job.types import Claim, IntentChanges, Receipt, Site, Status, YarnBlock
-from ..._store import files, job_dir, snapshots, unpacking
+from ..._job.types import Claim, IntentChanges, Receipt, Site, Spec, Status, YarnBlock
+from ..._job.units import seconds
+from ..._store import files, job_dir, unpacking
 from ..._store.store import Attempt, Run
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
-from . import application, staging
-from .cluster import Cluster
+from . import application, call_token, pieces, shared_folder, staging, submitting
+from .cluster import Cluster, settings_of
 from .resource_manager import Offer
-from .types import Application, StagedRun, StagedSecrets
+from .submitting import before_sending
+from .types import Application
 from .watch import Watch
-from .web import Denied, Silence, gist
-
-_SENDING_TIMEOUT = 30
-_UNDECIDED = ("NEW", "NEW_SAVING", "SUBMITTED")
 
 
 class Yarn(Backend):
@@ -38,30 +36,57 @@ class Yarn(Backend):
     def target_folder(self, host: str) -> str:
         return folder_of_host("yarn", host)
 
+    def close(self) -> None:
+        call_token.cancel_all()
+
     def plan(self, run: Run) -> IntentChanges:
-        given: YarnBlock = {**run.intent["site"]["yarn"], **run.intent["spec"].get("yarn", YarnBlock())}
-        settings: YarnBlock = {"auth": "simple", "user": getpass.getuser(), **given}
+        spec, is_scratch = run.intent["spec"], not self.site.get("data")
+        settings = settings_of(run.intent["site"], spec.get("yarn", YarnBlock()), run.intent["target"])
         for key in ("resource_managers", "webhdfs"):
             if not settings.get(key):
-                raise Refused(f"yarn.{key}: is required. Set it in the job, or in the inventory's jobyard_yarn.")
-        spec, is_scratch = run.intent["spec"], not self.site.get("data")
+                raise Refused(
+                    f"yarn.{key}: is required, since no HADOOP_CONF_DIR on the target has Hadoop's addresses. "
+                    "Export that in the login profile, or set the key in the job or in the inventory's jobyard_yarn."
+                )
         application.check_job(spec, is_scratch)
-        planned: IntentChanges = {"yarn": settings, "is_scratch": is_scratch}
+        nodes, cluster = spec.get("nodes", 1), Cluster(run, settings)
+        planned: IntentChanges = {"yarn": settings, "is_scratch": is_scratch, "nodes": 1}
         if "chdir" in spec:  # A container has no home to resolve it against.
             planned["working_folder"] = str(job_dir.starting_folder(run.intent))
-        nodes = spec.get("nodes", 1)
-        planned.update(_all_nodes(run, settings) if nodes == "all" else {"nodes": nodes})
+        try:
+            with before_sending():
+                planned["nodes"] = _all_nodes(cluster) if nodes == "all" else nodes
+                if not is_scratch and cluster.container_account() != getpass.getuser():
+                    shared_folder.check_way(Path(run.intent["data_root"]))
+                    planned["is_job_dir_open"] = True
+        except Unavailable as error:
+            planned["unavailable"] = str(error)
         return {**planned, "python": self.site.get("python") or "python3"}
 
     def memory_limits(self, run: Run) -> Limits:
-        with _before_sending():
-            manager = Cluster(run).manager
-            unit = manager.configuration().get("yarn.scheduler.minimum-allocation-mb", "1")
-            return Limits(manager.offer().memory_mb, max(1, int(unit)))
+        cluster = Cluster(run)
+        with before_sending():
+            return Limits(cluster.offer().memory_mb, cluster.configuration.memory_unit())
+
+    def warnings(self, run: Run) -> list[str]:
+        warnings = []
+        deadline = (run.read("application", Application) or {}).get("deadline")
+        if deadline and _may_run_until(run.intent["spec"], deadline):
+            moment = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(deadline))
+            warnings.append(
+                f"The job's HDFS token cannot be renewed for ever, so the job has a time limit at {moment}. "
+                "Time in the queue counts. A job that is run again gets a new token."
+            )
+        if run.intent.get("is_job_dir_open"):
+            warnings.append(
+                "jobyard_data: YARN runs containers under another account, "
+                "so JOB_DIR is open to anyone who learns its path, and to other users' containers."
+            )
+        return warnings
 
     def request(self, run: Run) -> dict[str, object]:
         cluster, demand = Cluster(run), application.demand_of(run)
-        with _before_sending():
+        with before_sending():
             _fitting_offer(run, cluster)
             folder = cluster.staging.folder
         containers = {"count": run.intent["nodes"], **demand._asdict()}
@@ -69,30 +94,31 @@ class Yarn(Backend):
 
     def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
         cluster = Cluster(run)
-        with _before_sending():
+        with before_sending():
             offer = _fitting_offer(run, cluster)
             run.publish("staged", {})
             cluster.hdfs.make_private_folder(cluster.staging.folder)
-        if any(other.intent["yarn"] == run.intent["yarn"] and other.has("receipt") for other in run.ahead()):
-            return
-        # Only the scheduler knows its queues, their rules and who may use them, and it has no dry run.
-        try:
-            _send(cluster, {"application-id": offer.id, **application.trial(run.intent)})
-        except Unclear as unclear:
-            raise Unavailable(str(unclear)) from None
-        finally:
-            with contextlib.suppress(Unreachable, Denied):
-                cluster.manager.kill(offer.id)
+        if not any(other.intent["yarn"] == run.intent["yarn"] and other.has("receipt") for other in run.ahead()):
+            submitting.try_queue(cluster, offer.id, run.intent["name"])
 
     def submit(self, run: Run) -> Receipt:
-        cluster = Cluster(run)
-        with _before_sending():
+        intent, cluster = run.intent, Cluster(run)
+        if not intent["is_scratch"]:
+            job_dir.mark_of(intent).touch()
+        if intent.get("is_job_dir_open"):
+            shared_folder.open_way(intent)
+            shared_folder.open_own_files(Path(intent["job_dir"]))
+        with before_sending():
             offer = _fitting_offer(run, cluster)
-            submission = {"application-id": offer.id, **_stage(run, cluster)}
+            noted = Application(id=offer.id, folder=cluster.staging.folder)
+            token = submitting.token_for_nodes(cluster)
+            if token:
+                noted["deadline"] = submitting.deadline_of(token, intent["site"]["timeouts"]["stop"])
+            resources = submitting.stage(run, cluster, noted.get("deadline"))
         run.forget_secrets()
-        if not run.publish("application", Application(id=offer.id, folder=cluster.staging.folder)):
+        if not run.publish("application", noted):
             raise Unclear("The run was cancelled or given up while its files were being staged.")
-        _send(cluster, submission)
+        submitting.send(cluster, offer.id, application.submission(intent, resources, token))
         return {"native_id": offer.id}
 
     def find(self, run: Run) -> Receipt | None:
@@ -138,8 +164,7 @@ class Yarn(Backend):
             return b""
         cluster = Cluster(run.whole)
         path = cluster.staging.of(run).log(attempt.number)
-        length = min(limit, (cluster.hdfs.size(path) or 0) - offset)
-        data = cluster.hdfs.read(path, offset=offset, length=length) if length > 0 else b""
+        data = pieces.read(cluster.hdfs, path, offset, limit)
         return data[: data.rfind(b"\n") + 1]
 
     def gather_outputs(self, run: Run) -> Path:
@@ -162,88 +187,24 @@ def _application_id(run: Run) -> str | None:
     return (run.read("application", Application) or {}).get("id")
 
 
-@contextlib.contextmanager
-def _before_sending() -> Iterator[None]:
-    try:
-        yield
-    except Silence as silence:
-        raise Unavailable(str(silence)) from None
-    except Denied as denial:
-        raise Refused(str(denial)) from None
-
-
-def _all_nodes(run: Run, settings: YarnBlock) -> IntentChanges:
-    try:
-        with _before_sending():
-            count = Cluster(run, settings).manager.node_count(settings.get("node_label"))
-    except Unavailable as error:
-        return {"nodes": 1, "unavailable": str(error)}
+def _all_nodes(cluster: Cluster) -> int:
+    count = cluster.manager.node_count(cluster.settings.get("node_label"))
     if not count:
         raise Refused("nodes: no NodeManager that the job may use is running, so all of them are none.")
-    return {"nodes": count}
+    return count
 
 
 def _fitting_offer(run: Run, cluster: Cluster) -> Offer:
-    offer = cluster.manager.offer()
+    offer = cluster.offer()
     application.check_fit(application.demand_of(run), offer)
     return offer
 
 
-def _stage(run: Run, cluster: Cluster) -> dict[str, object]:
-    """Put into HDFS what the run needs, and return the submission that starts it from there."""
-    intent, hdfs, folder = run.intent, cluster.hdfs, cluster.staging
-    site = application.Configuration(cluster.manager.configuration(), intent["yarn"]["resource_managers"][0])
-    token = hdfs.delegation_token(site.token_renewer(), site.token_service()) if cluster.has_kerberos else None
-    if not intent["is_scratch"]:
-        job_dir.mark_of(intent).touch()
-    run.publish("staged", {})
-    hdfs.make_private_folder(folder.folder)
-    described = StagedRun(
-        intent=intent,
-        number=run.number,
-        folder=folder.folder,
-        file_system=site.file_system,
-        schedulers=site.schedulers(),
-    )
-    hdfs.write(folder.code(staging.INTENT), staging.as_json(described))
-    hdfs.write(folder.code(staging.STARTER), application.starter(intent["python"]))
-    _upload(cluster, staging.RUNTIME, Path(intent["runtime"]))
-    resources = folder.resources(site.file_system)  # The master needs no more than these.
-    if intent["snapshot"]:
-        with snapshots.archive(run.job.store, intent["snapshot"]) as archive:
-            _upload(cluster, staging.SNAPSHOT, archive)
-    secrets = StagedSecrets(values=run.secrets(), gang_key=run.gang_keys()[0])
-    hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))
-    return application.submission(intent, resources, token)
-
-
-def _upload(cluster: Cluster, name: str, path: Path) -> None:
-    with path.open("rb") as file:
-        cluster.hdfs.write(cluster.staging.code(name), file)
-
-
-def _send(cluster: Cluster, submission: dict[str, object]) -> None:
-    """Return once the scheduler has had its say: it turns down an unknown queue only after the request is accepted."""
-    application_id, deadline = str(submission["application-id"]), time.monotonic() + _SENDING_TIMEOUT
-    report, has_tried, trouble = None, False, "The ResourceManager has not taken the application."
-    while time.monotonic() < deadline:
-        try:
-            report = cluster.manager.report(application_id) if has_tried else None
-            has_tried = True
-            if report is None:
-                cluster.manager.submit(submission)
-        except Denied as denial:
-            raise Refused(str(denial)) from None
-        except Silence as silence:
-            trouble = str(silence)
-            time.sleep(1)
-        if report and report["state"] == "FAILED" and not report.get("amContainerLogs"):
-            raise Refused(f"YARN says: {gist(report['diagnostics'])}.")
-        if report and report["state"] not in _UNDECIDED:
-            return
-        time.sleep(0.05)
-    if report is None:
-        raise Unclear(trouble)
+def _may_run_until(spec: Spec, deadline: float) -> bool:
+    """Half of the time is allowed for the queue."""
+    if "time" not in spec or is_sweep(spec) or any(spec.get("retry", {}).values()):
+        return True
+    return seconds(spec["time"]) > (deadline - time.time()) / 2
 
 
 def _gather(source: staging.Staging, attempt: int, folder: Path) -> bool:

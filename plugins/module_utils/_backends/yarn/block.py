@@ -27,8 +27,10 @@ def _urls(value: Any) -> list[str]:
 _URL = Kind(_url, "str")
 _URLS = Kind(_urls, "list", schema=TEXT_OR_TEXTS)
 _KEYS = block(
-    resource_managers=Field(_URLS, "The web addresses of the ResourceManagers, standbys included."),
-    webhdfs=Field(_URLS, "The web address of the NameNode, or a list that includes its standbys."),
+    resource_managers=Field(
+        _URLS, "The web addresses of all ResourceManagers. The default is from C(HADOOP_CONF_DIR)."
+    ),
+    webhdfs=Field(_URLS, "The web addresses of all NameNodes. The default is from C(HADOOP_CONF_DIR)."),
     user=Field(TEXT, "The Hadoop user under simple authentication. The default is the login name on the target."),
     auth=Field(one_of("simple", "kerberos"), "V(kerberos) uses the target's ticket cache. The default is V(simple)."),
     queue=Field(TEXT, "The queue. The default is the cluster's choice."),

@@ -10,6 +10,9 @@ from .resource_manager import ApplicationReport
 from .web import gist
 
 ENDED = ("FINISHED", "FAILED", "KILLED")
+ANONYMOUS = "dr.who"
+ANONYMOUS_CAUSE = f"the ResourceManager ignores user.name, and runs jobs as {ANONYMOUS}, who cannot read their files"
+ANONYMOUS_MEND = "The site has to add AuthenticationFilterInitializer to hadoop.http.filter.initializers"
 _BY_YARN: dict[int, tuple[Reason, str]] = {
     -100: ("lost", "was aborted, as when its node is lost"),
     -101: ("lost", "lost its node's disks"),
@@ -46,6 +49,10 @@ def of_application(report: ApplicationReport | None) -> Outcome:
     if report is None:
         return states.failed("lost", "the ResourceManager no longer knows the application, which left no result")
     diagnostics = report.get("diagnostics") or ""
+    if "exceeded the lifetime" in diagnostics:
+        return states.failed("timeout", f"reached the longest lifetime that the queue {report['queue']} allows")
+    if report.get("user") == ANONYMOUS and "Permission denied" in diagnostics:
+        return states.failed("error", f"{ANONYMOUS_CAUSE}. {ANONYMOUS_MEND}")
     if report["state"] == "KILLED":
         return states.cancelled(f"killed in YARN: {gist(diagnostics)}")
     code = re.search(r"exitCode: (-?\d+)", diagnostics)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 import importlib
 import os
+import re
 import site
 import ssl
 import sys
 from functools import lru_cache
+from pathlib import Path
 from typing import IO, Any
 from urllib import request
 from urllib.error import HTTPError, URLError
@@ -16,27 +18,46 @@ from urllib.parse import urlsplit
 
 from .web import Body, Denied, Silence
 
-_TIMEOUT = 20
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 
 
-def open_url(has_kerberos: bool, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
-    """Raises HTTPError for all but success, also for a redirect."""
+def open_url(
+    method: str,
+    url: str,
+    body: Body,
+    headers: dict[str, str],
+    *,
+    has_kerberos: bool = False,
+    timeout: float = 20,
+    authorities: str | None = None,
+) -> IO[bytes]:
+    """Raises HTTPError for all but success, also for a redirect. `authorities` is a file of certificates to trust."""
     gssapi = _gssapi() if has_kerberos else None
+    opener = _opener(_tls(authorities, os.environ.get("SSL_CERT_FILE")) if url.startswith("https:") else None)
     try:
-        return _send(method, url, body, headers)
+        return _send(opener, request.Request(url, body, headers, method=method), timeout)
     except HTTPError as error:
         if not (gssapi and error.code == 401 and "negotiate" in str(error.headers).lower()):
             raise
         error.close()
     if body is not None and not isinstance(body, bytes):
         body.seek(0)
-    return _send(method, url, body, {**headers, "Authorization": f"Negotiate {_token(gssapi, url)}"})
+    headers = {**headers, "Authorization": f"Negotiate {_token(gssapi, url)}"}
+    return _send(opener, request.Request(url, body, headers, method=method), timeout)
 
 
-def _send(method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
-    opener = _opener(urlsplit(url).scheme)
+def trusted_certificates() -> str:
+    """What this machine trusts, for nodes that may not. Of SSL_CERT_DIR, it has those that this process has met."""
+    loaded = map(ssl.DER_cert_to_PEM_cert, _tls(None, os.environ.get("SSL_CERT_FILE")).get_ca_certs(binary_form=True))
+    # That leaves out a server's own, self-signed certificate. The file may hold a key too, which stays here.
+    file = ssl.get_default_verify_paths().cafile
+    in_file = _CERTIFICATE.findall(Path(file).read_text("ascii", "ignore")) if file else []
+    return "".join(dict.fromkeys([*loaded, *(f"{each}\n" for each in in_file)]))
+
+
+def _send(opener: request.OpenerDirector, sent: request.Request, timeout: float) -> IO[bytes]:
     try:
-        response: IO[bytes] = opener.open(request.Request(url, body, headers, method=method), timeout=_TIMEOUT)
+        response: IO[bytes] = opener.open(sent, timeout=timeout)
     except URLError as error:
         if not isinstance(error.reason, ssl.SSLCertVerificationError):
             raise
@@ -46,8 +67,12 @@ def _send(method: str, url: str, body: Body, headers: dict[str, str]) -> IO[byte
 
 
 @lru_cache(maxsize=None)
-def _opener(scheme: str) -> request.OpenerDirector:
-    """Loading the trusted certificates takes a tenth of a second, so plain HTTP does without."""
+def _tls(authorities: str | None, _ssl_cert_file: str | None) -> ssl.SSLContext:
+    """Loading the trusted certificates takes a tenth of a second."""
+    return ssl.create_default_context(cafile=authorities)
+
+
+def _opener(tls: ssl.SSLContext | None) -> request.OpenerDirector:
     opener = request.OpenerDirector()
     for handler in (
         request.ProxyHandler(),
@@ -57,8 +82,8 @@ def _opener(scheme: str) -> request.OpenerDirector:
         request.HTTPErrorProcessor(),
     ):
         opener.add_handler(handler)
-    if scheme == "https":
-        opener.add_handler(request.HTTPSHandler(context=ssl.create_default_context()))
+    if tls:
+        opener.add_handler(request.HTTPSHandler(context=tls))
     return opener
 
 

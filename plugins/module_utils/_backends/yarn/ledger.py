@@ -1,6 +1,6 @@
 """A master's account of its attempts: a line of JSON for each write-once part of the store.
 
-It is one file, so that the target learns of any number of points in one request.
+It has few pieces, so that the target learns of any number of points in a few requests.
 """
 
 from __future__ import annotations

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator, Mapping
+from typing import Any, Callable, NamedTuple, TypeVar, cast
 
 from ..._job.typed import TypedDict
 from .web import Denied, Opener, Service, Standby
 
+_T = TypeVar("_T")
 _API = "/ws/v1/cluster"
 
 
 class Offer(NamedTuple):
-    """An unused application id, and the largest container that the cluster grants."""
+    """An unused application id, and the largest container that can be had."""
 
     id: str
     memory_mb: int
@@ -24,6 +25,7 @@ class ApplicationReport(TypedDict, total=False):
     """What jobyard reads of one."""
 
     state: str
+    user: str
     queue: str
     diagnostics: str
     runningContainers: int
@@ -37,7 +39,12 @@ class ResourceManager:
         self._active: str | None = None
 
     def configuration(self) -> dict[str, str]:
-        return {each["key"]: each["value"] for each in self._ask("GET", "/conf")["properties"]}
+        return self._on_active(self._service.configuration)
+
+    def account(self) -> str | None:
+        """The Unix account of its process. Sites run their NodeManagers under the same."""
+        beans = self._ask("GET", "/jmx", qry="java.lang:type=Runtime").get("beans") or [{}]
+        return {each["key"]: each["value"] for each in beans[0].get("SystemProperties", [])}.get("user.name")
 
     def version(self) -> str:
         return str(self._ask("GET", f"{_API}/info")["clusterInfo"]["resourceManagerVersion"])
@@ -49,10 +56,17 @@ class ResourceManager:
 
     def offer(self) -> Offer:
         answer = self._ask("POST", f"{_API}/apps/new-application")
-        most = answer["maximum-resource-capability"]
-        kinds = _as_list((most.get("resourceInformations") or {}).get("resourceInformation"))
-        gpus = sum(int(kind["value"]) for kind in kinds if kind["name"] == "yarn.io/gpu")
-        return Offer(answer["application-id"], int(most["memory"]), int(most["vCores"]), gpus)
+        return Offer(answer["application-id"], *_sizes(answer["maximum-resource-capability"]))
+
+    def within_queue(self, offer: Offer, queue: str | None) -> Offer:
+        """Without a name, it may be any queue. One that is made on demand is not listed yet."""
+        queues = _largest_containers(self._ask("GET", f"{_API}/scheduler"))
+        candidates = [sizes for path, sizes in queues if not queue or f".{path}".endswith(f".{queue}")]
+        if not candidates:
+            return offer
+        memory_mb, vcores, gpus = map(max, zip(*candidates))
+        gpus = gpus or offer.gpus  # Some releases list none for a queue.
+        return Offer(offer.id, min(memory_mb, offer.memory_mb), min(vcores, offer.vcores), min(gpus, offer.gpus))
 
     def submit(self, application: Mapping[str, object]) -> None:
         """Safe to repeat: the ResourceManager ignores an id that it has."""
@@ -72,18 +86,40 @@ class ResourceManager:
     def kill(self, application_id: str) -> None:
         self._ask("PUT", f"{_API}/apps/{application_id}/state", {"state": "KILLED"})
 
-    def _ask(self, method: str, path: str, content: Mapping[str, object] | None = None) -> dict[str, Any]:
-        def ask(address: str) -> dict[str, Any]:
+    def _ask(self, method: str, path: str, content: Mapping[str, object] | None = None, **query: str) -> dict[str, Any]:
+        return self._on_active(
+            lambda address: self._service.json(method, self._service.url(address + path, **query), content)
+        )
+
+    def _on_active(self, action: Callable[[str], _T]) -> _T:
+        def ask(address: str) -> _T:
             was_active, self._active = self._active == address, None
             if not was_active:
                 info = self._service.json("GET", self._service.url(f"{address}{_API}/info"))
                 if info.get("clusterInfo", {}).get("haState") != "ACTIVE":
                     raise Standby
-            answer = self._service.json(method, self._service.url(address + path), content)
+            answer = action(address)
             self._active = address
             return answer
 
         return self._service.on_active(ask)
+
+
+def _sizes(resource: dict[str, Any]) -> tuple[int, int, int]:
+    kinds = _as_list((resource.get("resourceInformations") or {}).get("resourceInformation"))
+    gpus = sum(int(kind["value"]) for kind in kinds if kind["name"] == "yarn.io/gpu")
+    return int(resource["memory"]), int(resource["vCores"]), gpus
+
+
+def _largest_containers(answer: Any) -> Iterator[tuple[str, tuple[int, int, int]]]:
+    """By queue, from the tree of either the Capacity or the Fair Scheduler."""
+    if isinstance(answer, dict) and "queueName" in answer:
+        largest = answer.get("maximumAllocation") or answer.get("maxContainerAllocation")
+        if largest:
+            yield answer.get("queuePath") or answer["queueName"], _sizes(largest)
+    if isinstance(answer, (dict, list)):
+        for child in answer.values() if isinstance(answer, dict) else answer:
+            yield from _largest_containers(child)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -14,10 +14,11 @@ from ..._job.typed import Declared, without
 from ..._job.types import Timeouts
 from ..._store import files
 from ..._store.store import Run
-from .hdfs import Hdfs
+from .hdfs import FileStatus, Hdfs
 from .wire.protocol import Resource
 
 RUNTIME, STARTER, INTENT, SNAPSHOT, SECRETS = "runtime.pyz", "start.sh", "run.json", "snapshot.tar.gz", "secrets.json"
+AUTHORITIES = "authorities.pem"
 
 _Content = TypeVar("_Content", bound=Declared)
 
@@ -25,6 +26,11 @@ _Content = TypeVar("_Content", bound=Declared)
 def claim_of(master: int) -> str:
     """An empty one says that no further master may come. Any tells the master before it to stop."""
     return f"master-{master}"
+
+
+def parts_in(record: dict[str, FileStatus]) -> set[str]:
+    """The names of the parts and ledgers."""
+    return {name.partition(".")[0] for name in record}
 
 
 def as_json(content: Declared) -> bytes:
@@ -71,10 +77,11 @@ class Staging:
             if name != SECRETS
         }
 
-    def parts(self) -> dict[str, int]:
-        """The sizes of the parts and ledgers, by name."""
-        listing = self.hdfs.listing(f"{self.folder}/record")
-        return {name.partition(".")[0]: status["length"] for name, status in listing.items() if name[0] != "."}
+    def record(self) -> dict[str, FileStatus]:
+        return self.hdfs.listing(f"{self.folder}/record")
+
+    def parts(self) -> set[str]:
+        return parts_in(self.record())
 
     def read(self, part: str, kind: type[_Content]) -> _Content:
         return self.read_json(f"{self.folder}/record/{part}.json", kind)
@@ -87,7 +94,7 @@ class Staging:
 
     def publish(self, part: str, content: _Content) -> _Content:
         """Write a part unless it exists, and return the one that stands. Safe to repeat."""
-        is_first = self.hdfs.write_once(f"{self.folder}/record/{part}.json", as_json(content))
+        is_first = self.hdfs.write(f"{self.folder}/record/{part}.json", as_json(content))
         return content if is_first else self.read(part, type(content))
 
     def clear_code(self) -> None:

@@ -11,6 +11,7 @@ class Application(TypedDict, total=False):
 
     id: str
     folder: str  # In HDFS.
+    deadline: float  # Under Kerberos, when the job has to stop.
 
 
 class StagedRun(TypedDict):
@@ -21,6 +22,8 @@ class StagedRun(TypedDict):
     folder: str
     file_system: str
     schedulers: list[tuple[str, int]]
+    webhdfs: list[str]
+    deadline: float | None
 
 
 class StagedSecrets(TypedDict):

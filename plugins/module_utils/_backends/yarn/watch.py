@@ -12,10 +12,10 @@ from ..._job.types import Claim, Outcome, State, Status
 from ..._store import files
 from ..._store.record import record_of
 from ..._store.store import Run
-from . import endings, ledger
+from . import endings, ledger, pieces
 from .cluster import Cluster
 from .resource_manager import ApplicationReport
-from .staging import claim_of, fence_seconds
+from .staging import claim_of, fence_seconds, parts_in
 
 # A follower learns the end from HDFS, and needs the ResourceManager only to notice a master that has died.
 _REPORT_INTERVAL = 3
@@ -57,12 +57,13 @@ class Watch:
 
     def _mirror(self) -> None:
         run, staging = self._run, self._cluster.staging
-        parts = staging.parts()
+        record = staging.record()
+        parts = parts_in(record)
         offsets = cast("dict[str, int]", run.read("ledgers", Declared) or {})  # How much of each has been replayed.
-        for name in sorted(parts):
+        for name in sorted(name for name in parts if name.startswith("ledger-")):
             offset = offsets.get(name, 0)
-            if name.startswith("ledger-") and parts[name] > offset:
-                data = staging.hdfs.read(staging.ledger(int(name[7:])), offset=offset, length=parts[name] - offset)
+            data = pieces.read(staging.hdfs, staging.ledger(int(name[7:])), offset, listing=record)
+            if data:
                 offsets[name] = offset + ledger.replay(run, data)
                 files.replace(run.path / "ledgers.json", cast(Declared, offsets))
         if "outcome" in parts:

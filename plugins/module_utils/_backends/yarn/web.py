@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 Body = Union[bytes, IO[bytes], None]
 # Takes a method, URL, body and headers. It raises HTTPError for all but success.
 Opener = Callable[[str, str, Body, "dict[str, str]"], IO[bytes]]
-_PASSING = ("StandbyException", "RetriableException", "SafeModeException", "RecoveryInProgressException")
+_PASSING = ("StandbyException", "ObserverRetryOnActiveException", "RetriableException", "SafeModeException")
 
 
 class Silence(Unreachable):
@@ -26,8 +26,9 @@ class Silence(Unreachable):
 
 
 class Standby(Silence):
-    def __init__(self) -> None:
+    def __init__(self, location: str = "") -> None:
         super().__init__("it is a standby, or not the service that was expected")
+        self.location = location  # Where it has redirected the request to.
 
 
 class Denied(Unreachable):
@@ -36,6 +37,7 @@ class Denied(Unreachable):
     def __init__(self, message: str, java_class: str = "") -> None:
         super().__init__(message)
         self.java_class = java_class
+        self.is_missing_file = java_class == "FileNotFoundException"
         self.is_over_quota = "quota" in f"{java_class} {message}".lower()
 
 
@@ -60,6 +62,12 @@ class Service:
     def url(self, base: str, **query: object) -> str:
         return f"{base}?{urlencode({**self._identity, **query})}"
 
+    def configuration(self, address: str) -> dict[str, str]:
+        answer = self.json("GET", self.url(f"{address}/conf", format="json"))
+        if "properties" not in answer:
+            raise Standby
+        return {each["key"]: each["value"] for each in answer["properties"]}
+
     def json(self, method: str, url: str, content: Mapping[str, object] | None = None) -> dict[str, Any]:
         chunks: list[bytes] = []
         body = json.dumps(content).encode() if content else None
@@ -79,6 +87,7 @@ class Service:
     ) -> None:
         headers = {"Accept": content_type, "Content-Type": content_type}
         if body is not None and not isinstance(body, bytes):
+            body.seek(0)
             headers["Content-Length"] = str(os.fstat(body.fileno()).st_size)
         try:
             with contextlib.closing(self._opener(method, url, body, headers)) as response:
@@ -94,26 +103,31 @@ class Service:
 
     def _failure(self, error: HTTPError) -> Unreachable:
         if 300 <= error.code < 400:
-            return Standby()
+            return Standby(error.headers.get("Location", ""))
         java_class, message = _java_exception(error)
         if error.code >= 500 or java_class in _PASSING:
             return Silence(message)
         if error.code == 401:
             message += ". If the cluster uses Kerberos, set yarn.auth to kerberos and run kinit on the target"
+        if error.code == 405:
+            message += ". jobyard needs POST and PUT in the site's yarn.resourcemanager.webapp.methods-allowed"
         if error.code == 404 and not java_class:
             message += f". Check that {urlsplit(error.filename).netloc} is its web address"
         return Denied(f"{self._title} says: {message}.", java_class)
 
 
 def _java_exception(error: HTTPError) -> tuple[str, str]:
-    try:
-        remote = json.loads(error.read())["RemoteException"]
+    said = ""
+    with contextlib.suppress(OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError):
+        said = error.read().decode()
+        remote = json.loads(said)["RemoteException"]
         return remote["exception"], gist(remote["message"])
-    except (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError):
-        return "", f"{error.code} {error.reason}"
+    is_prose = said.lstrip()[:1].isalpha()  # And no page.
+    return "", gist(said) if is_prose else f"{error.code} {error.reason}"
 
 
 def gist(java_message: str) -> str:
-    """Cut off the class names before a message, and the stack trace after it."""
-    words = re.sub(r"\b(?:[a-z0-9]+\.)+\w*(?:Exception|Error): ", "", java_message.partition("\n\tat ")[0])
+    """The message of a trace's deepest cause, without class names and frames. YARN may have cut off its top."""
+    cause = java_message.rpartition("\nCaused by: ")[2].partition("\n\tat ")[0]
+    words = re.sub(r"\b(?:[a-z0-9]+\.)+[\w$]*(?:Exception|Error|InvalidToken)(?:\([\w.$]+\))?: ", "", cause)
     return " ".join(words.split())[:1000].rstrip(". ")

@@ -9,6 +9,7 @@ from itertools import islice, takewhile
 
 from ...._job import states
 from ...._job.types import Claim, Outcome
+from ...._job.units import seconds
 from ...._store.store import Attempt, Run
 from ...._supervisor.keeper import allow_files_for
 from .. import application
@@ -17,6 +18,7 @@ from ..wire.rpc import RpcError
 from .contact import Contact
 from .context import ContainerContext
 from .gang import Gang
+from .scheduler import token_timeout
 
 # A NodeManager limits virtual memory too, and each thread would reserve 8 MiB.
 _STACK_BYTES = 512 << 10
@@ -27,6 +29,9 @@ class Allocation:
         self._context = context
         self._contact = contact
         self._run = run = context.run
+        if "memory" in run.intent and contact.scheduler.most_memory_mb:  # Only now is its queue known for sure.
+            plan = run.intent["memory"]
+            plan["sizes"] = sorted({min(size, contact.scheduler.most_memory_mb) for size in plan["sizes"]})
         self._nodes = run.intent["nodes"]
         self._demand = application.demand_of(run)
         self._parallel = application.gangs_at_once(run.intent)
@@ -65,7 +70,7 @@ class Allocation:
             self._waiting.append((part, application.demand_of(part)))
 
     def _form_gangs(self) -> None:
-        room = 0 if self._run.is_cancelled() else self._parallel - len(self._gangs)
+        room = 0 if self._run.is_cancelled() or self._is_too_late() else self._parallel - len(self._gangs)
         self._take_granted()
         if self._waiting and self._waiting[0][1] != self._demand:  # A point that has climbed needs other containers.
             self._ask_for(0)
@@ -79,6 +84,11 @@ class Allocation:
             self._unstarted[self._gangs[-1]] = place_in_ledger
             wanted -= 1
         self._ask_for(min(wanted, 1) if self._is_one_a_host else wanted)
+
+    def _is_too_late(self) -> bool:
+        """Whether an attempt would be warned of the token's end as soon as it began."""
+        checkpoint = self._run.intent["spec"].get("checkpoint")
+        return self._context.seconds_left() <= (seconds(checkpoint["before"]) if checkpoint else 0)
 
     def _take_granted(self) -> None:
         contact = self._contact
@@ -120,22 +130,30 @@ class Allocation:
         self._contact.note(part, attempt.number, "outcome")
         self._idle_since = time.monotonic()
         outcomes = part.attempt_outcomes()
-        if part.earns_attempt(outcomes):
+        if part.earns_attempt(outcomes) and not self._is_too_late():
             self._waiting.appendleft((part, application.demand_of(part)))
             return
-        part.finish(outcomes[-1])
+        is_cut_short = self._is_too_late() and outcomes[-1].get("reason") == "timeout"
+        part.finish({**outcomes[-1], "message": token_timeout()["message"]} if is_cut_short else outcomes[-1])
         if part is not self._run:
             self._contact.note(part, None, "outcome")
 
     def _check_progress(self) -> None:
-        """While a gang runs, its containers will come free. Otherwise nothing says that the wait will ever end."""
+        """Two gangs that each hold a part of what they need could wait for ever. One that holds nothing may wait."""
         trouble, timeout = self._contact.trouble, self._context.timeouts["allocate"]
         overdue = [gang for gang in self._unstarted if time.monotonic() - gang.formed_at > timeout]
-        if overdue and len(self._unstarted) == len(self._gangs):
+        if (overdue or (self._gangs and self._contact.refusal)) and len(self._unstarted) == len(self._gangs):
             self._give_up_unstarted()
         if self._gangs or not self._waiting or self._run.has("outcome"):
             return
-        if isinstance(trouble, RpcError):
+        if not self._held and not trouble:
+            self._idle_since = time.monotonic()
+        if self._contact.refusal:
+            self._run.finish(states.failed("lost", str(self._contact.refusal)))
+            return
+        if self._is_too_late():
+            outcome = token_timeout()
+        elif isinstance(trouble, RpcError):
             outcome = states.failed("error", f"YARN refused the containers: {trouble}")
         elif time.monotonic() - self._idle_since > timeout:
             message = f"YARN granted {len(self._held)} of {self._nodes} containers within {timeout}s"

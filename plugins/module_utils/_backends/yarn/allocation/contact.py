@@ -11,6 +11,7 @@ from ...._job.types import Outcome
 from ...._store.store import Run
 from .. import ledger
 from ..staging import claim_of
+from ..web import Denied
 from ..wire.protocol import Container, Exit, Scheduler, Superseded
 from ..wire.rpc import RpcError
 from .context import TIMEOUT, ContainerContext, with_retries
@@ -33,7 +34,8 @@ class Contact:
         self.exits: dict[str, Exit] = {}
         self.trouble: Exception | None = None  # Why the last heartbeat failed.
         self.hdfs_trouble: Exception | None = None  # The latest, which may have passed.
-        self._heard_at = self._looked_at = time.monotonic()
+        self.refusal: Denied | None = None  # Why HDFS has shut the master out, as when its token has been cancelled.
+        self._heard_at = self._looked_at = self._admitted_at = time.monotonic()
 
     def take_office(self, number: int) -> None:
         """Become the run's master of this number."""
@@ -55,11 +57,21 @@ class Contact:
         if began - self._looked_at >= _LOOK_INTERVAL or self.ledger.is_behind():
             self._looked_at = began
             try:
-                self.look()
+                self._look_or_note_refusal()
                 self._heard_at = began
                 self.ledger.catch_up()
             except Unreachable as error:
                 self.hdfs_trouble = error
+
+    def _look_or_note_refusal(self) -> None:
+        """A master that cannot see a cancel or a successor must not run on."""
+        try:
+            self.look()
+        except Denied as denial:
+            if time.monotonic() - self._admitted_at > self._context.timeouts["silence"]:
+                self.refusal = denial
+            raise
+        self._admitted_at = time.monotonic()
 
     def beat(self) -> None:
         began = time.monotonic()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
 import time
-import urllib.request
 from pathlib import Path
 from typing import IO, Callable, TypeVar
 
@@ -14,8 +14,9 @@ from ...._job.types import Intent
 from ...._store.store import Run, Store
 from .. import staging
 from ..hdfs import Hdfs
+from ..http_client import open_url
 from ..types import StagedRun, StagedSecrets
-from ..web import Body, Denied, Silence
+from ..web import Body, Silence
 from ..wire.protocol import Resource
 from ..wire.tokens import read_credentials, url_text
 
@@ -48,7 +49,8 @@ class ContainerContext:
         if settings["auth"] == "kerberos":
             token = next(token for token in self.tokens.values() if token.kind == "HDFS_DELEGATION_TOKEN")
             identity = {"delegation": url_text(token)}
-        self.staging = staging.Staging(Hdfs(settings["webhdfs"], self._open, identity), self.described["folder"])
+        self.staging = staging.Staging(Hdfs(self.described["webhdfs"], self._open, identity), self.described["folder"])
+        self._authorities = str(Path(staging.AUTHORITIES).absolute())
         # A master that hangs on one of HDFS and YARN must get back to the other before it counts as cut off.
         self.longest_call = self.timeouts["silence"] * 2 / 3
 
@@ -58,24 +60,23 @@ class ContainerContext:
     def read_secrets(self) -> None:
         self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS), StagedSecrets)
 
+    def seconds_left(self) -> float:
+        """Until the job has to stop for the sake of its HDFS token."""
+        deadline = self.described["deadline"]
+        return deadline - time.time() if deadline else math.inf
+
     def _open(self, method: str, url: str, body: Body, headers: dict[str, str]) -> IO[bytes]:
-        request = urllib.request.Request(url, body, headers, method=method)
-        timeout = self.longest_call / len(self.run.intent["yarn"]["webhdfs"])
-        response: IO[bytes] = urllib.request.urlopen(request, timeout=timeout)
-        return response
+        timeout = self.longest_call / len(self.described["webhdfs"])
+        return open_url(method, url, body, headers, timeout=timeout, authorities=self._authorities)
 
 
-def with_retries(
-    call: Callable[[], _T], timeout: float, meanwhile: Callable[[], object] = lambda: None, also_denied_for: float = 0
-) -> _T:
-    began = time.monotonic()
+def with_retries(call: Callable[[], _T], timeout: float, meanwhile: Callable[[], object] = lambda: None) -> _T:
+    deadline = time.monotonic() + timeout
     while True:
         try:
             return call()
-        except (Silence, Denied) as error:
-            if isinstance(error, Denied) and error.is_over_quota:
-                raise
-            if time.monotonic() - began >= (timeout if isinstance(error, Silence) else also_denied_for):
+        except Silence:
+            if time.monotonic() >= deadline:
                 raise
         meanwhile()
         time.sleep(1)

@@ -25,7 +25,8 @@ from ..wire.tokens import credentials
 from .contact import MASTER_TOKEN, Contact
 from .container import saves_outputs
 from .context import TIMEOUT, ContainerContext, with_retries
-from .growing_copy import LEASE_SECONDS, GrowingCopy
+from .growing_copy import GrowingCopy
+from .scheduler import YarnScheduler, token_timeout
 
 _LOG_INTERVAL = 1.0
 _EXPLANATION_TIMEOUT = 10
@@ -51,6 +52,7 @@ class Gang:
         self._resources = resources
         self._staging = context.staging.of(part)
         self._log = GrowingCopy(attempt.log, self._staging.hdfs, self._staging.log(attempt.number))
+        self._scheduler = YarnScheduler(context, contact, attempt, containers)
         self._verdict: Outcome | None = None
         self._cause: Outcome | None = None  # What has made the master stop the leader.
         self._has_noted_start = False
@@ -78,7 +80,9 @@ class Gang:
             with_retries(
                 partial(self._staging.hdfs.write, self._staging.members(self.attempt.number), members), TIMEOUT
             )
-            membership = Membership(0, hosts, hosts, listener, master=master, interruption=self._interruption)
+            membership = Membership(
+                0, hosts, hosts, listener, master=master, scheduler=self._scheduler, interruption=self._interruption
+            )
             leader = threading.Thread(target=self._be_leader, args=[membership], daemon=True)
             leader.start()
             self._start_containers()
@@ -97,16 +101,31 @@ class Gang:
         for node, container in enumerate(self.containers):
             command = application.command("yarn-container", self.attempt.number, node, *task)
             try:
-                if not self._cause:
-                    self._contact.scheduler.start(container, command, self._resources, tokens)
+                self._start_container(container, command, tokens)
             except (OSError, RpcError) as error:
                 self._cause = _lost(f"the container on {container.host} could not be started: {error}")
+
+    def _start_container(self, container: Container, command: str, tokens: bytes) -> None:
+        """Its NodeManager may be restarting."""
+        deadline = time.monotonic() + self._context.timeouts["arrive"]
+        while not self._cause and not self._verdict:
+            try:
+                self._contact.scheduler.start(container, command, self._resources, tokens)
+                return
+            except OSError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(1)
 
     def _interruption(self) -> Outcome | None:
         # Once the ranks run, the leader itself notices a container that ends without YARN's doing.
         causes = self._endings(only_by_yarn=self.attempt.has("start"))
         if self._contact.is_cut_off():
             causes.append(_lost("the application master was cut off from YARN and HDFS"))
+        if self._contact.refusal:
+            causes.append(_lost(str(self._contact.refusal)))
+        if self._context.seconds_left() <= 0:
+            causes.append(token_timeout())
         self._cause = self._cause or next(iter(causes), None)
         return self._cause
 
@@ -126,10 +145,14 @@ class Gang:
                 outcome = {**outcome, **cause} if cause else outcome
             elif saves_outputs(self.part.intent):
                 outcome = self._with_outputs_saved(outcome)
+            elif self.part.intent.get("is_job_dir_open"):
+                self._await_containers(self._context.timeouts["arrive"])  # They open what the ranks have written.
         except Unreachable as error:
             outcome = {**outcome, **_lost(f"its outputs were not saved: {error}"), "exit_code": None}
+        if self._scheduler.has_announced_preemption and _has_ended_unfinished(outcome):
+            outcome = {**outcome, "reason": "lost", "message": "was preempted, and ended after the checkpoint warning"}
         try:
-            with_retries(self._log.catch_up, TIMEOUT, also_denied_for=LEASE_SECONDS)
+            with_retries(self._log.catch_up, TIMEOUT)
         except Unreachable as error:
             outcome["message"] = "; ".join(filter(None, [outcome["message"], f"the end of the log was lost: {error}"]))
         self.attempt.log.unlink(missing_ok=True)
@@ -142,6 +165,11 @@ class Gang:
             time.sleep(0.1)
         causes = [*self._endings(only_by_yarn=True), *filter(None, [self._cause])]
         return min(causes, key=lambda cause: cause["reason"] != "oom", default=None)
+
+    def _await_containers(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while self.attempt.has("start") and self._alive() and time.monotonic() < deadline:
+            time.sleep(0.1)
 
     def _with_outputs_saved(self, outcome: Outcome) -> Outcome:
         deadline, nodes = float("inf"), set(range(len(self.containers)))
@@ -168,6 +196,10 @@ class Gang:
             for host, end in exits
             if end and end.code and (endings.is_by_yarn(end.code) or not only_by_yarn)
         ]
+
+
+def _has_ended_unfinished(outcome: Outcome) -> bool:
+    return outcome.get("reason") == "timeout" and outcome.get("exit_code") is not None
 
 
 def _lost(message: str) -> Outcome:

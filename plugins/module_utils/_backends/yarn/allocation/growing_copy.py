@@ -1,23 +1,24 @@
-"""Keeping a file in HDFS level with one that grows on this node."""
+"""Keeping the pieces of a file in HDFS level with a file that grows on this node."""
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 
+from ...._job.errors import Unreachable
 from ..hdfs import Hdfs
+from ..pieces import Piece, piece_of
 
-# An append that was cut short keeps the file leased for a minute, and until then others are denied.
-LEASE_SECONDS = 90
-_MOST_BYTES_AT_ONCE = 4 << 20
+_LARGEST_PIECE = 8 << 20
 
 
 class GrowingCopy:
     def __init__(self, source: Path, hdfs: Hdfs, path: str) -> None:
         self.source = source
-        self.copied = 0
         self._hdfs = hdfs
         self._path = path
-        self._is_sure = True
+        self._pieces: list[Piece] = []
+        self.copied = 0
 
     def size(self) -> int:
         return self.source.stat().st_size if self.source.exists() else 0
@@ -27,16 +28,20 @@ class GrowingCopy:
 
     def catch_up(self) -> None:
         """Copy what is there now. After an error, call again."""
-        if not self._is_sure and self.copied:
-            # Any part of a write that failed may have arrived, and the length is final only once the file is closed.
-            self._hdfs.append(self._path, b"")
-            self.copied = self._hdfs.size(self._path) or 0
-        end = self.size()
-        while self.copied < end:
-            with self.source.open("rb") as file:
-                file.seek(self.copied)
-                data = file.read(_MOST_BYTES_AT_ONCE)
-            self._is_sure = False
-            (self._hdfs.append if self.copied else self._hdfs.write)(self._path, data)
-            self.copied += len(data)
-        self._is_sure = True
+        size = self.size()
+        while self.copied < size:
+            self._add_piece(min(size, self.copied + _LARGEST_PIECE))
+
+    def _add_piece(self, end: int) -> None:
+        """It takes in the small pieces before it. So few are left for the NameNode, and no byte is sent often."""
+        start, kept = self.copied, self._pieces[:]
+        while kept and start - kept[-1].start < 2 * (end - start) and end - kept[-1].start <= _LARGEST_PIECE:
+            start = kept.pop().start
+        piece = piece_of(self._path, start, end)
+        with self.source.open("rb") as file:
+            file.seek(start)
+            self._hdfs.write(piece.path, file.read(end - start))
+        replaced, self._pieces, self.copied = self._pieces[len(kept) :], [*kept, piece], end
+        with contextlib.suppress(Unreachable):  # One that stays does no harm.
+            for each in replaced:
+                self._hdfs.delete(each.path)

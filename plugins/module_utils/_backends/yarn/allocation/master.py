@@ -12,14 +12,13 @@ from functools import partial
 from ...._job import states
 from ...._job.errors import JobError
 from ...._job.types import Claim, Outcome
-from .. import ledger, staging
+from .. import ledger, pieces, staging
 from ..web import Denied
 from ..wire.protocol import Superseded
 from ..wire.rpc import RpcError
 from .allocator import Allocation
 from .contact import Contact
 from .context import TIMEOUT, ContainerContext, with_retries
-from .growing_copy import LEASE_SECONDS
 
 _FINAL_STATUS = {"succeeded": "SUCCEEDED", "failed": "FAILED", "cancelled": "KILLED"}
 
@@ -42,7 +41,9 @@ class _Master:
     def supervise(self) -> None:
         self._contact.beat()
         outcome = self._see_through()
-        self._patiently(self._staging.clear_code)
+        print(": ".join(filter(None, [outcome["state"], outcome["message"]])))
+        with contextlib.suppress(Denied):  # The target clears it too.
+            self._patiently(self._staging.clear_code)
         deadline = time.monotonic() + TIMEOUT
         while time.monotonic() < deadline:
             with contextlib.suppress(OSError, RpcError):
@@ -51,7 +52,8 @@ class _Master:
             time.sleep(0.2)
 
     def _see_through(self) -> Outcome:
-        if "outcome" in self._patiently(self._staging.parts):
+        # HDFS has just given this node the master's files. If it does not answer now, a wait is unlikely to help.
+        if "outcome" in with_retries(self._staging.parts, self._context.timeouts["silence"], self._contact.beat):
             return self._patiently(partial(self._staging.read, "outcome", Outcome))
         number = self._claim()
         # Whoever gives a run up deletes its secrets, and perhaps its claims with them.
@@ -68,7 +70,7 @@ class _Master:
         outcome = self._context.run.read("outcome")
         assert outcome is not None
         try:
-            with_retries(self._contact.ledger.catch_up, TIMEOUT, self._contact.beat, also_denied_for=LEASE_SECONDS)
+            self._patiently(self._contact.ledger.catch_up)
             return self._patiently(partial(self._staging.publish, "outcome", outcome))
         except Denied as denial:  # Then only YARN can tell the target that all has stopped.
             return states.failed("lost", str(denial))
@@ -92,7 +94,5 @@ class _Master:
         while time.monotonic() < deadline:
             self._contact.keep_up()
             time.sleep(0.5)
-        hdfs = self._staging.hdfs
         for path in map(self._staging.ledger, range(1, number)):
-            if self._patiently(partial(hdfs.size, path)):
-                ledger.replay(self._context.run, self._patiently(partial(hdfs.read, path)))
+            ledger.replay(self._context.run, self._patiently(partial(pieces.read, self._staging.hdfs, path)))

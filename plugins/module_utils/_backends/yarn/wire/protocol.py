@@ -18,7 +18,7 @@ _NM_PROTOCOL = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
 _GPU = "yarn.io/gpu"
 _FINAL_STATUS = {"SUCCEEDED": 1, "FAILED": 2, "KILLED": 3}
 _TYPE_FILE, _VISIBILITY_APPLICATION = 2, 3
-_UNKNOWN_EXIT = -1000
+_ABORTED, _UNKNOWN_EXIT = -100, -1000
 _NOT_NOW = ("StandbyException", "RetriableException")
 _NOT_KNOWN = ("ApplicationAttemptNotFoundException", "ApplicationNotFoundException", "InvalidToken")
 
@@ -70,7 +70,11 @@ class Scheduler:
         self._demand, self._count = _NOTHING, 0
         # A container names its request only by priority, so each new demand takes the next one.
         self._priority = 0
-        self._held: set[str] = set()
+        self._held: dict[str, Container] = {}
+        self._started: set[str] = set()
+        self._spoilt: list[Exit] = []
+        self.most_memory_mb = 0  # Of a container in the application's queue, once the RM has said.
+        self.to_be_preempted: frozenset[str] = frozenset()
         self._avoided: dict[str, bool] = {}
         self._releasing: dict[str, Container] = {}
         self._node_tokens: dict[tuple[str, int], Token] = {}
@@ -102,7 +106,11 @@ class Scheduler:
         if reply.blob(12):
             self._token = token_of(reply.child(12))
             self._disconnect()  # The RM sends the new token until it is used.
-        return self._accept(reply.children(3)), self._exits(reply.children(4))
+        notice = reply.child(8)
+        marked = [*notice.child(1).children(1), *notice.child(2).children(2)]
+        self.to_be_preempted = frozenset(_id_text(each.child(1)) for each in marked)
+        granted, spoilt, self._spoilt = self._accept(reply.children(3)), self._spoilt, []
+        return granted, [*spoilt, *self._exits(reply.children(4))]
 
     def finish(self, status: str, diagnostics: str) -> bool:
         """Call again until it is true: only then has the RM stored the result."""
@@ -110,10 +118,18 @@ class Scheduler:
         return bool(self._on_active_rm(lambda rm: rm.call("finishApplicationMaster", request)).number(1))
 
     def start(self, container: Container, command: str, resources: dict[str, Resource], tokens: bytes) -> None:
+        """After an OSError, call again."""
+        self._started.add(container.id)
         files = [(1, encode((1, name), (2, _local_resource(each)))) for name, each in resources.items()]
         context = encode(*files, (2, tokens or None), (5, command))
         request = encode((1, encode((1, context), (2, container.encoded_token))))
-        _raise_failure(self._call_node(container, "startContainers", request).children(3))
+        try:
+            _raise_failure(self._call_node(container, "startContainers", request).children(3))
+        except RpcError as error:
+            if error.java_class.endswith("NMNotYetReadyException"):
+                raise OSError(str(error)) from None
+            if not re.search("Attempt to relaunch|already is running", str(error)):  # Else a reply was lost.
+                raise
 
     def stop(self, container: Container) -> None:
         _raise_failure(self._call_node(container, "stopContainers", encode((1, container.encoded_id))).children(2))
@@ -147,7 +163,7 @@ class Scheduler:
             container = Container(_id_text(each.child(1)), node.text(1), node.number(2), each.blob(1), each.blob(6))
             if self._count and each.child(5).number(1) == self._priority:
                 self._count -= 1
-                self._held.add(container.id)
+                self._held[container.id] = container
                 accepted.append(container)
             else:
                 self._releasing[container.id] = container
@@ -159,8 +175,8 @@ class Scheduler:
         for status in statuses:
             container_id = _id_text(status.child(1))
             self._releasing.pop(container_id, None)  # Kept until now, since an RM that restarts forgets releases.
-            if container_id in self._held:
-                self._held.remove(container_id)
+            self._started.discard(container_id)
+            if self._held.pop(container_id, None):
                 exits.append(Exit(container_id, status.number(4, _UNKNOWN_EXIT), status.text(3)))
         return exits
 
@@ -190,13 +206,21 @@ class Scheduler:
                 if error.java_class != "ApplicationMasterNotRegisteredException":
                     raise
         self._is_registered, self._response_id, self._is_reply_owed, self._has_changes = False, 0, False, True
+        self._drop_unstarted()
         try:
-            rm.call("registerApplicationMaster", encode((1, self._host), (2, -1), (3, "")))
+            reply = rm.call("registerApplicationMaster", encode((1, self._host), (2, -1), (3, "")))
+            self.most_memory_mb = reply.child(1).number(1)
         except RpcError as error:
             if "already registered" not in str(error):  # If it is, the first reply was lost.
                 raise
         self._is_registered = True
         return action(rm)
+
+    def _drop_unstarted(self) -> None:
+        """A NodeManager starts no container that an earlier RM has granted."""
+        for container_id in [each for each in self._held if each not in self._started and each not in self._releasing]:
+            self._releasing[container_id] = self._held.pop(container_id)
+            self._spoilt.append(Exit(container_id, _ABORTED, "The ResourceManager has restarted."))
 
     def _disconnect(self) -> None:
         if self._connection:

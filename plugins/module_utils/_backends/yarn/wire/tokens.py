@@ -31,9 +31,8 @@ def read_credentials(data: bytes) -> dict[str, Token]:
         raise Malformed("This is not a Hadoop credentials file.")
     tokens = {}
     for _ in range(_read_vint(reader)):
-        alias, identifier, password, kind, service = (reader.take(_read_vint(reader)) for _ in range(5))
-        name, *about = (text.decode(errors="replace") for text in (alias, kind, service))
-        tokens[name] = Token(identifier, password, *about)
+        alias = reader.take(_read_vint(reader)).decode(errors="replace")
+        tokens[alias] = _read_token(reader)
     return tokens
 
 
@@ -47,6 +46,24 @@ def credentials(tokens: dict[str, Token]) -> bytes:
 def url_text(token: Token) -> str:
     """As WebHDFS takes a token."""
     return base64.urlsafe_b64encode(_written(token)).decode().rstrip("=")
+
+
+def from_url_text(text: str) -> Token:
+    return _read_token(Reader(base64.urlsafe_b64decode(text + "==")))
+
+
+def lifetime(delegation: Token) -> tuple[float, float]:
+    """When a delegation token was issued, and when no renewal can keep it alive any longer."""
+    reader = Reader(delegation.identifier)
+    reader.take(1)  # The version.
+    for _ in ("owner", "renewer", "real user"):
+        reader.take(_read_vint(reader))
+    return _read_vint(reader) / 1000, _read_vint(reader) / 1000
+
+
+def _read_token(reader: Reader) -> Token:
+    identifier, password, kind, service = (reader.take(_read_vint(reader)) for _ in range(4))
+    return Token(identifier, password, kind.decode(errors="replace"), service.decode(errors="replace"))
 
 
 def _written(token: Token) -> bytes:
