@@ -12,7 +12,7 @@ demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
 
 setup: .build/dev .build/examples/installed .build/python3.8/installed .build/hadoop/installed .build/guest/installed
-setup: .build/containers/installed
+setup: .build/containers/installed .build/wheels/installed
 
 packages:
 	tests/clusters/install
@@ -88,6 +88,12 @@ $(UV):
 # A kernel and NFS's tools, for the tests that run in a virtual machine.
 .build/guest/installed: tests/clusters/guest/fetch | packages
 	$< $(@D)
+
+# For the tests' own index. Their hosts have Debian's Python.
+.build/wheels/installed: | $(UV) packages
+	.build/uv/bin/pip download --quiet --only-binary :all: --dest $(@D) \
+		--python-version "$$(/usr/bin/python3 -c 'import platform; print(platform.python_version())')" numpy
+	touch $@
 
 # Apptainer and a registry.
 .build/containers/installed: tests/clusters/fetch-containers | packages

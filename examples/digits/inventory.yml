@@ -4,5 +4,3 @@ trainers:
     trainer2.example.org:
   vars:
     jobyard_backend: host
-    # An environment that has torch and scikit-learn.
-    jobyard_setup: source /opt/venvs/torch/bin/activate

@@ -1,6 +1,7 @@
 name: digits
 target: trainers
 workdir: .
+packages: [torch, scikit-learn]
 run: python train.py
 nodes: all
 procs: 2

@@ -28,7 +28,12 @@ def trainer(user, ssh):
 def test_digits_trains_and_its_model_is_fetched(trainer, target, hosts):
     file = trainer.folder / "digits/job.yml"
     file.write_text(file.read_text().replace("target: trainers", f"target: {target}"))
-    assert trainer.record("run", file)["hosts"] == hosts
+    # No index is in reach, so PyTorch comes from the cache that `make setup` has filled.
+    cache = subprocess.check_output([built("uv/bin/uv"), "cache", "dir"], text=True).strip()
+    offline = {"UV_OFFLINE": "1", "UV_CACHE_DIR": cache}
+    trainer.inventories[-1].write_text(json.dumps({"all": {"vars": {"jobyard_env": offline}}}))
+    record = trainer.record("run", file)
+    assert record["hosts"] == hosts and "torch" in record["environment"]["packages"]["versions"]
     trainer.jobyard("fetch", file, "-o", "results")
 
     fetched = trainer.folder / "results/digits"

@@ -25,6 +25,7 @@ class BackendDescriptor:
     hosts_share_records = False  # The hosts of a target submit to one cluster, and see the same runs.
     has_own_time_limit = False  # Its block may give the limit that `checkpoint` comes before.
     has_supervisor = True
+    nodes_see_store = False  # So they can run in an environment that has been prepared there.
     # How the doctor rates a target that ends a user's processes at logout. None if jobyard leaves none there.
     logout_status: Literal["failed", "warning"] | None = None
 
@@ -45,6 +46,10 @@ class BackendDescriptor:
         return BackendChecks()
 
     def honours(self, field: str) -> bool:
+        from .._environments.registry import ENVIRONMENTS
+
+        if not self.nodes_see_store and any(field in each.fields() for each in ENVIRONMENTS.values()):
+            return False
         return self.honoured_fields is None or field in self.honoured_fields
 
     def why_refused(self, field: str) -> str:

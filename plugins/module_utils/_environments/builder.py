@@ -6,8 +6,11 @@ import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from .._job.errors import InvalidJob
+from .._job.messages import Need
+from .._job.typed import Declared
 from .._machine import login
 from .._programs.variables import as_bytes, environment
 from .._store.logs import Masker, harmless
@@ -19,9 +22,19 @@ class CommandFailed(InvalidJob):
     """Its text has the command's own last words."""
 
 
+class SupplyNeeded(Exception):
+    """Ends a build. The controller makes the file, and starts another builder that has it among its `supplies`."""
+
+    def __init__(self, need: Need) -> None:
+        self.need = need
+
+
 class Builder:
     def __init__(self, log: Path, variables: dict[str, str], secrets: list[str]) -> None:
         self.log = log  # The controller shows it as it grows.
+        self.scratch = log.parent / "scratch"  # A private folder, not yet made, that goes when the builder has ended.
+        self.inputs: Mapping[str, Declared] = {}  # By environment, what the controller has read. A retry has none.
+        self.supplies: Mapping[str, BinaryIO] = {}
         self.variables = variables  # The login's, under jobyard_env, the job's `env` and its secrets.
         self.secrets = secrets  # The values that are masked.
 
@@ -59,6 +72,9 @@ class Builder:
                     break
         output = harmless(said.decode(errors="replace"))
         if command.returncode:
-            words = output.splitlines()[-_LAST_LINES:] or [f"{argv[0]} exited with {command.returncode}."]
-            raise CommandFailed("\n".join([failure, *words]))
+            raise failed(failure, output or f"{argv[0]} exited with {command.returncode}.")
         return output
+
+
+def failed(failure: str, output: str) -> CommandFailed:
+    return CommandFailed("\n".join([failure, *output.splitlines()[-_LAST_LINES:]]))

@@ -37,6 +37,9 @@ class Launch(NamedTuple):
 
 class Environment:
     name: str  # Of its folder, and of the field that gives a job this environment.
+    # What its folder holds besides those of `once.build_once`. These go whenever one of those goes.
+    caches: tuple[str, ...] = ()
+    has_controller_code = False  # In plugin_utils/_environments/NAME/controller.py.
 
     def fields(self) -> dict[str, Field]:
         """Its fields of a job."""

@@ -39,6 +39,25 @@ def built(folder: Path) -> Path | None:
     return folder / ready["build"] if ready else None
 
 
+def last_use(folder: Path) -> float | None:
+    """None if nothing has been built there."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return (folder / READY).stat().st_mtime
+    return None
+
+
+def mark_used(folder: Path) -> bool:
+    """Say whether it is there, and if so keep a removal that is under way from deleting it."""
+    with contextlib.suppress(FileNotFoundError):
+        os.utime(folder / READY)
+        return True
+    return False
+
+
+def is_being_built(folder: Path) -> bool:
+    return any(_is_at_work(folder / name) for name in files.names_in(folder) if name.startswith("claim-"))
+
+
 def build_once(folder: Path, build: Callable[[Path], None], builder: Builder) -> Path:
     """Return the folder that has been built. `build` gets an empty one."""
     own = folder / f"build-{os.urandom(6).hex()}"
@@ -90,7 +109,7 @@ def _await_rival(path: Path, builder: Builder) -> None:
     """Show the rival's output, until it has finished, failed or died."""
     offset = None
     while (claim := files.read(path, _Claim)) and not built(path.parent):
-        if not is_at_work(path):
+        if not _is_at_work(path):
             abandoned = path.parent / claim["build"]
             if processes.is_alive(claim["process"]) is False and built(path.parent) != abandoned:
                 with contextlib.suppress(OSError):  # Its installer may still be writing there.
@@ -106,7 +125,7 @@ def _await_rival(path: Path, builder: Builder) -> None:
         time.sleep(0.2)
 
 
-def is_at_work(path: Path) -> bool:
+def _is_at_work(path: Path) -> bool:
     """Whether the builder that has made this claim still runs."""
     claim = files.read(path, _Claim)
     is_alive = processes.is_alive(claim["process"]) if claim else False

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .descriptor import Environment
+from .packages.descriptor import Packages
 
 if TYPE_CHECKING:
     from .._job.types import Spec
 
-_ALL: tuple[Environment, ...] = ()
+_ALL: tuple[Environment, ...] = (Packages(),)
 ENVIRONMENTS = {each.name: each for each in _ALL}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
-from .typed import NotRequired, TypedDict
+from .typed import Declared, NotRequired, TypedDict
 from .types import Gang, Intent, OutputFile, Params, Predecessor, Process, Project, Record, Resolved, Site, Spec, State
 
 
@@ -157,12 +157,23 @@ class SubmitRequest(StartRequest):
     last_number: NotRequired[int]
 
 
+class Need(TypedDict):
+    """A file that a builder wants from the controller."""
+
+    environment: str
+    name: str
+    details: Declared  # Its keys are the environment's own.
+
+
 class PrepareRequest(Request):
     id: str  # Of the builder.
     spec: Spec
     secrets: dict[str, str]
     pinned: dict[str, Resolved]
     offset: int  # In the builder's output.
+    # Only in the first request with an id:
+    inputs: NotRequired[dict[str, Declared]]
+    supplies: NotRequired[Mapping[str, Path | str]]  # Each travels as an Archive's `path` does.
 
 
 class PrepareReply(Reply, total=False):
@@ -170,6 +181,7 @@ class PrepareReply(Reply, total=False):
     # One of these, once the builder has ended:
     resolved: dict[str, Resolved]
     failure: ErrorNote
+    need: Need
 
 
 class Ticket(Reply):

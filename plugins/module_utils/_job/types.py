@@ -197,6 +197,8 @@ class _OptionalFields(Amendment, total=False):
     setup: str
     workdir: str
     include: list[str]
+    packages: str | list[str]
+    python: str
     chdir: str
     env: dict[str, str]
     secrets: list[str]
@@ -225,6 +227,7 @@ class Derived(TypedDict, total=False):
     _after: dict[str, Predecessor]
     _files: dict[str, str]  # The text of each file that a block names, by field, such as slurm.script.
     _shipped: Shipped
+    _packages: str  # A digest of what `packages` holds or names.
     _supplied: dict[str, object]  # The settings that the inventory has given, such as resources.cpus.
     _hidden: list[str]  # The names of the secrets that hold a block's credentials.
     _script: ScriptPlace

@@ -30,14 +30,14 @@ def heritable_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_DRIVER_VARIABLES)}
 
 
-def detach(log: int | None = None) -> None:
+def detach(log: int | None = None, kept: Iterable[int] = ()) -> None:
     """For a fork that stays behind: it must not hold its request's files and sockets open."""
     os.chdir("/")
     nothing = os.open(os.devnull, os.O_RDWR)
     for number, source in enumerate((nothing, log or nothing, log or nothing)):
         os.dup2(source, number)
     # Objects still refer to these, and would close whatever had taken over their numbers.
-    for number in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, nothing}:
+    for number in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, nothing, *kept}:
         os.dup2(nothing, number, inheritable=False)
 
 

@@ -7,11 +7,13 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from .._backends.base import Backend
-from .._environments.builder import Builder
+from .._environments import once
+from .._environments.builder import Builder, SupplyNeeded
 from .._environments.descriptor import Environment, Wanted
 from .._environments.registry import environments_of
 from .._job.errors import EnvironmentNeeded, JobError, Unreachable
@@ -20,7 +22,7 @@ from .._job.typed import TypedDict
 from .._job.types import Intent, Prepared, Process, Resolved, Spec
 from .._machine import disk, login, processes
 from .._store import files, job_dir
-from .._store.store import Store
+from .._store.store import Run, Store
 
 _WAIT_SECONDS = 2
 
@@ -29,8 +31,16 @@ class _Pin(TypedDict):
     resolved: Resolved
 
 
-class _Claim(TypedDict):
+class BuilderClaim(TypedDict):
     process: Process
+
+
+def folder_of(store: Store, kind: Environment) -> Path:
+    return store.path / "environments" / kind.name
+
+
+def builders_folder(store: Store) -> Path:
+    return store.path / "environments" / "builders"
 
 
 def for_new_run(store: Store, intent: Intent, request: SubmitRequest) -> dict[str, Prepared]:
@@ -76,8 +86,7 @@ def _wanted(
     pinned: dict[str, Resolved],
     outer: dict[str, Prepared],
 ) -> Wanted:
-    folder = store.path / "environments" / kind.name
-    return Wanted(spec, request["site"], request["host"], folder, pinned.get(kind.name), outer.copy())
+    return Wanted(spec, request["site"], request["host"], folder_of(store, kind), pinned.get(kind.name), outer.copy())
 
 
 def _pin_file(intent: Intent, kind: Environment) -> Path:
@@ -92,10 +101,18 @@ def pin(intent: Intent) -> None:
         files.publish(_pin_file(intent, each), _Pin(resolved=intent["environments"][each.name]["resolved"]))
 
 
+def secure(run: Run, host: str) -> None:
+    """For a run that has been published. A removal may have come since its environments were found."""
+    for each in environments_of(run.intent["spec"]):
+        path, folder = Path(run.intent["environments"][each.name]["path"]), folder_of(run.job.store, each)
+        if folder in path.parents and not once.mark_used(folder / path.relative_to(folder).parts[0]):
+            raise Unreachable(f"On {host}, the job's environment was removed during the submit. Submit again.")
+
+
 def prepare(backend: Backend, store: Store, request: PrepareRequest) -> PrepareReply:
     """The first call with an id starts a builder. Each returns what that has said since, and at last its result."""
     login.capture(request["site"], request["host"])
-    folder = store.path / "environments" / "builders" / request["id"]
+    folder = builders_folder(store) / request["id"]
     if not files.exists(folder / "claim.json"):
         found = find(store, request["spec"], request, request["pinned"])
         if len(found) == len(environments_of(request["spec"])):
@@ -107,7 +124,7 @@ def prepare(backend: Backend, store: Store, request: PrepareRequest) -> PrepareR
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         # In this order, since a builder writes its output, then its result, and then ends.
-        claim = files.read(folder / "claim.json", _Claim)
+        claim = files.read(folder / "claim.json", BuilderClaim)
         is_alive = claim is not None and processes.is_alive(claim["process"]) is not False
         result = files.read(folder / "result.json", PrepareReply)
         output = b""
@@ -139,27 +156,37 @@ def _start_builder(store: Store, request: PrepareRequest, folder: Path) -> None:
 def _be_builder(store: Store, request: PrepareRequest, folder: Path) -> NoReturn:
     try:
         os.setsid()
-        if not os.fork() and files.publish(folder / "claim.json", _Claim(process=processes.identity(os.getpid()))):
-            processes.detach()
-            files.publish(folder / "result.json", _built(store, request, folder))
+        if not os.fork() and files.publish(
+            folder / "claim.json", BuilderClaim(process=processes.identity(os.getpid()))
+        ):
+            # These files have no names, and would end with the request.
+            supplies = {name: open(path, "rb") for name, path in request.get("supplies", {}).items()}  # noqa: SIM115
+            processes.detach(kept=[file.fileno() for file in supplies.values()])
+            files.publish(folder / "result.json", _built(store, request, folder, supplies))
     finally:
         os._exit(0)
 
 
-def _built(store: Store, request: PrepareRequest, folder: Path) -> PrepareReply:
+def _built(store: Store, request: PrepareRequest, folder: Path, supplies: Mapping[str, BinaryIO]) -> PrepareReply:
     spec, secrets = request["spec"], request["secrets"]
     own = {name: value for name, value in secrets.items() if name.isidentifier()}
     variables = {**login.variables(), **request["site"]["env"], **spec.get("env", {}), **own}
     builder = Builder(folder / "log", variables, list(secrets.values()))
+    builder.inputs, builder.supplies = request.get("inputs", {}), supplies
     found: dict[str, Prepared] = {}
     try:
         for each in environments_of(spec):
             wanted = _wanted(each, store, spec, request, request["pinned"], found)
             found[each.name] = each.find(wanted) or each.prepare(wanted, builder)
+    except SupplyNeeded as needed:
+        return {"need": needed.need}
     except JobError as error:
         return {"failure": {"kind": error.kind, "message": str(error)}}
     except Exception as error:
         problem = error if isinstance(error, OSError) else repr(error)
         message = f"On {request['host']}, the job's environment could not be prepared: {problem}"
         return {"failure": {"kind": JobError.kind, "message": message}}
+    finally:
+        with contextlib.suppress(OSError):
+            disk.delete(builder.scratch)
     return {"resolved": {name: each["resolved"] for name, each in found.items()}}

@@ -63,6 +63,7 @@ def join(backend: Backend, store: Store, request: JoinRequest) -> Reply:
         )
     if not run.has("receipt") and not run.has("outcome"):
         secure_snapshot(run, request)
+        environments.secure(run, request["host"])
         send(backend, run, request)
     return {}
 

@@ -17,7 +17,7 @@ from .._store import after, files, removing
 from .._store.data_root import data_root_of
 from .._store.record import counts
 from .._store.store import Run, Store, StoredJob
-from . import folders, leftovers
+from . import folders, leftovers, unused_environments
 from .ageing import expired, intent_of
 from .info import known_job
 from .settle import history, settle
@@ -68,7 +68,11 @@ def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply
         records += [{**record, "changed": bool(going)} for record in latest]
         rows += [row] if runs or job_dirs else []
         gone += going
-    return {"records": records, "disk": [*rows, leftovers.clear(store, gone, request["check"])]}
+    shared = leftovers.clear(store, gone, request["check"])
+    freed, kept = unused_environments.clear(store, gone, cutoff, request["check"])
+    shared["freed_bytes"] += freed
+    shared["kept_bytes"] += kept
+    return {"records": records, "disk": [*rows, shared]}
 
 
 class _Removal:

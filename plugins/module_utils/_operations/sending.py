@@ -30,6 +30,7 @@ def carry_out(backend: Backend, run: Run, request: SubmitRequest, replace: bool)
     try:
         check_available(run)
         secure_snapshot(run, request)
+        environments.secure(run, request["host"])
         job_dir.create(run.intent)
         environments.pin(run.intent)
         if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):

@@ -32,7 +32,7 @@ from .reading import ask_about, ask_all_hosts
 from .submission import Submission, Target, targets_of
 from .threads import on_each
 
-_FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include", *FILE_FIELDS)
+_FIXED_BY_THE_STORED_RUN = ("name", "target", "workdir", "include", "packages", "python", *FILE_FIELDS)
 
 
 def cancel_or_remove(call: Call, subjects: list[Subject], options: ControlOptions) -> Result:

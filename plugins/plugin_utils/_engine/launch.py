@@ -36,7 +36,7 @@ from .._jobfile.order import predecessors_first
 from .following import Feed, Following
 from .looking import Subject, look_for
 from .play import Call, Result, about, by_host
-from .preparing import prepare
+from .preparing import Preparation
 from .sending import Shipment, StartT, send
 from .site import unread
 from .snapshots import Snapshots
@@ -200,7 +200,7 @@ class _Pipeline:
         if self._preparations[submission.name] > _MOST_PREPARATIONS * len(submission.search.hosts):
             raise Unreachable(f"On {hosts[0]}, the job's environment keeps vanishing once it has been prepared.")
         self._snapshots.secure([submission.snapshot])  # The user may edit the files meanwhile.
-        submission.resolved[tuple(hosts)] = prepare(submission, hosts, pinned)
+        submission.resolved[tuple(hosts)] = Preparation(submission, hosts).run(pinned)
 
     def _send(
         self, operation: Operation[StartT, ReplyT], shipments: dict[str, dict[str, Shipment[StartT]]]

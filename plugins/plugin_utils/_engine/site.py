@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from ...module_utils._backends.descriptor import BackendDescriptor
 from ...module_utils._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named
+from ...module_utils._environments.registry import ENVIRONMENTS
 from ...module_utils._job.blocks import BLOCKS, for_backend, job_without_credentials, site_without_credentials
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.fields import FIELDS, VARIABLES, check_checkpoint
@@ -153,7 +154,7 @@ def _check_honoured(spec: Spec, backend: BackendDescriptor) -> None:
             raise InvalidJob(f'{name}: "{value}" {backend.why_refused(name)}')
         is_set = any(value.values()) if isinstance(value, dict) else value and value != field.default
         is_one_process = (name, value) == ("procs", 1)
-        if is_set and not is_one_process and not backend.honours(name):
+        if (is_set or name in spec.keys() & ENVIRONMENTS) and not is_one_process and not backend.honours(name):
             raise InvalidJob(f"{name}: this {backend.why_refused(name)}")
 
 

@@ -17,6 +17,7 @@ from ...module_utils._job.matrix import Matrix
 from ...module_utils._job.typed import Declared
 from ...module_utils._job.types import Spec
 from ...module_utils._programs.registry import program_of
+from .._environments.controller import controllers_of
 from .._programs.controller import controller_of
 from .cpu_limit import OutOfTime, cpu_limit
 from .document import MOST_TEXT, Document, KeyPath, Problem, refusal
@@ -42,6 +43,7 @@ class LoadedJob(TypedDict):
     folder: str  # What the job's paths on the controller are relative to.
     file: str | None
     recipe: NotRequired[Declared]  # Of a program that packages its files itself. Only that knows the keys.
+    inputs: NotRequired[dict[str, Declared]]  # By environment, what it is built from. No run stores that.
     stored: NotRequired[Stored]  # For a retry.
 
 
@@ -197,6 +199,8 @@ def from_mapping(given: Any, folder: str) -> LoadedJob:
         for key in (key for key in block.files if key in block_in(spec, name)):
             spec.setdefault("_files", {})[f"{name}.{key}"] = named_text(job, name, key)
     controller_of(spec).read_files(job)
+    for name, controller in controllers_of(spec).items():
+        job.setdefault("inputs", {})[name] = controller.read_files(job)
     return job
 
 
@@ -208,15 +212,15 @@ def named_path(job: LoadedJob, block: str, key: str) -> Path:
     return typed_path(job["folder"], str(block_in(job["spec"], block)[key]))
 
 
-def text_of(path: Path, field: KeyPath) -> str:
+def text_of(path: Path, field: KeyPath, most_bytes: int = _MOST_BYTES) -> str:
     """Read a file that a field leads to, without the byte-order mark and the CRLF that programs would trip over."""
     try:
         with path.open("rb") as stream:
-            content = stream.read(_MOST_BYTES + 1)
+            content = stream.read(most_bytes + 1)
     except OSError as error:
         raise FieldError(f"{path}: {error.strerror}.", field) from None
-    if len(content) > _MOST_BYTES:
-        raise FieldError(f"{path} is larger than 1 MiB. Ship its data in workdir.", field)
+    if len(content) > most_bytes:
+        raise FieldError(f"{path} is larger than {most_bytes >> 20} MiB. Ship its data in workdir.", field)
     if b"\0" in content:
         raise FieldError(f"{path} is not UTF-8 text. Save it as UTF-8.", field)
     return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")

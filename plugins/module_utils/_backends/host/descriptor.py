@@ -16,6 +16,7 @@ class HostDescriptor(BackendDescriptor):
     module = "host_job"
     commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise", "host-point": "sweep:supervise_point"}
     uses_inventory_hosts = True
+    nodes_see_store = True
     logout_status = "failed"
 
     def load(self) -> type[Backend]:

@@ -16,6 +16,7 @@ _ADVICE = {
     "procs": "Start a node's processes with a launcher, such as paddle.distributed.launch.",
     "outputs": "Have the job write to the output_path of its job conf.",
     "secrets": "Their values would stay with the service.",
+    "packages": "Choose an image of the service's that has them, or install them in setup.",
     "nodes": "Give a number.",
 }
 

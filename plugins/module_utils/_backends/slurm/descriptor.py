@@ -23,6 +23,7 @@ class SlurmDescriptor(BackendDescriptor):
         "slurm-listen": "allocation.steps:report_signals",
     }
     hosts_share_records = True
+    nodes_see_store = True
     has_own_time_limit = True
 
     def load(self) -> type[Backend]:

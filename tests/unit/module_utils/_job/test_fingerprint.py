@@ -1,4 +1,5 @@
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._environments.registry import ENVIRONMENTS
 from ansible_collections.jobyard.core.plugins.module_utils._job.blocks import BLOCKS
 from ansible_collections.jobyard.core.plugins.module_utils._job.fields import FIELDS, parse
 from ansible_collections.jobyard.core.plugins.module_utils._job.fingerprint import describe, difference, fingerprint
@@ -48,7 +49,8 @@ def test_one_process_is_the_default_except_where_lightning_would_start_its_own()
 
 
 def test_every_field_is_listed_here():
-    assert {*COMPUTED, *LEFT_OUT, "matrix", "parallel", "benchmark", "after"} == set(FIELDS) - set(BLOCKS)
+    own_tests = {"matrix", "parallel", "benchmark", "after"}.union(*(each.fields() for each in ENVIRONMENTS.values()))
+    assert {*COMPUTED, *LEFT_OUT, *own_tests} == set(FIELDS) - set(BLOCKS)
 
 
 @pytest.mark.parametrize("key", COMPUTED)

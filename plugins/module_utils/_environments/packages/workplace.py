@@ -1,0 +1,129 @@
+"""Where the installers run: with which variables, in which folders, and inside which image."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ..._machine import login
+from ..._programs.shell import command_line
+from ..._programs.variables import as_bytes, environment
+from ..._store.logs import Masker, harmless
+from ..builder import Builder, failed
+from ..descriptor import Launch, Wanted
+from ..registry import ENVIRONMENTS
+from .descriptor import CACHE
+
+
+class Workplace:
+    def __init__(self, builder: Builder, where: str, cache: Path | None) -> None:
+        self.builder = builder
+        self.scratch = builder.scratch
+        self.variables = builder.variables
+        self.cache = cache  # None leaves the installers their own.
+        self._where = where
+
+    def run(
+        self, argv: list[str], failure: str, variables: Mapping[str, str] | None = None, folder: Path | None = None
+    ) -> None:
+        launch = self._wrapped(Launch(argv, environment(variables or self.variables, {}), folder or self.scratch))
+        self.builder.run(
+            launch.argv, f"packages: {self._where}, {failure}:", _as_text(launch.environment), launch.folder
+        )
+
+    def succeeds(self, argv: list[str], variables: Mapping[str, str]) -> bool:
+        launch = self._wrapped(Launch(argv, environment(variables, {}), self.scratch))
+        words = list(map(as_bytes, launch.argv))
+        return not subprocess.run(words, cwd=launch.folder, env=launch.environment, capture_output=True).returncode
+
+    def write(self, name: str, text: str) -> str:
+        path = self.scratch / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(as_bytes(text))
+        return str(path)
+
+    def in_reach(self, file: str) -> str:
+        """A path under which a command can read one of this machine's files."""
+        return file
+
+    def _wrapped(self, launch: Launch) -> Launch:
+        return launch
+
+
+class _Enclosed(Workplace):
+    """Inside the job's outer environments."""
+
+    wanted: Wanted
+    folders: list[Path]
+
+    def in_reach(self, file: str) -> str:
+        return str(shutil.copy(file, tempfile.mkdtemp(dir=self.scratch)))
+
+    def _wrapped(self, launch: Launch) -> Launch:
+        for name, own in reversed(self.wanted.outer.items()):
+            launch = ENVIRONMENTS[name].wrap_build(self.wanted, own, launch, self.folders)
+        return launch
+
+
+@contextlib.contextmanager
+def target_workplace(wanted: Wanted, builder: Builder, build: Path) -> Iterator[Workplace]:
+    builder.scratch.mkdir(mode=0o700, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        # In the store, since the installers copy from a cache on another file system, and link from one on the same.
+        cache = wanted.folder / CACHE
+        if not _has_locks(wanted.folder):
+            cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jobyard-")))
+        cache.mkdir(exist_ok=True)
+        place = Workplace(builder, f"on {wanted.host}", cache)
+        if wanted.outer:
+            place = _Enclosed(builder, f"on {wanted.host}", cache)
+            place.wanted, place.folders = wanted, [build, builder.scratch, cache]
+        elif wanted.site.get("setup"):
+            place.variables = _after_setup(wanted, builder)
+        yield place
+
+
+def _has_locks(folder: Path) -> bool:
+    """The installers lock their caches."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def _after_setup(wanted: Wanted, builder: Builder) -> dict[str, str]:
+    """That is where a site loads its Python and its compilers, and may name its index or its proxy."""
+    # Files, since a pipe would keep us waiting for whatever the setup leaves in the background.
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as report:
+        exit_code = subprocess.call(
+            list(map(as_bytes, command_line.setup([wanted.site["setup"]], report.fileno()))),
+            cwd=builder.scratch,
+            env=environment(builder.variables, {}),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[report.fileno()],
+            preexec_fn=login.before_exec(),
+        )
+        output.seek(0)
+        report.seek(0)
+        said, exports = Masker(builder.secrets).feed(output.read(), last=True), report.read()
+    if exit_code or not exports:
+        failure = (
+            f"packages: jobyard_setup also runs before a build, and on {wanted.host} it has exited with {exit_code}. "
+            'Put what only a job can do under `if [ -n "$JOB_DIR" ]`.'
+        )
+        raise failed(failure, harmless(said.decode(errors="replace")))
+    return _as_text(command_line.reported(exports)[0])
+
+
+def _as_text(variables: Mapping[bytes, bytes]) -> dict[str, str]:
+    return {os.fsdecode(name): value.decode(errors="surrogateescape") for name, value in variables.items()}
