@@ -36,7 +36,7 @@ quick: .build/dev
 	pytest tests/unit
 
 # BENCH names scripts in benchmarks/, as in BENCH="commands following".
-BENCH ?= commands session gangs large_log following
+BENCH ?= commands session gangs large_log following shipping
 bench: .build/dev packages
 	$(INSTALL) --python .venv --group bench
 	for name in $(BENCH); do tests/clusters/isolated python benchmarks/$$name.py || exit; done

@@ -74,7 +74,7 @@ def test_a_snapshot_is_stored_once_and_goes_with_its_last_run(target):
     age(target.home() / "jobs/host-n1/a")
     rows = prune(target)
     assert (removed(rows), rows[None]["freed_bytes"], len(snapshots(target))) == ({"a": [1, 2]}, 0, 1)
-    assert rows["b"]["freed_bytes"] == 0 and 300_000 < rows["b"]["kept_bytes"] < 600_000
+    assert rows["b"]["freed_bytes"] == 0 and rows["b"]["kept_bytes"] < 300_000 and rows[None]["kept_bytes"] > 600_000
 
     age(target.home() / "jobs")
     planned = prune(target, check=True)

@@ -4,6 +4,7 @@ Its scripts are in tests/clusters/guest. It is emulated and has no network devic
 a request is prepared here and handed to the runtime there.
 """
 
+import base64
 import contextlib
 import json
 import shutil
@@ -13,6 +14,8 @@ import pytest
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.gang_key import new_gang_key
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import fit_to_target, site_of
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.packing import Packer
+from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.snapshot import take_snapshot
 from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import DIGEST, packed_sources
 
 from .cluster import ROOT, built
@@ -76,16 +79,22 @@ class Guest:
         assert "error" not in reply, reply["error"]["message"]
         return reply
 
-    def submit(self, jobs, **variables):
+    def submit(self, jobs, workdir=None, **variables):
         """Submit jobs, given by name, in one call. A job's `script` is the text of its batch script."""
         site = site_of("login", {"jobyard_backend": "slurm", "jobyard_home": HOME, **variables}.get)
         requests = {name: {"name": name, "spec": self._spec(name, site, **fields)} for name, fields in jobs.items()}
         common = {"secrets": {}, "snapshot": None, "target": "login", "nodes": 1, "gang": {}}
-        common["gang_key"] = new_gang_key()
+        common |= {"gang_key": new_gang_key(), **(self._upload(workdir) if workdir else {})}
         replies = self.call("submit", site, each=requests, again=False, may_start=True, floor=0, **common)["replies"]
         for name, reply in replies.items():
             assert "error" not in reply, f"{name}: {reply['error']['message']}"
         return {name: Job(self, site, reply) for name, reply in replies.items()}
+
+    def _upload(self, workdir):
+        snapshot = take_snapshot(from_mapping({"name": "any", "run": "true", "workdir": "."}, str(workdir)))
+        archive = Packer(snapshot, self.path).archive()
+        self.run("sh", "-c", "base64 -d > upload", input=base64.b64encode(archive["path"].read_bytes()).decode())
+        return {"snapshot": snapshot["digest"], "archives": {snapshot["digest"]: {**archive, "path": "upload"}}}
 
     def _spec(self, name, site, script=None, **fields):
         if script:

@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 
-def size_of(paths: Iterable[Path]) -> int:
-    """In bytes, as `du` counts them."""
-    blocks = {(each.st_dev, each.st_ino): each.st_blocks for path in paths for each in _statuses(path)}
-    return 512 * sum(blocks.values())
+def size_of(paths: Iterable[Path], without: Container[tuple[int, int]] = ()) -> int:
+    """In bytes, as `du` counts them. `without` holds inodes that are counted elsewhere."""
+    sizes = {inode_of(status): bytes_of(status) for status in statuses_under(paths)}
+    return sum(size for inode, size in sizes.items() if inode not in without)
+
+
+def inode_of(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def bytes_of(status: os.stat_result) -> int:
+    return 512 * status.st_blocks
+
+
+def statuses_under(paths: Iterable[Path]) -> Iterator[os.stat_result]:
+    return (status for path in paths for status in _statuses(path))
 
 
 def has_changed_since(path: Path, moment: float) -> bool:
@@ -33,6 +44,8 @@ def delete(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
+    import shutil  # Most supervisors delete no folder, and every node would pay for the import.
+
     # Hosts that share a file system do this at the same moment, so judge by what is left.
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import tempfile
@@ -11,7 +12,7 @@ from .._job.blocks import BLOCKS
 from .._machine import login
 from .._programs import variables
 from .._programs.shell import command_line
-from .._store import job_dir
+from .._store import job_dir, sharing
 from .._store.logs import Masker, harmless
 from .._store.store import Run
 
@@ -27,7 +28,11 @@ def run_hook(
     own = {name: value for name, value in secrets.items() if name.isidentifier()}
     masked = [*own.values(), *_forms_of_credentials(run, [secrets[name] for name in secrets if name not in own])]
     # A file, since a pipe would keep us waiting for whatever the hook leaves in the background.
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(sharing.held(run.intent))
+        except OSError as error:
+            return f"hooks.{name} was not run, since JOB_DIR could not be made ready for it: {error}"
         exit_code = subprocess.call(
             [variables.as_bytes(argument) for argument in command_line.bash(script)],
             cwd=job_dir.starting_folder(run.intent),

@@ -20,6 +20,7 @@ from .._store.store import Run, Store, StoredJob
 from . import folders, leftovers, unused_environments
 from .ageing import expired, intent_of
 from .info import known_job
+from .pooled import Pooled
 from .settle import history, settle
 
 _ASIDE = ".removing-"
@@ -33,12 +34,13 @@ def remove(backend: Backend, store: Store, request: ControlRequest) -> ControlRe
             raise Conflict(f"{job.name} is {record['state']} (run {record['run_number']}). Cancel it first.")
     job_dirs = _job_dirs(job, runs, request)
     in_use = _used_by([run for run in store.runs() if run.job.path != job.path and not run.has("outcome")])
-    removal = _Removal(job, runs, runs, _unused(job_dirs, in_use) if request["purge"] else [])
-    row = removal.account(job_dirs)
+    purged, pooled = _unused(job_dirs, in_use) if request["purge"] else [], Pooled(store, store.runs(), request)
+    removal = _Removal(job, runs, runs, purged)
+    row = removal.account(job_dirs, pooled)
     if not request["check"] and not removal.carry_out(backend):
         raise Conflict(f"{job.name} has just been submitted again. Cancel it first.")
     shared = leftovers.clear(store, runs, request["check"])
-    return {"records": [{**records[-1], "changed": True}], "disk": [row, shared]}
+    return {"records": [{**records[-1], "changed": True}], "disk": [row, pooled.clear(shared, purged)]}
 
 
 def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply:
@@ -53,7 +55,7 @@ def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply
     for run in everywhere:
         by_job.get(run.job.path, []).append(run)
     records: list[Record] = []
-    rows, gone = [], []
+    rows, gone, all_purged, pooled = [], [], [], Pooled(store, everywhere, request)
     for job in jobs:
         runs, latest = by_job[job.path], history(backend, job)[-1:]
         going, job_dirs = [run for run in runs if run in old], _job_dirs(job, runs, request)
@@ -62,17 +64,18 @@ def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply
         # A host that shares the folder, but not the store, may have a later run in it.
         purged = [path for path in unused if not disk.has_changed_since(path, cutoff)]
         removal = _Removal(job, runs, going, purged)
-        row = removal.account(job_dirs)
+        row = removal.account(job_dirs, pooled)
         if (going or purged) and not request["check"] and not removal.carry_out(backend):
-            going, row = [], _Removal(job, runs, [], []).account(job_dirs)
+            going, row = [], _Removal(job, runs, [], []).account(job_dirs, pooled)
         records += [{**record, "changed": bool(going)} for record in latest]
         rows += [row] if runs or job_dirs else []
         gone += going
+        all_purged += purged
     shared = leftovers.clear(store, gone, request["check"])
     freed, kept = unused_environments.clear(store, gone, cutoff, request["check"])
     shared["freed_bytes"] += freed
     shared["kept_bytes"] += kept
-    return {"records": records, "disk": [*rows, shared]}
+    return {"records": records, "disk": [*rows, pooled.clear(shared, all_purged)]}
 
 
 class _Removal:
@@ -84,13 +87,14 @@ class _Removal:
         self._going = going
         self._job_dirs = job_dirs
 
-    def account(self, all_job_dirs: list[Path]) -> DiskRow:
+    def account(self, all_job_dirs: list[Path], pooled: Pooled) -> DiskRow:
         staying = [run.path for run in self._runs[len(self._going) :]]
+        staying += [path for path in all_job_dirs if path not in self._job_dirs]
         return {
             "name": self._job.name,
             "removed_runs": [run.number for run in self._going if counts(run)],
-            "freed_bytes": disk.size_of([*(run.path for run in self._going), *self._job_dirs]),
-            "kept_bytes": disk.size_of([*staying, *(path for path in all_job_dirs if path not in self._job_dirs)]),
+            "freed_bytes": disk.size_of([*(run.path for run in self._going), *self._job_dirs], pooled.inodes),
+            "kept_bytes": disk.size_of(staying, pooled.inodes),
         }
 
     def carry_out(self, backend: Backend) -> bool:

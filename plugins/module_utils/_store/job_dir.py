@@ -89,6 +89,9 @@ def fill(run: Run) -> list[str]:
 
 def fill_unless_in_use(run: Run) -> None:
     """Fill JOB_DIR at submit, unless that would change the files of a run that this one is queued behind."""
+    from . import sharing  # It builds on this module.
+
+    sharing.reserve(run)
     if all(other.intent["job_dir"] != run.intent["job_dir"] for other in run.ahead()):
         _bring_snapshot(run)
         if not starts_elsewhere(run.intent):  # There, others may write until its turn comes.
@@ -96,7 +99,10 @@ def fill_unless_in_use(run: Run) -> None:
 
 
 def _bring_snapshot(run: Run) -> list[str]:
+    from . import sharing  # It builds on this module.
+
     create(run.intent)
+    sharing.take_over(run)
     root, digest = Path(run.intent["job_dir"]).resolve(), run.intent["snapshot"]
     note = files.read(root / SHIPPED, SnapshotNote) or {"digest": None, "files": [], "contents": {}}
     if note["digest"] != digest:

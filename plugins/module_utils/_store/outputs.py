@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._job import globs
 from .._job.types import Outcome, OutputFile, SnapshotNote
-from . import files, job_dir
+from . import files, job_dir, sharing
 from .job_dir import Beginning
 from .store import Run
 
@@ -81,13 +81,27 @@ def of_run(run: Run, root: Path, patterns: list[str], history: list[Run]) -> Lis
     """`root` is the run's starting folder, resolved. `history` holds the job's runs under all the host's names."""
     found, authors = matching(root, patterns), _Authors(run, root, history)
     listing = Listing([], found.left_out, found.unmatched)
-    for file in found.files:
+    shared = {} if job_dir.starts_elsewhere(run.intent) else sharing.shared_in(root)
+    for file in (_with_own_times(file, root, shared) for file in found.files):
         why_not = authors.why_not_the_runs(file)
         if why_not:
             listing.left_out[file["name"]] = why_not
         else:
             listing.files.append(authors.with_origin(file))
     return listing
+
+
+def _with_own_times(file: OutputFile, root: Path, shared: dict[str, tuple[int, int]]) -> OutputFile:
+    """A shared file has the times of whichever folder has had it first, or has linked it last."""
+    path = root / file["name"]
+    own = shared.get(os.path.relpath(os.path.realpath(path), root)) if shared else None
+    if not own or file["mode"] & 0o222:
+        return file
+    mode, written = own
+    changed = written
+    if path.is_symlink():
+        written, changed = max(written, path.lstat().st_mtime_ns), max(changed, path.lstat().st_ctime_ns)
+    return {**file, "mode": stat.S_IFREG | mode, "written_ns": written, "changed_ns": changed}
 
 
 class _Authors:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import gzip
-import hashlib
 import json
 import tarfile
 import tempfile
@@ -21,7 +20,7 @@ from .._job.errors import InvalidJob
 from .._job.typed import TypedDict
 from .._machine import disk
 from . import files
-from .packs import Contents, Damaged, Pack, compressed, decompressed
+from .packs import Contents, Damaged, Pack, compressed, decompressed, digest_of_pieces, pieces_of
 from .store import Store
 
 PAGES = "pages.json"
@@ -91,14 +90,7 @@ class TarReader:
     def _pieces(self, entry: tarfile.TarInfo) -> Iterator[bytes]:
         file = self._archive.extractfile(entry)
         assert file is not None
-        return iter(lambda: file.read(1 << 20), b"")
-
-
-def digest_of_pieces(pieces: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return digest.hexdigest()[:32]
+        return pieces_of(file)
 
 
 def packs_in(folder: Path) -> list[Path]:

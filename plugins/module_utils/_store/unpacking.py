@@ -16,6 +16,8 @@ from .._job.errors import InvalidJob
 from .._job.fingerprint import contents_of, former_digest
 from .._job.types import SnapshotNote
 from . import files, snapshots
+from .packs import digest_of_pieces, pieces_of
+from .sharing import OVERWRITTEN
 from .snapshots import LINK, Member, Reader
 from .store import Run
 
@@ -107,10 +109,10 @@ class _Merge:
             if not os.path.lexists(kept):
                 with contextlib.suppress(FileNotFoundError):
                     path.rename(kept)
-        self.notices.append(
-            f"{name} has changed both in JOB_DIR and in workdir. "
-            f"The job's version is kept as {kept.relative_to(self._root)}."
-        )
+        what = "has changed both in JOB_DIR and in workdir. The job's version"
+        if self._shipped.get(name) == OVERWRITTEN:
+            what = "was written to while finished runs shared it, and is now as shipped. The changed version"
+        self.notices.append(f"{name} {what} is kept as {kept.relative_to(self._root)}.")
 
 
 def content_of(path: Path) -> str | None:
@@ -122,7 +124,7 @@ def content_of(path: Path) -> str | None:
         if not stat.S_ISREG(status.st_mode):
             return f"inode {status.st_ino} {status.st_mtime_ns}"
         with path.open("rb") as file:
-            return snapshots.digest_of_pieces(iter(lambda: file.read(1 << 20), b""))
+            return digest_of_pieces(pieces_of(file))
     except (FileNotFoundError, NotADirectoryError):
         return None
 

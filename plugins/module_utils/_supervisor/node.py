@@ -18,7 +18,7 @@ from .._machine import processes
 from .._programs import variables
 from .._programs.registry import program_of
 from .._programs.shell import command_line
-from .._store import files
+from .._store import files, sharing
 from .._store.job_dir import fill, starting_folder
 from .._store.logs import Masker
 from .._store.store import Run
@@ -147,6 +147,8 @@ class Node:
         if self._problem:
             self._report({"type": "broken", "problem": self._problem})
             return
+        if self._run.intent["snapshot"] and self._membership.shares_store and self._membership.node:
+            sharing.refresh(Path(self._run.intent["job_dir"]).resolve())
         if attempt_number == 1:
             for notice in self._notices:
                 self._log(f"setup{self._membership.node}", True, os.fsencode(f"jobyard: {notice}\n"))

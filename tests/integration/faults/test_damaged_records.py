@@ -119,7 +119,7 @@ def test_damaged_notes_in_job_dir_stop_a_run_and_are_named(target, witness):
     target.run(**job)
     damaged = set()
     for path, words in each_damage(target.home() / "data" / "host-n1" / "job"):
-        if path.name.startswith("began-"):  # Only a fetch reads it.
+        if path.name.startswith("began-") or path.name == "files.json":  # A run can do without these.
             continue
         damaged.add(path.name)
         try:

@@ -208,3 +208,15 @@ def test_an_upload_that_does_not_fit_leaves_nothing_behind(target, disk):
     assert list(target.home().glob("snapshots/*")) == []
     disk.free()
     assert target.run(workdir=".", run=f"cmp data {target.folder}/data")["state"] == "succeeded"
+
+
+def test_without_room_to_copy_shared_files_apart_nothing_starts(target, disk):
+    (target.folder / "data").write_bytes(os.urandom(1 << 20))
+    job = {"workdir": ".", "run": 'echo >> "$MARKS/ran"; [ "$(stat -c %h data)" = 1 ]'}
+    target.run(**job)
+    eventually(lambda: not target.processes())
+    disk.fill(but_pages=200)
+    record = target.run(**job, again=True)
+    assert (record["state"], len(target.marked("ran"))) == ("failed", 1) and "No space left" in record["message"]
+    disk.free()
+    assert target.run(**job)["state"] == "succeeded"

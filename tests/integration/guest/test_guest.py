@@ -170,3 +170,18 @@ def test_a_disk_that_is_found_full_when_the_log_is_closed_leaves_a_success(guest
     record = job.wait()
     assert (record["state"], record["reason"]) == ("succeeded", None), record["message"]
     assert guest.run_as_root("stat", "--format=%s", f"/export{job.folder}/attempt-1/log") == "0\n"
+
+
+def test_sharing_and_copying_apart_go_by_the_server_and_not_by_a_nodes_cache(guest, tmp_path):
+    for name in ("src/code", "moved/code"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("shipped\n")
+    # The first node shares the files, and has unpacked the one that the second puts another in place of.
+    first = "cat src/code; [ $RANK = 0 ] || { mv moved/code old; echo own > moved/code; }"
+    second = "[ $RANK = 0 ] || echo more >> src/code"
+    for run, links, code in ((first, "2 1", "shipped"), (second, "1 1", "shipped more")):
+        record = guest.submit({"sharer": {"run": run, "nodes": 2, "resume": True}}, tmp_path)["sharer"].wait()
+        assert record["state"] == "succeeded", record["log_tail"]
+        paths = [f"/export{record['job_dir']}/{name}/code" for name in ("src", "moved")]
+        assert guest.run_as_root("stat", "--format=%h", *paths).split() == links.split()
+        assert guest.run_as_root("cat", *paths).split() == [*code.split(), "own"]

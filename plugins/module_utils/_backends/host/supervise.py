@@ -13,7 +13,7 @@ from typing import Callable
 from ..._job import states
 from ..._job.types import Claim, Gang, Outcome
 from ..._operations.queueing import wait_until_ready
-from ..._store import disk_reserve, inputs
+from ..._store import disk_reserve, inputs, sharing
 from ..._store.files import UnreadableRecord
 from ..._store.store import Attempt, Run
 from ..._supervisor.attempt import take_part
@@ -45,13 +45,26 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
                 outcome, again = keeper.guard(partial(_work_of(run), run, attempt, membership))
             with_retries(partial(attempt.end, outcome))
             if not (run.earns_attempt(run.attempt_outcomes()) if again is None else again) or keeper.was_terminated:
-                with_retries(partial(run.finish, outcome))
+                if gang["node"]:  # A follower must not still be active when the leader says that the run is over.
+                    with_retries(partial(run.finish, outcome))
+                    _share(run, outcome, keeper)
+                else:
+                    _share(run, outcome, keeper)
+                    with_retries(partial(run.finish, outcome))
                 return
             attempt = run.attempt(attempt.number + 1)
             with_retries(partial(attempt.publish, "claim", claim))
         run.finish(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
     finally:
         run.forget_secrets()
+
+
+def _share(run: Run, outcome: Outcome, keeper: Keeper) -> None:
+    if outcome["state"] == "succeeded":
+        sharing.share(run, lambda: keeper.was_terminated)
+    if run.intent["gang"]["node"]:  # The sweep's end has stopped a follower's last points.
+        for index in run.begun_tasks():
+            sharing.go_on(run.one_task(index), lambda: keeper.was_terminated)
 
 
 def _work_of(run: Run) -> Callable[[Run, Attempt, Membership], tuple[Outcome, bool | None]]:

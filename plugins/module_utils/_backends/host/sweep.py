@@ -14,7 +14,7 @@ from pathlib import Path
 from ..._job import states
 from ..._job.types import Outcome, Start
 from ..._machine import network, processes
-from ..._store import disk_reserve, files
+from ..._store import disk_reserve, files, sharing
 from ..._store.store import Attempt, Run
 from ..._supervisor.attempt import take_part
 from ..._supervisor.channel import Channel
@@ -63,6 +63,8 @@ def supervise_point(run_path: str, order_text: str, listener_fd: str | None = No
         disk_reserve.when_space_allows(
             partial(attempt.end, outcome), lambda: keeper.was_terminated or point.is_cancelled()
         )
+    if outcome["state"] == "succeeded":
+        sharing.share(point, lambda: keeper.was_terminated)
 
 
 class _Dispatcher:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...._job import memory
 from ...._job.types import Claim, Outcome
 from ...._operations.queueing import blocking_runs, end_successors
-from ...._store import disk_reserve, inputs
+from ...._store import disk_reserve, inputs, sharing
 from ...._store.store import Attempt, Run, Task
 from ...._supervisor import sentinel
 from ...._supervisor.keeper import Keeper
@@ -64,7 +64,17 @@ class _BatchJob:
         outcome = self._carry_out(attempt) if attempt else None
         if self._feeder:
             self._feeder.feed_at_end()
+        if outcome and self._run.intent["snapshot"]:
+            self._share()
         return outcome
+
+    def _share(self) -> None:
+        """An array's tasks have one folder, and a sweep has one above its points'. Those wait for the whole run."""
+        whole = self._run.whole
+        for run in [self._run, whole] if whole.matrix else [whole]:
+            outcome = run.read("outcome")
+            if outcome and outcome["state"] == "succeeded":
+                sharing.share(run, lambda: self._keeper.was_terminated)
 
     def _carry_out(self, attempt: Attempt) -> Outcome:
         outcome = SlurmAttempt(self._run, attempt, self._job, self._keeper).carry_out(self._keeper_pipe)
