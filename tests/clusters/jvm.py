@@ -60,7 +60,7 @@ class Jvm:
         hosts = cluster.write("etc/hosts", f"127.0.0.1 localhost {socket.gethostname()}\n{lines}")
         self.data = cluster.scratch / ACCOUNT
         self.data.mkdir()
-        mounts.add_user(self.data, self.data, ACCOUNT, UID)
+        mounts.add_user(self.data, cluster.scratch, ACCOUNT, UID)
         self.give(self.data)
         self.options = [*OPTIONS, f"-Djdk.net.hosts.file={hosts}", f"-Djava.io.tmpdir={self.data}"]
         # HDFS does not start without the folders of its web pages, which its jar lacks.

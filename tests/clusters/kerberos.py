@@ -12,6 +12,8 @@ from mounts import UID, USER
 
 REALM = "JOBYARD.TEST"
 HDFS, YARN, HTTP = (f"{service}/localhost@{REALM}" for service in ("hdfs", "yarn", "HTTP"))
+# Hadoop calls from the address of its principal's host, if it has one. Each DataNode has to call from its own.
+DATA_NODE = f"hdfs/nowhere@{REALM}"
 PROTECTIONS = ("authentication", "integrity", "privacy")
 
 
@@ -22,9 +24,9 @@ def up(jvm: Jvm) -> None:
     config = str(cluster.write("etc/krb5.conf", _config(cluster, f"127.0.0.1:{cluster.reserve_port()}")))
     env = {"KRB5_CONFIG": config, "KRB5_KDC_PROFILE": config}
     cluster.run(database, "create", "-s", "-P", secrets.token_hex(), env=env)
-    for principal in (HDFS, YARN, HTTP, USER):
+    for principal in (HDFS, DATA_NODE, YARN, HTTP, USER):
         cluster.run(admin, "add_principal", "-randkey", principal, env=env)
-    cluster.run(admin, "ktadd", "-k", _keytab(cluster), HDFS, YARN, HTTP, USER, env=env)
+    cluster.run(admin, "ktadd", "-k", _keytab(cluster), HDFS, DATA_NODE, YARN, HTTP, USER, env=env)
     cluster.start("krb5kdc", [kdc, "-n"], ready="commencing operation", env=env)
     for user, principal in (("hdfs", HDFS), (USER, USER)):
         cluster.run(kinit, "-k", "-t", _keytab(cluster), principal, env=environment(cluster, user))
@@ -58,7 +60,7 @@ def hadoop_files(jvm: Jvm) -> Files:
         "hdfs-site": {
             "dfs.namenode.kerberos.principal": HDFS,
             "dfs.namenode.keytab.file": keytab,
-            "dfs.datanode.kerberos.principal": HDFS,
+            "dfs.datanode.kerberos.principal": DATA_NODE,
             "dfs.datanode.keytab.file": keytab,
             "dfs.web.authentication.kerberos.principal": HTTP,
             "dfs.web.authentication.kerberos.keytab": keytab,

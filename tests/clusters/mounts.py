@@ -60,9 +60,11 @@ def add_user(home: Path, scratch: Path, user: str = USER, uid: int = UID) -> Non
     # The * says that there is no password, so /etc/shadow needs no line.
     lines = {"passwd": f"{user}:*:{uid}:{uid}::{home}:/bin/bash\n", "group": f"{user}:*:{uid}:\n"}
     for name, line in lines.items():
+        is_bound = (scratch / name).exists() and (scratch / name).samefile(f"/etc/{name}")
         (scratch / name).write_text(Path("/etc", name).read_text() + line)
         (scratch / name).chmod(0o644)
-        bind(scratch / name, f"/etc/{name}")
+        if not is_bound:
+            bind(scratch / name, f"/etc/{name}")
 
 
 def make_site(folder: Path, scratch: Path, home: Path) -> None:

@@ -1,12 +1,19 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 import signal
+import socket
+import socketserver
 import ssl
 import subprocess
+import threading
 import urllib.error
 import urllib.request
+from xml.etree import ElementTree
 
+import pytest
 from clusters import mounts
 
 from .cluster import Cluster, built, needs_isolation, started
@@ -71,6 +78,20 @@ class Yarn(Cluster):
             if application["finalStatus"] == "UNDEFINED":
                 self.kill(application["id"])
 
+    def put(self, path, source):
+        url = f"{self.settings['webhdfs']}/webhdfs/v1{path}?op=CREATE&user.name={self.settings['user']}"
+        trust = self.variables["jobyard_env"]["SSL_CERT_FILE"]
+        subprocess.run(["curl", "--silent", "--fail", "--location", "--cacert", trust, "-T", source, url], check=True)
+
+    def port(self, daemon, file, key):
+        properties = ElementTree.parse(self.path / f"etc/{daemon}/{file}.xml").iter("property")
+        (address,) = [each.findtext("value") for each in properties if each.findtext("name") == key]
+        return int(address.rpartition(":")[2])
+
+    def container_logs(self, application_id):
+        """What `yarn logs` shows."""
+        return self.java("org.apache.hadoop.yarn.client.cli.LogsCLI", "-applicationId", application_id)
+
     def await_health(self):
         eventually(lambda: self.rest("/metrics")["clusterMetrics"]["activeNodes"] == 2)
         eventually(lambda: not self.name_node("NameNodeInfo")["Safemode"])
@@ -91,6 +112,21 @@ class Yarn(Cluster):
     def folders(self, name):
         root = f"/user/{self.settings['user']}/.jobyard"
         return [f"{root}/{each}" for each in self.hdfs(root) if each.startswith(f"{name}-")]
+
+    @contextlib.contextmanager
+    def manager_with(self, properties):
+        """Restart the ResourceManager with a site's own settings."""
+        file = self.path / "etc/resourcemanager-1/yarn-site.xml"
+        stock = file.read_text()
+        added = [f"<property><name>{key}</name><value>{value}</value></property>" for key, value in properties.items()]
+        try:
+            with self.without("resourcemanager-1"):
+                file.write_text(stock.replace("</configuration>", "".join([*added, "</configuration>"])))
+            self.await_health()
+            yield
+        finally:
+            with self.without("resourcemanager-1"):
+                file.write_text(stock)
 
     @contextlib.contextmanager
     def without(self, daemon):
@@ -116,3 +152,45 @@ def give_to_containers(folder):
     needs_isolation()
     os.chown(folder, mounts.SERVICE_UID, mounts.SERVICE_UID)
     folder.chmod(0o777)
+
+
+@contextlib.contextmanager
+def closed_to_containers(*ports):
+    """The daemons have the same account, and are shut out too. Gives a function that counts the refusals."""
+    nft = shutil.which("nft", path=f"{os.defpath}:/usr/sbin") or pytest.skip("no nft")
+    rule = f"meta skuid {mounts.SERVICE_UID} tcp dport {{ {', '.join(map(str, ports))} }} counter reject with tcp reset"
+    table = f"table inet closed {{ chain out {{ type filter hook output priority 0; {rule}; }}; }}"
+    subprocess.run([nft, "--file", "-"], input=table, text=True, check=True)
+
+    def refusals():
+        return int(re.search(r"packets (\d+)", subprocess.check_output([nft, "list table inet closed"], text=True))[1])
+
+    try:
+        yield refusals
+    finally:
+        subprocess.run([nft, "delete table inet closed"], check=True)
+
+
+@contextlib.contextmanager
+def tunnel(destination):
+    """Gives a port on loopback that leads to another, as `ssh -L` does."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", destination)) as onward:
+                threading.Thread(target=relay, args=(self.request, onward), daemon=True).start()
+                relay(onward, self.request)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def relay(source, destination):
+    with contextlib.suppress(OSError):
+        while data := source.recv(65536):
+            destination.sendall(data)
+        destination.shutdown(socket.SHUT_WR)

@@ -63,6 +63,13 @@ class Block(NamedTuple):
     list_keys: tuple[str, ...] = ()  # The keys that hold a list, if `kind` has no fields to say so.
     misplaced_keys: tuple[str, ...] = ()  # Those that users tend to write outside the block.
     credentials: Credentials | None = None
+    shipped: Callable[[Spec], list[ControllerFile]] | None = None  # What it adds to the job's snapshot.
+
+
+class ControllerFile(NamedTuple):
+    field: str
+    path: str  # From the job file's folder.
+    name: str  # In the snapshot.
 
 
 class Credentials(NamedTuple):

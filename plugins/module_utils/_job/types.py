@@ -27,6 +27,8 @@ class YarnBlock(TypedDict, total=False):
     staging: str
     priority: int
     node_label: str
+    archives: list[str]
+    files: list[str]
 
 
 class PaddleCloudBlock(TypedDict, total=False):

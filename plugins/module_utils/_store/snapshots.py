@@ -12,7 +12,7 @@ import json
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -148,7 +148,7 @@ def _discard(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def archive(store: Store, digest: str) -> Iterator[Path]:
+def archive(store: Store, digest: str, without: Collection[str] = ()) -> Iterator[Path]:
     """The snapshot as a tar.gz, for a back end that takes it elsewhere. The file may go when the block ends."""
     if not files.exists(store.snapshot_folder(digest)) and store.snapshot_archive(digest).exists():
         yield store.snapshot_archive(digest)
@@ -157,6 +157,7 @@ def archive(store: Store, digest: str) -> Iterator[Path]:
     with tempfile.TemporaryFile(dir=store.path) as file:
         with read(store, digest) as reader:
             assert isinstance(reader, PackReader)
+            reader.members = [member for member in reader.members if member.name not in without]
             file.writelines(_as_tar_gz(reader))
         file.seek(0)
         yield Path(f"/dev/fd/{file.fileno()}")

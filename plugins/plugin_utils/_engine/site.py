@@ -33,7 +33,7 @@ from ...module_utils._programs.registry import program_of
 from .._jobfile.variables import unexpanded
 
 _TIMEOUTS = block(
-    allocate=Field(DURATION, "How long YARN has to grant all the containers of a gang.", "10m"),
+    allocate=Field(DURATION, "How long a job on YARN may hold a part of its containers, and lack the rest.", "10m"),
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
     login=Field(DURATION, "How long the login shell may take over its profile.", "1m"),
     silence=Field(DURATION, "How long a node may be silent before it counts as lost.", "30s"),

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,12 @@ from ...module_utils._job.blocks import BLOCKS, block_in
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.types import Derived, Shipped
 from ...module_utils._programs.shell import command_line
+from ...module_utils._store.job_dir import NOTES
 from ...module_utils._store.snapshots import LINK, Member
 from .._programs.controller import controller_of
 from . import packaging_command
 from .loading import LoadedJob, named_path, workdir_of
+from .paths import typed_path
 from .workdir import Selection
 
 _FILES_A_BATCH = 16  # A thread's task for each small file would cost more than reading it.
@@ -70,7 +72,10 @@ def snapshot_of(
     run = partial(packaging_command.run, job, check)
     packaged = controller_of(job["spec"]).package(job, scratch, _never_shipped(job), show, run)
     if packaged is None:
-        return take_snapshot(job, show) if "workdir" in job["spec"] else None
+        if "workdir" in job["spec"]:
+            return take_snapshot(job, show)
+        named = _named_files(job)
+        return _frozen(Path(job["folder"]).absolute(), named, _read_all(named)) if named else None
     root, choice, secrets = packaged
     sources = {name: root / name for name in globs.matching(root, ["**"])}
     return {**_frozen(root, sources, _read_all(sources)), "spec": {"_packaged": choice}, "secrets": secrets}
@@ -78,15 +83,29 @@ def snapshot_of(
 
 def source_of(job: LoadedJob) -> object:
     """What two jobs have in common if they ship the same files."""
+    named = frozenset(_named_files(job).items())
     if "workdir" not in job["spec"]:
-        return None
-    return workdir_of(job), tuple(job["spec"].get("include", ())), frozenset(_never_shipped(job))
+        return named
+    return workdir_of(job), tuple(job["spec"].get("include", ())), frozenset(_never_shipped(job)), named
+
+
+def _named_files(job: LoadedJob, others: Mapping[str, Path] = {}) -> dict[str, Path]:
+    """What the job's blocks ship beside the `others`, by name in the snapshot."""
+    sources = {}
+    for file in (file for block in BLOCKS.values() if block.shipped for file in block.shipped(job["spec"])):
+        path = sources[file.name] = Path(os.path.realpath(typed_path(job["folder"], file.path)))
+        if not (path.is_file() and os.access(path, os.R_OK)):
+            raise InvalidJob(f"{file.field}: {path} is not a file that can be read.")
+        if any(name.partition("/")[0] == file.name and other != path for name, other in others.items()):
+            raise InvalidJob(f"{file.field}: workdir has {file.name} too. Choose another name with PATH#NAME.")
+    return sources
 
 
 def _never_shipped(job: LoadedJob) -> set[Path]:
     """The job file, and the files that a block with credentials names, which may hold some."""
     named = [(name, key) for name, block in BLOCKS.items() if block.credentials for key in block.files]
     paths = {named_path(job, name, key).resolve() for name, key in named if key in block_in(job["spec"], name)}
+    paths |= {path for name, path in _named_files(job).items() if name.startswith(NOTES)}  # They only pass through.
     return paths | {Path(job["file"])} if job["file"] else paths
 
 
@@ -102,7 +121,8 @@ def take_snapshot(job: LoadedJob, show: Callable[[str], None] = lambda _: None) 
     root = workdir_of(job)
     try:
         selection = Selection(root, job["spec"].get("include", []), _never_shipped(job))
-        readings = _read_all(selection.sources)
+        sources = selection.sources | _named_files(job, selection.sources)
+        readings = _read_all(sources)
         shipped: Shipped = {"links": dict(list(selection.links().items())[:_MOST_LINKS])}
     except OSError as error:
         raise InvalidJob(f"workdir: {error.filename}: {error.strerror}.") from None
@@ -116,7 +136,7 @@ def take_snapshot(job: LoadedJob, show: Callable[[str], None] = lambda _: None) 
         named = [f"{name} ({what})" for name, what in sorted(selection.withheld.items())]
         more = f" and {len(named) - _MOST_NAMED} more" if named[_MOST_NAMED:] else ""
         show(f"Not shipped: {', '.join(named[:_MOST_NAMED])}{more}. To ship one, name it in include.")
-    return {**_frozen(root, selection.sources, readings), "spec": {"_shipped": shipped}}
+    return {**_frozen(root, sources, readings), "spec": {"_shipped": shipped}}
 
 
 def _privacy(readings: dict[str, _Reading]) -> str:

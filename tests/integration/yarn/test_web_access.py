@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.doctor import diagnosis
+from support.yarn import relay
 
 ANSWER = {
     "clusterInfo": {"haState": "ACTIVE", "resourceManagerVersion": "3.4.1"},
@@ -37,13 +38,6 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-def relay(source, destination):
-    with contextlib.suppress(OSError):
-        while data := source.recv(65536):
-            destination.sendall(data)
-        destination.shutdown(socket.SHUT_WR)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from ..._job.units import seconds
 from ..._store import files, job_dir, unpacking
 from ..._store.store import Attempt, Run
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
-from . import application, call_token, pieces, shared_folder, staging, submitting
+from . import application, call_token, localising, pieces, shared_folder, staging, submitting
 from .cluster import Cluster, settings_of
 from .resource_manager import Offer
 from .submitting import before_sending
@@ -49,6 +49,7 @@ class Yarn(Backend):
                     "Export that in the login profile, or set the key in the job or in the inventory's jobyard_yarn."
                 )
         application.check_job(spec, is_scratch)
+        localising.check_names(run)
         nodes, cluster = spec.get("nodes", 1), Cluster(run, settings)
         planned: IntentChanges = {"yarn": settings, "is_scratch": is_scratch, "nodes": 1}
         if "chdir" in spec:  # A container has no home to resolve it against.

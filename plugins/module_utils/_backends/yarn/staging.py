@@ -50,6 +50,9 @@ class Staging:
     def code(self, name: str = "") -> str:
         return f"{self.folder}/code/{name}".rstrip("/")
 
+    def extra(self, name: str) -> str:
+        return self.code(f"extras/{name}")
+
     def of(self, part: Run) -> Staging:
         """Where the attempts of a run or of a point are."""
         return self if part.task is None else Staging(self.hdfs, f"{self.folder}/task-{part.task}")
@@ -74,7 +77,7 @@ class Staging:
         return {
             name: Resource(file_system + self.code(name), status["length"], status["modificationTime"])
             for name, status in self.hdfs.listing(self.code()).items()
-            if name != SECRETS
+            if name != SECRETS and status["type"] == "FILE"
         }
 
     def record(self) -> dict[str, FileStatus]:

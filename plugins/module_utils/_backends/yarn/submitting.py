@@ -11,7 +11,7 @@ from ..._job.errors import Unreachable
 from ..._store import snapshots
 from ..._store.store import Run
 from ..base import Refused, Unavailable, Unclear
-from . import application, http_client, staging
+from . import application, http_client, localising, staging
 from .cluster import Cluster, Services
 from .resource_manager import ApplicationReport
 from .types import StagedRun, StagedSecrets
@@ -51,6 +51,10 @@ def deadline_of(token: str, stop_seconds: int) -> float:
 def stage(run: Run, cluster: Cluster, deadline: float | None) -> dict[str, Resource]:
     """Put into HDFS what the run needs. Returns what its master is to be started with."""
     intent, hdfs, folder = run.intent, cluster.hdfs, cluster.staging
+    if run.has("staged"):  # An earlier try has not got as far as the ResourceManager.
+        folder.clear_code()
+    run.publish("staged", {})
+    hdfs.make_private_folder(folder.folder)
     described = StagedRun(
         intent=intent,
         number=run.number,
@@ -59,11 +63,8 @@ def stage(run: Run, cluster: Cluster, deadline: float | None) -> dict[str, Resou
         schedulers=cluster.configuration.schedulers(),
         webhdfs=cluster.webhdfs_for_nodes(),
         deadline=deadline,
+        links=localising.stage(run, cluster),
     )
-    if run.has("staged"):  # An earlier try has not got as far as the ResourceManager.
-        folder.clear_code()
-    run.publish("staged", {})
-    hdfs.make_private_folder(folder.folder)
     hdfs.write(folder.code(staging.INTENT), staging.as_json(described))
     hdfs.write(folder.code(staging.STARTER), application.starter(intent["python"]))
     _upload(cluster, staging.RUNTIME, Path(intent["runtime"]))
@@ -71,7 +72,7 @@ def stage(run: Run, cluster: Cluster, deadline: float | None) -> dict[str, Resou
         hdfs.write(folder.code(staging.AUTHORITIES), http_client.trusted_certificates().encode())
     resources = folder.resources(described["file_system"])
     if intent["snapshot"]:
-        with snapshots.archive(run.job.store, intent["snapshot"]) as archive:
+        with snapshots.archive(run.job.store, intent["snapshot"], localising.passing_through(run)) as archive:
             _upload(cluster, staging.SNAPSHOT, archive)
     secrets = StagedSecrets(values=run.secrets(), gang_key=run.gang_keys()[0])
     hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._job.typed import TypedDict
 from ..._job.types import Intent
+from .wire.protocol import Resource
 
 
 class Application(TypedDict, total=False):
@@ -12,6 +13,13 @@ class Application(TypedDict, total=False):
     id: str
     folder: str  # In HDFS.
     deadline: float  # Under Kerberos, when the job has to stop.
+
+
+class Link(TypedDict):
+    """An archive or file that each NodeManager fetches."""
+
+    name: str  # In JOB_DIR.
+    resource: Resource
 
 
 class StagedRun(TypedDict):
@@ -24,6 +32,7 @@ class StagedRun(TypedDict):
     schedulers: list[tuple[str, int]]
     webhdfs: list[str]
     deadline: float | None
+    links: list[Link]
 
 
 class StagedSecrets(TypedDict):

@@ -19,6 +19,7 @@ from ...._supervisor.keeper import Keeper
 from ...._supervisor.membership import Membership
 from .. import shared_folder
 from ..types import Members
+from . import links
 from .context import TIMEOUT, ContainerContext, with_retries
 
 
@@ -54,7 +55,7 @@ def _supervise(context: ContainerContext, run: Run, attempt: int, node: int) -> 
 
     if run.intent.get("is_job_dir_open"):
         os.umask(0)
-    with sentinel.posted():
+    with links.in_job_dir(run, attempt, context.described["links"]), sentinel.posted():
         keeper = Keeper(run, context.host)
         outcome, _ = keeper.guard(follow)
     _open_job_dir(run, node)

@@ -19,6 +19,7 @@ from ..types import StagedRun, StagedSecrets
 from ..web import Body, Silence
 from ..wire.protocol import Resource
 from ..wire.tokens import read_credentials, url_text
+from . import links
 
 _T = TypeVar("_T")
 # As long as Hadoop's own clients wait for a ResourceManager.
@@ -55,7 +56,7 @@ class ContainerContext:
         self.longest_call = self.timeouts["silence"] * 2 / 3
 
     def resources(self) -> dict[str, Resource]:
-        return self.staging.resources(self.described["file_system"])
+        return {**self.staging.resources(self.described["file_system"]), **links.resources_of(self.described["links"])}
 
     def read_secrets(self) -> None:
         self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS), StagedSecrets)

@@ -17,7 +17,8 @@ _RM_PROTOCOL = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"
 _NM_PROTOCOL = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
 _GPU = "yarn.io/gpu"
 _FINAL_STATUS = {"SUCCEEDED": 1, "FAILED": 2, "KILLED": 3}
-_TYPE_FILE, _VISIBILITY_APPLICATION = 2, 3
+_TYPE_ARCHIVE, _TYPE_FILE = 1, 2
+_VISIBILITY_PRIVATE, _VISIBILITY_APPLICATION = 2, 3
 _ABORTED, _UNKNOWN_EXIT = -100, -1000
 _NOT_NOW = ("StandbyException", "RetriableException")
 _NOT_KNOWN = ("ApplicationAttemptNotFoundException", "ApplicationNotFoundException", "InvalidToken")
@@ -55,6 +56,8 @@ class Resource(NamedTuple):
     url: str
     size: int
     timestamp: int
+    is_archive: bool = False
+    is_cached: bool = False  # The node keeps it for the user's later applications.
 
 
 class Scheduler:
@@ -256,7 +259,9 @@ def _local_resource(resource: Resource) -> bytes:
     if not parts:
         raise ValueError(f"{resource.url} is not of the form hdfs://host:port/path.")
     url = encode((1, parts[1]), (2, parts[2] or None), (3, int(parts[3] or -1)), (4, parts[4]))
-    return encode((1, url), (2, resource.size), (3, resource.timestamp), (4, _TYPE_FILE), (5, _VISIBILITY_APPLICATION))
+    kind = _TYPE_ARCHIVE if resource.is_archive else _TYPE_FILE
+    visibility = _VISIBILITY_PRIVATE if resource.is_cached else _VISIBILITY_APPLICATION
+    return encode((1, url), (2, resource.size), (3, resource.timestamp), (4, kind), (5, visibility))
 
 
 def _raise_failure(failures: list[Message]) -> None:
