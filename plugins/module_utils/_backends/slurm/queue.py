@@ -17,8 +17,11 @@ from .commands import Commands, Silence, on_cluster
 _ENDED = frozenset(
     {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"}
 )
-# squeue shows these flags in the place of PENDING.
-_HELD = ("RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT")
+# squeue shows a flag in the place of the state. SIGNALING comes with the very TERM that announces a preemption.
+_STATE_BEHIND = {
+    **dict.fromkeys(["RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT"], "PENDING"),
+    **dict.fromkeys(["SIGNALING", "STOPPED", "RESIZING"], "RUNNING"),
+}
 # squeue's JSON changes shape with each release, and these fields do not.
 _FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,Comment:"
 # One squeue is two requests to slurmctld, so this makes at most six in any minute, even if an interval is claimed late.
@@ -57,7 +60,7 @@ def parse(output: str) -> Listing:
         if len(fields) == 9 and fields[0].isdecimal() and fields[4].isdecimal():
             number, task, state, reason, restarts, preempted, *rest = fields
             job_id = f"{number}_{task}" if task.isdecimal() else number
-            state = "PENDING" if state in _HELD else state
+            state = _STATE_BEHIND.get(state, state)
             reason = "" if reason == "None" else reason
             listing[job_id] = SlurmJob(job_id, state, reason, int(restarts), preempted[:1].isdigit(), *rest)
     return listing

@@ -10,8 +10,6 @@ from ..batch import Batch
 from ..commands import Commands, Silence
 from ..queue import SlurmJob, squeue
 
-_RUNNING = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
-
 
 class ThisJob:
     def __init__(self, run: Run) -> None:
@@ -52,7 +50,7 @@ class ThisJob:
             return False
 
     def goes_on(self, job: SlurmJob | None) -> bool:
-        return job is not None and job.state in _RUNNING and job.restarts == self.restarts
+        return job is not None and job.state in ("RUNNING", "SUSPENDED") and job.restarts == self.restarts
 
 
 def mark() -> str:

@@ -46,6 +46,11 @@ def test_a_listing_is_split_by_task():
     }
 
 
+@pytest.mark.parametrize("flag", ["SIGNALING", "STOPPED", "RESIZING"])
+def test_a_job_under_a_passing_flag_is_running(flag):
+    assert queue.parse(f"7|N/A|{flag}|None|0|N/A|main|1:00|x")["7"].state == "RUNNING"
+
+
 @pytest.mark.parametrize("flag", ["RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT"])
 def test_a_held_job_is_pending(flag):
     assert queue.parse(f"7|N/A|{flag}|JobHeldUser|1|N/A|main|1:00|x")["7"].state == "PENDING"
