@@ -164,7 +164,11 @@ def test_waiting_for_several_jobs_asks_slurmctld_six_times_a_minute_at_most(user
     waiters = [user.start("jobyard", "run", job) for job in jobs]
     assert all("Submitted" in waiter.stderr.readline() for waiter in waiters)
     eventually(lambda: len(user.marked("up")) == 3)
-    time.sleep(10)  # Each waiter has asked once for its own job by now.
+    listing = slurm.home("slurm") / ".jobyard/listings/slurm-jobyard/own/listing.json"
+    eventually(lambda: listing.exists() and len(json.loads(listing.read_text())["jobs"]) == 4)
+    written = listing.stat().st_mtime
+    eventually(lambda: listing.stat().st_mtime > written)
+    time.sleep(18)  # Renewals are 24 s apart, so the minute that follows is one of those with three.
     slurm.run("sdiag", "--reset")
     time.sleep(60)
     counts = re.findall(r"REQUEST_(?!STATS)\w+ +\( *\d+\) count:(\d+)", slurm.run("sdiag"))

@@ -24,7 +24,7 @@ _STATE_BEHIND = {
 }
 # squeue's JSON changes shape with each release, and these fields do not.
 _FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,Comment:"
-# One squeue is two requests to slurmctld, so this makes at most six in any minute, even if an interval is claimed late.
+# A renewal is two requests to slurmctld, so this makes six in the busiest minute.
 _INTERVAL = 24
 
 
@@ -47,9 +47,14 @@ class SlurmJob(NamedTuple):
 Listing = Dict[str, SlurmJob]
 
 
-def squeue(commands: Commands, cluster: str | None, job_id: str | None = None, timeout: float = 60) -> Listing:
+def squeue(
+    commands: Commands, cluster: str | None, job_id: str | None = None, timeout: float = 60, is_local: bool = False
+) -> Listing:
+    """`is_local` saves the request that asks for a federation's other clusters, and leaves out what they know."""
     which = f"--jobs={job_id}" if job_id else f"--user={os.getuid()}"
     argv = ["squeue", "--noheader", "--all", "--array", "--states=all", which, f"--Format={_FIELDS}"]
+    if is_local:
+        argv.append("--local")
     return parse(commands.ask(*argv, *on_cluster(cluster), timeout=timeout))
 
 
@@ -114,10 +119,10 @@ class SharedListing:
             raise Silence(stored["silence"])
         return {row[0]: SlurmJob(*row) for row in stored["jobs"]}
 
-    def fresh(self) -> Listing:
+    def fresh(self, is_local: bool = False) -> Listing:
         self._claim_interval()
         try:
-            listing = squeue(self._commands, self._cluster)
+            listing = squeue(self._commands, self._cluster, is_local=is_local)
         except Silence as silence:
             files.replace(self._folder / "listing.json", _StoredListing(silence=str(silence)))
             raise
@@ -145,6 +150,6 @@ class SharedListing:
             for fd in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), fd)
             with contextlib.suppress(Silence):
-                self.fresh()
+                self.fresh(is_local=True)  # Whoever misses a job in it asks again, in full.
         finally:
             os._exit(0)
