@@ -72,7 +72,11 @@ while not os.path.exists(f"{marks}/finish"):
 
 
 def test_a_gang_is_retried_whole(user):
-    run = 'echo "$JOB_ATTEMPT:$RANK" >> "$MARKS/ran"; [ "$JOB_ATTEMPT$RANK" != 11 ] || { sleep 1; exit 1; }'
+    run = """
+        echo "$JOB_ATTEMPT:$RANK" >> "$MARKS/ran"
+        until grep -q 1:0 "$MARKS/ran"; do sleep 0.1; done
+        [ "$JOB_ATTEMPT$RANK" != 11 ]
+    """
     result = user.jobyard("run", user.job(target="pair", nodes=2, retry={"error": 1}, run=run), "--json")
     assert json.loads(result.stdout)[0]["attempt"] == 2
     assert "Attempt 1 ended: rank 1 on node02 exited with 1" in result.stderr

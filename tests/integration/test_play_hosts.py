@@ -12,7 +12,8 @@ FOUR = "node01:node02:node03:node04"
 
 @pytest.mark.parametrize("forks", [1, 2])
 def test_every_member_gets_the_final_result_under_any_number_of_forks(user, forks):
-    task = host_job(user, nodes="all", run=f'{MARK}; [ $RANK != 3 ] || {{ sleep 1; echo "loss is NaN"; exit 7; }}')
+    gather = 'until [ $(wc -l < "$MARKS/ran") = 4 ]; do sleep 0.1; done'
+    task = host_job(user, nodes="all", run=f'{MARK}; {gather}; [ $RANK != 3 ] || {{ echo "loss is NaN"; exit 7; }}')
     shown = user.play([play(FOUR, task)], "--forks", forks, exits=2).stdout
     failed = re.findall(r"fatal: \[(\w+)\].*rank 3 on node04 exited with 7\\nloss is NaN", shown)
     assert sorted(failed) == FOUR.split(":")

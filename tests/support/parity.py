@@ -56,6 +56,12 @@ class Side:
     def await_starts(self, count):
         eventually(lambda: len(list(self.notes.glob("*.given"))) >= count)
 
+    def await_signals(self):
+        eventually(lambda: all(lines_of(path.with_suffix(".signals")) for path in self.notes.glob("*.given")))
+
+    def await_life(self, since):
+        eventually(lambda: all(path.stat().st_mtime > since for path in self.notes.glob("*.alive")))
+
     def release(self):
         (self.notes / "release").touch()
 

@@ -76,13 +76,15 @@ class Slurm(Cluster):
             os.chdir(self.home("slurm"))
             sys.executable = "/usr/bin/python3"  # jobyard has the nodes use the Python that it runs on.
 
-    def jobs(self, name, field="%i", states="all"):
-        return self.run(
-            "squeue", "-h", "-r", "--sort=i", f"--states={states}", f"--name={name}", f"--format={field}"
-        ).split()
+    def queue(self, *options, field="%i"):
+        """The live jobs, by default. A list of states would miss one that has a flag, such as SIGNALING."""
+        return self.run("squeue", "--noheader", "--all", "--array", "--sort=i", f"--format={field}", *options).split()
+
+    def jobs(self, name, field="%i"):
+        return self.queue("--states=all", f"--name={name}", field=field)
 
     def live(self, name):
-        return self.jobs(name, states="PENDING,RUNNING,COMPLETING")
+        return self.queue(f"--name={name}")
 
     def shown(self, job_id):
         return dict(re.findall(r"(\S+?)=(\S*)", self.run("scontrol", "show", "job", job_id)))
@@ -101,17 +103,35 @@ class Slurm(Cluster):
 
     def fail_node(self, node):
         self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        self._bring_back(node)
+
+    def _bring_back(self, node):
+        """As after a reboot, with nothing left of its jobs, and with a slurmd that is not still killing them.
+
+        Slurm waits for no node that is down, and leaves that to the two minutes that `hurry` skips. A restarted job's
+        steps have the same numbers, so they would get the old steps' signals, and be ended by their last messages.
+        """
+        eventually(lambda: not any((self.path / "scratch" / node).glob(f"{node}_*")))  # Each step has a socket.
+        self.daemon("stop", f"slurmd-{node}")
+        self.daemon("start", f"slurmd-{node}")
         self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
 
     def preempt(self):
         self.as_user("sbatch", "--partition=urgent", "--nodes=2", "--cpus-per-task=96", "--wrap=true")
 
     def clear(self):
-        self.run("scancel", f"--user={self.user}")
-        self.run("scancel", "--me")
-        # A node stays down until it is resumed, which a test that failed has not done.
+        """Leave the next test idle nodes, and no job that still asks Slurm something, or queues a successor."""
+
+        def is_empty():
+            owners = set(self.queue(field="%u"))
+            for owner in owners:
+                self.run("scancel", "--quiet", f"--user={owner}")
+            return not owners
+
+        eventually(is_empty)
         for node in set(self.run("sinfo", "-h", "--all", "-N", "--states=down", "-o", "%N").split()):
-            self.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+            self._bring_back(node)
+        self.await_idle()
 
     @contextlib.contextmanager
     def without_controller(self):

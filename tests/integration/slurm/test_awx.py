@@ -25,7 +25,7 @@ def test_a_relaunch_of_the_example_attaches_and_a_failed_job_fails_it(user, slur
     first = user.start(*launch[:-1])
     eventually(lambda: user.marked("ran"))
     user.kill(first)  # As when AWX cancels its job, or loses its pod.
-    (job_id,) = slurm.jobs("finetune", states="RUNNING")
+    (job_id,) = slurm.queue("--name=finetune", "--states=RUNNING")
 
     second, lines = user.start(*launch), []
     for line in second.stdout:

@@ -67,11 +67,6 @@ def test_a_profile_that_gives_no_answer_is_reported(user, profile):
     assert ("slurm", "login") not in diagnosis(user, "-t", "slurm", exits=0, jobyard_login_shell=False)
 
 
-def doctors_jobs(slurm, states):
-    names = slurm.run("squeue", "--noheader", "--all", f"--states={states}", "--format=%j").split()
-    return [name for name in names if name.startswith("jobyard-doctor-")]
-
-
 def test_a_job_runs_with_the_inventorys_options_and_leaves_nothing(user, slurm, tmp_path):
     options = {"partition": "short", "comment": user.name}
     places = {"jobyard_home": str(tmp_path / "store"), "jobyard_data": str(tmp_path / "data")}
@@ -89,7 +84,7 @@ def test_a_job_that_is_refused_or_keeps_waiting_is_reported_and_taken_back(login
     waiting = trial_job(login, timeout=3, jobyard_slurm={"begin": "now+1hour"})
     assert waiting["status"] == "failed" and "--timeout" in waiting["mend"]
     assert waiting["message"].startswith("a job had not started after 3s") and "(BeginTime)" in waiting["message"]
-    assert not doctors_jobs(slurm, "PENDING,RUNNING,COMPLETING") and not traces(login.path)
+    assert not slurm.queue() and not traces(login.path)
 
 
 def mount_on_the_nodes_only(slurm, script):
@@ -130,4 +125,4 @@ def test_what_only_the_nodes_lack_is_named(user, login, slurm, tmp_path):
         assert (finding["status"], finding["message"].partition(", ")[2]) == ("failed", f"{path} {problem}")
         assert finding["mend"].startswith(f"Set {variable}")
     assert trial_job(login)["status"] == "ok"
-    assert not doctors_jobs(slurm, "PENDING,RUNNING,COMPLETING") and not traces(tmp_path)
+    assert not slurm.queue() and not traces(tmp_path)

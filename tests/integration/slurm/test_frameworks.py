@@ -23,7 +23,7 @@ def hurrying(slurm, name):
 
     def watch():
         while not has_ended.wait(1):
-            for job_id in slurm.jobs(name, states="PENDING"):
+            for job_id in slurm.live(name):
                 shown = slurm.shown(job_id)
                 if (
                     shown["JobState"] == "PENDING"

@@ -2,6 +2,7 @@ import os
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from support.checkpoint import warn_when_up
 from support.slurm import faulty
 from support.target import ending, until
 from support.waiting import eventually, is_running
@@ -45,11 +46,12 @@ def test_run_may_call_srun(login):
 
 def test_the_warning_reaches_a_program_under_srun_and_kills_nothing_else(login):
     (login.folder / "saves.py").write_text(
-        "import signal, sys, time\nsignal.signal(signal.SIGUSR1, lambda *_: sys.exit(print('saved')))\ntime.sleep(60)\n"
+        "import os, signal, sys, time\nsignal.signal(signal.SIGUSR1, lambda *_: sys.exit(print('saved')))\n"
+        "print(file=open(os.environ['MARKS'] + '/up', 'a'), flush=True)\ntime.sleep(600)\n"
     )
     run = "srun sh -c 'python3 saves.py; echo shell lives'"
-    record = login.run(run=run, workdir=".", time="60s", checkpoint={"before": "52s", "signal": "USR1"})
-    assert (ending(record), login.output()) == (("failed", "timeout", 0), b"saved\nshell lives\n")
+    warn_when_up(login, 1, run=run, workdir=".")
+    assert (ending(login.wait()), login.output()) == (("failed", "timeout", 0), b"saved\nshell lives\n")
 
 
 @pytest.mark.parametrize(

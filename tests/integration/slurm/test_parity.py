@@ -71,7 +71,8 @@ def test_scancel_gives_term_and_the_same_grace(login, slurm):
 
 def test_a_signal_before_the_limit_and_the_limit(login, slurm):
     pairs = staying(login, "--time=10 --signal=USR1@45", {"time": "10", "signal": "USR1@45"})
-    slurm.run("scontrol", "update", f"JobId={numbers(pairs)}", "EndTime=now+65")
+    # Slurm looks every 30 s, and signals that much early. Were it due at once, a look could fall between two updates.
+    slurm.run("scontrol", "update", f"JobId={numbers(pairs)}", "EndTime=now+80")
     for pair in pairs:
         pair.check("TIMEOUT", ["SIGUSR1", "SIGTERM"])
 
@@ -106,11 +107,14 @@ def test_a_restart(login, slurm, event):
 def test_a_signal_by_hand_and_a_suspension(login, slurm):
     pairs = staying(login, "")
     slurm.run("scancel", "--signal=USR2", *numbers(pairs).split(","))
-    time.sleep(1)
+    for side in sides(pairs):
+        side.await_signals()
     slurm.run("scontrol", "suspend", numbers(pairs))
     time.sleep(5)
     slurm.run("scontrol", "resume", numbers(pairs))
-    time.sleep(3)
+    resumed_at = time.time()
+    for side in sides(pairs):
+        side.await_life(resumed_at)
     for side in sides(pairs):
         side.release()
     for pair in pairs:

@@ -10,9 +10,15 @@ HANGS_ONCE = f'{NOTE_RESTART}; [ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
 # As Lightning and submitit do it, so that no script's text tells of it.
 REQUEUES_ONCE = """\
 import os, subprocess, sys, time
+from pathlib import Path
 print("restart", os.environ.get("SLURM_RESTART_COUNT", 0), flush=True)
 if "SLURM_RESTART_COUNT" not in os.environ:
+    ready = Path(os.environ["MARKS"], "ready")
+    with ready.open("a") as file:
+        file.write("x")
     if os.environ["SLURM_PROCID"] == "0":
+        while len(ready.read_text()) < int(os.environ.get("SLURM_NTASKS", 1)):
+            time.sleep(0.05)
         subprocess.run(["scontrol", "re" + "queue", os.environ["SLURM_JOB_ID"]], check=True)
     time.sleep(float(sys.argv[1]))
 """
@@ -51,7 +57,7 @@ def test_after_a_lost_node_slurm_restarts_the_job(login, slurm, fields, node):
     slurm.fail_node(login.record()["hosts"][node])
     slurm.restart(number)
     record = login.await_outcome()
-    # On a first node that is back at once, Slurm may kill the job without a word.
+    # If the first node happens to register while it is down, Slurm kills the job without a word.
     causes = ["one of its nodes failed"] if node else ["one of its nodes failed", "Slurm requeued it"]
     assert [attempt["message"] for attempt in record["attempts"]] in [[cause, ""] for cause in causes]
     assert login.marked("ran") == ["0"] * nodes + ["1"] * nodes

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from support.checkpoint import warn_when_up
 from support.cluster import make_folder
 from support.slurm import faulty
 from support.target import ending
@@ -104,9 +105,9 @@ echo $JOB_ATTEMPT >> "$MARKS/ran"
 def test_the_warning_reaches_a_scripts_tasks_on_every_node(login):
     script = """#!/bin/bash
 #SBATCH -N 2
-srun bash -c 'trap "echo saved on $SLURMD_NODENAME; exit" USR1; while :; do sleep 0.1; done'
+srun bash -c 'trap "echo saved on $SLURMD_NODENAME; exit" USR1; echo >> "$MARKS/up"; while :; do sleep 0.1; done'
 """
-    login.submit_script(script, time="60s", checkpoint={"before": "52s", "signal": "USR1"})
+    warn_when_up(login, 2, script)
     assert login.wait()["reason"] == "timeout"
     assert sorted(login.output("script").splitlines()) == [b"saved on n1", b"saved on n2"]
 

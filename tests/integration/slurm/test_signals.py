@@ -1,14 +1,15 @@
 """Slurm's signals and its grace, and the checkpoint warning."""
 
+import os
 import time
+from signal import SIGCONT, SIGSTOP
 
 import pytest
+from support.checkpoint import warn_when_up
 from support.programs import labels, write_programs
 from support.slurm import faulty
 from support.target import ending, until
 from support.waiting import eventually
-
-WARNED = {"time": "10m", "checkpoint": {"before": "9m45s", "signal": "USR1"}}
 
 
 @pytest.fixture(autouse=True)
@@ -118,12 +119,26 @@ def test_the_start_of_the_grace_time_reaches_each_rank(login, slurm, nodes):
     assert labels(login.marked("terms")) == labels(login.marked("saved")) == list("01")[:nodes]
 
 
+def test_a_step_that_leaves_while_slurm_is_still_announcing_the_preemption_has_not_succeeded(login, slurm):
+    step = """bash -c 'trap "exit 0" TERM; echo >> "$MARKS/up"; sleep 600 & wait'"""
+    login.submit_script(f"#!/bin/bash\n#SBATCH -N 2 -p gentle\nsrun -N 1 -n 1 -w n1 {step}\n")
+    login.await_marks("up")
+    slow_node = int((slurm.path / "run/slurmd-n2.pid").read_text())
+    os.kill(slow_node, SIGSTOP)  # Until it answers, or for MessageTimeout, the job shows as SIGNALING.
+    try:
+        slurm.preempt()
+        eventually(lambda: login.stored().has("outcome"))
+    finally:
+        os.kill(slow_node, SIGCONT)
+    assert login.record()["message"] == "it was preempted"
+
+
 def test_a_script_that_finishes_its_work_in_the_grace_time_has_succeeded(login, slurm):
     script = f'#!/bin/bash\n#SBATCH -p gentle\necho >> "$MARKS/up"\n{until("go")}\n'
     number = login.submit_script(script)["native_id"]
     login.await_marks("up")
     slurm.preempt()
-    eventually(lambda: slurm.shown(number)["PreemptTime"] != "None")
+    eventually(lambda: slurm.shown(number)["PreemptTime"] != "None" and slurm.jobs(login.name, "%T") == ["RUNNING"])
     login.mark("go")
     assert login.wait()["state"] == "succeeded"
 
@@ -135,7 +150,7 @@ def test_the_warning_and_the_jobs_variables_reach_the_tasks_of_srun(login, nodes
 #SBATCH -N {nodes} --export={export} --gpus={nodes}
 srun /usr/bin/env -u JOBYARD_RUN /usr/bin/python3 listener.py task {login.marks}
 """
-    login.submit_script(script, workdir=".", env={"FOO": "bar"}, **WARNED)
+    warn_when_up(login, nodes, script, workdir=".", env={"FOO": "bar"})
     assert ending(login.wait()) == ("failed", "timeout", 75)
     assert (login.marked("up"), labels(login.marked("heard"))) == (["task bar"] * nodes, ["task"] * nodes)
     assert b"unheard" not in login.output("jobyard")
@@ -148,14 +163,14 @@ def test_the_warning_reaches_each_component_of_a_heterogeneous_job(login):
 #SBATCH -n 2 -w n2
 srun python3 listener.py first : python3 listener.py second
 """
-    login.submit_script(script, workdir=".", **WARNED)
+    warn_when_up(login, 3, script, workdir=".")
     assert (login.wait()["exit_code"], labels(login.marked("heard"))) == (75, ["first", "second", "second"])
 
 
 def test_the_first_node_waits_with_the_warning_until_the_others_can_send_it(login, tmp_path):
     held_back = f'[[ "$*" != *slurm-warn* ]] || {{ touch "$MARKS/asked"; {until("go")}; }}; exec $REAL "$@"'
     login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "srun", held_back)
-    login.submit_script("#!/bin/bash\n#SBATCH -N 2\nsrun python3 listener.py task\n", workdir=".", **WARNED)
+    warn_when_up(login, 2, "#!/bin/bash\n#SBATCH -N 2\nsrun python3 listener.py task\n", workdir=".")
     eventually((login.marks / "asked").exists)
     time.sleep(1)
     assert login.marked("heard") == []
@@ -165,12 +180,12 @@ def test_the_first_node_waits_with_the_warning_until_the_others_can_send_it(logi
 
 def test_the_warning_spares_a_job_that_this_one_has_submitted(login, slurm):
     script = "#!/bin/bash\nsbatch --wrap='srun python3 listener.py other'\nsrun python3 listener.py own\n"
-    login.submit_script(script, workdir=".", **WARNED)
-    login.await_marks("up", 2)
+    warn_when_up(login, 2, script, workdir=".")
     assert (login.wait()["exit_code"], labels(login.marked("heard"))) == (75, ["own"])
 
 
 def test_the_log_says_on_which_node_nobody_handles_the_warning(login):
     run = f"[ $RANK = 1 ] || exec python3 listener.py 0; {until('heard')}"
-    assert login.run(run=run, workdir=".", nodes=2, **WARNED)["reason"] == "timeout"
+    warn_when_up(login, 1, run=run, workdir=".", nodes=2)
+    assert login.wait()["reason"] == "timeout"
     assert login.output("jobyard") == b"No process on n2 handles USR1, so the checkpoint warning went unheard.\n"
