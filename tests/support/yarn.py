@@ -142,7 +142,7 @@ class Yarn(Cluster):
 def yarn_cluster(path, **settings):
     """The cluster's accounts can reach the folder that holds `path`."""
     needs_isolation()
-    path.parent.chmod(0o755)
+    path.parent.chmod(path.parent.stat().st_mode | 0o055)
     with started("yarn", path, SHARED=str(path.parent), **settings):
         yield Yarn(path)
 
