@@ -27,7 +27,7 @@ def test_private_files_and_the_folder_stay_private_and_modes_make_no_new_job(tar
     assert not target.submit(workdir=".", run="true")["changed"]
     assert target.run(workdir=".", run="true", again=True)["job_dir"] == first["job_dir"]
     modes = [stat.S_IMODE(Path(first["job_dir"], name).stat().st_mode) for name in (".", ".env", "code")]
-    assert modes == [0o700, 0o600, 0o644]
+    assert modes == [0o700, 0o400, 0o444]
 
 
 def test_the_submit_names_the_links_that_dangle_on_the_target(target):

@@ -276,6 +276,20 @@ def test_a_slow_node_changes_nothing_once_another_has_started_the_job(folder, mo
     assert moment > 8
 
 
+def test_a_node_carries_on_while_another_is_halfway_through_deleting_the_drafts(folder, monkeypatch):
+    before, chmod, deleted = folder.state(), Path.chmod, []
+    folder.share()
+
+    def delete_the_first_draft(path, mode):
+        if path.name.startswith(".draft-") and not deleted:
+            deleted.append(path.unlink())
+        chmod(path, mode)
+
+    monkeypatch.setattr(Path, "chmod", delete_the_first_draft)
+    folder.fill()
+    assert deleted and folder.state() == before
+
+
 @pytest.mark.parametrize("fault", [errno.EMLINK, errno.EPERM, errno.ENOSPC])
 def test_a_link_that_is_refused_loses_no_file(folder, monkeypatch, fault):
     before, link, refused = folder.state(), os.link, []

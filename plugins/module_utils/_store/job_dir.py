@@ -113,15 +113,6 @@ def _bring_snapshot(run: Run) -> list[str]:
     return list(note["notices"]) if note.get("by") == run.intent["key"] else []
 
 
-def unchanged_digest(root: Path, name: str) -> str | None:
-    """The digest of a file in the JOB_DIR `root`, if it was shipped and still has the content that it came with."""
-    from .unpacking import content_of  # Most attempts get by without its imports.
-
-    note = files.read(root / SHIPPED, SnapshotNote)
-    shipped = note.get("contents", {}).get(name) if note else None
-    return shipped if shipped and shipped == content_of(root / name) else None
-
-
 def starts_elsewhere(intent: Intent) -> bool:
     return starting_folder(intent) != Path(intent["job_dir"])
 

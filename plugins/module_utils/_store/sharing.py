@@ -110,16 +110,16 @@ def _copy_apart(root: Path) -> None:
     for name in files.names_in(notes):
         if name.startswith(_SHARING):
             _revoke(notes / name)
-    if _SHARED in files.names_in(notes):
+    while _SHARED in files.names_in(notes):
         shared, note = shared_in(root), files.read(root / SHIPPED, SnapshotNote)
         (notes / _WAS_SHARED).touch()
         try:
             for name in _within_reach(root, shared):
                 _copy(root, name, *shared[name], note)
-        except OSError:
-            if shared_in(root):  # Otherwise another node has done it all.
+            _revoke(notes / _SHARED)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ESTALE):  # With these, another node is deleting the drafts.
                 raise
-        _revoke(notes / _SHARED)
     refresh(root)
 
 
