@@ -57,7 +57,8 @@ def test_a_job_whose_token_is_cancelled_does_not_run_on_blind(user, yarn):
     file = user.job(run=f'cat "$HADOOP_TOKEN_FILE_LOCATION" > "$MARKS/tokens"; {MARK}; {HOLD}', retry={"lost": 1})
     user.jobyard("run", "-d", file, *site)
     eventually(lambda: user.marked("ran"))
-    token = tokens.url_text(tokens.read_credentials((user.marks / "tokens").read_bytes())["hdfs"])
+    held = tokens.read_credentials((user.marks / "tokens").read_bytes()).values()
+    (token,) = [tokens.url_text(each) for each in held if each.kind == "HDFS_DELEGATION_TOKEN"]
     url = f"{yarn.settings['webhdfs']}/webhdfs/v1/?op=CANCELDELEGATIONTOKEN&token={token}"
     yarn.as_user("curl", "--fail", "--negotiate", "--user", ":", "--request", "PUT", url)
     record = user.record("wait", file, *site, exits=1)

@@ -14,6 +14,7 @@ from ..base import Refused
 from .resource_manager import Offer
 from .staging import RUNTIME, STARTER
 from .wire.protocol import Demand, Resource
+from .wire.tokens import from_url_text
 
 DEFAULT_MEMORY_MB = 2048
 _MASTER_MEMORY_MB = 256
@@ -74,7 +75,8 @@ def submission(intent: Intent, resources: dict[str, Resource], hdfs_token: str |
         "local-resources": _entries({name: _local_resource(each) for name, each in resources.items()}),
     }
     if hdfs_token:
-        container["credentials"] = {"tokens": _entries({"hdfs": hdfs_token})}
+        # Hadoop's input formats look for it under the name of its service.
+        container["credentials"] = {"tokens": _entries({from_url_text(hdfs_token).service: hdfs_token})}
     return {
         "application-name": intent["name"],
         "application-tags": {"tag": [f"jobyard-{intent['key']}"]},
