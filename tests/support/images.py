@@ -15,6 +15,10 @@ _OCI = "application/vnd.oci.image"
 VARIABLES = ["PATH=/opt/tool/bin:/usr/bin:/bin", "FROM_IMAGE=image", "OVERRIDDEN=image"]
 
 
+def registry_of(cluster):
+    return (cluster.path / "registry").read_text().strip()
+
+
 def push(registry, name, version="1", has_bash=True, layers=()):
     """Give a tag, as in `tiny:1`, to an image that has the text `version` in /version. Returns its digest."""
     repository, _, tag = name.partition(":")

@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "_machine": ["_job"],
     "_store": ["_job", "_machine", *DESCRIPTORS],
     "_programs": [*BASE, "_operations.payload"],
-    "_environments": BASE,
+    "_environments": [*BASE, *DESCRIPTORS, "_doctor.findings"],
     "_supervisor": BASE,
     "_operations": [*BASE, "_backends.base", *DESCRIPTORS],
     "_doctor": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],

@@ -6,6 +6,7 @@ import os
 import pwd
 
 from .._backends.registry import backend_named
+from .._environments.registry import ENVIRONMENTS
 from .._job.messages import (
     CanariesRequest,
     ExamineReply,
@@ -36,6 +37,7 @@ def examine(request: ExamineRequest) -> ExamineReply:
     findings = [*machine.programs(site), *of_login]
     if all(finding["status"] != "failed" for finding in of_login):  # The profile may say where the rest is.
         findings += machine.folders(site, host)
+        findings += [finding for each in ENVIRONMENTS.values() for finding in each.examine(site, host)]
         findings += backend_named(site["backend"]).checks().examine(site, request["trial"], request["secrets"])
     listener = canary.start(request["lifetime"], request["address"]) if request["address"] else None
     user = logind.outlive_login()

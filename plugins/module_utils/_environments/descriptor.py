@@ -8,9 +8,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from pathlib import Path
 
     from .._job.kinds import Field
+    from .._job.messages import Finding
     from .._job.types import Prepared, Resolved, Site, Spec
     from .._store.store import Run
     from .builder import Builder
@@ -28,11 +30,29 @@ class Wanted(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """A process that a node is about to start: a setup, a program's preparation or a rank."""
+    """A command that builds an environment."""
 
     argv: list[str]
     environment: dict[bytes, bytes]
     folder: Path
+
+
+class Container:
+    """What a node needs to start an attempt's processes in containers, each under a warden; see warden.py."""
+
+    preparation: str  # Bash that runs on the host, right after the site's setup.
+    residents: tuple[bytes, ...]  # The names of the runtime's processes that never end by themselves.
+
+    def lay_out(self, scratch: Path) -> None:
+        """After that. `scratch` is deleted once the last container has ended. Raises InvalidJob."""
+        raise NotImplementedError
+
+    def variables(self, outside: Mapping[bytes, bytes], of_job: Mapping[str, str]) -> dict[bytes, bytes]:
+        """Those that are laid over the image's own."""
+        raise NotImplementedError
+
+    def command(self, argv: list[str]) -> list[str]:
+        raise NotImplementedError
 
 
 class Environment:
@@ -40,17 +60,30 @@ class Environment:
     # What its folder holds besides those of `once.build_once`. These go whenever one of those goes.
     caches: tuple[str, ...] = ()
     has_controller_code = False  # In plugin_utils/_environments/NAME/controller.py.
+    is_container = False  # Then the site's setup runs outside it, and all else inside.
 
     def fields(self) -> dict[str, Field]:
         """Its fields of a job."""
         raise NotImplementedError
 
+    def site_variables(self) -> dict[str, Field]:
+        """Its variables of the inventory."""
+        return {}
+
+    def examine(self, site: Site, host: str) -> list[Finding]:
+        """Its part in `jobyard doctor`."""
+        return []
+
     def check(self, spec: Spec) -> None:
         """Raise FieldError for what else is wrong with its fields. It is asked about every job."""
 
     def identity(self, spec: Spec) -> dict[str, object]:
-        """What the user has asked for. It goes into the fingerprint, and a JOB_DIR keeps one resolution for each."""
+        """What the user has asked for. It goes into the fingerprint."""
         return {name: spec.get(name) for name, field in self.fields().items() if field.in_fingerprint and name in spec}
+
+    def pin_identity(self, spec: Spec) -> dict[str, object]:
+        """The part of that for which a JOB_DIR keeps one resolution."""
+        return self.identity(spec)
 
     # In a submit:
 
@@ -78,8 +111,6 @@ class Environment:
         """Bash that each node runs right after the site's setup."""
         return None
 
-    def wrap(self, run: Run, attempt: int, launch: Launch) -> Launch:
-        return launch
-
-    def stop(self, run: Run, attempt: int) -> None:
-        """End what `wrap` has started on this node outside the supervisor's tree. It has to be safe to repeat."""
+    def container(self, run: Run, attempt: int) -> Container:
+        """With `is_container`. Each node asks once. Raises InvalidJob."""
+        raise NotImplementedError

@@ -201,6 +201,8 @@ class _OptionalFields(Amendment, total=False):
     include: list[str]
     packages: str | list[str]
     python: str
+    image: str
+    mounts: list[str]
     chdir: str
     env: dict[str, str]
     secrets: list[str]
@@ -266,6 +268,12 @@ class SiteLimits(TypedDict, total=False):
     cpus_per_gpu: int
 
 
+class ContainerSettings(TypedDict, total=False):
+    runtime: str
+    mounts: list[str]
+    args: list[str]
+
+
 class LoginSettings(TypedDict):
     outranked_by: list[str]  # The names that the task's `environment:` sets.
     has_become: bool
@@ -283,6 +291,7 @@ class Site(TypedDict):
     env: dict[str, str]
     limits: SiteLimits
     timeouts: Timeouts
+    container: NotRequired[ContainerSettings]
     slurm: dict[str, str | bool]
     yarn: YarnBlock
     paddlecloud: PaddleCloudBlock

@@ -91,7 +91,7 @@ def _wanted(
 
 def _pin_file(intent: Intent, kind: Environment) -> Path:
     """With `resume`, a JOB_DIR may be asked for another environment, which is then resolved anew."""
-    identity = json.dumps(kind.identity(intent["spec"]), sort_keys=True).encode()
+    identity = json.dumps(kind.pin_identity(intent["spec"]), sort_keys=True).encode()
     return Path(intent["job_dir"], job_dir.NOTES, f"{kind.name}-{hashlib.sha256(identity).hexdigest()[:16]}.json")
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar, overload
 
+from .._environments.registry import container_of
 from .._job import states
 from .._job.matrix import Matrix, Params, is_sweep, key_of, label_of
 from .._job.typed import Declared, TypedDict, without
@@ -258,6 +259,14 @@ class Run(_Parts):
                 import shutil  # Few runs have the folder, and every node would pay for the import.
 
                 shutil.rmtree(self.private, ignore_errors=True)
+
+    def host_file(self, attempt: int) -> Path:
+        return self.path / f"hosts-{attempt}"
+
+    def done_file(self, attempt: int) -> Path:
+        """A container can make a file only in a folder that it sees, and the run's own holds the secrets."""
+        path = self.path / f"done-{attempt}"
+        return path / "done" if container_of(self.intent["spec"]) else path
 
     def cause_file(self, attempt: int) -> Path:
         """Where a program's wrapper leaves the reason and message that an exit code cannot carry."""

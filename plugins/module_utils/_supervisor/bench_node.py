@@ -42,7 +42,7 @@ class BenchNode(Node):
 
     def _go(self) -> None:
         # Such as a server that setup has started for all the runs.
-        self._residents = [] if tree.is_empty() else tree.members()
+        self._residents = [] if tree.is_empty() else self._children.members()
         self._oom.reset()
         super()._go()
 
@@ -61,7 +61,7 @@ class BenchNode(Node):
     def _leftovers(self) -> list[int]:
         if tree.is_empty():
             return []
-        return list(set(tree.members()).difference(self._residents, processes.descendants(self._residents)))
+        return list(set(self._children.members()).difference(self._residents, processes.descendants(self._residents)))
 
     def _settle(self, kill_at: float) -> None:
         if self._is_stopping or not self._meter:
@@ -71,7 +71,7 @@ class BenchNode(Node):
         if time.monotonic() >= kill_at:
             processes.send(leftovers, signal.SIGKILL)
             leftovers -= self._meter.helpers
-        if leftovers or self._children.pids:
+        if leftovers or self._children.is_busy:
             self._loop.after(0.02, self._settle, kill_at)
             return
         reading, self._meter = self._meter.finish(), None

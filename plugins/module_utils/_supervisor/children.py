@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .._programs.shell import command_line
 from .._programs.variables import as_bytes
+from . import tree
 from .loop import Loop
 from .output import Output
 
@@ -19,6 +20,7 @@ class Program(NamedTuple):
     argv: list[str]
     environment: dict[bytes, bytes]
     folder: Path
+    state: command_line.State | None = None  # What a setup has left.
     pass_fds: tuple[int, ...] = ()
     keeps_stdin: bool = False
     has_own_stderr: bool = False
@@ -41,7 +43,27 @@ class Children:
     def pids(self) -> list[int]:
         return list(self._running)
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    def members(self) -> list[int]:
+        """The job's own processes on this node."""
+        return tree.members()
+
+    def when_started(self, callback: Callable[[], None]) -> None:
+        """Call back as soon as one of those that `start` has been given runs."""
+        callback()
+
+    def stop(self) -> None:
+        """Nothing more is to start."""
+
     def start(self, source: str, program: Program, on_exit: Callable[[int], None]) -> None:
+        self._spawn(source, program, on_exit, self._before_exec)
+
+    def _spawn(
+        self, source: str, program: Program, on_exit: Callable[[int], None], before_exec: Callable[[], None] | None
+    ) -> int | None:
         outputs = [self._output(source, is_stderr=False)]
         if program.has_own_stderr:
             outputs.append(self._output(source, is_stderr=True))
@@ -55,14 +77,16 @@ class Children:
                 stderr=outputs[-1].pipe.write_end,
                 pass_fds=program.pass_fds,
                 start_new_session=True,
-                preexec_fn=self._before_exec,  # noqa: PLW1509 The meter's thread comes later.
+                preexec_fn=before_exec,  # noqa: PLW1509 The meter's thread comes later.
             )
         except OSError as error:
             why = command_line.why_not_started(program.argv[0], program.folder, error)
             self._log(source, False, os.fsencode(why + "\n"))
             on_exit(127 if isinstance(error, FileNotFoundError) else 126)  # As a shell has it.
+            return None
         else:
             self._running[child.pid] = child, on_exit
+            return child.pid
         finally:
             for output in outputs:
                 os.close(output.pipe.write_end)

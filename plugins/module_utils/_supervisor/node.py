@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from .._environments.descriptor import Launch
-from .._environments.registry import environments_of
+from .._environments.descriptor import Container
+from .._environments.registry import container_of, environments_of
 from .._job.errors import JobError
 from .._job.gang import procs_of
 from .._job.types import Cause
@@ -25,6 +27,7 @@ from .._store.store import Run
 from . import tree
 from .checkpoint_copy import CheckpointFolder
 from .children import Children, Program
+from .contained import ContainedChildren
 from .loop import Loop
 from .machines import this_machine
 from .membership import Membership
@@ -37,6 +40,8 @@ from .signals import ProgramSignals
 
 # A writer that has not finished by itself gets its TERM this long before the KILL.
 _WRITERS_NOTICE = 2
+# Once the job's own processes have been killed, a container's runtime has this long to clear up.
+_RUNTIMES_GRACE = 20
 
 
 class Node:
@@ -48,7 +53,9 @@ class Node:
         self._ranks = membership.ranks(procs_of(self._spec))
         self._report = report
         self._secrets = run.secrets()
-        self._children = Children(loop, list(self._secrets.values()), self._log, self._before_exec)
+        self._container_kind = container_of(self._spec)
+        children = ContainedChildren if self._container_kind else Children
+        self._children = children(loop, list(self._secrets.values()), self._log, self._before_exec)
         self._reserved: list[socket.socket] = []
         self._done_file = ""
         self._attempt_number = 0
@@ -61,11 +68,13 @@ class Node:
         self.signals = ProgramSignals(
             membership,
             self._grace,
+            self._children.members,
             lambda: self._children.pids if self._meter else (),
             partial(report, {"type": "signalled"}),
         )
         self._handlers: Handlers | None = None
         self._setup_state: command_line.State | None = None
+        self._outside: dict[bytes, bytes] | None = None  # The host's environment, once the job's is a container's.
         self._checkpoints: CheckpointFolder | None = None
         self._notices: list[str] = []
         self._problem = None if membership.shares_store and membership.node else self._fill_job_dir()
@@ -100,10 +109,15 @@ class Node:
             self.signals.note_sent_to_all(order["number"])
         if self._is_stopping:
             return
-        try:
+        with self._reporting_breakage():
             self._carry_out(order)
-        except OSError as error:
-            self._report({"type": "broken", "problem": str(error)})
+
+    @contextlib.contextmanager
+    def _reporting_breakage(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, JobError) as error:
+            self._report({"type": "broken", "problem": str(error).rstrip(".")})
 
     def _carry_out(self, order: Order) -> None:
         if order["type"] == "prepare":
@@ -154,38 +168,56 @@ class Node:
                 self._log(f"setup{self._membership.node}", True, os.fsencode(f"jobyard: {notice}\n"))
         addresses = self._membership.addresses if len(self._membership.addresses) > 1 else ["127.0.0.1"]
         self._layout = variables.Layout(addresses, self._ranks, master_port, rank_ports)
-        hostfile = self._run.path / f"hosts-{attempt_number}"
+        hostfile = self._run.host_file(attempt_number)
         with files.draft_beside(hostfile) as draft:
             draft.write_text("".join(f"{address}\n" for address in addresses))
             draft.replace(hostfile)
         self._attempt_number = attempt_number
-        self._done_file = str(self._run.path / f"done-{attempt_number}")
-        self._environment = variables.environment(
-            {
-                **variables.of_job(self._run.intent, self._secrets),
-                **({} if self._membership.script else variables.of_node(self._layout, self._membership.node)),
-                "JOB_ATTEMPT": str(attempt_number),
-                **({"JOB_MEMORY_MB": str(memory_mb)} if memory_mb else {}),
-                "JOB_HOSTFILE": str(hostfile),
-                "JOB_DONE_FILE": self._done_file,
-            }
-        )
-        self._environment.pop(b"JOB_TIME_SEC", None)  # The leader knows best: the limit may have been changed.
+        self._done_file = str(self._run.done_file(attempt_number))
+        given = {
+            **({} if self._membership.script else variables.of_node(self._layout, self._membership.node)),
+            "JOB_ATTEMPT": str(attempt_number),
+            **({"JOB_MEMORY_MB": str(memory_mb)} if memory_mb else {}),
+            "JOB_HOSTFILE": str(hostfile),
+            "JOB_DONE_FILE": self._done_file,
+        }
+        of_job = {**variables.of_job(self._run.intent, self._secrets), **given}
+        self._environment = variables.environment(of_job)
+        # The leader knows best: the limit may have been changed.
+        self._environment.pop(b"JOB_TIME_SEC", None)
+        of_job.pop("JOB_TIME_SEC", None)
         if seconds is not None:
+            of_job["JOB_TIME_SEC"] = str(seconds)
             self._environment[b"JOB_TIME_SEC"] = b"%d" % seconds
-        setups = (
-            self._run.intent["site"].get("setup"),
-            *(each.activation(self._run) for each in environments_of(self._spec)),
-            program_of(self._spec).setup(self._run),
-            self._spec.get("setup"),
-        )
-        scripts = [script for script in setups if script]
-        if scripts:
-            self._set_up(scripts)
+        site = self._run.intent["site"]
+        if self._container_kind:
+            container = self._container_kind.container(self._run, attempt_number)
+            # The job's own variables are meant for the inside, and its PATH or HOME would break the runtime.
+            names = {name: of_job[name] for name in ("JOB_NAME", "JOB_DIR")}
+            self._environment = variables.environment({**site["env"], **given, **names})
+            self._set_up([site.get("setup"), container.preparation], partial(self._enter, container, of_job))
         else:
-            self._prepare_program()
+            self._set_up([site.get("setup"), *self._own_setups()], self._prepare_program)
 
-    def _set_up(self, scripts: list[str]) -> None:
+    def _own_setups(self) -> list[str | None]:
+        activations = [each.activation(self._run) for each in environments_of(self._spec)]
+        return [*activations, program_of(self._spec).setup(self._run), self._spec.get("setup")]
+
+    def _enter(self, container: Container, of_job: dict[str, str]) -> None:
+        assert isinstance(self._children, ContainedChildren) and self._setup_state
+        if self._is_stopping:
+            return
+        self._outside, self._environment = self._environment, container.variables(self._environment, of_job)
+        self._setup_state = self._setup_state._replace(folder=starting_folder(self._run.intent))
+        with self._reporting_breakage():
+            self._children.enter(container, self._outside, self._setup_state)
+            self._set_up(self._own_setups(), self._prepare_program)
+
+    def _set_up(self, setups: list[str | None], then: Callable[[], None]) -> None:
+        scripts = [script for script in setups if script]
+        if not scripts:
+            then()
+            return
         # The exports come back through a pipe, since secrets are among them.
         exports = bytearray()
         pipe = Pipe(self._loop, exports.extend)
@@ -198,7 +230,7 @@ class Node:
                 self._report({"type": "broken", "problem": "setup replaced its shell, so its exports were lost"})
             else:
                 self._environment, self._setup_state = command_line.reported(bytes(exports))
-                self._prepare_program()
+                then()
 
         argv = command_line.setup(scripts, pipe.write_end)
         setup = self._program(argv, self._environment)._replace(pass_fds=(pipe.write_end,))
@@ -228,7 +260,7 @@ class Node:
     def _go(self) -> None:
         for reserved in self._reserved:
             reserved.close()
-        self._meter = Meter(self._loop, self._environment, self._membership.scheduler.marks)
+        self._meter = Meter(self._loop, self._outside or self._environment, self._membership.scheduler.marks)
         script = self._membership.script
         if script:
             program = self._program(script.argv, self._environment)
@@ -236,7 +268,7 @@ class Node:
             self._children.start("script", program, partial(self._rank_ended, 0))
         else:
             self._start_ranks()
-        self._meter.watch()
+        self._children.when_started(self._meter.watch)
 
     def _start_ranks(self) -> None:
         argv = program_of(self._spec).rank_command(self._run, self._attempt_number)
@@ -251,10 +283,9 @@ class Node:
         self._report({"type": "started", "pids": self._children.pids})
 
     def _program(self, argv: list[str], environment: dict[bytes, bytes]) -> Program:
-        launch = Launch(argv, self._membership.scheduler.adapted(environment), self._working_folder())
-        for each in reversed(environments_of(self._spec)):
-            launch = each.wrap(self._run, self._attempt_number, launch)
-        return Program(*launch)
+        if self._outside is None:  # No launcher can be called in a container.
+            environment = self._membership.scheduler.adapted(environment)
+        return Program(argv, environment, self._working_folder(), self._setup_state)
 
     def _working_folder(self) -> Path:
         # SINGA and DML have paths that are relative to the starting folder.
@@ -306,6 +337,7 @@ class Node:
             return
         self._is_stopping = True
         self._has_ended_by_itself = not self._children.pids
+        self._children.stop()
         if self._checkpoints:
             self._checkpoints.discard_draft()
         self._reap()
@@ -317,11 +349,11 @@ class Node:
         if not self.has_stopped:
             # What a rank that has ended wrote may still be on its way, as through `exec > >(gzip > log.gz)`.
             of_live_ranks = {*self._children.pids, *processes.descendants(self._children.pids)}
-            writers = tree.pipe_readers([pid for pid in tree.members() if pid not in of_live_ranks])
+            writers = tree.pipe_readers([pid for pid in self._children.members() if pid not in of_live_ranks])
             self.signals.terminate(spared=writers)
             if writers:
                 self._loop.after(max(self._grace / 2, self._grace - _WRITERS_NOTICE), self._cut_off_writers, writers)
-            self._loop.after(self._grace, self._kill)
+            self._loop.after(self._grace, self._kill, time.monotonic() + self._grace + _RUNTIMES_GRACE)
 
     def _cut_off_writers(self, writers: set[int]) -> None:
         late = writers.intersection(tree.members())
@@ -332,11 +364,11 @@ class Node:
     def _remark(self, text: str) -> None:
         self._log("jobyard", False, variables.as_bytes(f"on {self._membership.hosts[self._membership.node]}, {text}\n"))
 
-    def _kill(self) -> None:
+    def _kill(self, all_at: float) -> None:
         if not self.has_stopped:
             members = tree.members()
-            processes.send(members, signal.SIGKILL)
-            self._loop.after(0.1, self._kill)
+            processes.send(members if time.monotonic() > all_at else self._children.members(), signal.SIGKILL)
+            self._loop.after(0.1, self._kill, all_at)
             if members and self._meter and self._meter.helpers.issuperset(members):
                 self._stopped()  # On a sick GPU, nvidia-smi cannot be killed.
             elif members and self._has_ended_by_itself and not any(map(processes.may_signal, members)):
@@ -345,8 +377,6 @@ class Node:
 
     def _stopped(self) -> None:
         self.has_stopped = True
-        for each in environments_of(self._spec):
-            each.stop(self._run, self._attempt_number)
         self._children.close_outputs()
         reading = self._meter.finish() if self._meter else {}
         self._report({"type": "stopped", "reading": reading, "done": os.path.exists(self._done_file)})

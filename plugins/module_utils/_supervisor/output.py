@@ -11,9 +11,16 @@ from .loop import Loop
 
 _CHUNK = 65536
 # A setup inherits one by its number, and scripts take the low numbers for themselves, as in `exec 9>lock`.
-_LOWEST_WRITE_END = 128
+_LOWEST_INHERITED = 128
 # The rest of a line usually follows at once; a prompt or a progress bar shows after this long.
 _PARTIAL_LINE_WAIT = 0.3
+
+
+def out_of_the_way(descriptor: int) -> int:
+    """Move it to a high number, for a shell to inherit."""
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _LOWEST_INHERITED)
+    os.close(descriptor)
+    return moved
 
 
 class Pipe:
@@ -21,8 +28,7 @@ class Pipe:
         self._loop = loop
         self._on_data = on_data
         self._fd, write_end = os.pipe()
-        self.write_end = fcntl.fcntl(write_end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_WRITE_END)
-        os.close(write_end)
+        self.write_end = out_of_the_way(write_end)
         os.set_blocking(self._fd, False)
         self.is_open = True
         self.set_paused(False)

@@ -62,6 +62,7 @@ class ProgramSignals:
         self,
         membership: Membership,
         grace: float,
+        members: Callable[[], list[int]],
         top_processes: Callable[[], Iterable[int]],
         on_signalled: Callable[[], None],
     ) -> None:
@@ -69,6 +70,7 @@ class ProgramSignals:
         self._scheduler = membership.scheduler
         self._is_script = bool(membership.script)
         self._grace = grace
+        self._members = members
         self._top_processes = top_processes
         self._sent_at: dict[int, float] = {}
         self._came_by: dict[int, str] = {}
@@ -91,7 +93,7 @@ class ProgramSignals:
         # Slurm sends its last TERM twice in a row.
         if self._age(number) < _SAME_SIGNAL_WITHIN and (self._came_by[number] != way or number == signal.SIGTERM):
             return
-        members = tree.members()
+        members = self._members()
         launchers = self._scheduler.launchers(members)
         handlers = tree.handlers(number, set(members) - launchers)
         if way == "steps":
@@ -107,7 +109,7 @@ class ProgramSignals:
             self._note(number, way, missed=set(members) - set(chosen))
 
     def find_handlers(self, number: int) -> Handlers:
-        members = tree.members()
+        members = self._members()
         launchers = self._scheduler.launchers(members)
         launched = self._scheduler.launched_handlers(number) if launchers else Handlers(0, lambda: None)
         own = tree.handlers(number, set(members) - launchers)
@@ -120,7 +122,7 @@ class ProgramSignals:
 
     def terminate(self, spared: set[int]) -> None:
         """A second TERM would cut a save short, and so would one for a child that the first has given rise to."""
-        members = [pid for pid in tree.members() if pid not in spared]
+        members = [pid for pid in self._members() if pid not in spared]
         if self._age(signal.SIGTERM) < self._grace:
             members = [pid for pid in members if pid in self._missed_term]
         self._scheduler.terminate(members)

@@ -84,8 +84,8 @@ def _pipe_on_stdin(pid: int) -> int | None:
     return file.st_ino if stat.S_ISFIFO(file.st_mode) else None
 
 
-def in_groups(pids: list[int], leaders: Iterable[int]) -> list[int]:
-    groups = [[b"%d" % leader] for leader in leaders]
+def in_groups(pids: list[int], tops: Iterable[int]) -> list[int]:
+    groups = [processes.stat(top)[2:3] or [b"%d" % top] for top in tops]
     return [pid for pid in pids if processes.stat(pid)[2:3] in groups]
 
 

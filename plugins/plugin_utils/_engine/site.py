@@ -62,6 +62,7 @@ SITE_VARIABLES = {
     "jobyard_setup": Field(TEXT, ""),
     "jobyard_env": Field(VARIABLES._replace(check=_variables), "", {}),
     **{f"jobyard_{name}": Field(each.defaults, "", {}) for name, each in BLOCKS.items()},
+    **{name: field for each in ENVIRONMENTS.values() for name, field in each.site_variables().items()},
     "jobyard_limits": Field(_LIMITS, "", {}),
     "jobyard_timeouts": Field(_TIMEOUTS, "", _TIMEOUTS.check({})),
 }

@@ -17,6 +17,7 @@ _ADVICE = {
     "outputs": "Have the job write to the output_path of its job conf.",
     "secrets": "Their values would stay with the service.",
     "packages": "Choose an image of the service's that has them, or install them in setup.",
+    "image": "Give the address of the service's image as paddlecloud.image.",
     "nodes": "Give a number.",
 }
 

@@ -117,7 +117,7 @@ class SlurmAttempt:
 
     def _has_finished_unannounced(self, was_signalled: bool) -> bool:
         """As opposed to having obeyed the announcement of a preemption, which goes to all steps."""
-        if files.exists(self._run.path / f"done-{self._attempt.number}"):
+        if files.exists(self._run.done_file(self._attempt.number)):
             return True
         return not was_signalled and not self._allocation.has_had_users_steps()
 
