@@ -21,6 +21,8 @@ def with_settings(given: Any, settings: list[str]) -> tuple[Any, list[KeyPath]]:
         *parents, last = key.split(".", 2 if key.partition(".")[0] in BLOCKS else 1)
         holder = changed
         for parent in parents:
+            if isinstance(holder.get(parent), list) and holder[parent]:
+                raise InvalidJob(f"--set {key}: {parent} is a list, which has no keys. Set all of it, as [a, b].")
             if not isinstance(holder.get(parent), dict):
                 holder[parent] = {}
             holder = holder[parent]

@@ -155,6 +155,8 @@ def test_set(read, setting, key, expected):
         ("", "procs", '--set "procs": write KEY=VALUE'),
         ("time: 1h", "time=240", '--set time: "240" has no unit.'),
         ("", "resource.gpus=1", '--set resource: unknown key. Did you mean "resources"?'),
+        ("matrix: [{a: 1}]", "matrix.b=2", "--set matrix.b: matrix is a list, which has no keys."),
+        ("dml: {args: [1]}", "dml.args.rows=9", "--set dml.args.rows: args is a list, which has no keys."),
         ("", "outputs=[a", "--set outputs:1: "),
         ("resources: {cpus: x}", "resources.gpus=1", "job.yml:3: resources.cpus: "),
     ],
