@@ -52,6 +52,15 @@ EXAMPLES = """
       args: {rows: "100000"}
       home: /opt/systemds
     resources: {memory: 6G}
+
+- name: Run a DML script whose paths all mean HDFS
+  jobyard.core.yarn_launch:
+    name: scores
+    dml:
+      script: score.dml
+      args: [data/X.csv, scores.csv]
+      options: [-stats]
+      filesystem: hdfs
 """
 
 RETURN = """

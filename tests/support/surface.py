@@ -34,7 +34,9 @@ _PAGES = {
 
 
 def missing_from(found, pinned, path=""):
-    """Where `found` lacks or has changed something. A mapping may gain keys."""
+    """Where `found` lacks or has changed something. A mapping may gain keys, and an option may take further types."""
+    if (pinned, found) == ("dict", "raw"):
+        return []
     if isinstance(pinned, dict) and isinstance(found, dict):
         pairs = [(key, found.get(key, "nothing"), value) for key, value in pinned.items()]
     elif isinstance(pinned, list) and isinstance(found, list) and len(found) == len(pinned):

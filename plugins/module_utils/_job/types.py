@@ -108,7 +108,9 @@ class SingaJob(TypedDict):
 
 class DmlBlock(TypedDict, total=False):
     script: str
-    args: dict[str, str]
+    args: dict[str, str] | list[str]
+    options: list[str]
+    filesystem: str
     config: str
     home: str
 

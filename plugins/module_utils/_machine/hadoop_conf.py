@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from .._job.errors import InvalidJob
 
-_INCLUDE = "{http://www.w3.org/2001/XInclude}include"
+INCLUDE = "{http://www.w3.org/2001/XInclude}include"
 _FALLBACK = "{http://www.w3.org/2001/XInclude}fallback"
 _REFERENCE = re.compile(r"\$\{([^}$ ]+)\}")
 _DEEPEST = 20  # Hadoop's limit for references, which serves for includes too.
@@ -49,7 +49,7 @@ def _parsed(file: Path) -> ElementTree.Element:
 def _properties_under(element: ElementTree.Element, file: Path, depth: int) -> Iterator[ElementTree.Element]:
     if element.tag == "property":
         yield element
-    elif element.tag == _INCLUDE:
+    elif element.tag == INCLUDE:
         if not depth:
             raise InvalidJob(f"{file} includes itself. Mend it, or set HADOOP_CONF_DIR.")
         included = file.parent / urllib.parse.unquote(urllib.parse.urlsplit(element.get("href", "")).path)

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from ..._job.errors import InvalidJob
 from ..._job.matrix import Matrix
 from ..._job.memory_sizes import MIB, Need, heap_for_operator
 from ..._job.messages import Archive
@@ -18,11 +19,15 @@ from ..._store.store import Run
 from .. import variables
 from ..descriptor import NoEstimate
 from ..shell import command_line
-from . import systemds
+from . import hadoop, systemds
 
 _TIMEOUT = 300
 _COMPILER_HEAP = 512
-_REPORT_SYSTEMDS = 'printf "\\0%s\\0%s\\0%s" "${SYSTEMDS_ROOT-}" "${JAVA_HOME-}" "$PATH"'
+_FROM_SETUP = (
+    *("SYSTEMDS_ROOT", "JAVA_HOME", "PATH", "JAVA_TOOL_OPTIONS", "CLASSPATH"),
+    *("HADOOP_CONF_DIR", "HADOOP_HOME", "HADOOP_COMMON_HOME", "HADOOP_YARN_HOME", "HADOOP_USER_NAME", "KRB5CCNAME"),
+)
+_REPORT = 'printf "\\0%s" ' + " ".join(f'"${{{name}-}}"' for name in _FROM_SETUP)
 
 
 class NoPlan(NoEstimate):
@@ -50,7 +55,7 @@ def _estimates(run: Run, archive: Archive | None) -> tuple[list[int], int]:
         for key, text in {**texts, "script": systemds.PLAN_ONLY + texts["script"]}.items():
             (scratch / key).write_bytes(variables.as_bytes(text))
         try:
-            output = _compile(run, folder, str(scratch / "script"), str(scratch / "config") * ("config" in texts))
+            output = _compile(run, folder, scratch)
         except (OSError, subprocess.SubprocessError) as error:
             raise NoPlan(f"it could not be run on the target: {getattr(error, 'strerror', None) or error}") from None
     found, unsized = systemds.operator_estimates(output)
@@ -60,25 +65,33 @@ def _estimates(run: Run, archive: Archive | None) -> tuple[list[int], int]:
     return found, unsized
 
 
-def _compile(run: Run, folder: Path, script: str, config: str) -> str:
+def _compile(run: Run, folder: Path, scratch: Path) -> str:
     environment = _environment(run.intent, folder)
     spec, settings = run.intent["spec"], systemds.settings_of(run.intent)
-    arguments = {**settings.get("args", {}), **(Matrix(spec["matrix"]).params(0) if "matrix" in spec else {})}
     try:
         java, home = systemds.installation(settings, environment)
-    except systemds.NotInstalled as missing:
+        hadoop_paths = hadoop.class_path(settings, environment, scratch / "hadoop")
+    except (systemds.NotInstalled, InvalidJob) as missing:
         raise NoPlan(f"on the target, {missing}") from None
-    argv = [*systemds.command(java, home, _COMPILER_HEAP, script, config, arguments), "-explain", "hops"]
+    config = str(scratch / "config") if "config" in settings else None
+    argv = [
+        *systemds.jvm(java, home, _COMPILER_HEAP, hadoop_paths),
+        *systemds.words(str(scratch / "script"), config, ["-explain", "hops"]),
+        *systemds.arguments(settings, Matrix(spec["matrix"]).params(0) if "matrix" in spec else {}),
+    ]
     return _output(argv, folder, environment).decode(errors="replace")
 
 
 def _environment(intent: Intent, folder: Path) -> dict[str, str]:
-    """The site's setup may say where Java is. The job's own is meant for its nodes, and may do real work."""
+    """The site's setup may say where Java and Hadoop are. The job's own is for its nodes, and may do real work."""
     environment = {**login.variables(), **intent["site"]["env"], **intent["spec"].get("env", {})}
     if intent["site"].get("setup"):
-        script = f"{intent['site']['setup']}\n{_REPORT_SYSTEMDS}"
+        script = f"{intent['site']['setup']}\n{_REPORT}"
         said = _output(command_line.bash(script), folder, environment).split(b"\0")
-        environment.update(zip(("SYSTEMDS_ROOT", "JAVA_HOME", "PATH"), map(os.fsdecode, said[1:][-3:])))
+        for name, value in zip(_FROM_SETUP, said[1:][-len(_FROM_SETUP) :]):
+            environment.pop(name, None)
+            if value:  # Hadoop would take an empty user name at its word.
+                environment[name] = os.fsdecode(value)
     return environment
 
 

@@ -7,13 +7,14 @@ import subprocess
 import sys
 from typing import Literal, NoReturn
 
+from ..._job.errors import InvalidJob
 from ..._job.matrix import Matrix
 from ..._job.memory_sizes import heap_within
 from ..._job.types import Cause, Reason
 from ..._store import files
 from ..._store.store import Run, run_at
 from .. import variables
-from . import systemds
+from . import hadoop, systemds
 
 _KEPT_BYTES = 1 << 20
 
@@ -26,9 +27,17 @@ def run(run_path: str) -> NoReturn:
     except systemds.NotInstalled as missing:
         _fail(run, 127, message=f"{missing}. Give its folder as dml.home, or as home in jobyard_dml.")
     heap = heap_within(int(os.environ["JOB_MEMORY_MB"]))
+    try:
+        hadoop_paths = hadoop.class_path(settings, os.environ, run.path / "dml-hadoop")
+        os.environ.update(hadoop.user_variables(settings, os.environ))
+    except InvalidJob as error:
+        _fail(run, 1, message=str(error))
     config = _staged(run, "config") if "config" in settings else None
-    arguments = {**settings.get("args", {}), **_point(run)}
-    argv = systemds.command(java, home, heap, _staged(run, "script"), config, arguments)
+    argv = [
+        *systemds.jvm(java, home, heap, hadoop_paths),
+        *systemds.words(_staged(run, "script"), config, settings.get("options", [])),
+        *systemds.arguments(settings, _point(run)),
+    ]
     try:
         exit_code, output = _relay(argv)
     except OSError as error:
