@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._machine import hadoop_conf
 from ansible_collections.jobyard.core.plugins.module_utils._operations import info
-from support.cluster import systemds
+from support.cluster import built, systemds
 from support.memory import AUTO
+from support.yarn import yarn_cluster
 
 pytest_plugins = ["support.target"]
 
@@ -111,3 +112,36 @@ def test_a_plain_host_reaches_hdfs_and_sizes_a_script_by_what_is_there(target, y
     record = run_dml(target, ADD, {"args": arguments, "filesystem": "hdfs"}, resources=AUTO)
     assert "SystemDS estimates" in str(record)
     assert "c" in yarn.hdfs(folder)
+
+
+@pytest.mark.slow
+class TestUnderKerberos:
+    @pytest.fixture
+    def yarn(self, tmp_path):
+        with yarn_cluster(tmp_path / "yarn", KERBEROS="1") as own:
+            yield own
+
+    @pytest.mark.timeout(600)
+    def test_a_containers_token_and_a_hosts_ticket_serve_for_every_path(self, user, target, yarn, home):
+        def fetched_from(script, arguments, **dml):
+            (user.folder / "script.dml").write_text(script)
+            dml = {"script": "script.dml", "home": str(systemds()), "args": arguments, **dml}
+            file = user.job(dml=dml, target="yarn", resources={"memory": "768M"}, setup="unset KRB5CCNAME")
+            user.jobyard("run", file)
+            user.jobyard("fetch", file)
+            return {path.name: path.read_text() for path in (user.folder / user.name).glob("[!.]*")}
+
+        in_hdfs = [f"hdfs://{home}/short", f"{file_system_of(yarn)}{home}/full"]
+        assert fetched_from(WRITE, ["local", *in_hdfs])["local"] == ONCE
+        fetched_from(ADD, ["short", "full", "sum"], filesystem="hdfs")
+        assert fetched_from(ADD, [in_hdfs[0], f"hdfs:{home}/sum", "sum"])["sum"] == "3.0,6.0\n"
+
+        variables = yarn.variables["jobyard_env"]
+        target.variables["jobyard_env"] = {
+            "HADOOP_CONF_DIR": str(yarn.path / "etc/client"),
+            "HADOOP_HOME": str(built("hadoop")),
+            "KRB5CCNAME": variables["KRB5CCNAME"],
+            "JAVA_TOOL_OPTIONS": f"-Djava.security.krb5.conf={variables['KRB5_CONFIG']}",
+        }
+        run_dml(target, ADD, {"args": [*in_hdfs, "sum"]})
+        assert fetched(target)["sum"].read_text() == TWICE
