@@ -21,11 +21,13 @@ from ansible_collections.jobyard.core.plugins.module_utils._machine import proce
 from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_sources
 from soak_checks import Outcome, judge
 from soak_story import FIGURES, Site, Story
+from support.accounts import UsersTarget
 from support.cluster import Cluster, started
 from support.crashes import FORK
 from support.slurm import Login, Slurm, give
 from support.target import Target
 from support.user import User, command_lines
+from support.yarn import Yarn
 
 SUBMITS_PER_JOB = 5
 TIMEOUTS = {"stop": "1s", "silence": "12s", "arrive": "20s"}
@@ -34,13 +36,18 @@ STRAGGLERS_S = 5
 LEAVING_S = 60
 
 
+def target_on(kind: str, cluster: Cluster, folder: Path) -> Target:
+    if kind == "ssh":
+        return Target(folder)
+    give(folder)
+    return Login(folder, Slurm(cluster.path)) if kind == "slurm" else UsersTarget(folder, Yarn(cluster.path))
+
+
 def site_on(kind: str, cluster: Cluster, folder: Path) -> Site:
     """Commands and direct calls meet in one store, so the inventory gives the hosts the names that Target uses."""
     (group,) = json.loads(cluster.inventory.read_text()).values()
     folder.mkdir()
-    if kind == "slurm":
-        give(folder)
-    target = Login(folder, Slurm(cluster.path)) if kind == "slurm" else Target(folder)
+    target = target_on(kind, cluster, folder)
     hosts = dict(zip(("n1", "n2"), group["hosts"].values(), strict=False))
     target.variables = {name: value for name, value in hosts["n1"].items() if name.startswith("jobyard_")}
     target.variables["jobyard_timeouts"] = TIMEOUTS
@@ -55,6 +62,7 @@ def sites_in(folder: Path, kinds: list[str]) -> Iterator[list[Site]]:
         # Supervisors that a direct call starts on a host belong to no cluster.
         stack.callback(processes.end, partial(started_in, folder), grace=2, timeout=10)
         clusters = [stack.enter_context(started(kind, folder / f"{kind}-cluster", HOSTS="2")) for kind in kinds]
+        os.umask(0)  # YARN's containers have an account of their own, and write in the witnesses' folders.
         yield [site_on(kind, cluster, folder / kind) for kind, cluster in zip(kinds, clusters, strict=True)]
 
 

@@ -3,17 +3,11 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import uuid
-from functools import partial
 
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport.runtime import packed_sources
-from clusters import mounts
-
-from .cluster import Cluster, needs_isolation, started
-from .forks import in_a_fork
+from .accounts import ClusterWithUser, UsersTarget
+from .cluster import needs_isolation, started
 from .modules import write_profile
-from .target import Target
 from .waiting import eventually
 
 PREEMPTION = """
@@ -27,21 +21,16 @@ PartitionName=urgent Nodes=n[1-2] PriorityTier=9
 """
 
 
-class Slurm(Cluster):
+class Slurm(ClusterWithUser):
     """A real Slurm, as its administrator sees it."""
 
-    user, uid = mounts.USER, mounts.UID
-
-    @property
-    def namespace(self):
-        return self.path / "run/mounts"
+    login_node = "slurm"
 
     @property
     def user_environment(self):
-        """What sshd gives the user, before any profile."""
-        path = dict.fromkeys([os.path.dirname(shutil.which("sbatch")), "/usr/local/bin", "/usr/bin", "/bin"])
-        names = {"USER": self.user, "LOGNAME": self.user}
-        return {"HOME": str(self.home("slurm")), "SHELL": "/bin/bash", "PATH": ":".join(path), **names}
+        given = super().user_environment
+        path = dict.fromkeys([os.path.dirname(shutil.which("sbatch")), *given["PATH"].split(":")])
+        return given | {"PATH": ":".join(path)}
 
     @property
     def environment(self):
@@ -51,30 +40,6 @@ class Slurm(Cluster):
     @property
     def release(self):
         return int(self.run("sinfo", "--version").split()[1].partition(".")[0])
-
-    def run(self, *argv):
-        """Run a command as root, and return its output."""
-        return self._run([], argv, self.path, os.environ)
-
-    def as_user(self, *argv, cwd=None, env=None):
-        """Run a command as the user, by default at home, and return its output. `bash -lc` adds the profile."""
-        ids = [f"--setuid={self.uid}", f"--setgid={self.uid}"]
-        return self._run(ids, argv, cwd or self.home("slurm"), self.user_environment | (env or {}))
-
-    def _run(self, ids, argv, cwd, env):
-        inside = ["nsenter", f"--mount={self.namespace}", *ids, "env", f"--chdir={cwd}"]
-        result = subprocess.run([*inside, *argv], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    def become_user(self):
-        """Turn this process into one of the user's on the login node, for good."""
-        if os.getuid() != self.uid:
-            mounts.enter(self.namespace)
-            mounts.become_user()
-            os.environ.update(self.user_environment)
-            os.chdir(self.home("slurm"))
-            sys.executable = "/usr/bin/python3"  # jobyard has the nodes use the Python that it runs on.
 
     def queue(self, *options, field="%i"):
         """The live jobs, by default. A list of states would miss one that has a flag, such as SIGNALING."""
@@ -154,38 +119,21 @@ class Slurm(Cluster):
             self.await_idle()
 
 
-class Login(Target):
-    """The login node without Ansible: each operation is called in a fork that has become the cluster's user."""
+class Login(UsersTarget):
+    """The login node without Ansible."""
 
     def __init__(self, path, slurm):
-        super().__init__(path)
+        super().__init__(path, slurm)
         self.slurm = slurm
         self.name = f"job-{uuid.uuid4().hex[:8]}"
         self.variables |= {"jobyard_backend": "slurm", "jobyard_env": {}}
         self.logs_in = False  # Whether a submit takes the environment of a login shell, as it does over ssh.
-        packed_sources()  # Or each fork would pack its own.
 
     def site(self, host="n1"):
         return super().site(host) | ({"login": {"outranked_by": [], "has_become": False}} if self.logs_in else {})
 
     def target_folder(self, host="n1"):
         return "slurm-jobyard"
-
-    def become_user(self):
-        self.slurm.become_user()
-
-    def as_user(self, function):
-        def call():
-            self.become_user()
-            return function()
-
-        return function() if os.getuid() == self.slurm.uid else in_a_fork(call)
-
-    def call(self, operation, host="n1", **request):
-        return self.as_user(partial(super().call, operation, host, **request))
-
-    def lead(self, **options):
-        return self.as_user(partial(super().lead, **options))
 
     def submit_script(self, text, args=(), **fields):
         (self.folder / "job.slurm").write_bytes(text if isinstance(text, bytes) else text.encode())

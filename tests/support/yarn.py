@@ -16,18 +16,26 @@ from xml.etree import ElementTree
 import pytest
 from clusters import mounts
 
-from .cluster import Cluster, built, needs_isolation, started
+from .accounts import ClusterWithUser
+from .cluster import built, needs_isolation, started
 from .waiting import eventually
 
 
-class Yarn(Cluster):
+class Yarn(ClusterWithUser):
     """A real Hadoop cluster, as its administrator sees it."""
+
+    login_node = "yarn"
 
     def __init__(self, path):
         super().__init__(path)
         host = json.loads(self.inventory.read_text())["all"]["hosts"]["yarn"]
         self.variables = {name: value for name, value in host.items() if name.startswith("jobyard_")}
         self.settings = host["jobyard_yarn"]
+
+    @property
+    def user_environment(self):
+        hadoop = {"HADOOP_CONF_DIR": str(self.path / "etc/client"), **self.variables["jobyard_env"]}
+        return super().user_environment | hadoop
 
     def ask(self, url, method="GET", content=None):
         trust = ssl.create_default_context(cafile=self.variables["jobyard_env"].get("SSL_CERT_FILE"))
@@ -44,15 +52,6 @@ class Yarn(Cluster):
 
     def name_node(self, bean):
         return self.ask(f"{self.settings['webhdfs']}/jmx?qry=Hadoop:service=NameNode,name={bean}")["beans"][0]
-
-    def as_user(self, *argv):
-        """Run a command on the edge node, with the user's profile, and return its output."""
-        ids = [f"--setuid={mounts.UID}", f"--setgid={mounts.UID}"]
-        argv = ["nsenter", f"--mount={self.path}/run/mounts", *ids, "bash", "-lc", 'cd; exec "$@"', "-", *argv]
-        env = {"HOME": str(self.home("yarn")), "PATH": os.defpath, **self.variables["jobyard_env"]}
-        result = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True)
-        assert result.returncode == 0, result.stderr
-        return result.stdout.decode(errors="replace")
 
     def java(self, main_class, *arguments):
         """What the commands `hdfs` and `yarn` do."""

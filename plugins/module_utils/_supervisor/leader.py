@@ -12,6 +12,7 @@ from .._job import memory, states, usage
 from .._job.errors import InvalidJob
 from .._job.gang import procs_of
 from .._job.types import Checkpoints, Machine, MachineGroup, Outcome, Usage
+from .._job.units import seconds
 from .._programs import variables
 from .._programs.registry import program_of
 from .._store.store import Attempt, Run
@@ -68,6 +69,7 @@ class Leader:
         self._failed_source: str | None = None
         self._is_prepared = False
         self._was_signalled = False
+        self._noticed_at = 0.0  # When the scheduler last said that it would preempt the job.
         self._started_at: float | None = None
         self._stopping_at: float | None = None
 
@@ -238,17 +240,23 @@ class Leader:
     def _warn(self, signal_name: str | None) -> None:
         if self._verdict.is_decided:
             return
-        self._verdict.was_warned = True
+        self._verdict.was_warned, self._verdict.is_preempted = True, False
         if signal_name:
             self._warning = CheckpointWarning(
                 self._loop, self._journal, self._order, self._membership.members, signal_name
             )
 
     def _check_preemption(self) -> None:
-        signal_name = self._spec["checkpoint"].get("signal") if "checkpoint" in self._spec else None
-        can_be_warned = signal_name and self._started_at and not self._verdict.was_warned
-        if can_be_warned and self._membership.scheduler.is_about_to_preempt():
-            self._warn(signal_name)
+        checkpoint = self._spec.get("checkpoint")
+        if not (checkpoint and checkpoint.get("signal") and self._started_at) or self._verdict.is_decided:
+            return
+        if self._membership.scheduler.is_about_to_preempt():
+            self._noticed_at = time.monotonic()
+            if not self._verdict.was_warned:
+                self._warn(checkpoint["signal"])
+                self._verdict.is_preempted = True
+        elif self._verdict.is_preempted and time.monotonic() - self._noticed_at > seconds(checkpoint["before"]):
+            self._verdict.forget_warning()  # The notice was withdrawn, and the ranks have had their time and gone on.
 
     def _reach_limit(self, limit: str) -> None:
         self._verdict.reached_limit(limit)

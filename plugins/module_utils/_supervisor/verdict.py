@@ -15,6 +15,7 @@ class Verdict:
     def __init__(self, rank_hosts: list[str], is_script: bool = False) -> None:
         self._is_script = is_script
         self.was_warned = False
+        self.is_preempted = False  # That is what the latest warning was of.
         self.is_done = False  # Some node has seen JOB_DONE_FILE.
         self._rank_hosts = rank_hosts
         self._running = len(rank_hosts)
@@ -34,6 +35,11 @@ class Verdict:
     def reached_limit(self, limit: str) -> None:
         self.rule(self._unfinished or states.failed("timeout", f"reached its time limit of {limit}"))
 
+    def forget_warning(self) -> None:
+        """A rank that has ended since may have done so unfinished."""
+        if self._running == len(self._rank_hosts):
+            self.was_warned = self.is_preempted = False
+
     def rank_exited(self, rank: int, exit_code: int, was_oom: bool, cause: Cause | None = None) -> None:
         if self.is_decided:
             return
@@ -49,6 +55,12 @@ class Verdict:
         self._running -= 1
 
     def outcome(self) -> Outcome:
+        outcome = self._outcome()
+        if self.is_preempted and not self._ruling and outcome.get("reason") == "timeout":
+            return {**outcome, "reason": "lost", "message": "was preempted, and ended after the checkpoint warning"}
+        return outcome
+
+    def _outcome(self) -> Outcome:
         decided = self._ruling or self._unfinished
         if decided:
             return decided

@@ -55,6 +55,13 @@ def test_the_newest_wins_and_arrives_whole_however_long(hosts):
     assert not list(folder_on(hosts, "n3").glob(".*"))
 
 
+def test_a_host_that_gets_no_process_is_searched_if_no_last_run_is_known(hosts):
+    save(hosts, "n1", "step100-worker0", "old")
+    save(hosts, "n3", "step300-worker0", "new")
+    assert hosts.run(resume=True)["state"] == "succeeded"
+    assert starts(hosts, 9) == [(300, ["new"])]
+
+
 def test_of_one_steps_files_the_last_whole_one_counts(hosts):
     for modified, (host, text) in enumerate([("n1", "old weights"), ("n2", "new weights"), ("n3", "cut")]):
         os.utime(save(hosts, host, "step100-worker0", text), (modified, modified))
@@ -65,7 +72,7 @@ def test_of_one_steps_files_the_last_whole_one_counts(hosts):
 def test_only_a_resume_without_any_checkpoint_is_warned_and_once(hosts):
     assert hosts.run(processes=2, resume=True)["state"] == "succeeded"
     assert hosts.log().count("Warning") == 1
-    assert "Warning: runs/a/checkpoint has no checkpoint on n1, n2, so SINGA starts from the beginning." in hosts.log()
+    assert "Warning: runs/a/checkpoint has no checkpoint on n1, n2, n3, so SINGA starts from the beginning." in hosts.log()
 
 
 @pytest.mark.parametrize(

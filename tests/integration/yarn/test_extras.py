@@ -77,3 +77,9 @@ def test_a_wrong_entry_is_refused(edge, yarn, block, cause):
     with pytest.raises(InvalidJob, match=cause):
         edge.submit(run="true", workdir=".", yarn=block)
     assert (yarn.folders(edge.name), yarn.applications(edge.name)) == ([], [])
+
+
+@pytest.mark.parametrize("entry", ["/missing", "hdfs:///missing"])
+def test_a_check_finds_a_missing_entry(edge, entry):
+    with pytest.raises(InvalidJob, match=f"yarn.files: {entry}"):
+        edge.submit(run="true", yarn={"files": [entry]}, check=True)

@@ -75,7 +75,7 @@ def test_a_master_that_cannot_start_says_why(edge):
 
 def test_a_container_that_dies_at_its_start_ends_the_attempt(edge):
     edge.variables |= {"jobyard_data": str(edge.path / "unshared"), "jobyard_python": str(edge.path / "python")}
-    (edge.path / "python").write_text(f'#!/bin/sh\nrm -rf {edge.path}/unshared\nexec python3 "$@"\n')
+    (edge.path / "python").write_text(f'#!/bin/sh\nmv {edge.path}/unshared {edge.path}/gone\nexec python3 "$@"\n')
     (edge.path / "python").chmod(0o755)
     record = edge.run(run="true", nodes=2)
     assert ending(record)[:2] == ("failed", "error")

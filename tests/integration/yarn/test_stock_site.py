@@ -86,12 +86,20 @@ def test_webhdfs_on_the_targets_loopback_is_not_sought_there_by_the_nodes(edge, 
         assert edge.output() == b"found\n"
 
 
-def test_a_master_that_cannot_reach_hdfs_fails_with_the_cause(edge, yarn):
+def test_a_master_that_cannot_reach_the_name_node_fails_with_the_cause(edge, yarn):
     edge.variables["jobyard_timeouts"]["silence"] = "3s"
     with closed_to_containers(int(yarn.settings["webhdfs"].rpartition(":")[2])):
         record = edge.run(run="true")
     assert ending(record)[:2] == ("failed", "error")
     assert f"HDFS does not answer ({yarn.settings['webhdfs']}: Connection refused)" in record["message"]
+
+
+def test_a_master_that_cannot_reach_a_data_node_fails_with_the_cause(edge, yarn):
+    edge.variables["jobyard_timeouts"]["silence"] = "3s"
+    ports = [yarn.port(f"datanode-{number}", "hdfs-site", "dfs.datanode.https.address") for number in (1, 2)]
+    with closed_to_containers(*ports):
+        record = edge.run(run="true")
+    assert (record["reason"], "The HDFS DataNode 127.0.2." in record["message"]) == ("error", True)
 
 
 def test_the_backend_is_all_that_an_edge_node_needs_and_yarn_logs_has_the_output(yarn, tmp_path):

@@ -57,7 +57,7 @@ class Yarn(Backend):
         try:
             with before_sending():
                 planned["nodes"] = _all_nodes(cluster) if nodes == "all" else nodes
-                if not is_scratch and cluster.container_account() != getpass.getuser():
+                if not is_scratch and not cluster.runs_containers_as(getpass.getuser()):
                     shared_folder.check_way(Path(run.intent["data_root"]))
                     planned["is_job_dir_open"] = True
         except Unavailable as error:
@@ -90,6 +90,7 @@ class Yarn(Backend):
         with before_sending():
             _fitting_offer(run, cluster)
             folder = cluster.staging.folder
+            localising.check_sources(run, cluster)
         containers = {"count": run.intent["nodes"], **demand._asdict()}
         return {"application": application.submission(run.intent, {}, None), "containers": containers, "hdfs": folder}
 
@@ -100,7 +101,9 @@ class Yarn(Backend):
             run.publish("staged", {})
             cluster.hdfs.make_private_folder(cluster.staging.folder)
         if not any(other.intent["yarn"] == run.intent["yarn"] and other.has("receipt") for other in run.ahead()):
-            submitting.try_queue(cluster, offer.id, run.intent["name"])
+            queue = submitting.try_queue(cluster, offer.id, run.intent["name"])["queue"]
+            with before_sending():
+                application.check_fit(application.demand_of(run), cluster.within_queue(offer, queue))
 
     def submit(self, run: Run) -> Receipt:
         intent, cluster = run.intent, Cluster(run)
@@ -113,12 +116,16 @@ class Yarn(Backend):
             offer = _fitting_offer(run, cluster)
             noted = Application(id=offer.id, folder=cluster.staging.folder)
             token = submitting.token_for_nodes(cluster)
+        with contextlib.ExitStack() as on_failure:
             if token:
+                on_failure.callback(cluster.hdfs.cancel_token, token)
                 noted["deadline"] = submitting.deadline_of(token, intent["site"]["timeouts"]["stop"])
-            resources = submitting.stage(run, cluster, noted.get("deadline"))
-        run.forget_secrets()
-        if not run.publish("application", noted):
-            raise Unclear("The run was cancelled or given up while its files were being staged.")
+            with before_sending():
+                resources = submitting.stage(run, cluster, noted.get("deadline"))
+            run.forget_secrets()
+            if not run.publish("application", noted):
+                raise Unclear("The run was cancelled or given up while its files were being staged.")
+            on_failure.pop_all()
         submitting.send(cluster, offer.id, application.submission(intent, resources, token))
         return {"native_id": offer.id}
 

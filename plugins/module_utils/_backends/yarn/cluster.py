@@ -18,9 +18,10 @@ from .http_client import open_url
 from .resource_manager import Offer, ResourceManager
 from .staging import Staging
 from .types import Application
-from .web import Denied
+from .web import Denied, Service
 
 _TRANSFER_TRIES = 3
+_NODE_TIMEOUT = 5  # A firewall may stand between the target and the nodes.
 
 
 def settings_of(site: Site, block: YarnBlock, host: str) -> YarnBlock:
@@ -45,8 +46,8 @@ class Services:
         self._site = site
         self._host = host
         self.has_kerberos = settings["auth"] == "kerberos"
-        opener = partial(open_url, has_kerberos=self.has_kerberos)
-        identity = {} if self.has_kerberos else {"user.name": settings["user"]}
+        self._opener = opener = partial(open_url, has_kerberos=self.has_kerberos)
+        self._identity = identity = {} if self.has_kerberos else {"user.name": settings["user"]}
         token = partial(call_token.token_for, " ".join(settings["webhdfs"])) if self.has_kerberos else None
         self.manager = ResourceManager(settings["resource_managers"], opener, identity)
         self.hdfs = Hdfs(settings["webhdfs"], opener, identity, _TRANSFER_TRIES, token)
@@ -66,9 +67,11 @@ class Services:
 
     def offer(self) -> Offer:
         """The scheduler goes by the queue's largest container, which may be less than the cluster's."""
-        offer = self.manager.offer()
+        return self.within_queue(self.manager.offer(), self.settings.get("queue"))
+
+    def within_queue(self, offer: Offer, queue: str | None) -> Offer:
         with contextlib.suppress(Denied):
-            offer = self.manager.within_queue(offer, self.settings.get("queue"))
+            return self.manager.within_queue(offer, queue)
         return offer
 
     def webhdfs_for_nodes(self) -> list[str]:
@@ -84,13 +87,20 @@ class Services:
             own = self.configuration
         return list(dict.fromkeys([*others, *own.name_nodes()]))
 
-    def container_account(self) -> str | None:
-        """The Unix account that containers run under, if the cluster tells."""
-        if not self.configuration.has_containers_of_daemons():
-            return self.configuration.account_under_linux_executor(self.settings["user"])
-        with contextlib.suppress(Unreachable):
-            return self.manager.account()
-        return None
+    def runs_containers_as(self, account: str) -> bool:
+        """Only a NodeManager knows. Where none can be asked, it is as on most sites: with Kerberos, as the user."""
+        node = self.manager.some_node(self.settings.get("node_label"))
+        if not node:
+            return self.has_kerberos
+        address = f"{urlsplit(self.settings['resource_managers'][0]).scheme}://{node}"
+        service = Service("The NodeManager", [address], partial(self._opener, timeout=_NODE_TIMEOUT), self._identity)
+        with contextlib.suppress(Unreachable, LookupError):
+            own = Configuration(service.configuration(address))
+            if not own.has_containers_of_daemons():
+                return own.account_under_linux_executor(self.settings["user"]) == account
+            runtime = service.json("GET", service.url(f"{address}/jmx", qry="java.lang:type=Runtime"))["beans"][0]
+            return {"key": "user.name", "value": account} in runtime["SystemProperties"]
+        return self.has_kerberos
 
     def staging_root(self) -> str:
         return (self.settings.get("staging") or f"{self.hdfs.home()}/.jobyard").rstrip("/")

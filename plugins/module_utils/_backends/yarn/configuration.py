@@ -59,7 +59,8 @@ class Configuration:
 
     def name_nodes(self) -> list[str]:
         """Their web addresses."""
-        scheme, port = ("https", 9871) if "HTTPS" in self.properties.get("dfs.http.policy", "") else ("http", 9870)
+        has_tls = "HTTPS" in self.properties.get("dfs.http.policy", "").upper()
+        scheme, port = ("https", 9871) if has_tls else ("http", 9870)
         service, members = urlsplit(self.file_system()).netloc, [""]
         if service in self._list("dfs.nameservices"):
             members = [f".{service}.{each}" for each in self._list(f"dfs.ha.namenodes.{service}")] or [f".{service}"]

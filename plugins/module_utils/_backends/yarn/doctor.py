@@ -77,6 +77,7 @@ def _submit(services: Services, trial: Spec) -> Finding:
         if token:
             services.hdfs.cancel_token(token)
         report = submitting.try_queue(services, offer.id, trial["name"])
+        offer = services.within_queue(offer, report["queue"])
     except (InvalidJob, Unreachable) as refusal:
         return refused("submit", refusal)
     if report.get("user") == endings.ANONYMOUS != services.settings["user"]:

@@ -30,6 +30,18 @@ def check_names(run: Run) -> None:
             raise Refused(f"yarn.{extra.key}: two entries are named {extra.name}. Give one another with PATH#NAME.")
 
 
+def check_sources(run: Run, cluster: Cluster) -> None:
+    """A predecessor, a run ahead or a hook may yet make them."""
+    spec = run.intent["spec"]
+    if spec.get("after") or spec["if_active"] == "queue" or "before_submit" in spec.get("hooks", {}):
+        return
+    for extra in _for_yarn(run):
+        if extra.place == "hdfs":
+            _status(cluster, extra, _path_in(cluster.configuration.file_system(), extra))
+        elif extra.place == "target":
+            _opened(run, extra).close()
+
+
 def stage(run: Run, cluster: Cluster) -> list[Link]:
     extras = _for_yarn(run)
     if extras and run.intent["snapshot"]:
@@ -54,11 +66,16 @@ def _resource(run: Run, cluster: Cluster, extra: Extra, number: int) -> Resource
         path = cluster.staging.extra(f"{number}{extra.ending}")  # WebHDFS's redirects would mangle some names.
         with _opened(run, extra) as file:
             cluster.hdfs.write(path, file)
-    status: FileStatus | None = cluster.hdfs.status(path)
-    if not status or status["type"] != "FILE":
-        raise Refused(f"yarn.{extra.key}: {extra.path} is not a file in HDFS.")
+    status = _status(cluster, extra, path)
     size, timestamp = status["length"], status["modificationTime"]
     return Resource(file_system + path, size, timestamp, extra.is_archive, is_cached=extra.place == "hdfs")
+
+
+def _status(cluster: Cluster, extra: Extra, path: str) -> FileStatus:
+    status = cluster.hdfs.status(path)
+    if not status or status["type"] != "FILE":
+        raise Refused(f"yarn.{extra.key}: {extra.path} is not a file in HDFS.")
+    return status
 
 
 def _path_in(file_system: str, extra: Extra) -> str:

@@ -41,18 +41,19 @@ class ResourceManager:
     def configuration(self) -> dict[str, str]:
         return self._on_active(self._service.configuration)
 
-    def account(self) -> str | None:
-        """The Unix account of its process. Sites run their NodeManagers under the same."""
-        beans = self._ask("GET", "/jmx", qry="java.lang:type=Runtime").get("beans") or [{}]
-        return {each["key"]: each["value"] for each in beans[0].get("SystemProperties", [])}.get("user.name")
-
     def version(self) -> str:
         return str(self._ask("GET", f"{_API}/info")["clusterInfo"]["resourceManagerVersion"])
 
     def node_count(self, label: str | None) -> int:
+        return len({node["nodeHostName"] for node in self._nodes(label)})
+
+    def some_node(self, label: str | None) -> str | None:
+        """The web address of a NodeManager, without its scheme."""
+        return next((str(node["nodeHTTPAddress"]) for node in self._nodes(label)), None)
+
+    def _nodes(self, label: str | None) -> list[dict[str, Any]]:
         nodes = _as_list((self._ask("GET", f"{_API}/nodes")["nodes"] or {}).get("node"))
-        labelled = [node for node in nodes if _labels(node) == set(filter(None, [label]))]
-        return len({node["nodeHostName"] for node in labelled if node["state"] == "RUNNING"})
+        return [node for node in nodes if node["state"] == "RUNNING" and _labels(node) == set(filter(None, [label]))]
 
     def offer(self) -> Offer:
         answer = self._ask("POST", f"{_API}/apps/new-application")
@@ -86,10 +87,8 @@ class ResourceManager:
     def kill(self, application_id: str) -> None:
         self._ask("PUT", f"{_API}/apps/{application_id}/state", {"state": "KILLED"})
 
-    def _ask(self, method: str, path: str, content: Mapping[str, object] | None = None, **query: str) -> dict[str, Any]:
-        return self._on_active(
-            lambda address: self._service.json(method, self._service.url(address + path, **query), content)
-        )
+    def _ask(self, method: str, path: str, content: Mapping[str, object] | None = None) -> dict[str, Any]:
+        return self._on_active(lambda address: self._service.json(method, self._service.url(address + path), content))
 
     def _on_active(self, action: Callable[[str], _T]) -> _T:
         def ask(address: str) -> _T:

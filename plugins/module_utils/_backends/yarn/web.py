@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from http.client import HTTPException
 from typing import IO, Any, Callable, TypeVar, Union
 from urllib.error import HTTPError
@@ -38,7 +38,7 @@ class Denied(Unreachable):
         super().__init__(message)
         self.java_class = java_class
         self.is_missing_file = java_class == "FileNotFoundException"
-        self.is_over_quota = "quota" in f"{java_class} {message}".lower()
+        self.is_over_quota = bool(re.search(r"QuotaExceeded| quota .* is exceeded", f"{java_class} {message}"))
 
 
 class Service:
@@ -51,12 +51,12 @@ class Service:
 
     def on_active(self, action: Callable[[str], _T]) -> _T:
         troubles = []
-        for _ in self._addresses[:]:
+        for address in self._addresses:  # Threads share the list, so it is replaced and never changed.
             try:
-                return action(self._addresses[0])
+                return action(address)
             except Silence as silence:
-                troubles.append(f"{self._addresses[0]}: {silence}")
-                self._addresses.append(self._addresses.pop(0))
+                troubles.append(f"{address}: {silence}")
+                self._addresses = [*(each for each in self._addresses if each != address), address]
         raise Silence(f"{self._title} does not answer ({'; '.join(troubles)}).")
 
     def url(self, base: str, **query: object) -> str:
@@ -85,14 +85,17 @@ class Service:
         receive: Callable[[bytes], object] = len,
         content_type: str = "application/octet-stream",
     ) -> None:
+        for chunk in self._answer(method, url, body, content_type):
+            receive(chunk)  # Its errors are not the service's.
+
+    def _answer(self, method: str, url: str, body: Body, content_type: str) -> Iterator[bytes]:
         headers = {"Accept": content_type, "Content-Type": content_type}
         if body is not None and not isinstance(body, bytes):
             body.seek(0)
             headers["Content-Length"] = str(os.fstat(body.fileno()).st_size)
         try:
             with contextlib.closing(self._opener(method, url, body, headers)) as response:
-                for chunk in iter(lambda: response.read(1 << 20), b""):
-                    receive(chunk)
+                yield from iter(lambda: response.read(1 << 20), b"")
                 if getattr(response, "length", 0):
                     raise Silence("its answer was cut short")
         except HTTPError as error:
@@ -121,7 +124,9 @@ def _java_exception(error: HTTPError) -> tuple[str, str]:
     with contextlib.suppress(OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError):
         said = error.read().decode()
         remote = json.loads(said)["RemoteException"]
-        return remote["exception"], gist(remote["message"])
+        # A NameNode wraps whatever keeps it from checking a token, such as that it is still starting.
+        wrapped = re.match(r"Failed to obtain user group information: [\w.$]*[.$](\w+):", remote["message"])
+        return wrapped[1] if wrapped else remote["exception"], gist(remote["message"])
     is_prose = said.lstrip()[:1].isalpha()  # And no page.
     return "", gist(said) if is_prose else f"{error.code} {error.reason}"
 

@@ -54,7 +54,9 @@ def assigned_gang(job: StoredJob, request: SubmitRequest, last: Run | None) -> G
         first = _position(cursor) if request["check"] else _advance(cursor, count)
         assigned = [ring[position % len(ring)] for position in range(first, first + count)]
     procs = Counter(assigned)
-    members = [node for node, host in enumerate(gang["hosts"]) if node == 0 or procs[host]]
+    # Without a last run to go by, the newest checkpoint may be on any of them.
+    searches_all = resumes and not earlier and request["spec"]["_singa"]["workspace"]
+    members = [node for node, host in enumerate(gang["hosts"]) if node == 0 or procs[host] or searches_all]
     left_out = {}
     if last and earlier and last.intent["spec"]["_singa"]["workspace"] == request["spec"]["_singa"]["workspace"]:
         left_out = {host: last.intent["key"] for host in earlier if host not in (gang["hosts"][0], *procs)}

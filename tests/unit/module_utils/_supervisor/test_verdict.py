@@ -9,6 +9,10 @@ def after(*events):
     for event in events:
         if event == "warning":
             verdict.was_warned = True
+        elif event == "notice":
+            verdict.was_warned = verdict.is_preempted = True
+        elif event == "withdrawn":
+            verdict.forget_warning()
         elif event == "done file":
             verdict.is_done = True
         elif event == "limit":
@@ -35,6 +39,10 @@ def after(*events):
         ([(0, 75), "limit"], "timeout", 75),
         (["done file", (0, 75), (1, 0)], "timeout", 75),
         (["warning", (0, 0), (1, 0)], "timeout", 0),
+        (["notice", (0, 0), (1, 75)], "lost", 75),
+        (["notice", (0, 0), "limit"], "timeout", None),
+        (["notice", "withdrawn", (0, 0), (1, 0)], None, 0),
+        (["notice", (0, 0), "withdrawn", (1, 0)], "lost", 0),
         (["warning", (0, 1), (1, 0)], "timeout", 1),
         (["warning", (0, 0), "done file", (1, 0)], None, 0),
         (["warning", "done file", (0, 1)], "error", 1),

@@ -22,6 +22,7 @@ from .scheduler import token_timeout
 
 # A NodeManager limits virtual memory too, and each thread would reserve 8 MiB.
 _STACK_BYTES = 512 << 10
+_EAGER_SECONDS = 5
 
 
 class Allocation:
@@ -41,6 +42,7 @@ class Allocation:
         self._unstarted: dict[Gang, int] = {}  # Each waits until its claim, at this place in the ledger, is in HDFS.
         self._gangs: list[Gang] = []
         self._idle_since = time.monotonic()
+        self._eager_until = self._idle_since + _EAGER_SECONDS
         threading.stack_size(_STACK_BYTES)
         allow_files_for(self._parallel * (self._nodes + 2))
 
@@ -129,6 +131,7 @@ class Allocation:
         attempt.end(part.overruled(outcome))
         self._contact.note(part, attempt.number, "outcome")
         self._idle_since = time.monotonic()
+        self._eager_until = self._idle_since + _EAGER_SECONDS
         outcomes = part.attempt_outcomes()
         if part.earns_attempt(outcomes) and not self._is_too_late():
             self._waiting.appendleft((part, application.demand_of(part)))
@@ -173,7 +176,8 @@ class Allocation:
         self._run.finish(states.failed("lost", f"an attempt could not be claimed: {self._contact.hdfs_trouble}"))
 
     def _pause(self) -> None:
-        is_settled = self._gangs and not self._unstarted and not self._waiting
-        deadline = time.monotonic() + (0.5 if is_settled else 0.1)
+        """Containers that can be had come at once. A long wait in the queue must not burden the ResourceManager."""
+        is_eager = self._unstarted or (self._waiting and time.monotonic() < self._eager_until)
+        deadline = time.monotonic() + (0.1 if is_eager else 0.5)
         while time.monotonic() < deadline and not any(gang.outcome for gang in self._gangs):
             time.sleep(0.05)

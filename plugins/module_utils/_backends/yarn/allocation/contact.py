@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Callable, TypeVar
 
@@ -35,7 +36,8 @@ class Contact:
         self.trouble: Exception | None = None  # Why the last heartbeat failed.
         self.hdfs_trouble: Exception | None = None  # The latest, which may have passed.
         self.refusal: Denied | None = None  # Why HDFS has shut the master out, as when its token has been cancelled.
-        self._heard_at = self._looked_at = self._admitted_at = time.monotonic()
+        self._heard_at = self._looked_at = time.monotonic()
+        self._denied_since = math.inf
 
     def take_office(self, number: int) -> None:
         """Become the run's master of this number."""
@@ -65,13 +67,14 @@ class Contact:
 
     def _look_or_note_refusal(self) -> None:
         """A master that cannot see a cancel or a successor must not run on."""
+        since, self._denied_since = min(self._denied_since, time.monotonic()), math.inf
         try:
             self.look()
         except Denied as denial:
-            if time.monotonic() - self._admitted_at > self._context.timeouts["silence"]:
+            self._denied_since = since
+            if time.monotonic() - since > self._context.timeouts["silence"]:
                 self.refusal = denial
             raise
-        self._admitted_at = time.monotonic()
 
     def beat(self) -> None:
         began = time.monotonic()

@@ -53,8 +53,8 @@ def _supervise(context: ContainerContext, run: Run, attempt: int, node: int) -> 
         _open_job_dir(run, node)
         return follower.follow()
 
-    if run.intent.get("is_job_dir_open"):
-        os.umask(0)
+    if run.intent.get("is_job_dir_open") and not job_dir.starts_elsewhere(run.intent):
+        os.umask(0)  # A container that is killed cannot open its files afterwards.
     with links.in_job_dir(run, attempt, context.described["links"]), sentinel.posted():
         keeper = Keeper(run, context.host)
         outcome, _ = keeper.guard(follow)

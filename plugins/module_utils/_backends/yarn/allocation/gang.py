@@ -140,7 +140,7 @@ class Gang:
     def _completed(self, outcome: Outcome) -> Outcome:
         self._note_progress()
         try:
-            if outcome.get("reason") == "lost":
+            if outcome.get("reason") == "lost" and outcome.get("exit_code") is None:
                 cause = self._cause_of_loss()
                 outcome = {**outcome, **cause} if cause else outcome
             elif saves_outputs(self.part.intent):
@@ -149,8 +149,6 @@ class Gang:
                 self._await_containers(self._context.timeouts["arrive"])  # They open what the ranks have written.
         except Unreachable as error:
             outcome = {**outcome, **_lost(f"its outputs were not saved: {error}"), "exit_code": None}
-        if self._scheduler.has_announced_preemption and _has_ended_unfinished(outcome):
-            outcome = {**outcome, "reason": "lost", "message": "was preempted, and ended after the checkpoint warning"}
         try:
             with_retries(self._log.catch_up, TIMEOUT)
         except Unreachable as error:
@@ -196,10 +194,6 @@ class Gang:
             for host, end in exits
             if end and end.code and (endings.is_by_yarn(end.code) or not only_by_yarn)
         ]
-
-
-def _has_ended_unfinished(outcome: Outcome) -> bool:
-    return outcome.get("reason") == "timeout" and outcome.get("exit_code") is not None
 
 
 def _lost(message: str) -> Outcome:

@@ -27,7 +27,7 @@ def in_job_dir(run: Run, attempt: int, links: list[Link]) -> Iterator[None]:
         return
     job_dir.create(run.intent)
     # Nodes that share a JOB_DIR have one link between them, so it leads by way of a path that each has alike.
-    relay = Path("links" if run.intent["is_scratch"] else f"/tmp/jobyard-{run.intent['key']}-{run.task}-{attempt}")
+    relay = Path("links" if run.intent["is_scratch"] else f"/tmp/jobyard-{run.intent['key']}-{run.task or 0}-{attempt}")
     relay.mkdir(mode=0o700, exist_ok=True)
     if relay.is_symlink() or relay.stat().st_uid != os.getuid():
         raise InvalidJob(f"{relay} on this node belongs to someone else.")

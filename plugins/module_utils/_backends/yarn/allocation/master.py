@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from functools import partial
+from typing import Callable, TypeVar
 
 from ...._job import states
 from ...._job.errors import JobError
@@ -20,6 +21,7 @@ from .allocator import Allocation
 from .contact import Contact
 from .context import TIMEOUT, ContainerContext, with_retries
 
+_T = TypeVar("_T")
 _FINAL_STATUS = {"succeeded": "SUCCEEDED", "failed": "FAILED", "cancelled": "KILLED"}
 
 
@@ -52,8 +54,7 @@ class _Master:
             time.sleep(0.2)
 
     def _see_through(self) -> Outcome:
-        # HDFS has just given this node the master's files. If it does not answer now, a wait is unlikely to help.
-        if "outcome" in with_retries(self._staging.parts, self._context.timeouts["silence"], self._contact.beat):
+        if "outcome" in self._at_the_start(self._staging.parts):
             return self._patiently(partial(self._staging.read, "outcome", Outcome))
         number = self._claim()
         # Whoever gives a run up deletes its secrets, and perhaps its claims with them.
@@ -75,6 +76,10 @@ class _Master:
         except Denied as denial:  # Then only YARN can tell the target that all has stopped.
             return states.failed("lost", str(denial))
 
+    def _at_the_start(self, call: Callable[[], _T]) -> _T:
+        """HDFS has just given this node the master's files. If it does not answer now, a wait is unlikely to help."""
+        return with_retries(call, self._context.timeouts["silence"], self._contact.beat)
+
     def _claim(self) -> int | None:
         """Take the next master's number, unless it has been claimed for nobody."""
         container = os.environ["CONTAINER_ID"]
@@ -83,7 +88,7 @@ class _Master:
             "master": container,
         }
         for number in itertools.count(1):
-            claim = self._patiently(partial(self._staging.publish, staging.claim_of(number), own))
+            claim = self._at_the_start(partial(self._staging.publish, staging.claim_of(number), own))
             if not claim or claim == own:
                 break
         return number if claim else None

@@ -28,7 +28,6 @@ class YarnScheduler(Scheduler):
         self._containers = {os.environ["CONTAINER_ID"], *(each.id for each in containers)}
         now, left = time.monotonic(), context.seconds_left()
         self._account = TimeAccount(left, now + left, now, is_raised=False) if left < math.inf else None
-        self.has_announced_preemption = False
 
     def is_job_running(self) -> bool:
         """A NodeManager may take long to fetch a container's archives. If the container ends, YARN says so."""
@@ -38,5 +37,4 @@ class YarnScheduler(Scheduler):
         return self._account
 
     def is_about_to_preempt(self) -> bool:
-        self.has_announced_preemption |= bool(self._containers & self._contact.scheduler.to_be_preempted)
-        return self.has_announced_preemption
+        return bool(self._containers & self._contact.scheduler.to_be_preempted)

@@ -63,6 +63,25 @@ def test_what_every_data_node_would_refuse_is_not_repeated(java_class):
         answering(LOCATED, error(403, java_class))[0].write("/a", b"data")
 
 
+def test_a_name_node_that_cannot_check_a_token_yet_is_not_refusing_it():
+    prefix = "Failed to obtain user group information: org.apache.hadoop"
+    starting = error(403, "SecurityException", f"{prefix}.ipc.RetriableException: Namenode is in startup mode")
+    with pytest.raises(Silence, match="startup mode"):
+        answering(starting)[0].listing("/a")
+    with pytest.raises(Denied, match="expired"):
+        answering(error(403, "SecurityException", f"{prefix}.SecretManager$InvalidToken: expired"))[0].listing("/a")
+
+
+def test_a_path_that_speaks_of_a_quota_is_not_over_one():
+    failure = error(403, "IOException", "File /quota-model could only be written to 0 of the 1 minReplication nodes")
+    assert answering(LOCATED, failure, LOCATED, b"", b'{"boolean": true}', b'{"boolean": true}')[0].write("/a", b"data")
+
+
+def test_a_full_disk_here_is_not_blamed_on_a_data_node():
+    with open("/dev/full", "wb", buffering=0) as full, pytest.raises(OSError, match="No space"):
+        answering(LOCATED, b"data")[0].download("/a", full.write)
+
+
 def test_the_gist_of_a_trace_is_its_deepest_cause():
     trace = (
         "ad.java:12)\nCaused by: java.io.IOException: Download failed\n\tat a.B(B.java:1)\nCaused by: "
