@@ -273,6 +273,7 @@ class SiteLimits(TypedDict, total=False):
 class ContainerSettings(TypedDict, total=False):
     runtime: str
     mounts: list[str]
+    unpack: bool
     args: list[str]
 
 

@@ -165,7 +165,7 @@ def test_from_a_laptop_with_a_runtime_that_the_sites_setup_provides(cluster, tmp
     try:
         shown = user.jobyard("run", job)
         assert "version 1" in shown.stdout
-        assert "Preparing " in shown.stderr
+        assert "Unpacking the image into a folder" in shown.stderr
         assert user.record("status", job)["environment"]["image"]["digest"].startswith("sha256:")
         assert "apptainer 1." in user.jobyard("doctor", "-t", "slurm").stdout
     finally:

@@ -27,8 +27,11 @@ class Apptainer(Runtime):
             # It would ask the registry at every start of a docker:// image, even by digest. Its cache would be a copy.
             argv = [self.name, "pull", "--disable-cache", str(file), f"docker://{image}"]
             builder.run(argv, f"image: {self.name} could not pull {image}.", variables)
-        yield Way(str(file), [])
-        builder.say("Unpacking the image, since it does not start from a file here, as where users have no FUSE")
+        if self.unpacks:
+            builder.say("Unpacking the image into a folder; see jobyard_container.unpack")
+        else:
+            yield Way(str(file), [])
+            builder.say("Unpacking the image, since it does not start from a file here, as where users have no FUSE")
         argv = [self.name, "build", "--fix-perms", "--sandbox", str(folder / "root"), str(file)]
         builder.run(argv, f"image: {self.name} could not unpack {image}.", variables)
         if isinstance(image, Reference):

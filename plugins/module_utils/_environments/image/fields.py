@@ -6,7 +6,7 @@ import posixpath
 import re
 from typing import Any, NamedTuple
 
-from ..._job.kinds import TEXT, Field, FieldError, Kind, block, list_of, one_of, text
+from ..._job.kinds import FLAG, TEXT, Field, FieldError, Kind, block, list_of, one_of, text
 from ..._job.types import Spec
 
 RUNTIMES = ("apptainer", "singularity", "podman")  # In the order in which they are sought.
@@ -101,6 +101,7 @@ SITE_VARIABLES = {
         block(
             runtime=Field(one_of(*RUNTIMES), "By default, the first that is there."),
             mounts=Field(_MOUNTS, "For every job with an image."),
+            unpack=Field(FLAG, "Whether Apptainer runs from a folder. By default it does under a scheduler."),
             args=Field(list_of(TEXT), "Further options for `apptainer exec` or `podman run`."),
         ),
         "",

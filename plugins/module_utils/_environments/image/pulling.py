@@ -23,7 +23,7 @@ from ..registry import environments_of
 from . import container, view
 from .fields import Reference, reference_in
 from .runtime import NOTE, NoAnswer, Runtime, Stored
-from .runtimes import outside_variables, runtime_of
+from .runtimes import outside_variables, runtime_of, unpacks
 
 _NO_BASH = 3
 _TRIAL = ["/bin/sh", "-c", f"command -v bash >/dev/null || exit {_NO_BASH}"]
@@ -83,7 +83,8 @@ def _key(*parts: object) -> str:
 
 def _folder_of(wanted: Wanted, image: Reference | Path) -> Path:
     identity = [str(image), container.stamp_of(image)] if isinstance(image, Path) else image.digest
-    return wanted.folder / _key(identity, wanted.site.get("container", {}).get("runtime"), os.uname().machine)
+    runtime = wanted.site.get("container", {}).get("runtime")
+    return wanted.folder / _key(identity, runtime, unpacks(wanted.site), os.uname().machine)
 
 
 def _checked(wanted: Wanted, image: Reference | Path, folder: Path) -> Prepared:

@@ -50,8 +50,9 @@ class NoAnswer(InvalidJob):
 class Runtime:
     residents: tuple[bytes, ...] = ()  # The names of its processes that never end by themselves.
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, unpacks: bool = False) -> None:
         self.name = name
+        self.unpacks = unpacks  # An image is to run from a folder, if this runtime has the choice.
 
     def digest_of(self, reference: Reference, builder: Builder, variables: dict[str, str]) -> str:
         """Where a tag leads now. Raises NoAnswer, or another InvalidJob."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import select
 import shutil
 import subprocess
 from collections.abc import Mapping
 
+from ..._backends.registry import backend_named
 from ..._job.errors import InvalidJob
 from ..._job.types import Site
 from ..._machine import login
@@ -23,15 +25,20 @@ _FOR_THE_RUNTIME = re.compile(r"(APPTAINER|SINGULARITY)_.*|REGISTRY_AUTH_FILE|(?
 _REPORT = 128  # A descriptor that scripts leave alone.
 
 
-def runtime_named(name: str) -> Runtime:
-    return Podman(name) if name == "podman" else Apptainer(name)
+def runtime_named(name: str, unpacks: bool = False) -> Runtime:
+    return Podman(name) if name == "podman" else Apptainer(name, unpacks)
+
+
+def unpacks(site: Site) -> bool:
+    """A scheduler's TERM to all would end the FUSE process that serves a file, and with it a program that saves."""
+    return site.get("container", {}).get("unpack", not backend_named(site["backend"]).uses_inventory_hosts)
 
 
 def runtime_of(site: Site, host: str, variables: dict[str, str]) -> Runtime:
     wanted = site.get("container", {}).get("runtime")
     for name in [wanted] if wanted else RUNTIMES:
         if shutil.which(name, path=variables.get("PATH")):
-            return runtime_named(name)
+            return runtime_named(name, unpacks(site))
     missing = f"{wanted}, which jobyard_container names, is not" if wanted else f"none of {', '.join(RUNTIMES)} is"
     raise InvalidJob(f"On {host}, {missing} on PATH. Install one, or load its module in jobyard_setup.")
 
@@ -42,16 +49,21 @@ def outside_variables(site: Site, of_job: Mapping[str, str]) -> dict[str, str]:
     variables.update({name: value for name, value in of_job.items() if _FOR_THE_RUNTIME.fullmatch(name)})
     if not site.get("setup"):
         return variables
-    with open(os.memfd_create("exports"), "w+b") as report:  # A pipe would wait for what it leaves running.
-        setup = subprocess.run(
-            command_line.setup([f"exec {_REPORT}>&1 >/dev/null", site["setup"]], _REPORT),
-            env=environment(variables, {}),
-            stdin=subprocess.DEVNULL,
-            stdout=report,
-            stderr=subprocess.DEVNULL,
-        )
-        report.seek(0)
-        exports = report.read()
+    argv, exports = command_line.setup([f"exec {_REPORT}>&1 >/dev/null", site["setup"]], _REPORT), b""
+    with subprocess.Popen(
+        argv,
+        env=environment(variables, {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as setup:
+        assert setup.stdout
+        while True:  # What it leaves running may hold the pipe open.
+            has_ended = setup.poll() is not None
+            more = os.read(setup.stdout.fileno(), 1 << 20) if select.select([setup.stdout], [], [], 0.05)[0] else b""
+            exports += more
+            if has_ended and not more:
+                break
     if setup.returncode or not exports:
         return variables
     return {_text(name): _text(value) for name, value in command_line.reported(exports)[0].items()}
