@@ -12,6 +12,7 @@ import subprocess
 import tarfile
 
 _OCI = "application/vnd.oci.image"
+_DOCKER = "application/vnd.docker"
 VARIABLES = ["PATH=/opt/tool/bin:/usr/bin:/bin", "FROM_IMAGE=image", "OVERRIDDEN=image"]
 
 
@@ -19,8 +20,11 @@ def registry_of(cluster):
     return (cluster.path / "registry").read_text().strip()
 
 
-def push(registry, name, version="1", has_bash=True, layers=()):
-    """Give a tag, as in `tiny:1`, to an image that has the text `version` in /version. Returns its digest."""
+def push(registry, name, version="1", has_bash=True, layers=(), as_docker=False):
+    """Give a tag, as in `tiny:1`, to an image that has the text `version` in /version. Returns its digest.
+
+    `as_docker` gives it Docker's media types and a list of platforms, as most public images have.
+    """
     repository, _, tag = name.partition(":")
     layers = [_busybox(), *([layer_of_programs(shutil.which("bash"))] if has_bash else []), *layers]
     layers.append(_layer(files={"version": version.encode()}))
@@ -37,9 +41,24 @@ def push(registry, name, version="1", has_bash=True, layers=()):
         "config": _upload(registry, repository, "config.v1+json", json.dumps(config).encode()),
         "layers": [_upload(registry, repository, "layer.v1.tar+gzip", _packed(layer)) for layer in layers],
     }
+    if as_docker:
+        manifest["mediaType"] = f"{_DOCKER}.distribution.manifest.v2+json"
+        manifest["config"]["mediaType"] = f"{_DOCKER}.container.image.v1+json"
+        for layer in manifest["layers"]:
+            layer["mediaType"] = f"{_DOCKER}.image.rootfs.diff.tar.gzip"
+        only = {**_put(registry, repository, tag, manifest), "platform": {k: config[k] for k in ("architecture", "os")}}
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": f"{_DOCKER}.distribution.manifest.list.v2+json",
+            "manifests": [only],
+        }
+    return _put(registry, repository, tag, manifest)["digest"]
+
+
+def _put(registry, repository, tag, manifest):
     text = json.dumps(manifest).encode()
     _request(registry, "PUT", f"/v2/{repository}/manifests/{tag}", text, manifest["mediaType"])
-    return _digest(text)
+    return {"mediaType": manifest["mediaType"], "digest": _digest(text), "size": len(text)}
 
 
 @functools.cache

@@ -6,7 +6,6 @@ import contextlib
 import fcntl
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 from .._store import files
@@ -30,7 +29,8 @@ class Scratch:
             parent = Path("/tmp")
         prefix = f"jobyard-container-{os.getuid()}-{os.uname().nodename}."  # A lock may not reach other nodes.
         others = [parent / name for name in files.names_in(parent) if name.startswith(prefix)]
-        self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        self.path = parent / f"{prefix}{os.urandom(4).hex()}"
+        self.path.mkdir(mode=0o700)
         reading, writing = os.pipe()
         self.hold = out_of_the_way(writing)
         folder = os.open(self.path, os.O_RDONLY)

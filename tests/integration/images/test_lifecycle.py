@@ -28,7 +28,7 @@ def assert_nothing_is_left(target):
 
 def test_ranks_get_their_variables_and_what_setup_has_left(target, cluster):
     target.variables["jobyard_setup"] = "export OF_THE_NODE=1 NCCL_DEBUG=site"
-    target.variables["jobyard_env"] |= {"OF_THE_SITE": "site", "LD_LIBRARY_PATH": "/opt/host"}
+    target.variables["jobyard_env"] |= {"OF_THE_SITE": "site", "LD_LIBRARY_PATH": "/opt/host", "LANG": "POSIX"}
     setup = """
         export FROM_SETUP="$OVERRIDDEN$NODE_RANK" PATH=/mine:$PATH; unset FROM_IMAGE
         greet() { echo hello; }; umask 027; ulimit -Sn 321; mkdir -p sub; cd sub; echo shared > /tmp/note
@@ -36,18 +36,19 @@ def test_ranks_get_their_variables_and_what_setup_has_left(target, cluster):
     run = """
         echo $RANK/$WORLD_SIZE $LOCAL_RANK $FROM_SETUP ${FROM_IMAGE-unset} $(greet) $(cat /tmp/note) ${PWD#$JOB_DIR}
         echo $(umask) $(ulimit -Sn) $(id -u) $(wc -l < $JOB_HOSTFILE) ${PATH:0:19}
-        echo ${OF_THE_NODE-unset} $NCCL_DEBUG $OF_THE_SITE $([[ $LD_LIBRARY_PATH == *host* ]] || echo clean)
+        echo ${OF_THE_NODE-unset} $NCCL_DEBUG $OF_THE_SITE $LANG $([[ $LD_LIBRARY_PATH == *host* ]] || echo clean)
         printf %s "$TEXT" > "$MARKS/text-$RANK"; printf %s "$TOKEN" > "$MARKS/token-$RANK"
     """
     secrets = {"secrets": ["TOKEN"], "secret_values": {"TOKEN": f"hunter2{AWKWARD}"}}
     text = AWKWARD + "x" * 100_000  # More than a pipe holds.
-    record = target.run(nodes=2, procs=2, setup=setup, run=run, env={"TEXT": text, "OVERRIDDEN": "job"}, **secrets)
+    env = {"TEXT": text, "OVERRIDDEN": "job", "LANG": "POSIX"}
+    record = target.run(nodes=2, procs=2, setup=setup, run=run, env=env, **secrets)
     assert record["state"] == "succeeded", record["log_tail"]
     for rank in range(4):
         assert target.output(str(rank)).decode().splitlines() == [
             f"{rank}/4 {rank % 2} job{rank // 2} unset hello shared /sub",
             f"0027 321 {cluster.uid} 2 /mine:/opt/tool/bin",
-            "unset site site clean",
+            "unset site site POSIX clean",
         ]
         assert (target.marks / f"text-{rank}").read_text() == text
         assert (target.marks / f"token-{rank}").read_text() == f"hunter2{AWKWARD}"

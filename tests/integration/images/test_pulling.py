@@ -26,7 +26,7 @@ def test_a_tag_is_fixed_for_a_job_dir_and_jobs_start_with_the_registry_down(targ
     tag = f"{target.name}:latest"
     target.image, first = f"docker://{target.registry}/{tag}", images.push(target.registry, tag, "first")
     assert target.run(run=VERSION)["environment"] == {"image": {"digest": first}}
-    second = images.push(target.registry, tag, "second")
+    second = images.push(target.registry, tag, "second", as_docker=True)
     # The same JOB_DIR, although the job has changed.
     record = target.run(run=VERSION, resume=True, mounts=["/etc/hostname:/name"])
     assert (record["environment"]["image"]["digest"], target.output(number=2)) == (first, b"first")
@@ -44,9 +44,10 @@ def test_a_tag_is_fixed_for_a_job_dir_and_jobs_start_with_the_registry_down(targ
 
 
 @pytest.mark.parametrize("runtime", ["podman"])
-def test_a_node_whose_podman_lacks_the_image_loads_it_from_the_store(target):
-    tag = f"{target.name}:1"
-    target.image = f"docker://{target.registry}/{target.name}@{images.push(target.registry, tag, target.name)}"
+@pytest.mark.parametrize("as_docker", [False, True])
+def test_a_node_whose_podman_lacks_the_image_loads_it_from_the_store(target, as_docker):
+    digest = images.push(target.registry, f"{target.name}:1", target.name, as_docker=as_docker)
+    target.image = f"docker://{target.registry}/{target.name}@{digest}"
     target.run(run=VERSION)
     target.podman("rmi", "--force", target.image.removeprefix("docker://"))
     assert (target.run(run=VERSION, again=True)["state"], target.output(number=2)) == (

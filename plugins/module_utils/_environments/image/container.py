@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..._job.errors import InvalidJob
-from ..._job.types import Prepared, Site
+from ..._job.types import Prepared, Site, Spec
 from ..._machine import login
 from ..._programs.shell import command_line
 from ..._programs.variables import as_bytes, environment
@@ -91,19 +91,18 @@ class AttemptContainer(Container):
     def variables(self, outside: Mapping[bytes, bytes], of_job: Mapping[str, str]) -> dict[bytes, bytes]:
         of_task = set(map(as_bytes, self._run.intent.get("environment", ())))
         inherited = {name: value for name, value in outside.items() if _INHERITED.fullmatch(name) or name in of_task}
-        return _less_hosts_own(environment(of_job, inherited), environment(self._run.intent["site"]["env"], outside))
+        of_site = environment(self._run.intent["site"]["env"], {})
+        return _less_hosts_own(environment(of_job, inherited), of_site, self._run.intent["spec"])
 
     def command(self, argv: list[str]) -> list[str]:
         options = self._run.intent["site"].get("container", {}).get("args", [])
         return self._runtime.command(self._stored, self._needs, options, argv)
 
 
-def _less_hosts_own(variables: Mapping[bytes, bytes], of_host: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
-    return {
-        name: value
-        for name, value in variables.items()
-        if not (_OF_THE_HOST.fullmatch(name) and of_host.get(name) == value)
-    }
+def _less_hosts_own(variables: Mapping[bytes, bytes], of_host: Mapping[bytes, bytes], spec: Spec) -> dict[bytes, bytes]:
+    of_job = set(map(as_bytes, spec.get("env", ())))
+    unfit = {name for name in of_host.keys() - of_job if _OF_THE_HOST.fullmatch(name)}
+    return {name: value for name, value in variables.items() if name not in unfit or value != of_host[name]}
 
 
 def for_build(wanted: Wanted, own: Prepared, launch: Launch, folders: list[Path]) -> Launch:
@@ -113,7 +112,7 @@ def for_build(wanted: Wanted, own: Prepared, launch: Launch, folders: list[Path]
     for typed in (*site.get("container", {}).get("mounts", []), *wanted.spec.get("mounts", [])):
         with contextlib.suppress(InvalidJob):
             mounts += given("mounts", [typed], wanted.host)
-    inside = _less_hosts_own(launch.environment, environment({**login.variables(), **site["env"]}, {}))
+    inside = _less_hosts_own(launch.environment, environment({**login.variables(), **site["env"]}, {}), wanted.spec)
     inner = launch._replace(environment=inside)
     return once(stored_at(own["path"]), site, inner, [*mounts, *map(same, folders)], outside_variables(site, {}))
 

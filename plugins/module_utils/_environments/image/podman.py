@@ -26,7 +26,13 @@ _REFUSAL = re.compile("manifest unknown|name unknown|denied|unauthorized|authent
 _OPTIONS = [
     *("--detach", "--rm", "--pull=never", "--log-driver=none", "--no-healthcheck", "--init=false"),
     *("--read-only", "--image-volume=ignore", "--entrypoint=", "--workdir=/", "--http-proxy=false"),
-    *("--network=host", "--uts=host", "--security-opt=label=disable", f"--preserve-fds={len(warden.DESCRIPTORS)}"),
+    *(
+        "--network=host",
+        "--uts=host",
+        "--ulimit=host",
+        "--security-opt=label=disable",
+        f"--preserve-fds={len(warden.DESCRIPTORS)}",
+    ),
 ]
 # Once a scheduler has killed a container and the process that holds the user's namespace, every command fails until
 # `system migrate`. That stops all the user's containers, but the error comes only if none runs. So it is checked again
