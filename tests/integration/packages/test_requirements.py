@@ -3,12 +3,15 @@
 import os
 import re
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._environments.builder import Builder
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._machine import disk
 from ansible_collections.jobyard.core.plugins.module_utils._operations import removal
+from ansible_collections.jobyard.core.plugins.plugin_utils._environments.packages import supplies
 from support.cluster import built
 from support.index import serving
 from support.packages import versions
@@ -169,6 +172,17 @@ def test_hosts_that_reach_no_index_get_wheels_for_their_own_python_from_the_cont
     assert site.heard.output.count("gamma 1.0") == 2
     assert "n2 reaches no index" in site.progress
     assert len(re.findall(r"controller: +\+ gamma", site.progress)) == 1
+
+
+@pytest.mark.parametrize(("glibc", "version"), [("2.17", "1.0"), ("2.30", "2.0"), (None, "3.0")])
+def test_the_controller_fetches_for_another_kind_of_machine(site, index, tmp_path, glibc, version):
+    tags = ["manylinux_2_17_aarch64", "manylinux_2_28_aarch64", "musllinux_1_2_aarch64", "manylinux_2_17_x86_64"]
+    for number, tag in enumerate(tags, start=1):
+        index.add("gamma", f"{number}.0", tag=f"cp39-cp39-{tag}")
+    builder = Builder(tmp_path / "log", {**os.environ, **index.settings}, [])
+    builder.inputs = {"packages": {"python": None, "own": [], "requirements": "gamma", "constraints": ""}}
+    with tarfile.open(supplies.wheels({"machine": "aarch64", "glibc": glibc, "python": "3.9.2"}, builder)) as archive:
+        assert f"site-packages/gamma-{version}.dist-info/METADATA" in archive.getnames()
 
 
 def test_the_controllers_index_does_not_stand_in_for_the_sites_unasked(site, index, monkeypatch):

@@ -53,6 +53,7 @@ def load(folder, files=(), **fields):
         ({"packages": "pyproject.toml"}, {"pyproject.toml": "[tool.poetry]\n"}, r"dependencies under \[project\]"),
         ({"packages": "pyproject.toml"}, {"pyproject.toml": "[project"}, r"pyproject\.toml: Expected"),
         ({"packages": "environment.yml"}, {"environment.yml": "dependencies: numpy"}, "is no conda environment"),
+        ({"packages": "environment.yml"}, {"environment.yml": "dependencies:\n\t- a"}, r"yml:2 is not YAML"),
         ({"packages": [], "python": 3.10}, {}, "Put it in quotes"),
         ({"packages": [], "python": "python3"}, {}, "is not a version of Python"),
         ({"python": "3.12"}, {}, "needs packages"),
@@ -61,6 +62,13 @@ def load(folder, files=(), **fields):
 def test_a_refusal_names_the_cause(tmp_path, fields, files, message):
     with pytest.raises(FieldError, match=message):
         load(tmp_path, files, **fields)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_file_in_a_subfolder_may_name_the_project_as_pip_would_from_above(tmp_path, end):
+    files = {"pyproject.toml": PROJECT, "requirements/dev.txt": f"-e .{end}c \\{end}>2{end}"}
+    inputs = load(tmp_path, files, packages="requirements/dev.txt", workdir=".")["inputs"]["packages"]
+    assert (inputs["requirements"], [each["folder"] for each in inputs["own"]]) == ("b>=1\nc  >2\n", ["."])
 
 
 @pytest.mark.parametrize("packages", [[], ["numpy"]])

@@ -26,7 +26,14 @@ class Uv:
         own = {name: value for name, value in place.variables.items() if name not in _MISLEADING}
         settings = indexes.settings(own, inputs)
         cache = {"UV_CACHE_DIR": str(place.cache / "uv")} if place.cache else {}
-        self.variables = {**cache, **settings.variables, **own, "NO_COLOR": "1", "UV_NO_WRAP": "1"}
+        self.variables = {
+            "UV_PREVIEW_FEATURES": "pylock",
+            **cache,
+            **settings.variables,
+            **own,
+            "NO_COLOR": "1",
+            "UV_NO_WRAP": "1",
+        }
         if self.variables.get("UV_LINK_MODE") == "symlink":  # The environment has to outlive the cache.
             del self.variables["UV_LINK_MODE"]
         if Path(self.variables.get("SSL_CERT_FILE", "")).is_file():

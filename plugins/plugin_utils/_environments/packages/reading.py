@@ -26,59 +26,67 @@ _LOCAL_LINKS = re.compile(r"(-f\s*|--find-links[\s=]+)(?![\s=/~$]|\w+://)")
 
 def inputs_of(job: LoadedJob) -> Inputs:
     given = job["spec"]["packages"]
-    workdir = workdir_of(job) if "workdir" in job["spec"] else None
-    inputs: Inputs = {"python": None, "own": [], "requirements": "", "constraints": ""}
+    lines = _Lines(Path(job["folder"]), workdir_of(job) if "workdir" in job["spec"] else None)
     if isinstance(given, list):
-        _add_lines(inputs, given, Path(job["folder"]), workdir)
-        return inputs
+        lines.add(given, Path(job["folder"]))
+        return lines.inputs
     path = Path(os.path.abspath(typed_path(job["folder"], given)))
     if path.suffix == ".toml":
-        return projects.inputs_of(path, workdir)
+        return projects.inputs_of(path, lines.workdir)
     if path.suffix in (".yml", ".yaml"):
-        _add_conda(inputs, path, workdir)
+        _add_conda(lines, path)
     else:
-        inputs["python"] = projects.python_beside(path)
-        _add_lines(inputs, _lines_in(path), path.parent, workdir, including=(path.resolve(),))
-    return inputs
+        lines.inputs["python"] = projects.python_beside(path)
+        lines.add_file(path)
+    return lines.inputs
 
 
-def _lines_in(path: Path) -> list[str]:
-    return text_in(path).replace("\\\n", " ").splitlines()
+class _Lines:
+    """Of requirements. The target has none of the controller's files, so what a line refers to takes its place."""
+
+    def __init__(self, job_folder: Path, workdir: Path | None) -> None:
+        self.inputs: Inputs = {"python": None, "own": [], "requirements": "", "constraints": ""}
+        self.workdir = workdir
+        self._job_folder = job_folder
+        self._including: list[Path] = []
+
+    def add_file(self, path: Path, are_constraints: bool = False) -> None:
+        if path.resolve() in self._including:
+            raise refusal(f"{path} includes itself.")
+        self._including.append(path.resolve())
+        self.add(re.sub(r"\\[\r\n]", " ", text_in(path)).splitlines(), path.parent, are_constraints)
+        self._including.pop()
+
+    def add(self, lines: list[str], folder: Path, are_constraints: bool = False) -> None:
+        kept = []
+        for line in filter(None, (_COMMENT.sub("", line).strip() for line in lines)):
+            included, local = _INCLUDE.fullmatch(line), _LOCAL.fullmatch(line)
+            if included and "://" not in included[3]:
+                constrains = are_constraints or (included[1] or included[2]) in ("-c", "--constraint")
+                self.add_file(typed_path(folder, included[3]), constrains)
+            elif local and (project := self._project_at(local[1].strip(), folder)):
+                kept += project.requirements(re.findall(r"[\w.-]+", local[2] or ""))
+                self.inputs["own"].append(project.as_own_package(self.workdir))
+                self.inputs["python"] = self.inputs["python"] or project.python
+            elif local or _LOCAL_LINKS.match(line) or re.fullmatch(r"[\w.+-]+\.(whl|tar\.gz)", line):
+                raise refusal(f'"{line}" names a file on this machine. Give a URL, or a full path on the target.')
+            elif re.fullmatch(r"[\w.-]+\.(txt|toml|ya?ml)", line) and (folder / line).is_file():
+                raise refusal(
+                    f'"{line}" would be taken for the name of a package. Write packages: {line}, or -r {line}.'
+                )
+            else:
+                kept.append(line)
+        self.inputs["constraints" if are_constraints else "requirements"] += "".join(f"{line}\n" for line in kept)
+
+    def _project_at(self, path: str, folder: Path) -> projects.Project | None:
+        """pip starts such a path at its working folder, so in requirements/dev.txt a dot means the folder above."""
+        for place in (folder / path, self._job_folder / path):
+            if (place / "pyproject.toml").is_file() or (place / "setup.py").is_file():
+                return projects.Project(place)
+        return None
 
 
-def _add_lines(
-    inputs: Inputs,
-    lines: list[str],
-    folder: Path,
-    workdir: Path | None,
-    are_constraints: bool = False,
-    including: tuple[Path, ...] = (),
-) -> None:
-    """The target has none of the controller's files, so what a line refers to takes its place."""
-    kept = []
-    for line in filter(None, (_COMMENT.sub("", line).strip() for line in lines)):
-        included, local = _INCLUDE.fullmatch(line), _LOCAL.fullmatch(line)
-        if included and "://" not in included[3]:
-            path = typed_path(folder, included[3]).resolve()
-            if path in including:
-                raise refusal(f"{path} includes itself.")
-            constrains = are_constraints or (included[1] or included[2]) in ("-c", "--constraint")
-            _add_lines(inputs, _lines_in(path), path.parent, workdir, constrains, (*including, path))
-        elif local and (folder / local[1].strip()).is_dir():
-            project = projects.Project(folder / local[1].strip())
-            kept += project.requirements(re.findall(r"[\w.-]+", local[2] or ""))
-            inputs["own"].append(project.as_own_package(workdir))
-            inputs["python"] = inputs["python"] or project.python
-        elif local or _LOCAL_LINKS.match(line) or re.fullmatch(r"[\w.+-]+\.(whl|tar\.gz)", line):
-            raise refusal(f'"{line}" names a file on this machine. Give a URL, or a full path on the target.')
-        elif re.fullmatch(r"[\w.-]+\.(txt|toml|ya?ml)", line) and (folder / line).is_file():
-            raise refusal(f'"{line}" would be taken for the name of a package. Write packages: {line}, or -r {line}.')
-        else:
-            kept.append(line)
-    inputs["constraints" if are_constraints else "requirements"] += "".join(f"{line}\n" for line in kept)
-
-
-def _add_conda(inputs: Inputs, path: Path, workdir: Path | None) -> None:
+def _add_conda(lines: _Lines, path: Path) -> None:
     try:
         content: Any = yaml.load(text_in(path), yaml.BaseLoader)  # Every scalar stays the text that was typed.
         listed = content["dependencies"]
@@ -87,14 +95,16 @@ def _add_conda(inputs: Inputs, path: Path, workdir: Path | None) -> None:
         channels, variables = _texts(content.get("channels") or []), dict(content.get("variables") or {})
         _texts([*variables.values(), *([] if isinstance(listed, list) else [None])])
     except yaml.YAMLError as error:
-        raise refusal(f"{path} is not YAML: {getattr(error, 'problem', error)}.") from None
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}:{mark.line + 1}" if mark else path
+        raise refusal(f"{where} is not YAML: {getattr(error, 'problem', error)}.") from None
     except (LookupError, TypeError, ValueError):
         raise refusal(f"{path} is no conda environment, whose dependencies are a list of names and `pip:`.") from None
     if pip and not any(re.match(r"(.*::)?python\b(?![-_])", each) for each in dependencies):
         dependencies.append("python")
-    inputs["conda"] = {"channels": channels, "dependencies": dependencies, "variables": variables}
-    _add_lines(inputs, pip, path.parent, workdir)
-    inputs["python"] = None  # The file's own dependencies say which.
+    lines.inputs["conda"] = {"channels": channels, "dependencies": dependencies, "variables": variables}
+    lines.add(pip, path.parent)
+    lines.inputs["python"] = None  # The file's own dependencies say which.
 
 
 def _texts(value: Any) -> list[str]:
