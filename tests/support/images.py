@@ -27,7 +27,7 @@ def push(registry, name, version="1", has_bash=True, layers=(), as_docker=False)
     """
     repository, _, tag = name.partition(":")
     layers = [_busybox(), *([layer_of_programs(shutil.which("bash"))] if has_bash else []), *layers]
-    layers.append(_layer(files={"version": version.encode()}))
+    layers.append(layer_of(files={"version": version.encode()}))
     config = {
         "architecture": subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip(),
         "os": "linux",
@@ -64,18 +64,25 @@ def _put(registry, repository, tag, manifest):
 @functools.cache
 def layer_of_programs(*programs):
     """These programs and their libraries, each at the path that it has here."""
-    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
-    return _layer(files={path.lstrip("/"): _read(path) for path in {*programs, *libraries}})
+    return layer_of(files={path.lstrip("/"): _read(path) for path in {*programs, *_libraries_of(programs)}})
+
+
+def layer_of_libraries(*programs):
+    return layer_of(files={path.lstrip("/"): _read(path) for path in _libraries_of(programs)})
+
+
+def _libraries_of(programs):
+    return re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
 
 
 @functools.cache
 def _busybox():
     applets = set(subprocess.check_output(["busybox", "--list"], text=True).split()) - {"busybox"}
     files = {"bin/busybox": _read(shutil.which("busybox")), "etc/passwd": b"", "etc/group": b""}
-    return _layer(files, links={f"bin/{name}": "busybox" for name in applets})
+    return layer_of(files, links={f"bin/{name}": "busybox" for name in applets})
 
 
-def _layer(files, links=()):
+def layer_of(files, links=()):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w") as archive:
         for name, data in sorted(files.items()):

@@ -18,11 +18,12 @@ def versions(record):
     return record["environment"]["packages"]["versions"]
 
 
-def point_at(user, index, home):
+def point_at(user, index, home, host=None, **variables):
     """Give the user's hosts the index, with NumPy, and a store in `home`."""
     index.add_numpy()
     inventory = user.home / "site.yml"
-    inventory.write_text(yaml.safe_dump({"all": {"vars": {"jobyard_home": str(home), "jobyard_env": index.settings}}}))
+    site = {"jobyard_home": str(home), "jobyard_env": index.settings | variables}
+    inventory.write_text(yaml.safe_dump({"all": {"hosts": {host: site}} if host else {"vars": site}}))
     user.inventories.append(inventory)
 
 

@@ -26,6 +26,7 @@ class BackendDescriptor:
     has_own_time_limit = False  # Its block may give the limit that `checkpoint` comes before.
     has_supervisor = True
     nodes_see_store = False  # So they can run in an environment that has been prepared there.
+    ships_environments = False  # Its nodes get those that can be packed.
     # How the doctor rates a target that ends a user's processes at logout. None if jobyard leaves none there.
     logout_status: Literal["failed", "warning"] | None = None
 
@@ -48,8 +49,9 @@ class BackendDescriptor:
     def honours(self, field: str) -> bool:
         from .._environments.registry import ENVIRONMENTS
 
-        if not self.nodes_see_store and any(field in each.fields() for each in ENVIRONMENTS.values()):
-            return False
+        for each in () if self.nodes_see_store else ENVIRONMENTS.values():
+            if field in each.fields() and not (self.ships_environments and each.can_be_packed):
+                return False
         return self.honoured_fields is None or field in self.honoured_fields
 
     def why_refused(self, field: str) -> str:

@@ -5,7 +5,7 @@ Every process imports every descriptor, so one imports its environment's code on
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -59,6 +59,7 @@ class Environment:
     name: str  # Of its folder, and of the field that gives a job this environment.
     # What its folder holds besides those of `once.build_once`. These go whenever one of those goes.
     caches: tuple[str, ...] = ()
+    can_be_packed = False  # For nodes that do not see the store.
     has_controller_code = False  # In plugin_utils/_environments/NAME/controller.py.
     is_container = False  # Then the site's setup runs outside it, and all else inside.
 
@@ -104,6 +105,10 @@ class Environment:
         The command has to see `folders` under their own paths, and be able to write to them as this user.
         """
         return launch
+
+    def pack(self, path: Path, file: IO[bytes]) -> None:
+        """Write a .tar.gz. Wherever that is unpacked, it has to serve as the `path` of what has been prepared."""
+        raise NotImplementedError
 
     # In an attempt:
 

@@ -4,6 +4,7 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support import images
 from support.contained import ContainerTarget
+from support.index import index  # noqa: F401
 from support.slurm import give, slurm_cluster
 
 

@@ -3,6 +3,7 @@ import uuid
 from unittest import mock
 
 import pytest
+from support.index import index  # noqa: F401
 from support.target import Target
 from support.user import User
 from support.yarn import give_to_containers, yarn_cluster

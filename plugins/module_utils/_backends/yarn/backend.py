@@ -17,7 +17,7 @@ from ..._job.units import seconds
 from ..._store import files, job_dir, unpacking
 from ..._store.store import Attempt, Run
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
-from . import application, call_token, localising, pieces, shared_folder, staging, submitting
+from . import application, call_token, environments, localising, pieces, shared_folder, staging, submitting
 from .cluster import Cluster, settings_of
 from .resource_manager import Offer
 from .submitting import before_sending
@@ -188,7 +188,9 @@ class Yarn(Backend):
 
     def discard(self, run: Run) -> None:
         if run.has("staged"):
-            Cluster(run).staging.delete()
+            cluster = Cluster(run)
+            environments.discard(run, cluster)
+            cluster.staging.delete()
 
 
 def _application_id(run: Run) -> str | None:

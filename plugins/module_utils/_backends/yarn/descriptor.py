@@ -20,6 +20,7 @@ class YarnDescriptor(BackendDescriptor):
         "yarn-master": "allocation.master:supervise",
         "yarn-container": "allocation.container:supervise",
     }
+    ships_environments = True
     logout_status = "warning"  # A process on the target holds a run that has to wait for another.
 
     def load(self) -> type[Backend]:

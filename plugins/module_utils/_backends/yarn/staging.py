@@ -23,6 +23,11 @@ AUTHORITIES = "authorities.pem"
 _Content = TypeVar("_Content", bound=Declared)
 
 
+def environment(name: str) -> str:
+    """Its name in a container."""
+    return f"environment-{name}"
+
+
 def claim_of(master: int) -> str:
     """An empty one says that no further master may come. Any tells the master before it to stop."""
     return f"master-{master}"

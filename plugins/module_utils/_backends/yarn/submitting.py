@@ -11,7 +11,7 @@ from ..._job.errors import Unreachable
 from ..._store import snapshots
 from ..._store.store import Run
 from ..base import Refused, Unavailable, Unclear
-from . import application, http_client, localising, staging
+from . import application, environments, http_client, localising, staging
 from .cluster import Cluster, Services
 from .resource_manager import ApplicationReport
 from .types import StagedRun, StagedSecrets
@@ -64,6 +64,7 @@ def stage(run: Run, cluster: Cluster, deadline: float | None) -> dict[str, Resou
         webhdfs=cluster.webhdfs_for_nodes(),
         deadline=deadline,
         links=localising.stage(run, cluster),
+        environments=environments.stage(run, cluster),
     )
     hdfs.write(folder.code(staging.INTENT), staging.as_json(described))
     hdfs.write(folder.code(staging.STARTER), application.starter(intent["python"]))

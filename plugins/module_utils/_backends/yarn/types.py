@@ -32,6 +32,7 @@ class StagedRun(TypedDict):
     schedulers: list[tuple[str, int]]
     webhdfs: list[str]
     deadline: float | None
+    environments: dict[str, Resource]  # By their names in a container.
     links: list[Link]
 
 

@@ -34,7 +34,7 @@ def _name(wanted: Wanted) -> tuple[str, str]:
     host = [machine.platform(), None if outer else os.path.realpath(machine.python_of(wanted))]
     variables = {**wanted.site["env"], **wanted.spec.get("env", {})}
     settings = {name: value for name, value in variables.items() if _INSTALLER_VARIABLE.fullmatch(name)}
-    inputs = _digest(wanted.spec["_packages"], wanted.spec.get("python"), outer, host)
+    inputs = _digest(wanted.spec["_packages"], wanted.spec.get("python"), outer, host, machine.is_moved(wanted))
     return inputs, _digest(settings, wanted.site.get("setup"))
 
 

@@ -22,7 +22,7 @@ def create(program: str, place: Workplace, conda: Conda, python: str | None, pre
     file = place.write("environment.yml", json.dumps({"channels": channels, "dependencies": dependencies}))
     variables = {"MAMBA_ROOT_PREFIX": str((place.cache or place.scratch) / "conda"), **place.variables}
     argv = [program, "create", "--yes", "--prefix", str(prefix), "--file", file]
-    place.run(argv, "micromamba could not install them", variables)
+    place.run(argv, "micromamba could not install them", place.with_settings_in_reach(variables))
     (prefix / "bin").mkdir(exist_ok=True)
     script = prefix / "etc/conda/activate.d/variables-of-environment.yml.sh"
     script.parent.mkdir(parents=True, exist_ok=True)

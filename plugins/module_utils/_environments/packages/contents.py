@@ -15,7 +15,7 @@ SITE_PACKAGES = "site-packages"  # In the controller's archive, whose Python may
 # Both sh and Python can read this. Unlike a path after #!, it may be long, and may move.
 _SCRIPT = """\
 #!/bin/sh
-'''exec' "$(dirname -- "$(realpath -- "$0")")/python" "$0" "$@"
+'''exec' "$(dirname "$(realpath "$0")")/python" "$0" "$@"
 ' '''
 import sys
 from {module} import {first}

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from ..descriptor import Environment, Wanted
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from ..._job.kinds import Field
     from ..._job.types import Prepared, Spec
     from ..._store.store import Run
@@ -44,6 +46,7 @@ def _python(value: Any) -> str:
 class Packages(Environment):
     name = "packages"
     caches = (CACHE,)
+    can_be_packed = True
     has_controller_code = True
 
     def fields(self) -> dict[str, Field]:
@@ -80,6 +83,11 @@ class Packages(Environment):
         from . import builds
 
         return builds.prepare(wanted, builder)
+
+    def pack(self, path: Path, file: IO[bytes]) -> None:
+        from .packing import pack
+
+        pack(path, file)
 
     def activation(self, run: Run) -> str:
         from .activation import script

@@ -63,16 +63,20 @@ def is_offline(variables: Mapping[str, str]) -> bool:
 def _config_folders(variables: Mapping[str, str]) -> list[Path]:
     """From the weakest to the strongest."""
     system = (variables.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
-    return [*map(Path, system), Path(variables.get("XDG_CONFIG_HOME") or _home(variables) / ".config")]
+    return [*map(Path, system), Path(variables.get("XDG_CONFIG_HOME") or home(variables) / ".config")]
 
 
-def _home(variables: Mapping[str, str]) -> Path:
+def home(variables: Mapping[str, str]) -> Path:
     return Path(variables.get("HOME") or Path.home())
 
 
+def uv_files(variables: Mapping[str, str]) -> list[Path]:
+    """The system's, and last the user's."""
+    return [folder / "uv/uv.toml" for folder in (Path("/etc"), *_config_folders(variables))]
+
+
 def _has_index_for_uv(variables: Mapping[str, str]) -> bool:
-    paths = [folder / "uv/uv.toml" for folder in (Path("/etc"), *_config_folders(variables))]
-    for path in [Path(variables["UV_CONFIG_FILE"])] if variables.get("UV_CONFIG_FILE") else paths:
+    for path in [Path(variables["UV_CONFIG_FILE"])] if variables.get("UV_CONFIG_FILE") else uv_files(variables):
         with contextlib.suppress(OSError):
             if _INDEX_IN_UV_TOML.search(path.read_text(errors="replace")):
                 return True
@@ -81,7 +85,7 @@ def _has_index_for_uv(variables: Mapping[str, str]) -> bool:
 
 def _of_pip(variables: Mapping[str, str]) -> dict[str, str]:
     *system, user = (folder / "pip/pip.conf" for folder in _config_folders(variables))
-    paths = [*system, Path("/etc/pip.conf"), _home(variables) / ".pip/pip.conf", user]
+    paths = [*system, Path("/etc/pip.conf"), home(variables) / ".pip/pip.conf", user]
     named = variables.get("PIP_CONFIG_FILE")
     if named:
         paths = [] if named == os.devnull else [*paths, Path(named)]

@@ -24,6 +24,11 @@ def build(wanted: Wanted, builder: Builder, folder: Path) -> None:
     if "packages" not in builder.inputs:
         raise InvalidJob(f"{wanted.host} no longer has the packages of {wanted.spec['name']}. Run its job file again.")
     inputs, prefix = cast(Inputs, builder.inputs["packages"]), folder / PREFIX
+    if "conda" in inputs and machine.is_moved(wanted):
+        raise InvalidJob(
+            f"packages: with jobyard_backend: {wanted.site['backend']}, the nodes get a copy, and a conda environment "
+            "works only where it was built. Give a requirements.txt, or ship an archive that conda-pack has made."
+        )
     pinned = cast("Resolution | None", wanted.pinned)
     python = wanted.spec.get("python") or inputs["python"]
     if pinned and pinned["python"] and contents.minor(python) != contents.minor(pinned["python"]):
@@ -38,6 +43,8 @@ def build(wanted: Wanted, builder: Builder, folder: Path) -> None:
             if "conda" not in inputs:
                 _create_venv(wanted, uv, python, folder)
             _install(wanted, uv, prefix, pinned["versions"] if pinned else {})
+        if wanted.outer or machine.is_moved(wanted):
+            _compile(prefix, place)
     resolution = contents.resolution_of(prefix)
     differences = contents.differences(resolution, pinned or resolution)
     if differences:
@@ -60,7 +67,11 @@ def _create_venv(wanted: Wanted, uv: Uv, python: str | None, folder: Path) -> No
         own = machine.python_of(wanted)
         # The target's own comes first among those that would do.
         path = f"{os.path.dirname(own)}:{uv.variables.get('PATH', os.defpath)}"
-        request, options, variables = python or own, [], {"PATH": path}
+        request, options, variables = (
+            python or own,
+            ["--relocatable"] if machine.is_moved(wanted) else [],
+            {"PATH": path},
+        )
     if not uv.has_python(request, variables):  # One that uv downloads belongs to the build, and goes with it.
         variables["UV_PYTHON_INSTALL_DIR"] = str(folder / "python")
     try:
@@ -76,8 +87,7 @@ def _install(wanted: Wanted, uv: Uv, prefix: Path, pinned: Versions) -> None:
         contents.unpack_fetched(place.builder.supplies["wheels"], prefix)
         return
     try:
-        # In an image the environment is read-only, so Python could not keep the bytecode itself.
-        uv.install(prefix, pinned, ["--compile-bytecode"] if wanted.outer else [])
+        uv.install(prefix, pinned, [])
     except CommandFailed as error:
         if not _NO_NETWORK.search(" ".join(str(error).split())):
             raise
@@ -90,6 +100,16 @@ def _install(wanted: Wanted, uv: Uv, prefix: Path, pinned: Versions) -> None:
         raise tools.needed(
             "wheels", {**machine.platform(), "glibc": glibc, "python": python, "pinned": pinned}
         ) from None
+
+
+def _compile(prefix: Path, place: Workplace) -> None:
+    """Where jobs cannot write to it, each import of PyTorch would compile it anew. A file that fails does no harm."""
+    folder = contents.site_packages(prefix)
+    if folder:
+        place.builder.say("Compiling the bytecode")
+        place.succeeds(
+            [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qq", "-j4", str(folder)], place.variables
+        )
 
 
 def _glibc_of(prefix: Path, place: Workplace) -> str | None:

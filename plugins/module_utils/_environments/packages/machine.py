@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 
+from ..._backends.registry import BACKENDS
 from ..descriptor import Wanted
 from .inputs import Platform
 
@@ -15,6 +16,11 @@ def platform() -> Platform:
     with contextlib.suppress(OSError, ValueError):
         glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
     return {"machine": os.uname().machine, "glibc": glibc}
+
+
+def is_moved(wanted: Wanted) -> bool:
+    """Whether the job's nodes get a copy, under another path."""
+    return not BACKENDS[wanted.site["backend"]].nodes_see_store
 
 
 def python_of(wanted: Wanted) -> str:

@@ -36,8 +36,7 @@ class Uv:
         }
         if self.variables.get("UV_LINK_MODE") == "symlink":  # The environment has to outlive the cache.
             del self.variables["UV_LINK_MODE"]
-        if Path(self.variables.get("SSL_CERT_FILE", "")).is_file():
-            self.variables["SSL_CERT_FILE"] = place.in_reach(self.variables["SSL_CERT_FILE"])
+        self.variables = place.with_settings_in_reach(self.variables)
         self.has_site_index = settings.has_site_index
         self._index_options = settings.options
         indexes.hide_passwords(place.builder, self.variables.values())
@@ -51,7 +50,7 @@ class Uv:
         return python.startswith("/") or self.place.succeeds(argv, {**self.variables, **variables})
 
     def create_venv(self, prefix: Path, python: str, options: list[str], variables: dict[str, str]) -> None:
-        argv = [self._program, "venv", "--quiet", "--no-project", "--relocatable", "--python", python, *options]
+        argv = [self._program, "venv", "--quiet", "--no-project", "--python", python, *options]
         failure = f"uv could not make an environment with Python {python}"
         self.place.run([*argv, str(prefix)], failure, {**self.variables, **variables})
 
@@ -65,8 +64,7 @@ class Uv:
         folder = None
         if "project" in self._inputs:
             folder = self.place.scratch / "project" / self._inputs["project"]["folder"]
-            resolving = [each for each in options if each != "--compile-bytecode"]
-            sources = ["--requirements", self._lock(self._inputs["project"], folder, python, resolving, sources)]
+            sources = ["--requirements", self._lock(self._inputs["project"], folder, python, options, sources)]
         elif self._inputs["requirements"]:
             sources += ["--requirements", self.place.write("requirements.txt", self._inputs["requirements"])]
         else:

@@ -18,6 +18,7 @@ from ..._store.logs import Masker, harmless
 from ..builder import Builder, failed
 from ..descriptor import Launch, Wanted
 from ..registry import ENVIRONMENTS
+from . import indexes
 from .descriptor import CACHE
 
 
@@ -52,6 +53,10 @@ class Workplace:
         """A path under which a command can read one of this machine's files."""
         return file
 
+    def with_settings_in_reach(self, variables: dict[str, str]) -> dict[str, str]:
+        """Variables by which an installer finds this machine's files of settings."""
+        return variables
+
     def _wrapped(self, launch: Launch) -> Launch:
         return launch
 
@@ -64,6 +69,18 @@ class _Enclosed(Workplace):
 
     def in_reach(self, file: str) -> str:
         return str(shutil.copy(file, tempfile.mkdtemp(dir=self.scratch)))
+
+    def with_settings_in_reach(self, variables: dict[str, str]) -> dict[str, str]:
+        home = indexes.home(variables)
+        named = {"NETRC": home / ".netrc", "CONDARC": home / ".condarc", "SSL_CERT_FILE": "", "UV_CONFIG_FILE": ""}
+        paths = {name: variables.get(name) or str(default) for name, default in named.items()}
+        copies = {name: self.in_reach(path) for name, path in paths.items() if os.path.isfile(path)}
+        *system, user = indexes.uv_files(variables)
+        for name, own in (("XDG_CONFIG_DIRS", system), ("XDG_CONFIG_HOME", [user])):
+            for path in filter(os.path.isfile, own):
+                self.write(f"{name}/uv/uv.toml", path.read_text(errors="surrogateescape"))
+                copies[name] = str(self.scratch / name)
+        return {**variables, **copies}
 
     def _wrapped(self, launch: Launch) -> Launch:
         for name, own in reversed(self.wanted.outer.items()):

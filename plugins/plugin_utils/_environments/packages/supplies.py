@@ -89,7 +89,7 @@ def _installed(inputs: Inputs, platform: Platform, builder: Builder) -> tuple[Pa
         options.append(f"--python-version={platform['python']}")
     installer = Uv(_own_uv(), Workplace(builder, "on the controller", cache=None), inputs)
     prefix = builder.scratch / "env"
-    installer.create_venv(prefix, sys.executable, [], {})
+    installer.create_venv(prefix, sys.executable, ["--relocatable"], {})
     bare = _files_in(prefix)
     installer.install(prefix, platform.get("pinned", {}), options)
     return prefix, bare

@@ -56,7 +56,11 @@ class ContainerContext:
         self.longest_call = self.timeouts["silence"] * 2 / 3
 
     def resources(self) -> dict[str, Resource]:
-        return {**self.staging.resources(self.described["file_system"]), **links.resources_of(self.described["links"])}
+        return {
+            **self.staging.resources(self.described["file_system"]),
+            **links.resources_of(self.described["links"]),
+            **{name: Resource(*each) for name, each in self.described["environments"].items()},
+        }
 
     def read_secrets(self) -> None:
         self.run.secret_parts = self.staging.read_json(self.staging.code(staging.SECRETS), StagedSecrets)
@@ -90,6 +94,11 @@ def _rebuilt(intent: Intent, number: int) -> ContainerRun:
     if intent["snapshot"]:
         store.snapshot_archive(intent["snapshot"]).symlink_to(here / staging.SNAPSHOT)
     own: Intent = {**intent, "python": sys.executable, "runtime": str(here / staging.RUNTIME)}
+    if "environments" in intent:
+        own["environments"] = {
+            name: {**each, "path": str(here / staging.environment(name))}
+            for name, each in intent["environments"].items()
+        }
     if intent["is_scratch"]:
         own["data_root"], own["job_dir"] = str(here / "data"), str(here / "data" / intent["name"])
     run = ContainerRun(store.job("yarn", intent["name"]).run(number).path)
