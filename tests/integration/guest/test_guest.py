@@ -172,16 +172,40 @@ def test_a_disk_that_is_found_full_when_the_log_is_closed_leaves_a_success(guest
     assert guest.run_as_root("stat", "--format=%s", f"/export{job.folder}/attempt-1/log") == "0\n"
 
 
+# /tmp/node is a further mount of /home, and stands for a node that looks just before another copies the files apart.
+STALE_NODE = """
+import pathlib, sys
+sys.path.insert(0, sys.argv[1])
+from jobyard._store import job_dir, sharing, store
+run = store.run_at(sys.argv[2])
+there = pathlib.Path(run.intent["job_dir"].replace("/home", "/tmp/node", 1))
+def write():
+    try:
+        (there / "lib/code").open("a").close()
+        print("allowed")
+    except PermissionError:
+        print("refused")
+(there / "lib/code").read_text()
+job_dir.fill(run)
+write()
+sharing.refresh(there)
+write()
+"""
+
+
 def test_sharing_and_copying_apart_go_by_the_server_and_not_by_a_nodes_cache(guest, tmp_path):
-    for name in ("src/code", "moved/code"):
+    for name in ("src/code", "moved/code", "lib/code"):
         (tmp_path / name).parent.mkdir()
-        (tmp_path / name).write_text("shipped\n")
+        (tmp_path / name).write_text(f"{name}\n")
     # The first node shares the files, and has unpacked the one that the second puts another in place of.
-    first = "cat src/code; [ $RANK = 0 ] || { mv moved/code old; echo own > moved/code; }"
+    first = "[ $RANK = 0 ] || { mv moved/code old; echo own > moved/code; }"
     second = "[ $RANK = 0 ] || echo more >> src/code"
-    for run, links, code in ((first, "2 1", "shipped"), (second, "1 1", "shipped more")):
-        record = guest.submit({"sharer": {"run": run, "nodes": 2, "resume": True}}, tmp_path)["sharer"].wait()
+    for run, links, code in ((first, "2 1", "src/code"), (second, "1 1", "src/code more")):
+        job = guest.submit({"sharer": {"run": run, "nodes": 2, "resume": True}}, tmp_path)["sharer"]
+        record = job.wait()
         assert record["state"] == "succeeded", record["log_tail"]
         paths = [f"/export{record['job_dir']}/{name}/code" for name in ("src", "moved")]
         assert guest.run_as_root("stat", "--format=%h", *paths).split() == links.split()
         assert guest.run_as_root("cat", *paths).split() == [*code.split(), "own"]
+    guest.run_as_root("sh", "-c", "mkdir /tmp/node && mount.nfs 127.0.0.1:/home /tmp/node -o vers=4.2,nosharecache")
+    assert guest.run("python3", "-ISc", STALE_NODE, guest.runtime, job.folder).split() == ["refused", "allowed"]

@@ -72,7 +72,9 @@ def test_of_one_steps_files_the_last_whole_one_counts(hosts):
 def test_only_a_resume_without_any_checkpoint_is_warned_and_once(hosts):
     assert hosts.run(processes=2, resume=True)["state"] == "succeeded"
     assert hosts.log().count("Warning") == 1
-    assert "Warning: runs/a/checkpoint has no checkpoint on n1, n2, n3, so SINGA starts from the beginning." in hosts.log()
+    assert (
+        "Warning: runs/a/checkpoint has no checkpoint on n1, n2, n3, so SINGA starts from the beginning." in hosts.log()
+    )
 
 
 @pytest.mark.parametrize(
