@@ -1,10 +1,12 @@
 """What an edit in a large workdir costs, and what a finished sweep leaves, on a real Slurm over ssh."""
 
+import hashlib
 import os
 import random
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pairs import arguments, cluster, compare, job_file, jobyard
@@ -48,6 +50,16 @@ def sent_over_ssh() -> int:
     return int(line.partition("bytes_acked:")[2].split()[0])
 
 
+def hashing(folder: Path) -> float:
+    def digests(part: str) -> list[bytes]:
+        return [hashlib.sha256(path.read_bytes()).digest() for path in (folder / part).iterdir()]
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(digests, os.listdir(folder)))
+    return time.perf_counter() - began
+
+
 def edit(pairs: int) -> None:
     make_project(Path("large"), large_files=19)
     file = job_file(target="slurm", workdir="large")
@@ -69,8 +81,12 @@ def edit(pairs: int) -> None:
     def unchanged() -> float:
         return jobyard("run", "-d", job_file(**WAITING, workdir="large"))
 
+    def bare() -> float:
+        return jobyard("run", "-d", job_file(**WAITING))
+
     cases = {"a one-line edit in 200 MB": edited, "no edit": unchanged}
-    compare(pairs, cases, {"no workdir": lambda: jobyard("run", "-d", job_file(**WAITING))})
+    floor = {"floor: no workdir, then hashing the files": lambda: bare() + hashing(Path("large"))}
+    compare(pairs, cases | floor, {"no workdir": bare})
 
 
 def sweep(pairs: int) -> None:

@@ -37,29 +37,31 @@ class Selection:
         self._sizes: dict[str, int] = {}
         self._total = 0
         self._matched: set[str] = set()
-        self._listed: dict[str, int] = {}
+        self._listed: dict[str, Path] = {}
+        self._listed_bytes = 0
+        self._links: list[str] = []
         included = self._included(root, "")
         in_repository = any((each / ".git").exists() for each in root.parents)
         for source in (_unignored(root, in_repository), sorted(included)):
             for path in source:
-                name = str(path.relative_to(root))
-                if name not in self._listed and self._may_ship(path):
-                    self._listed[name] = path.lstat().st_size
-                    self._add(name, path, included.get(path, []), ())
+                name = "/".join(path.parts[len(root.parts) :])  # relative_to is slow.
+                if name not in self._listed and (status := self._status_if_shippable(path)):
+                    self._listed[name] = path
+                    self._listed_bytes += status.st_size
+                    self._add(name, path, status, included.get(path, []), ())
         for pattern in include:
             if pattern not in self._matched:
                 raise InvalidJob(f'include: "{pattern}" matches nothing in {root}.')
 
     def former_sources(self) -> dict[str, Path] | None:
         """What the first release shipped, if that differs. It withheld nothing, and followed no link."""
-        if len(self._listed) > MOST_FILES or sum(self._listed.values()) > MOST_BYTES:
+        if len(self._listed) > MOST_FILES or self._listed_bytes > MOST_BYTES:
             return None
-        former = {name: self._root / name for name in self._listed}
-        return None if former == self.sources else former
+        return None if self._listed == self.sources else self._listed
 
     def links(self) -> dict[str, str]:
         """The shipped links that lead to nothing shipped, each with its destination from the top of JOB_DIR."""
-        found = {name: _destination(name, path) for name, path in self.sources.items() if path.is_symlink()}
+        found = {name: _destination(name, self.sources[name]) for name in self._links}
         folders = {str(folder) for name in self.sources for folder in Path(name).parents} if found else set()
 
         def is_shipped(name: str) -> bool:
@@ -78,11 +80,14 @@ class Selection:
                     self._matched.add(pattern)
         return paths
 
-    def _may_ship(self, path: Path) -> bool:
-        if path in self._never or path.name == ".git" or self._is_closed(path.parent) or not os.path.lexists(path):
-            return False
-        mode = path.lstat().st_mode
-        return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+    def _status_if_shippable(self, path: Path) -> os.stat_result | None:
+        if path in self._never or path.name == ".git" or self._is_closed(path.parent):
+            return None
+        try:
+            status = path.lstat()
+        except OSError:  # Git also lists a tracked file that has been deleted.
+            return None
+        return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
 
     def _is_top(self, folder: Path) -> bool:
         return folder in (self._root, self._repository, folder.parent)
@@ -98,17 +103,19 @@ class Selection:
             return None
         return self._environment(folder.parent) or (folder if sensitive.is_virtual_environment(folder) else None)
 
-    def _add(self, name: str, path: Path, patterns: list[str], followed: tuple[Path, ...]) -> None:
+    def _add(
+        self, name: str, path: Path, status: os.stat_result, patterns: list[str], followed: tuple[Path, ...]
+    ) -> None:
         """`patterns` are those of `include` that match it. `followed` holds the links through which it was reached."""
         environment = self._environment(path.parent)
         if environment and not sensitive.names_environment(patterns, environment, followed):
             self.withheld[os.path.relpath(environment, self._root)] = "a virtual environment"
             return
-        status = path.lstat()
         if stat.S_ISLNK(status.st_mode):
             if path not in followed and self._follow(name, path, patterns, followed):
                 return
-        elif not sensitive.names_file(patterns, name):
+            self._links.append(name)
+        elif not (patterns and sensitive.names_file(patterns, name)):
             secret = sensitive.secret_in(path, status.st_size, self._passwords)
             if secret:
                 self.withheld[name] = secret
@@ -137,8 +144,8 @@ class Selection:
                 included.setdefault(real / each, []).extend(patterns)
         before = len(self.sources)
         for path in sorted({*self._unignored_under(real), *included}):
-            if self._may_ship(path):
-                self._add(str(name / path.relative_to(real)), path, included.get(path, []), (*followed, link))
+            if status := self._status_if_shippable(path):
+                self._add(str(name / path.relative_to(real)), path, status, included.get(path, []), (*followed, link))
         return len(self.sources) > before
 
     def _unignored_under(self, path: Path) -> list[Path]:
