@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from .._store import files
 from .builder import Builder
 
 READY = "ready.json"
+_OWN_NAME = re.compile(r"ready\.json|claim-\d+\.json|build-[0-9a-f]{12}")
 _BEAT_SECONDS = 5
 _SILENT_SECONDS = 120  # NFS may show a file's time a minute late.
 
@@ -37,6 +39,12 @@ class _Claim(TypedDict):
 def built(folder: Path) -> Path | None:
     ready = files.read(folder / READY, _Ready)
     return folder / ready["build"] if ready else None
+
+
+def is_own(folder: Path) -> bool:
+    """Whether `build_once` has made it. A store's root may be a folder in which the user keeps things too."""
+    names = files.names_in(folder)
+    return folder.is_dir() and (not names or any(map(_OWN_NAME.fullmatch, names)))
 
 
 def last_use(folder: Path) -> float | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 from .._environments import once
@@ -15,39 +16,45 @@ from .ageing import intent_of
 from .environments import BuilderClaim, builders_folder, folder_of
 
 _ASIDE = ".removing-"
+_BUILDER = re.compile(r"[0-9a-f]{16,}")
 _LONGEST_BUILD = 86400  # A builder on another machine cannot be seen from here.
 
 
 def clear(store: Store, gone: list[Run], cutoff: float, is_check: bool) -> tuple[int, int]:
     """Return the bytes freed and kept. What was last used after `cutoff` stays. In a check, `gone` are still there."""
-    kinds = {folder_of(store, kind): kind for kind in ENVIRONMENTS.values()}
-    entries = {
-        folder: [folder / name for name in files.names_in(folder)] for folder in (*kinds, builders_folder(store))
-    }
+    builds = {kind: list(filter(_is_own, _entries(folder_of(store, kind)))) for kind in ENVIRONMENTS.values()}
     # Before the intents are read: a submit that publishes its intent after that also marks its environment.
-    used_at = {path: once.last_use(path) for folder in kinds for path in entries[folder]}
-    left_out = {run.path for run in gone if is_check}
-    intents = [intent_of(run) for run in store.runs() if run.path not in left_out]
-    # A store can have several paths, so only the names count.
-    needed = {
-        part
-        for each in filter(None, intents)
-        for own in each.get("environments", {}).values()
-        for part in Path(own["path"]).parts
-    }
-    unused = [path for path in entries[builders_folder(store)] if _has_ended(path)]
-    for folder, kind in kinds.items():
-        caches = [folder / name for name in kind.caches if folder / name in entries[folder]]
-        others = [path for path in entries[folder] if path not in caches]
-        if all(intents) and not any(map(once.is_being_built, others)):
-            idle = [path for path in others if path.name not in needed and (used_at[path] or 0) < cutoff]
+    used_at = {path: once.last_use(path) for paths in builds.values() for path in paths}
+    needed = _needed(store, gone if is_check else [])
+    everything = [path for path in _entries(builders_folder(store)) if _BUILDER.fullmatch(path.name)]
+    unused = list(filter(_has_ended, everything))
+    for kind, paths in builds.items():
+        caches = [folder_of(store, kind) / name for name in kind.caches]
+        everything += [*paths, *caches]
+        if needed is not None and not any(map(once.is_being_built, paths)):
+            idle = [path for path in paths if path.name not in needed and (used_at[path] or 0) < cutoff]
             # A cache holds links to the files of each build, which would keep their space.
-            unused += [*idle, *caches] if idle or not others else []
-    everything = [path for paths in entries.values() for path in paths]
+            unused += [*idle, *caches] if idle else []
     before = disk.size_of(everything)
     deleted = [path for path in unused if is_check or _delete_unless_used(path, used_at.get(path))]
     kept = disk.size_of(path for path in everything if path not in deleted) if deleted else before
     return max(0, before - kept), kept
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [folder / name for name in files.names_in(folder)]
+
+
+def _is_own(path: Path) -> bool:
+    return path.name.startswith(_ASIDE) or once.is_own(path)
+
+
+def _needed(store: Store, gone: list[Run]) -> set[str] | None:
+    """Names and not paths, since a store can have several. None if a run cannot be read, and so may need anything."""
+    left_out = {run.path for run in gone}
+    intents = [intent_of(run) for run in store.runs() if run.path not in left_out]
+    paths = [each["path"] for intent in filter(None, intents) for each in intent.get("environments", {}).values()]
+    return {name for path in paths for name in Path(path).parts} if all(intents) else None
 
 
 def _has_ended(builder: Path) -> bool:

@@ -49,6 +49,7 @@ def test_a_build_outlives_its_submit(fresh, index, tmp_path):
 def test_twenty_racing_submits_of_which_some_are_killed_leave_one_whole_environment(site, index):
     """The builder is killed five times in the middle of a download. Every other time, its installer runs on."""
     home, killed = site.target.home(), []
+    site.run(target="n2", packages=["alpha"])  # A fork must not come while another thread imports.
     index.is_open.clear()
 
     def submit(number):

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._environments.builder import Builder
-from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob, Unreachable
 from ansible_collections.jobyard.core.plugins.module_utils._machine import disk
-from ansible_collections.jobyard.core.plugins.module_utils._operations import removal
+from ansible_collections.jobyard.core.plugins.module_utils._operations import environments, removal
 from ansible_collections.jobyard.core.plugins.plugin_utils._environments.packages import supplies
 from support.cluster import built
 from support.index import serving
@@ -212,7 +212,32 @@ def test_an_environment_goes_once_no_run_needs_it(site):
     assert site.output(packages=["beta"], run="beta") == "beta 1.0\n"
 
 
+def test_a_removal_leaves_the_users_own_files(site):
+    own = [site.target.home() / "environments" / name / "mine/notes" for name in ("packages", "builders")]
+    for path in own:
+        path.parent.mkdir(parents=True)
+        path.touch()
+        os.utime(path.parent, (0, 0))
+    prune(site)
+    assert all(path.exists() for path in own)
+
+
+def test_a_submit_whose_environment_is_removed_at_the_last_moment_starts_nothing(site, monkeypatch):
+    def find_and_prune(*arguments, find=environments.for_new_run):
+        found = find(*arguments)
+        prune(site)
+        return found
+
+    with monkeypatch.context() as patch, pytest.raises(Unreachable, match="removed during the submit"):
+        patch.setattr(environments, "for_new_run", find_and_prune)
+        site.run(packages=["beta"], run='touch "$MARKS/ran"')
+    assert not (site.target.marks / "ran").exists()
+    assert site.output(packages=["beta"], run="beta") == "beta 1.0\n"
+
+
 def test_a_removal_spares_a_build_that_is_under_way(site, index):
+    site.run(packages=[])  # A fork must not come while another thread imports.
+    prune(site)
     index.is_open.clear()
     with ThreadPoolExecutor() as pool:
         output = pool.submit(site.output, packages=["beta"], run="beta")

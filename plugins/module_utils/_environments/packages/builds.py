@@ -62,9 +62,8 @@ def prepare(wanted: Wanted, builder: Builder) -> Prepared:
     from .installing import build  # Most submits only find.
 
     for number in itertools.count(1):
-        once.build_once(
-            wanted.folder / "-".join([*_name(wanted), str(number)]), partial(build, wanted, builder), builder
-        )
+        folder = wanted.folder / "-".join([*_name(wanted), str(number)])
+        once.build_once(folder, partial(build, wanted, builder), builder)
         if found := find(wanted):
             break
     return cast(Prepared, found)

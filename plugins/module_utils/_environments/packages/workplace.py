@@ -11,13 +11,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..._machine import login
-from ..._programs.shell import command_line
 from ..._programs.variables import as_bytes, environment
 from ..._store.logs import Masker, harmless
 from ..builder import Builder, failed
 from ..descriptor import Launch, Wanted
 from ..registry import ENVIRONMENTS
+from ..site_setup import as_text, run_setup
 from . import indexes
 from .descriptor import CACHE
 
@@ -35,7 +34,7 @@ class Workplace:
     ) -> None:
         launch = self._wrapped(Launch(argv, environment(variables or self.variables, {}), folder or self.scratch))
         self.builder.run(
-            launch.argv, f"packages: {self._where}, {failure}:", _as_text(launch.environment), launch.folder
+            launch.argv, f"packages: {self._where}, {failure}:", as_text(launch.environment), launch.folder
         )
 
     def succeeds(self, argv: list[str], variables: Mapping[str, str]) -> bool:
@@ -117,30 +116,12 @@ def _has_locks(folder: Path) -> bool:
 
 
 def _after_setup(wanted: Wanted, builder: Builder) -> dict[str, str]:
-    """That is where a site loads its Python and its compilers, and may name its index or its proxy."""
-    # Files, since a pipe would keep us waiting for whatever the setup leaves in the background.
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as report:
-        exit_code = subprocess.call(
-            list(map(as_bytes, command_line.setup([wanted.site["setup"]], report.fileno()))),
-            cwd=builder.scratch,
-            env=environment(builder.variables, {}),
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            pass_fds=[report.fileno()],
-            preexec_fn=login.before_exec(),
-        )
-        output.seek(0)
-        report.seek(0)
-        said, exports = Masker(builder.secrets).feed(output.read(), last=True), report.read()
-    if exit_code or not exports:
+    """A failure is not passed over, since the build might then use another index than the site's."""
+    setup = run_setup(wanted.site["setup"], builder.variables)
+    if setup.variables is None:
         failure = (
-            f"packages: jobyard_setup also runs before a build, and on {wanted.host} it has exited with {exit_code}. "
+            f"packages: jobyard_setup also runs before a build, and on {wanted.host} it has failed. "
             'Put what only a job can do under `if [ -n "$JOB_DIR" ]`.'
         )
-        raise failed(failure, harmless(said.decode(errors="replace")))
-    return _as_text(command_line.reported(exports)[0])
-
-
-def _as_text(variables: Mapping[bytes, bytes]) -> dict[str, str]:
-    return {os.fsdecode(name): value.decode(errors="surrogateescape") for name, value in variables.items()}
+        raise failed(failure, harmless(Masker(builder.secrets).feed(setup.output, last=True).decode(errors="replace")))
+    return setup.variables
