@@ -61,8 +61,14 @@ def test_the_example_survives_a_controller_killed_during_each_step(user, yarn, t
         echo "$JOB_NAME $NODE_RANK" >> ran; until [ -e "$JOB_NAME" ]; do sleep 0.1; done; cd -"""
     (user.home / "site.yml").write_text(json.dumps({"all": {"vars": {"jobyard_setup": setup}}}))
     data = ["--set", f"env.DATA={tmp_path}/data"]
-    (user.marks / "ran").touch()  # YARN's containers and Slurm's jobs run as different users.
+    (user.marks / "ran").touch()
+    (tmp_path / "data").mkdir()
     give(tmp_path)
+    for shared in (
+        user.marks / "ran",
+        tmp_path / "data",
+    ):  # YARN's containers and Slurm's jobs have different accounts.
+        shared.chmod(0o777)
     with slurm_cluster(tmp_path / "slurm") as slurm:
         user.inventories += [slurm.inventory, user.home / "site.yml"]
         for step, marks, in_slurm in (("prepare", 2, 0), ("train", 3, 1)):
