@@ -62,7 +62,6 @@ def test_the_queue_is_tried(examined):
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
-        ({"yarn.resourcemanager.webapp.methods-allowed": "GET,HEAD"}, "methods-allowed"),
         ({"yarn.webapp.enable-rest-app-submissions": "false"}, "App submission via REST is disabled"),
         ({"fs.defaultFS": "viewfs://lake"}, "fs.defaultFS is viewfs://lake"),
     ],

@@ -10,6 +10,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.http_client import open_url
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.resource_manager import ResourceManager
+from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.web import Denied
 from support.doctor import diagnosis
 from support.yarn import relay
 
@@ -27,6 +30,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         self.wfile.write(json.dumps(ANSWER).encode())
+
+    def do_POST(self):
+        self.send_error(405)
 
     def do_CONNECT(self):
         self.server.asked.append(self.path)
@@ -81,6 +87,13 @@ def test_a_certificate_has_to_be_trusted_and_to_name_the_host(local_user, serve,
     assert "mismatch" in examined(local_user, url.replace("127.0.0.1", "localhost"), 1, SSL_CERT_FILE=certificate)
     assert not manager.asked
     assert examined(local_user, url, SSL_CERT_FILE=certificate) == "Hadoop 3.4.1 answers; 1 node for jobs"
+
+
+def test_a_site_that_allows_only_reading_is_named(serve):
+    """Apache's own Hadoop has no such setting."""
+    manager = ResourceManager([f"http://{serve().address}"], open_url, {})
+    with pytest.raises(Denied, match=r"405 .* allow POST and PUT"):
+        manager.offer()
 
 
 def test_a_proxy_is_used_unless_no_proxy_names_the_host(local_user, serve):

@@ -113,7 +113,9 @@ class Service:
         if error.code == 401:
             message += ". If the cluster uses Kerberos, set yarn.auth to kerberos and run kinit on the target"
         if error.code == 405:
-            message += ". jobyard needs POST and PUT in the site's yarn.resourcemanager.webapp.methods-allowed"
+            message += (
+                ". The site has to allow POST and PUT, on Dataproc in yarn.resourcemanager.webapp.methods-allowed"
+            )
         if error.code == 404 and not java_class:
             message += f". Check that {urlsplit(error.filename).netloc} is its web address"
         return Denied(f"{self._title} says: {message}.", java_class)
