@@ -103,6 +103,11 @@ def test_files_are_copied_apart_without_their_list_too(target, damage):
     assert fetched(target) == ["src/code"]
 
 
+def test_nothing_is_shared_through_a_link_that_the_job_has_made(target):
+    folder = run_as(target, "job", run='mv src "$MARKS"; ln -s "$MARKS/src" src')
+    assert is_own(target.marks / "src/code") and not is_own(folder / "data")
+
+
 def test_a_job_that_starts_in_a_finished_job_dir_may_write_there(target):
     other, folder = run_as(target, "other"), run_as(target, "first")
     target.name = "job"

@@ -166,7 +166,7 @@ def _within_reach(root: Path, names: Iterable[str]) -> list[str]:
     reached = set()
     for folder in sorted({root / parent for each in set(folders.values()) for parent in Path(each, "_").parents}):
         if folder == root or folder.parent in reached:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
                 reached.add(folder)
     inside = {each for each in set(folders.values()) if root / each in reached}
