@@ -3,6 +3,7 @@
 import os
 import uuid
 
+from ansible_collections.jobyard.core.plugins.module_utils._environments.image.podman import Podman
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import EnvironmentNeeded, error_of_kind
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._operations import environments, submit
@@ -84,11 +85,14 @@ class ContainerTarget(Login):
             pid = int(processes.stat(int(pid))[1])
         return int(pid)
 
+    def survivors(self):
+        """Podman keeps one process for each user, which the first of its commands starts."""
+        others = [pid for pid in self.processes() if processes.read_proc(pid, "comm").strip() not in Podman.residents]
+        return [processes.read_proc(pid, "cmdline") for pid in others]
+
     def leftovers(self):
         """What a job that has ended must not leave: processes, scratch folders and Podman's containers."""
-        # Podman keeps one process for each user, which the first of its commands starts.
-        found = [processes.read_proc(pid, "cmdline") for pid in self.processes()]
-        found = [line for line in found if not line.startswith((b"podman\0\0", b"catatonit")) and line != b"podman\0"]
+        found = self.survivors()
         found += [path.name for path in self.temporary.glob("jobyard-container-*")]
         if self.variables["jobyard_container"]["runtime"] == "podman":
             found += self.podman("ps", "--all", "--format={{.Status}}").splitlines()

@@ -64,6 +64,33 @@ def test_each_exit_code_comes_back_and_attempts_follow(target):
     assert target.output(attempt=4) == b"image\n"
 
 
+@pytest.mark.parametrize("backend", ["slurm"])
+def test_the_program_is_told_what_slurm_has_given_it(target):
+    record = target.run(run='echo "$SLURM_JOB_ID $CUDA_VISIBLE_DEVICES"', resources={"gpus": 1})
+    assert target.output().decode().split() == [record["native_id"], "0"]
+
+
+@pytest.mark.parametrize("backend", ["host"])
+def test_a_job_that_is_cancelled_while_its_container_starts_runs_nothing(target, runtime):
+    # A stand-in holds the real runtime back until the supervisor has begun to stop.
+    script = f"""#!/bin/bash
+        [[ -z $JOB_DIR || " $* " != *" "@(run|exec)" "* ]] || {{ echo >> "$MARKS/starting"; {until("stopping")}; }}
+        PATH=${{PATH#*:}} exec {runtime} "$@"
+    """
+    (target.folder / runtime).write_text(script)
+    (target.folder / runtime).chmod(0o755)
+    target.variables["jobyard_timeouts"] = {"stop": "2m"}
+    target.variables["jobyard_setup"] = f"""
+        (trap '[[ -z $JOB_DIR ]] || touch "$MARKS/stopping"; exit' TERM; touch "$MARKS/$$"; sleep 600 & wait) &
+        {until("$$")}; PATH={target.folder}:$PATH
+    """
+    target.submit(run='echo >> "$MARKS/ran"')
+    target.await_marks("starting")
+    assert (target.cancel()[0]["state"], target.marked("ran")) == ("cancelled", [])
+    assert_nothing_is_left(target)
+
+
+@pytest.mark.parametrize("backend", ["host"])
 def test_a_missing_program_is_named(target):
     record = target.run(run=["no-such-program"])
     assert ending(record) == ("failed", "error", 127)
@@ -141,7 +168,7 @@ def test_nothing_survives_a_killed_supervisor(target, victims):
     processes.send(chosen, signal.SIGSTOP)
     processes.send(chosen, signal.SIGKILL)
     assert target.wait()["state"] == "failed"
-    eventually(lambda: not any(map(is_running, pids)))
+    eventually(lambda: not any(map(is_running, pids)) and not target.survivors())
     # What a KILL has left no time to clear up, the next job does.
     target.name += "-next"
     assert target.run(run=["true"])["state"] == "succeeded"
@@ -173,6 +200,7 @@ def test_a_server_of_setup_and_a_late_writer_are_served_as_outside(target):
     assert_nothing_is_left(target)
 
 
+@pytest.mark.parametrize("backend", ["host", pytest.param("slurm", marks=pytest.mark.slow)])
 def test_memory_and_cpu_time_are_measured(target):
     run = """
         dd if=/dev/zero of=/dev/null bs=300M count=1
@@ -183,6 +211,7 @@ def test_memory_and_cpu_time_are_measured(target):
     assert usage["cpu_s"] > 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["host"])
 def test_a_benchmark_and_a_sweep_run_inside(target):
     benchmark = {"runs": 2, "warmup": 0, "clean": "rm -f /tmp/x", "check": "test -e /tmp/x"}

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from ..._backends.registry import backend_named
 from ..._job.errors import InvalidJob
 from ..._job.types import Site
-from ..._machine import login
+from ..._machine import login, processes
 from ..._programs.shell import command_line
 from ..._programs.variables import environment
 from .apptainer import Apptainer
@@ -56,6 +56,7 @@ def outside_variables(site: Site, of_job: Mapping[str, str]) -> dict[str, str]:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        start_new_session=True,
     ) as setup:
         assert setup.stdout
         while True:  # What it leaves running may hold the pipe open.
@@ -64,6 +65,7 @@ def outside_variables(site: Site, of_job: Mapping[str, str]) -> dict[str, str]:
             exports += more
             if has_ended and not more:
                 break
+    processes.end(lambda: processes.in_session(setup.pid), grace=1, timeout=5)
     if setup.returncode or not exports:
         return variables
     return {_text(name): _text(value) for name, value in command_line.reported(exports)[0].items()}
