@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import select
 import subprocess
 import tempfile
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .._machine import login
+from .._machine import login, processes
 from .._programs.shell import command_line
 from .._programs.variables import as_bytes, environment
+
+_REPORT = 128  # A descriptor that scripts leave alone.
 
 
 class Setup(NamedTuple):
@@ -19,21 +22,35 @@ class Setup(NamedTuple):
 
 
 def run_setup(script: str, variables: Mapping[str, str]) -> Setup:
-    # Files, since a pipe would keep us waiting for whatever the setup leaves in the background.
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as report:
-        exit_code = subprocess.call(
-            list(map(as_bytes, command_line.setup([script], report.fileno()))),
+    """What it leaves in the background is ended, as it would be with a job."""
+    argv = command_line.setup([f"exec {_REPORT}>&1 >&2", script], _REPORT)
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen(
+            list(map(as_bytes, argv)),
             env=environment(variables, {}),
             stdin=subprocess.DEVNULL,
-            stdout=output,
+            stdout=subprocess.PIPE,  # Secrets are among the exports.
             stderr=output,
-            pass_fds=[report.fileno()],
-            preexec_fn=login.before_exec(),
-        )
+            start_new_session=True,
+            preexec_fn=login.before_exec(),  # noqa: PLW1509
+        ) as setup:
+            exports = _read_until_exit(setup)
+        processes.end(lambda: processes.in_session(setup.pid), grace=1, timeout=5)
         output.seek(0)
-        report.seek(0)
-        exports = b"" if exit_code else report.read()
-        return Setup(as_text(command_line.reported(exports)[0]) if exports else None, output.read())
+        has_worked = exports and not setup.returncode
+        return Setup(as_text(command_line.reported(exports)[0]) if has_worked else None, output.read())
+
+
+def _read_until_exit(process: subprocess.Popen[bytes]) -> bytes:
+    """Its children may hold the pipe open for longer."""
+    assert process.stdout
+    read = b""
+    while True:
+        has_ended = process.poll() is not None
+        more = os.read(process.stdout.fileno(), 1 << 20) if select.select([process.stdout], [], [], 0.05)[0] else b""
+        read += more
+        if has_ended and not more:
+            return read
 
 
 def as_text(variables: Mapping[bytes, bytes]) -> dict[str, str]:

@@ -71,7 +71,9 @@ class ContainedChildren(Children):
 
     @property
     def pids(self) -> list[int]:
-        return [each.pid for each in self._processes if not each.has_ended] if self._container else super().pids
+        if not self._container:
+            return super().pids
+        return [each.pid for each in self._processes if each.pid and not each.has_ended]
 
     @property
     def is_busy(self) -> bool:
@@ -84,7 +86,9 @@ class ContainedChildren(Children):
             return members
         self._left_outside.intersection_update(members)
         found = {*self._left_outside, *processes.descendants(self._left_outside)}
-        return list(found.union(self._inside(self._processes, members)))
+        found.update(self._inside(self._processes, members))
+        # Parents stay first, so that a shell has its TERM before its command dies.
+        return [pid for pid in members if pid in found]
 
     @staticmethod
     def _inside(containers: list[_Process], members: list[int]) -> set[int]:

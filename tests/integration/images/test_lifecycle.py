@@ -9,6 +9,7 @@ from support.target import ending, until
 from support.waiting import eventually, is_running
 
 AWKWARD = "a b\n$(touch $MARKS/evaluated)`touch $MARKS/evaluated`'\"\\ é\x01\x7f\n"
+IDLE = "while :; do sleep 0.1 || :; done"
 # Notes each TERM, and saves with a program of the image's, which therefore must still be there.
 SAVER = f"""
     trap 'echo $RANK >> "$MARKS/terms"; saving=1' TERM
@@ -81,7 +82,7 @@ def test_a_job_that_is_cancelled_while_its_container_starts_runs_nothing(target,
     (target.folder / runtime).chmod(0o755)
     target.variables["jobyard_timeouts"] = {"stop": "2m"}
     target.variables["jobyard_setup"] = f"""
-        (trap '[[ -z $JOB_DIR ]] || touch "$MARKS/stopping"; exit' TERM; touch "$MARKS/$$"; sleep 600 & wait) &
+        (trap '[[ -z $JOB_DIR ]] || touch "$MARKS/stopping"; exit' TERM; touch "$MARKS/$$"; {IDLE}) &
         {until("$$")}; PATH={target.folder}:$PATH
     """
     target.submit(run='echo >> "$MARKS/ran"')
@@ -188,9 +189,7 @@ def test_a_runtime_that_is_terminated_is_no_success(target):
 @pytest.mark.parametrize("backend", ["host"])
 def test_a_server_of_setup_and_a_late_writer_are_served_as_outside(target):
     target.variables["jobyard_timeouts"] = {"stop": "2m"}
-    setup = (
-        f"""(trap 'echo >> "$MARKS/stopped"; exit' TERM; {until("asked")}; cat /version > /tmp/answer; sleep 600) &"""
-    )
+    setup = f"""(trap 'echo >> "$MARKS/stopped"; exit' TERM; {until("asked")}; cat /version > /tmp/answer; {IDLE}) &"""
     run = """
         touch "$MARKS/asked"; until [ -s /tmp/answer ]; do sleep 0.1; done
         exec > >(sleep 1; cat > "$MARKS/written"); cat /tmp/answer

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
-import select
 import shutil
-import subprocess
 from collections.abc import Mapping
 
 from ..._backends.registry import backend_named
 from ..._job.errors import InvalidJob
 from ..._job.types import Site
-from ..._machine import login, processes
-from ..._programs.shell import command_line
-from ..._programs.variables import environment
+from ..._machine import login
+from ..site_setup import run_setup
 from .apptainer import Apptainer
 from .fields import RUNTIMES
 from .podman import Podman
@@ -22,7 +18,6 @@ from .runtime import Runtime
 
 # All else of a job's `env` and secrets is meant for the inside, and might break the runtime.
 _FOR_THE_RUNTIME = re.compile(r"(APPTAINER|SINGULARITY)_.*|REGISTRY_AUTH_FILE|(?i:(https?|no)_proxy)")
-_REPORT = 128  # A descriptor that scripts leave alone.
 
 
 def runtime_named(name: str, unpacks: bool = False) -> Runtime:
@@ -47,29 +42,4 @@ def outside_variables(site: Site, of_job: Mapping[str, str]) -> dict[str, str]:
     """With what jobyard_setup exports. One that fails may be meant for the compute nodes alone, and is passed over."""
     variables = {**login.variables(), **site["env"]}
     variables.update({name: value for name, value in of_job.items() if _FOR_THE_RUNTIME.fullmatch(name)})
-    if not site.get("setup"):
-        return variables
-    argv, exports = command_line.setup([f"exec {_REPORT}>&1 >/dev/null", site["setup"]], _REPORT), b""
-    with subprocess.Popen(
-        argv,
-        env=environment(variables, {}),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as setup:
-        assert setup.stdout
-        while True:  # What it leaves running may hold the pipe open.
-            has_ended = setup.poll() is not None
-            more = os.read(setup.stdout.fileno(), 1 << 20) if select.select([setup.stdout], [], [], 0.05)[0] else b""
-            exports += more
-            if has_ended and not more:
-                break
-    processes.end(lambda: processes.in_session(setup.pid), grace=1, timeout=5)
-    if setup.returncode or not exports:
-        return variables
-    return {_text(name): _text(value) for name, value in command_line.reported(exports)[0].items()}
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
+    return (run_setup(site["setup"], variables).variables if site.get("setup") else None) or variables
