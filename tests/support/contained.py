@@ -23,6 +23,8 @@ class ContainerTarget(Login):
         self.image = f"docker://{self.registry}/tiny:1"
         self.temporary = path / "tmp"
         make_folder(self.temporary)
+        self.unreaped = set()
+        self.note_unreaped()
         self.variables |= {
             "jobyard_backend": backend,
             "jobyard_env": {"MARKS": str(self.marks)},
@@ -90,10 +92,15 @@ class ContainerTarget(Login):
         others = [pid for pid in self.processes() if processes.read_proc(pid, "comm").strip() not in Podman.residents]
         return [processes.read_proc(pid, "cmdline") for pid in others]
 
+    def note_unreaped(self):
+        """Podman cannot remove a container whose process is a zombie, and init may take its time, or never reap."""
+        self.unreaped |= {pid for pid in processes.pids() if not processes.stat(pid)}
+
     def leftovers(self):
         """What a job that has ended must not leave: processes, scratch folders and Podman's containers."""
         found = self.survivors()
         found += [path.name for path in self.temporary.glob("jobyard-container-*")]
         if self.variables["jobyard_container"]["runtime"] == "podman":
-            found += self.podman("ps", "--all", "--format={{.Status}}").splitlines()
+            listed = self.podman("ps", "--all", "--format={{.Pid}} {{.Status}}").splitlines()
+            found += [line for line in listed if int(line.split()[0]) not in self.unreaped]
         return found

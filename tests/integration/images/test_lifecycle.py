@@ -170,6 +170,7 @@ def test_nothing_survives_a_killed_supervisor(target, victims):
     processes.send(chosen, signal.SIGKILL)
     assert target.wait()["state"] == "failed"
     eventually(lambda: not any(map(is_running, pids)) and not target.survivors())
+    target.note_unreaped()
     # What a KILL has left no time to clear up, the next job does.
     target.name += "-next"
     assert target.run(run=["true"])["state"] == "succeeded"

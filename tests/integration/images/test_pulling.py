@@ -12,6 +12,7 @@ from support.cluster import ROOT, make_folder
 from support.slurm import give
 from support.target import until
 from support.user import User
+from support.waiting import eventually
 
 APPTAINER = ROOT / ".build/containers/apptainer/bin/apptainer"
 VERSION = ["cat", "/version"]
@@ -67,8 +68,10 @@ def test_podman_is_revived_after_a_kill_to_all_that_it_has_started(target, clust
     with pytest.raises(AssertionError, match="system migrate"):
         target.podman("ps")
     assert target.wait()["reason"] == "lost"
+    target.note_unreaped()
     target.name += "-next"
-    assert (target.run(run=VERSION)["state"], target.podman("ps", "--all", "--quiet")) == ("succeeded", "")
+    assert target.run(run=VERSION)["state"] == "succeeded"
+    eventually(lambda: not target.leftovers())
 
 
 @pytest.mark.parametrize("runtime", ["apptainer"])

@@ -50,7 +50,7 @@ exec "$@"
 # A container that was killed along with its monitor stays on Podman's list.
 _FORGET_KILLED = """\
 {listing} | while read -r id pid has_exited; do
-    [[ $has_exited != true && ($pid == 0 || $(cat "/proc/$pid/status") == *State:?[!Z]*) ]] || {removal} "$id"
+    if [[ $has_exited == true || ($pid != 0 && ! -e /proc/$pid) ]]; then {removal} "$id"; fi
 done &>/dev/null || :"""
 _NVIDIA_SPECS = ("/etc/cdi/*nvidia*", "/var/run/cdi/*nvidia*")
 
