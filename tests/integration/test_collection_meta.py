@@ -8,7 +8,7 @@ import yaml
 from support.cluster import ROOT
 
 MODULES = {path.stem for path in (ROOT / "plugins/modules").glob("[!_]*.py")}
-COMES_WITH_ANSIBLE = {"ansible", "cryptography", "jinja2", "yaml"}
+COMES_WITH_ANSIBLE = {"ansible", "cryptography", "jinja2", "packaging", "yaml"}
 
 
 def test_module_defaults_reach_every_module_through_its_group(local_user):
@@ -27,9 +27,10 @@ def test_module_defaults_reach_every_module_through_its_group(local_user):
 
 def test_ansible_builder_finds_what_the_plugins_need(local_user):
     found = yaml.safe_load(local_user.call("ansible-builder", "introspect", ROOT / "collections").stdout)
-    system, (protobuf,) = ([line.partition("  #")[0] for line in found[kind]] for kind in ("system", "python"))
+    system, python = ([line.partition("  #")[0] for line in found[kind]] for kind in ("system", "python"))
     assert system == ["git-core [platform:rpm]", "git [platform:dpkg]"]
-    assert protobuf in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert [line.partition(">")[0] for line in python] == ["protobuf", "uv"]
+    assert set(python) < set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     nodes = [node for path in (ROOT / "plugins").rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
     names = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

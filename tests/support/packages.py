@@ -27,6 +27,13 @@ def point_at(user, index, home, host=None, **variables):
     user.inventories.append(inventory)
 
 
+def without_packages(file):
+    """For an example on a cluster whose user reaches no copy of PyTorch's wheels. Its jobyard_setup brings PyTorch."""
+    lines = file.read_text().splitlines(keepends=True)
+    file.write_text("".join(line for line in lines if not line.startswith("packages:")))
+    return file
+
+
 def lock(folder, index):
     variables = {**os.environ, **index.walled_in, "UV_DEFAULT_INDEX": index.url, "UV_NO_CACHE": "1"}
     subprocess.run(

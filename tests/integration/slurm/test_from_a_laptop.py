@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support.cluster import ROOT, built
+from support.packages import without_packages
 from support.target import until
 from support.waiting import eventually
 
@@ -94,7 +95,7 @@ def test_the_pretrain_example_launched_three_times_never_overlaps(user, conda):
 @pytest.mark.slow
 def test_digits_trains_across_both_nodes(user, slurm):
     as_hpc(user, slurm, jobyard_setup=f"export PATH={built('examples/installed').parent}/bin:$PATH")
-    assert user.record("run", "digits/job.yml", "-t", "hpc")["hosts"] == ["n1", "n2"]
+    assert user.record("run", without_packages(user.folder / "digits/job.yml"), "-t", "hpc")["hosts"] == ["n1", "n2"]
     user.jobyard("fetch", "digits", "-o", "results")
     metrics = json.loads((user.folder / "results/digits/metrics.json").read_text())
     assert (metrics["accuracy"] > 0.9, metrics["world_size"]) == (True, 4)

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from support.cluster import ROOT, built, systemds
+from support.packages import without_packages
 from support.user import HOLD, MARK
 from support.waiting import eventually
 
@@ -28,7 +29,7 @@ def coefficients(user):
 @pytest.mark.timeout(900)
 @pytest.mark.slow
 def test_the_host_example_trains_in_two_containers(analyst, yarn):
-    record = analyst.record("run", "digits/job.yml", "-t", "yarn")
+    record = analyst.record("run", without_packages(analyst.folder / "digits/job.yml"), "-t", "yarn")
     assert sorted(record["hosts"]) == ["127.0.0.3", "127.0.0.4"]
     assert yarn.final_status(record) == "SUCCEEDED"
     analyst.jobyard("fetch", "digits", "-o", "results")
