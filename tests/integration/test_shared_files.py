@@ -115,6 +115,35 @@ def test_a_job_that_starts_in_a_finished_job_dir_may_write_there(target):
     assert [(each / "src/code").read_text() for each in (other, folder)] == ["shipped\n", "shipped\nmore\n"]
 
 
+@pytest.mark.parametrize("has_other_data_root", [False, True])
+def test_a_job_dir_is_not_shared_under_a_job_that_has_started_in_it(target, has_other_data_root):
+    other = run_as(target, "other")
+    target.name = "first"
+    folder = Path(target.submit(workdir=".", run=f'echo >> "$MARKS/first"; {until("end-first")}')["job_dir"])
+    target.await_marks("first")
+    target.name = "job"
+    if has_other_data_root:
+        target.variables["jobyard_data"] = str(target.path / "scratch")
+    target.submit(chdir=str(folder / "src"), run=f'echo >> "$MARKS/began"; {until("write")}; echo more >> code')
+    target.await_marks("began")
+    target.name = "first"
+    target.mark("end-first")
+    assert target.wait()["state"] == "succeeded"
+    target.name = "job"
+    target.mark("write")
+    assert target.wait()["state"] == "succeeded"
+    assert [(each / "src/code").read_text() for each in (other, folder)] == ["shipped\n", "shipped\nmore\n"]
+
+
+def test_a_job_that_starts_in_its_own_job_dir_by_a_link_still_shares(target):
+    (target.marks / "link").symlink_to(target.marks)
+    job = {"chdir": str(target.marks / "link"), "run": "true"}
+    folder = run_as(target, "job", **job)
+    (target.marks / "link").unlink()
+    (target.marks / "link").symlink_to(folder / "src")
+    assert not is_own(run_as(target, "job", **job, again=True) / "data")
+
+
 def test_a_hook_that_outlasts_the_run_has_files_of_its_own(target):
     other = run_as(target, "other")
     outcome = target.home() / "jobs/host-n1/job/1/outcome.json"

@@ -28,6 +28,7 @@ from .store import Run
 OVERWRITTEN = "overwritten"
 # Folders in JOB_DIR's notes.
 _HOLD, _RUNS_HOLD, _SHARING, _SHARED = "hold-", "hold-run-", "sharing-", "shared"
+_VISITORS_HOLD = "hold-visited"
 _LIST = "files.json"
 _WAS_SHARED = "was-shared"
 _WRITE_BITS = 0o222
@@ -97,11 +98,15 @@ def _has_shipped_files(intent: Intent) -> bool:
 
 
 def _copy_apart_for(intent: Intent) -> None:
-    _copy_apart(Path(intent["job_dir"]).resolve())
+    own = Path(intent["job_dir"]).resolve()
+    _copy_apart(own)
     if starts_elsewhere(intent):  # It may start in another job's JOB_DIR.
         start, data_root = starting_folder(intent).resolve(), Path(intent["data_root"]).resolve()
         for folder in (start, *start.parents):
-            if data_root in folder.parents and os.access(folder / NOTES, os.W_OK):
+            may_write = folder != own and os.access(folder / NOTES, os.W_OK)
+            if may_write and (data_root in folder.parents or files.exists(folder / SHIPPED)):
+                # It stays for good, which only costs space: the last of a job's nodes and hooks cannot be told.
+                (folder / NOTES / _VISITORS_HOLD).mkdir(exist_ok=True)
                 _copy_apart(folder)
 
 
