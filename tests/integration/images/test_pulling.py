@@ -113,10 +113,49 @@ def test_the_container_sees_its_mounts_and_no_more_of_the_store(target):
     """
     secrets = {"secrets": ["TOKEN"], "secret_values": {"TOKEN": "hunter2"}}
     record = target.run(run=run, chdir=str(target.path), mounts=[f"{data}:/in:ro", f"{data}:~/also"], **secrets)
-    assert target.output().decode().split() == ["givengivenread-only", "read-only", "done", "hosts-1"]
+    seen = [".jobyard-ignore", "done", "hosts-1"]
+    assert target.output().decode().split() == ["givengivenread-only", "read-only", *seen]
     assert Path(record["job_dir"], "made").stat().st_uid == target.slurm.uid
     assert (target.path / "here").exists()
     assert not (target.slurm.home("slurm") / "note").exists()
+
+
+@pytest.mark.parametrize("way", ["outer", "same", "link"])
+def test_a_mount_shows_and_keeps_the_users_own_files_beside_the_store(target, way):
+    scratch = target.path / "scratch"
+    mine = scratch / "users/of/the/site/me"
+    for folder in (*reversed(mine.parents[:4]), mine, mine / "slurm-logs", mine / "data"):
+        make_folder(folder)
+    (mine / "slurm-logs/input").write_text("given\n")
+    (scratch / "me").symlink_to(mine)
+    named = scratch / "me" if way == "link" else mine
+    target.variables |= {"jobyard_data": str(named), "jobyard_home": str(named)}
+    (target.folder / "code").write_text("shipped\n")
+    other = Path(target.run(workdir=".", run=["touch", "of-another-job"])["job_dir"])
+    (mine / "host-elsewhere/job/0123/.jobyard").mkdir(parents=True)  # Of a host that has a store of its own.
+    (mine / "host-elsewhere/job/0123/result").touch()
+    target.name += "-next"
+    run = f"""
+        exec > "$MARKS/seen"; touch made; cd {mine}; cat slurm-logs/input; mkdir results; touch results/saved data/saved
+        for folder in jobs snapshots .shared-* {other.parents[1]} "$JOB_DIR/.."; do
+            ! touch "$folder/lost" 2>/dev/null || echo "$folder can be written"
+        done
+        find . -type f | grep -vF "/$JOB_NAME/" | sort
+    """
+    record = target.run(run=run, mounts=[str(mine if way == "same" else scratch)])
+    assert record["state"] == "succeeded", record["log_tail"]
+    seen = ["./.jobyard-ignore", "./data/saved", "./results/saved", "./slurm-logs/input"]
+    assert target.marked("seen") == ["given", *seen]
+    assert all(path.exists() for path in (mine / "results/saved", mine / "data/saved", Path(record["job_dir"], "made")))
+
+
+def test_no_write_is_lost_beside_job_dir_or_in_a_home_that_a_mount_holds(target):
+    record = target.run(run='! touch "$JOB_DIR/../lost" && ! touch "$JOB_HOSTFILE-lost"')
+    assert record["state"] == "succeeded", record["log_tail"]
+    home = target.slurm.home("slurm")
+    record = target.run(run='touch ~/"$JOB_NAME"', mounts=[str(home.parent)])
+    assert record["state"] == "succeeded", record["log_tail"]
+    assert (home / target.name).exists()
 
 
 def test_a_secret_is_on_no_command_line_and_unknown_to_the_runtime(target, runtime):

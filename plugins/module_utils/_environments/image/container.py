@@ -22,7 +22,7 @@ from ..descriptor import Container, Launch, Wanted
 from .fields import Mount
 from .runtime import NOTE, Needs, Stored
 from .runtimes import outside_variables, runtime_named
-from .view import given, same, view
+from .view import given, own_folders, same, view
 
 # What says who and where a process is, and how it reaches the others. JOBYARD_* marks a run's processes.
 _INHERITED = re.compile(
@@ -85,8 +85,7 @@ class AttemptContainer(Container):
             same(run.host_file(attempt), is_read_only=True),
             same(run.done_file(attempt).parent),
         ]
-        hidden = [run.job.store.path, Path(intent["data_root"])]
-        self._needs = Needs(view(mounts, hidden, scratch), spec.get("resources", {}).get("gpus"))
+        self._needs = Needs(view(mounts, own_folders(run), scratch), spec.get("resources", {}).get("gpus"))
 
     def variables(self, outside: Mapping[bytes, bytes], of_job: Mapping[str, str]) -> dict[bytes, bytes]:
         of_task = set(map(as_bytes, self._run.intent.get("environment", ())))
