@@ -1,5 +1,7 @@
 import os
+import tempfile
 import uuid
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -18,6 +20,14 @@ def shared_yarn(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _open_tmp_path(tmp_path):
     give_to_containers(tmp_path)
+
+
+@pytest.fixture
+def open_folder():
+    """For a jobyard_data of `edge`, which works outside the cluster's mounts and so sees that pytest's root is closed."""
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        give_to_containers(Path(folder))
+        yield Path(folder)
 
 
 @pytest.fixture

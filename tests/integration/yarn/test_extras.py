@@ -46,8 +46,8 @@ def test_they_come_from_the_controller_the_target_and_hdfs(edge, yarn):
     assert edge.submit(**job, check=True)["changed"]
 
 
-def test_nodes_that_share_a_job_dir_each_use_their_own_copy(edge):
-    edge.variables["jobyard_data"] = str(edge.path / "shared")
+def test_nodes_that_share_a_job_dir_each_use_their_own_copy(edge, open_folder):
+    edge.variables["jobyard_data"] = str(open_folder / "shared")
     archive(edge.folder / "env", "gztar", "ran")
     record = edge.run(run="env/bin/tool; readlink -f env", yarn={"archives": ["env.tar.gz#env"]}, nodes="all")
     assert record["state"] == "succeeded"

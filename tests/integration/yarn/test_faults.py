@@ -73,9 +73,9 @@ def test_a_master_that_cannot_start_says_why(edge):
     assert "/no such/python" in record["message"]
 
 
-def test_a_container_that_dies_at_its_start_ends_the_attempt(edge):
-    edge.variables |= {"jobyard_data": str(edge.path / "unshared"), "jobyard_python": str(edge.path / "python")}
-    (edge.path / "python").write_text(f'#!/bin/sh\nmv {edge.path}/unshared {edge.path}/gone\nexec python3 "$@"\n')
+def test_a_container_that_dies_at_its_start_ends_the_attempt(edge, open_folder):
+    edge.variables |= {"jobyard_data": str(open_folder / "unshared"), "jobyard_python": str(edge.path / "python")}
+    (edge.path / "python").write_text(f'#!/bin/sh\nmv {open_folder}/unshared {open_folder}/gone\nexec python3 "$@"\n')
     (edge.path / "python").chmod(0o755)
     record = edge.run(run="true", nodes=2)
     assert ending(record)[:2] == ("failed", "error")

@@ -93,8 +93,8 @@ def test_outputs_that_cannot_be_saved_fail_the_job(edge):
     assert "outputs.tar" in record["message"]
 
 
-def test_a_shared_job_dir_carries_a_checkpoint_to_the_next_attempt(edge):
-    edge.variables["jobyard_data"] = str(edge.path / "shared")
+def test_a_shared_job_dir_carries_a_checkpoint_to_the_next_attempt(edge, open_folder):
+    edge.variables["jobyard_data"] = str(open_folder / "shared")
     run = "[ ! -e saved ] || exec touch $JOB_DONE_FILE; trap 'touch saved; exit' USR1; sleep 300 & wait"
     record = edge.run(run=run, time="1m", checkpoint={"before": "58s", "signal": "USR1"}, retry={"timeout": 1})
     assert [each["reason"] for each in record["attempts"]] == ["timeout", None]

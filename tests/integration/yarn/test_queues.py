@@ -42,8 +42,8 @@ def test_the_end_of_a_queues_lifetime_is_a_timeout(edge):
     assert "longest lifetime that the queue root.brief allows" in record["message"]
 
 
-def test_a_preemption_notice_is_the_checkpoint_warning(edge):
-    edge.variables["jobyard_data"] = str(edge.path / "shared")
+def test_a_preemption_notice_is_the_checkpoint_warning(edge, open_folder):
+    edge.variables["jobyard_data"] = str(open_folder / "shared")
     filler, victim, owner = steps(edge, "filler", "victim", "owner")
     # By default, YARN preempts no container that is more than a tenth of the cluster.
     filler.submit(run="sleep 600", nodes=4, resources={"memory": "3584M"}, yarn={"queue": "other"})

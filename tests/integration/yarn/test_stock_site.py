@@ -138,12 +138,12 @@ def test_a_checkpoint_in_jobyard_data_passes_between_the_two_accounts(user, yarn
     assert not folder.exists()
 
 
-def test_a_jobyard_data_that_containers_cannot_reach_is_refused(edge):
-    (edge.path / "private").mkdir(mode=0o700)
-    edge.variables["jobyard_data"] = str(edge.path / "private/data")
-    with pytest.raises(InvalidJob, match=f"cannot pass through {edge.path}/private"):
+def test_a_jobyard_data_that_containers_cannot_reach_is_refused(edge, open_folder):
+    (open_folder / "private").mkdir(mode=0o700)
+    edge.variables["jobyard_data"] = str(open_folder / "private/data")
+    with pytest.raises(InvalidJob, match=f"cannot pass through {open_folder}/private"):
         edge.submit(run="true")
-    assert os.listdir(edge.path / "private") == []
+    assert os.listdir(open_folder / "private") == []
 
 
 def test_the_first_user_of_a_teams_staging_does_not_lock_it(edge, yarn):
