@@ -24,7 +24,7 @@ def _open_tmp_path(tmp_path):
 
 @pytest.fixture
 def open_folder():
-    """For a jobyard_data of `edge`, which works outside the cluster's mounts and so sees that pytest's root is closed."""
+    """For a jobyard_data of `edge`, which is outside the cluster's mounts and so finds pytest's root closed."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         give_to_containers(Path(folder))
         yield Path(folder)
