@@ -16,6 +16,8 @@ from .._errors import Conflict, InvalidJob, Unreachable
 from . import completing
 from .invocation import EXIT_BY_ERROR, INTERRUPTED, Invocation
 
+_DETACHED = "Detached. Whatever was submitted goes on. Anything else needs another `jobyard run`."
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="jobyard")
@@ -82,7 +84,7 @@ def _exit_code_of(body: Callable[[], int], invocation: Invocation, follows: bool
         terminal.error(str(error))
         return EXIT_BY_ERROR[type(error)]
     except KeyboardInterrupt:
-        terminal.error("Detached. Whatever was submitted goes on." if follows else "Interrupted.")
+        terminal.error(_DETACHED if follows else "Interrupted.")
         if follows:
             invocation.point_to_job()
         return INTERRUPTED
