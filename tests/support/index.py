@@ -38,7 +38,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         expected = index.login and f"Basic {base64.b64encode(index.login.encode()).decode()}"
         if expected and self.headers["Authorization"] != expected:
             return self._answer(401)
-        name = self.path.strip("/").partition("/")[2]
+        name = self.path.partition("?")[0].strip("/").rpartition("/")[2]
         if self.path.startswith("/simple/"):
             own = [file for file in index.files if canonicalize_name(file.partition("-")[0]) == name]
             links = [f'<a href="/files/{file}#sha256={index.digest(file)}">{file}</a>' for file in own]

@@ -27,6 +27,7 @@ class Wanted(NamedTuple):
     folder: Path  # This kind's own, in the store. It may not exist yet.
     pinned: Resolved | None  # What it has to resolve to, since the JOB_DIR or the gang's leader has that.
     outer: dict[str, Prepared]  # The job's environments that come before it in the registry, by name.
+    secrets: Mapping[str, str]
 
 
 class Launch(NamedTuple):

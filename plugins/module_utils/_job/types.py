@@ -234,6 +234,7 @@ class Derived(TypedDict, total=False):
     _files: dict[str, str]  # The text of each file that a block names, by field, such as slurm.script.
     _shipped: Shipped
     _packages: str  # A digest of what `packages` holds or names.
+    _packages_variables: list[str]  # Those that it writes as ${NAME}.
     _supplied: dict[str, object]  # The settings that the inventory has given, such as resources.cpus.
     _hidden: list[str]  # The names of the secrets that hold a block's credentials.
     _script: ScriptPlace

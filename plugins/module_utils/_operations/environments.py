@@ -17,7 +17,7 @@ from .._environments.builder import Builder, SupplyNeeded
 from .._environments.descriptor import Environment, Wanted
 from .._environments.registry import environments_of
 from .._job.errors import EnvironmentNeeded, JobError, Unreachable
-from .._job.messages import PrepareReply, PrepareRequest, Request, SubmitRequest
+from .._job.messages import PrepareReply, PrepareRequest, StartRequest, SubmitRequest
 from .._job.typed import TypedDict
 from .._job.types import Intent, Prepared, Process, Resolved, Spec
 from .._machine import disk, login, processes
@@ -59,7 +59,7 @@ def for_new_run(store: Store, intent: Intent, request: SubmitRequest) -> dict[st
     return found
 
 
-def for_member(store: Store, leaders: Intent, request: Request) -> dict[str, Prepared]:
+def for_member(store: Store, leaders: Intent, request: StartRequest) -> dict[str, Prepared]:
     pinned = {name: each["resolved"] for name, each in leaders.get("environments", {}).items()}
     found = find(store, leaders["spec"], request, pinned)
     if len(found) < len(pinned):
@@ -67,7 +67,9 @@ def for_member(store: Store, leaders: Intent, request: Request) -> dict[str, Pre
     return found
 
 
-def find(store: Store, spec: Spec, request: Request, pinned: dict[str, Resolved]) -> dict[str, Prepared]:
+def find(
+    store: Store, spec: Spec, request: StartRequest | PrepareRequest, pinned: dict[str, Resolved]
+) -> dict[str, Prepared]:
     """Up to the first that is not ready, since those after it lie inside it."""
     found: dict[str, Prepared] = {}
     for each in environments_of(spec):
@@ -82,11 +84,12 @@ def _wanted(
     kind: Environment,
     store: Store,
     spec: Spec,
-    request: Request,
+    request: StartRequest | PrepareRequest,
     pinned: dict[str, Resolved],
     outer: dict[str, Prepared],
 ) -> Wanted:
-    return Wanted(spec, request["site"], request["host"], folder_of(store, kind), pinned.get(kind.name), outer.copy())
+    site, host, secrets = request["site"], request["host"], request["secrets"]
+    return Wanted(spec, site, host, folder_of(store, kind), pinned.get(kind.name), outer.copy(), secrets)
 
 
 def _pin_file(intent: Intent, kind: Environment) -> Path:

@@ -32,7 +32,7 @@ def clear(store: Store, gone: list[Run], cutoff: float, is_check: bool) -> tuple
         caches = [folder_of(store, kind) / name for name in kind.caches]
         everything += [*paths, *caches]
         if needed is not None and not any(map(once.is_being_built, paths)):
-            idle = [path for path in paths if path.name not in needed and (used_at[path] or 0) < cutoff]
+            idle = [path for path in paths if path.name not in needed and (used_at[path] or _changed_at(path)) < cutoff]
             # A cache holds links to the files of each build, which would keep their space.
             unused += [*idle, *caches] if idle else []
     before = disk.size_of(everything)
@@ -43,6 +43,13 @@ def clear(store: Store, gone: list[Run], cutoff: float, is_check: bool) -> tuple
 
 def _entries(folder: Path) -> list[Path]:
     return [folder / name for name in files.names_in(folder)]
+
+
+def _changed_at(path: Path) -> float:
+    """The age of a build that has failed."""
+    with contextlib.suppress(FileNotFoundError):
+        return path.stat().st_mtime
+    return 0
 
 
 def _is_own(path: Path) -> bool:

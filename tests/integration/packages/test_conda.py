@@ -58,7 +58,7 @@ def test_the_controller_sends_its_micromamba(site, channel):
     folders = [each for each in os.environ["PATH"].split(":") if not shutil.which("micromamba", path=each)]
     site.variables["jobyard_env"]["PATH"] = ":".join(folders)
     assert site.output(packages="environment.yml", run=["tool"]) == "1.0 on\n"
-    assert "The controller sends micromamba" in site.progress
+    assert "Copying micromamba" in site.progress
 
 
 def test_a_failed_solve_shows_micromambas_words(site, channel):

@@ -23,7 +23,7 @@ def fresh(user, index, tmp_path):
 def test_numpy_runs_on_two_hosts_and_so_does_a_lock_and_a_retry(fresh, index, tmp_path):
     result = fresh.jobyard("run", fresh.job(target="pair", nodes=2, packages=["numpy"], run=SUM))
     assert result.stdout.count("sum 10") == 2
-    assert all(f"{host}: The controller sends uv" in result.stderr for host in ("node01", "node02"))
+    assert all(f"{host}: Copying uv" in result.stderr for host in ("node01", "node02"))
 
     lock_numpy(fresh.folder, index)
     job = fresh.job(target="node01", packages="pyproject.toml", run=f'{SUM}; test -e "$MARKS/finish"')

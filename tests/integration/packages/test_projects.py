@@ -51,6 +51,15 @@ def test_a_requirement_may_name_the_project_and_its_extras(project):
     assert (record["state"], versions(record)) == ("succeeded", {"alpha": "1.0", "beta": "1.0", "gamma": "1.0"})
 
 
+@pytest.mark.parametrize("packages", [["-e .[plots]"], "pyproject.toml"])
+@pytest.mark.parametrize("is_on_index", [True, False])
+def test_a_package_that_requires_the_project_does_not_bring_the_indexs(project, index, packages, is_on_index):
+    index.add("alpha", "2.0", requires=["beta", "my-model"])
+    if is_on_index:
+        index.add("my_model", "0.1")
+    assert project.output(**{**JOB, "packages": packages}) == "first 1.0 0.3 src/my_model/cli.py\n"
+
+
 def test_a_version_that_the_build_system_would_work_out_is_not_needed(project):
     project.write(pyproject_toml=PROJECT.replace('version = "0.3"', 'dynamic = ["version"]'))
     assert project.output(**JOB).startswith("first 1.0 0 ")
@@ -87,6 +96,18 @@ def test_a_lock_that_is_older_than_the_dependencies_is_refused(project, index):
     lock(project.target.folder, index)
     project.write(pyproject_toml=PROJECT.replace('["alpha"]', '["alpha", "gamma"]'))
     with pytest.raises(InvalidJob, match=r"uv\.lock is older than the dependencies of my-model\. Run `uv lock`"):
+        project.run(**JOB)
+
+
+def test_a_lock_that_has_another_url_is_refused(project, index):
+    index.add("gamma", "2.0")
+    url = f"gamma @ http://{index.address}/files/gamma-1.0-py3-none-any.whl ; python_version > '3.8'"
+    text = PROJECT.replace('["alpha"]', f'["alpha", "{url}"]')
+    project.write(pyproject_toml=text)
+    lock(project.target.folder, index)
+    assert versions(project.run(**JOB))["gamma"] == "1.0"
+    project.write(pyproject_toml=text.replace("gamma-1.0", "gamma-2.0"))
+    with pytest.raises(InvalidJob, match="Run `uv lock`"):
         project.run(**JOB)
 
 

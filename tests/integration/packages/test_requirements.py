@@ -69,6 +69,40 @@ def test_a_job_dir_needs_no_build_after_a_change_to_the_inventory(site):
     assert len(site.builds()) == 1
 
 
+@pytest.mark.parametrize("resume", [False, True])
+def test_a_variable_in_a_requirement_chooses_the_environment(site, index, resume):
+    index.add("beta", "2.0")
+    job = {"packages": [f"http://{index.address}/files/beta-${{V}}-py3-none-any.whl"], "run": "beta", "resume": resume}
+    assert [site.output(**job, env={"V": each}) for each in ("1.0", "2.0")] == ["beta 1.0\n", "beta 2.0\n"]
+
+
+def test_a_secret_index_chooses_the_environment_but_its_password_does_not(site, index):
+    def output(name, index, password):
+        site.variables["UV_DEFAULT_INDEX"] = f"http://me:{password}@{index.address}/simple"
+        return site.output(name=name, packages=["beta"], run="beta", secrets=["UV_DEFAULT_INDEX"])
+
+    assert output("a", index, "first-word") == output("b", index, "second-word") == "beta 1.0\n"
+    assert len(site.builds()) == 1
+    with serving() as other:
+        other.add("beta", "2.0")
+        assert output("c", other, "first-word") == "beta 2.0\n"
+
+
+def test_the_files_that_environments_share_are_read_only(site):
+    site.variables["jobyard_env"]["UV_LINK_MODE"] = "hardlink"
+    site.run(packages=["beta"])
+    assert versions(site.run(packages=["alpha"])) == BOTH
+    first, second = (next(build.glob("env/lib/*/site-packages/beta.py")) for build in site.builds())
+    assert (first.samefile(second), first.stat().st_mode & 0o222) == (True, 0)
+
+
+def test_pip_is_not_another_pythons(site, index):
+    assert site.run(packages=[], run="pip install beta")["state"] == "failed"
+    assert "this environment has no pip" in site.heard.output
+    index.add("pip", "1.0")
+    assert site.output(packages=["pip"], run="pip") == "pip 1.0\n"
+
+
 def test_a_gangs_hosts_get_the_leaders_versions(site, index):
     site.run(name="earlier", packages=["beta"])
     index.add("beta", "2.0")
@@ -161,6 +195,19 @@ def test_a_password_of_an_index_is_neither_shown_nor_stored(site, index, monkeyp
     assert [path for path in stored if b"s3cr3t" in path.read_bytes()] == []
 
 
+@pytest.mark.parametrize("form", ["requirement", "index"])
+def test_a_secret_in_a_urls_query_or_path_is_not_stored(site, index, form):
+    if form == "requirement":
+        name, value = "SECRET", "s3cr3t-word"
+        packages = [f"beta @ http://{index.address}/files/beta-1.0-py3-none-any.whl?signature=${{SECRET}}"]
+    else:
+        name, value, packages = "PIP_INDEX_URL", f"http://{index.address}/simple/s3cr3t-word", ["beta"]
+    site.variables |= {name: value, "jobyard_env": {}}
+    assert site.output(packages=packages, secrets=[name], run="beta") == "beta 1.0\n"
+    stored = [path for path in site.target.home().rglob("*") if path.is_file() and not path.is_symlink()]
+    assert [path for path in stored if b"s3cr3t" in path.read_bytes()] == []
+
+
 def test_hosts_that_reach_no_index_get_wheels_for_their_own_python_from_the_controller(site, index, monkeypatch):
     index.add("gamma", "1.0", requires=["alpha"], tag="py38-none-any")
     index.add("gamma", "2.0", tag="py311-none-any")
@@ -193,6 +240,29 @@ def test_the_controllers_index_does_not_stand_in_for_the_sites_unasked(site, ind
         site.run(packages=["alpha"])
     site.variables["jobyard_env"]["UV_OFFLINE"] = "1"
     assert versions(site.run(packages=["alpha"])) == BOTH
+
+
+def test_nor_does_it_stand_in_for_the_sites_folder_of_wheels(site, index, monkeypatch, tmp_path):
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    site.variables["jobyard_env"] = {"PIP_INDEX_URL": "", "PIP_FIND_LINKS": str(tmp_path)}
+    with pytest.raises(InvalidJob, match='put UV_OFFLINE: "1" into jobyard_env'):
+        site.run(packages=["alpha"])
+
+
+def test_the_controller_fetches_by_the_jobs_variables(site, index):
+    index.add("beta", "2.0")
+    index.add("gamma", "3.0")
+    site.variables["jobyard_env"] = {"UV_OFFLINE": "1", "UV_RESOLUTION": "lowest"}
+    packages = ["beta>=1", f"http://{index.address}/files/gamma-${{V}}-py3-none-any.whl"]
+    record = site.run(packages=packages, env={"UV_DEFAULT_INDEX": index.url, "V": "3.0"})
+    assert versions(record) == {"beta": "1.0", "gamma": "3.0"}
+
+
+def test_a_build_that_has_just_failed_does_not_cost_the_cache(site):
+    site.run(packages=["beta"])
+    with pytest.raises(InvalidJob):
+        site.run(packages=["beta==9"])
+    assert prune(site, older_than=3600)["freed_bytes"] == 0
 
 
 def test_an_environment_goes_once_no_run_needs_it(site):

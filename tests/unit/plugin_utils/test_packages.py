@@ -9,22 +9,40 @@ from ansible_collections.jobyard.core.plugins.plugin_utils._environments.package
 from ansible_collections.jobyard.core.plugins.plugin_utils._jobfile.loading import from_mapping
 
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["b>=1"]\n'
+SOURCED = PROJECT + '[tool.uv.sources]\nb = {url = "https://example.org/b-1.whl"}\n'
 LOCK = """\
 [[package]]
 name = "a"
 [package.metadata]
-requires-dist = [{name = "b", specifier = ">=1"}, {name = "c", git = "https://example.org/c?rev=v1%2F2"}]
+requires-dist = [
+    {name = "b", specifier = ">=1"},
+    {name = "c", git = "https://example.org/c?rev=v1%2F2"},
+    {name = "f", url = "https://example.org/f-1.whl", marker = "python_full_version < '3.11'"},
+    {name = "g", git = "ssh://git@example.org/g.git?subdirectory=s&rev=v1"},
+    {name = "h", marker = "sys_platform == 'linux' and extra == 'gpu'", index = "https://example.org/cu124"},
+    {name = "h", marker = "sys_platform != 'linux' and extra == 'gpu'"},
+]
+provides-extras = ["gpu"]
 requires-dev = {dev = [{name = "d"}, {name = "e"}], docs = [{name = "e"}]}
 """
 LOCKED = """\
 [project]
 name = "a"
-dependencies = ["B >= 1", "c"]
+dependencies = [
+    "B >= 1", "c",
+    "f @ https://example.org/f-1.whl#sha256=00 ; python_version < '3.11'",
+    "g @ git+ssh://git@example.org/g.git@v1#subdirectory=s",
+]
+optional-dependencies = {GPU = ["h"]}
 [dependency-groups]
 dev = ["d", {include-group = "docs"}]
 docs = ["e"]
 [tool.uv.sources]
 c = {git = "https://example.org/c", rev = "v1/2"}
+h = [{index = "cuda", marker = "platform_system == 'Linux'", extra = "gpu"}]
+[[tool.uv.index]]
+name = "cuda"
+url = "https://example.org/cu124/"
 """
 
 
@@ -43,6 +61,9 @@ def load(folder, files=(), **fields):
         ({"packages": "requirements.txt"}, {}, "No such file"),
         ({"packages": ["requirements.txt"]}, {"requirements.txt": ""}, "Write packages: requirements.txt"),
         ({"packages": ["-i https://me:word@example.org"]}, {}, "holds a password"),
+        ({"packages": [f"b @ git+https://ghp_{'x' * 36}@example.org/b"]}, {}, "holds a password"),
+        ({"packages": ["b>=1", "<2"]}, {}, 'Write "b>=1,<2", in quotes'),
+        ({"packages": ["-e ."], "workdir": "."}, {"pyproject.toml": SOURCED}, r"takes b from \[tool.uv.sources\]"),
         ({"packages": ["dist/a-1-py3-none-any.whl"]}, {}, "names a file on this machine"),
         ({"packages": ["--find-links wheels"]}, {}, "names a file on this machine"),
         ({"packages": "a.txt"}, {"a.txt": "-r b.txt", "b.txt": "-r a.txt"}, "includes itself"),
@@ -71,6 +92,12 @@ def test_a_file_in_a_subfolder_may_name_the_project_as_pip_would_from_above(tmp_
     assert (inputs["requirements"], [each["folder"] for each in inputs["own"]]) == ("b>=1\nc  >2\n", ["."])
 
 
+@pytest.mark.parametrize("line", ["B @ https://me@example.org/b-1.whl", "git+ssh://git@example.org/b#egg=b"])
+def test_a_line_of_its_own_stands_in_for_a_projects_source(tmp_path, line):
+    job = load(tmp_path, {"pyproject.toml": SOURCED}, packages=["-e .", line], workdir=".")
+    assert job["inputs"]["packages"]["requirements"] == f"b>=1\n{line}\n"
+
+
 @pytest.mark.parametrize("packages", [[], ["numpy"]])
 def test_paddlecloud_refuses_packages_by_name(tmp_path, packages):
     site = site_of("cloud", {"jobyard_backend": "paddlecloud"}.get)
@@ -92,8 +119,16 @@ def test_the_fingerprint_has_python_and_an_empty_list_but_not_the_projects_place
         ("B >= 1", "b>=2"),
         ("B >= 1", "b[fast]>=1"),
         ('"B >= 1", ', ""),
-        ('"c"]', '"c", "d"]'),
-        ('"B >= 1", "c"]', '"c"]\noptional-dependencies = {x = ["b>=1"]}'),
+        ('"c",', '"c", "d",'),
+        ('GPU = ["h"]', 'GPU = ["h", "b>=1"]'),
+        ('GPU = ["h"]', ""),
+        ("f-1.whl", "f-2.whl"),
+        ("'3.11'", "'3.12'"),
+        ("@v1#", "@v2#"),
+        ("subdirectory=s", "subdirectory=t"),
+        ("cu124", "cu128"),
+        ("'Linux'", "'Darwin'"),
+        ('example.org/c"', 'example.org/fork"'),
         ('docs = ["e"]', 'docs = ["e", "d"]'),
         ("v1/2", "v1/3"),
     ],

@@ -21,6 +21,7 @@ from .inputs import PREFIX, RESOLUTION, Resolution
 
 # Of the job's and the inventory's variables, these can change what is installed.
 _INSTALLER_VARIABLE = re.compile(r"(UV|PIP|CONDA|MAMBA)_.*")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?\S*")
 
 
 def _digest(*parts: object) -> str:
@@ -32,10 +33,16 @@ def _name(wanted: Wanted) -> tuple[str, str]:
     outer = {name: each["resolved"] for name, each in wanted.outer.items()}
     # Hosts that share a home need not be alike.
     host = [machine.platform(), None if outer else os.path.realpath(machine.python_of(wanted))]
-    variables = {**wanted.site["env"], **wanted.spec.get("env", {})}
-    settings = {name: value for name, value in variables.items() if _INSTALLER_VARIABLE.fullmatch(name)}
     inputs = _digest(wanted.spec["_packages"], wanted.spec.get("python"), outer, host, machine.is_moved(wanted))
-    return inputs, _digest(settings, wanted.site.get("setup"))
+    return inputs, _digest(_settings(wanted), wanted.site.get("setup"))
+
+
+def _settings(wanted: Wanted) -> dict[str, str]:
+    # A secret may be the address of an index. A new password is no reason for a new build.
+    addresses = {name: _CREDENTIALS.sub("", value) for name, value in wanted.secrets.items() if "://" in value}
+    variables = {**wanted.site["env"], **wanted.spec.get("env", {}), **addresses}
+    named = wanted.spec["_packages_variables"]
+    return {name: value for name, value in variables.items() if name in named or _INSTALLER_VARIABLE.fullmatch(name)}
 
 
 def find(wanted: Wanted) -> Prepared | None:

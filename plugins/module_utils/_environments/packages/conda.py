@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import json
-import re
 import shlex
 from pathlib import Path
 
 from ..._programs.variables import as_bytes
-from .inputs import Conda, Versions
+from .inputs import VARIABLE, Conda, Versions
 from .workplace import Workplace
 
 
 def create(program: str, place: Workplace, conda: Conda, python: str | None, prefix: Path, pinned: Versions) -> None:
     # Where a channel has a password, a variable stands for it.
-    channels = [
-        re.sub(r"\$\{(\w+)\}", lambda name: place.variables.get(name[1], name[0]), each) for each in conda["channels"]
-    ]
+    channels = [VARIABLE.sub(lambda name: place.variables.get(name[1], name[0]), each) for each in conda["channels"]]
     dependencies = [*conda["dependencies"], *([f"python={python}"] if python else [])]
     dependencies += [f"{name}=={version}" for name, version in pinned.items() if name != "python"]
     file = place.write("environment.yml", json.dumps({"channels": channels, "dependencies": dependencies}))

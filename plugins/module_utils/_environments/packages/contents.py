@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
+import stat
 from pathlib import Path
 from typing import BinaryIO
 
 from ..._job.errors import InvalidJob
+from ..._store.logs import Masker
 from .inputs import OwnPackage, Resolution, Versions
 
 SITE_PACKAGES = "site-packages"  # In the controller's archive, whose Python may be another.
@@ -21,6 +24,11 @@ import sys
 from {module} import {first}
 if __name__ == "__main__":
     sys.exit({function}())
+"""
+_NO_PIP = """\
+#!/bin/sh
+echo "packages: this environment has no pip, since other jobs share it. Add what you need to packages." >&2
+exit 1
 """
 _IMPORT_PATH = (
     "import os, sys; 'JOB_DIR' in os.environ and "
@@ -104,6 +112,34 @@ def add_own_package(prefix: Path, package: OwnPackage) -> None:
         text = _SCRIPT.format(module=module, first=function.partition(".")[0], function=function)
         script.write_text(text, encoding="utf-8")
         script.chmod(0o755)
+
+
+def mask_sources(prefix: Path, secrets: list[str]) -> None:
+    """An installer notes the URL that a package has come from."""
+    folder = site_packages(prefix)
+    for file in folder.glob("*.dist-info/direct_url.json") if folder else ():
+        source = json.loads(file.read_bytes())
+        source["url"] = Masker(secrets).feed(source["url"].encode(), last=True).decode()
+        file.unlink()  # It may be a link into the cache.
+        file.write_text(json.dumps(source))
+
+
+def cover_pip(prefix: Path) -> None:
+    """The next pip on PATH would list and change another Python's packages."""
+    for script in (prefix / "bin/pip", prefix / "bin/pip3"):
+        if not os.path.lexists(script):
+            script.write_text(_NO_PIP)
+            script.chmod(0o755)
+
+
+def protect_linked_files(prefix: Path) -> None:
+    """A write to a file that is linked from the cache would reach other environments."""
+    for parent, _, names in os.walk(prefix):
+        for path in (os.path.join(parent, name) for name in names):
+            status = os.lstat(path)
+            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1 and status.st_mode & 0o222:
+                with contextlib.suppress(PermissionError):  # It is from a cache of the site's.
+                    os.chmod(path, status.st_mode & ~0o222)
 
 
 def unpack_fetched(archive: BinaryIO, prefix: Path) -> None:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from ..builder import Builder
 
 CACHE = "cache"
-# The password of a URL, unless a variable stands for it.
-PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:(?!\$\{\w+\}@)([^/@\s]+)@")
+# The password of a URL, unless a variable stands for it, or a token in the place of the user's name.
+PASSWORD = re.compile(r"(?<=://)(?:[^/@\s:]*:(?!\$\{\w+\}@)|(?=[\w-]{20,}:?@))([^/@\s]+?):?@")
 
 
 def _packages(value: Any) -> str | list[str]:
@@ -27,6 +27,9 @@ def _packages(value: Any) -> str | list[str]:
         listed: list[str] = list_of(TEXT).check(value)
         if any(map(PASSWORD.search, listed)):
             raise ValueError("holds a password, which would be stored. Write ${NAME} for it, and list NAME in secrets.")
+        for before, each in zip(listed, listed[1:]):
+            if re.match(r"[<>]|[!=~]=", each):
+                raise ValueError(f'YAML has split a requirement at its comma. Write "{before},{each}", in quotes.')
         return listed
     name = text(value)
     if not name.endswith((".txt", ".in", ".yml", ".yaml")) and name.rpartition("/")[2] != "pyproject.toml":
@@ -73,6 +76,10 @@ class Packages(Environment):
 
     def identity(self, spec: Spec) -> dict[str, object]:
         return {**super().identity(spec), "files of packages": spec.get("_packages")}
+
+    def pin_identity(self, spec: Spec) -> dict[str, object]:
+        named = [spec.get("env", {}).get(name) for name in spec["_packages_variables"]]
+        return {**self.identity(spec), "variables of packages": named}
 
     def find(self, wanted: Wanted) -> Prepared | None:
         from . import builds

@@ -15,11 +15,12 @@ from urllib.parse import unquote
 from ..._job.errors import InvalidJob
 from ..builder import Builder
 from .descriptor import PASSWORD
-from .inputs import Inputs
+from .inputs import Inputs, texts_of
 
 _UV_INDEXES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL")
 _INDEX_IN_UV_TOML = re.compile(r"^\s*(\[\[index\]\]|(extra-)?index(-url)?\s*=|no-index\s*=\s*true)", re.MULTILINE)
 _OWN_DEFAULT_INDEX = re.compile(r"^\s*(-i|--index-url|index-url\s*=|default\s*=\s*true)", re.MULTILINE)
+_VARIABLE_OUTSIDE_A_LOGIN = re.compile(r"\$\{(\w+)\}(?![^/\s]*@)")
 _YES = ("1", "true", "yes", "on")
 
 
@@ -101,10 +102,13 @@ def _of_pip(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def keep_secret(builder: Builder, inputs: Inputs) -> None:
-    project_files = inputs["project"]["files"].values() if "project" in inputs else ()
-    channels = inputs["conda"]["channels"] if "conda" in inputs else ()
-    texts = [inputs["requirements"], inputs["constraints"], *project_files, *channels, *builder.variables.values()]
-    hide_passwords(builder, texts)
+    hide_passwords(builder, [*texts_of(inputs), *builder.variables.values()])
+
+
+def has_secret_address(variables: Mapping[str, str], inputs: Inputs, secrets: list[str]) -> bool:
+    """uv keeps a URL's login out of what it stores, but not its path or its query."""
+    names = [*_VARIABLE_OUTSIDE_A_LOGIN.findall("\n".join(texts_of(inputs))), *_UV_INDEXES, "UV_FIND_LINKS"]
+    return any(variables.get(name) in secrets for name in names)
 
 
 def hide_passwords(builder: Builder, texts: Iterable[str]) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Dict
 
 from ..._job.typed import NotRequired, TypedDict
 
 PREFIX, RESOLUTION = "env", "resolution.json"  # In a build's folder.
+VARIABLE = re.compile(r"\$\{(\w+)\}")  # In a requirement or a channel.
 Versions = Dict[str, str]  # By the package's name.
 
 
@@ -57,3 +59,11 @@ class Platform(TypedDict):
     glibc: str | None  # None stands for musl.
     python: NotRequired[str]
     pinned: NotRequired[Versions]
+    variables: NotRequired[dict[str, str]]  # Those that choose among the packages.
+
+
+def texts_of(inputs: Inputs) -> list[str]:
+    """All that may hold a URL."""
+    project_files = inputs["project"]["files"].values() if "project" in inputs else ()
+    channels = inputs["conda"]["channels"] if "conda" in inputs else ()
+    return [inputs["requirements"], inputs["constraints"], *project_files, *channels]

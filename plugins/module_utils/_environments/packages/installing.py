@@ -12,11 +12,16 @@ from ..._store import files
 from ..builder import Builder, CommandFailed
 from ..descriptor import Wanted
 from . import conda, contents, indexes, machine, tools
-from .inputs import PREFIX, RESOLUTION, Inputs, Resolution, Versions
+from .inputs import PREFIX, RESOLUTION, Inputs, Platform, Resolution, Versions
 from .uv import Uv
 from .workplace import Workplace, target_workplace
 
 _NO_NETWORK = re.compile(r"error sending request|network (connectivity is|was) disabled|Could not resolve host", re.I)
+_CHOICES = (
+    *("UV_RESOLUTION", "UV_PRERELEASE", "UV_EXCLUDE_NEWER", "UV_FORK_STRATEGY", "UV_INDEX_STRATEGY"),
+    "UV_TORCH_BACKEND",
+)
+_INDEX_VARIABLE = re.compile(r"(UV|PIP)_(DEFAULT_|EXTRA_)?INDEX(_URL)?")
 _PRINT_GLIBC = "import platform, sys; open(sys.argv[1], 'w').write(' '.join(platform.libc_ver()))"
 
 
@@ -56,6 +61,9 @@ def build(wanted: Wanted, builder: Builder, folder: Path) -> None:
         raise InvalidJob(f"packages: on {wanted.host}, the new environment's Python is missing.")
     for package in inputs["own"]:
         contents.add_own_package(prefix, package)
+    contents.mask_sources(prefix, builder.secrets)
+    contents.cover_pip(prefix)
+    contents.protect_linked_files(prefix)
     files.publish(folder / RESOLUTION, resolution)
 
 
@@ -92,14 +100,26 @@ def _install(wanted: Wanted, uv: Uv, prefix: Path, pinned: Versions) -> None:
         if not _NO_NETWORK.search(" ".join(str(error).split())):
             raise
         # The controller's index might have a stranger's package under the name of one that is the site's own.
-        if uv.has_site_index and not indexes.is_offline(uv.variables):
+        has_own_source = uv.has_site_index or uv.variables.get("UV_FIND_LINKS")
+        if has_own_source and not indexes.is_offline(uv.variables):
             mend = 'To have the controller fetch from its own index instead, put UV_OFFLINE: "1" into jobyard_env.'
             raise InvalidJob(f"{error}\n{mend}") from None
         place.builder.say(f"{wanted.host} reaches no index, so the controller fetches the packages")
         python, glibc = contents.python_version(prefix) or "", _glibc_of(prefix, place)
-        raise tools.needed(
-            "wheels", {**machine.platform(), "glibc": glibc, "python": python, "pinned": pinned}
-        ) from None
+        platform: Platform = {**machine.platform(), "glibc": glibc, "python": python, "pinned": pinned}
+        platform["variables"] = _variables_for_controller(wanted, uv)
+        raise tools.needed("wheels", platform) from None
+
+
+def _variables_for_controller(wanted: Wanted, uv: Uv) -> dict[str, str]:
+    """Not the site's indexes and folders, which are the target's own."""
+    of_job = wanted.spec.get("env", {})
+    stated = {**wanted.site["env"], **of_job}
+    return {
+        **{name: uv.variables[name] for name in _CHOICES if name in uv.variables},
+        **{name: of_job[name] for name in of_job if _INDEX_VARIABLE.fullmatch(name)},
+        **{name: stated[name] for name in wanted.spec["_packages_variables"] if name in stated},
+    }
 
 
 def _compile(prefix: Path, place: Workplace) -> None:

@@ -17,7 +17,7 @@ from . import machine
 from .inputs import Platform
 from .workplace import Workplace
 
-_OLDEST = {"uv": (0, 9), "micromamba": (2, 0)}
+_OLDEST = {"uv": (0, 10), "micromamba": (2, 0)}
 
 
 def program(name: str, wanted: Wanted, place: Workplace) -> str:
@@ -48,7 +48,7 @@ def _brought(name: str, wanted: Wanted, builder: Builder) -> str:
 
 def _unpack(name: str, builder: Builder, build: Path) -> None:
     if name not in builder.supplies:
-        builder.say(f"The controller sends {name}, which is missing here or too old")
+        builder.say(f"Copying {name} from the controller, once for this target")
         raise needed(name, machine.platform())
     with gzip.open(builder.supplies[name]) as packed, open(build / name, "wb") as unpacked:
         shutil.copyfileobj(packed, unpacked)

@@ -36,6 +36,8 @@ class Uv:
         }
         if self.variables.get("UV_LINK_MODE") == "symlink":  # The environment has to outlive the cache.
             del self.variables["UV_LINK_MODE"]
+        if indexes.has_secret_address(self.variables, inputs, place.builder.secrets):
+            self.variables["UV_CACHE_DIR"] = str(place.scratch / "cache")
         self.variables = place.with_settings_in_reach(self.variables)
         self.has_site_index = settings.has_site_index
         self._index_options = settings.options
@@ -67,6 +69,9 @@ class Uv:
             sources = ["--requirements", self._lock(self._inputs["project"], folder, python, options, sources)]
         elif self._inputs["requirements"]:
             sources += ["--requirements", self.place.write("requirements.txt", self._inputs["requirements"])]
+            if self._inputs["own"]:  # Another package may require one, and must not get the index's.
+                names = "".join(f"{each['name']}\n" for each in self._inputs["own"])
+                sources += ["--excludes", self.place.write("excludes.txt", names)]
         else:
             return
         self._run(["pip", "install", *python, *options, *sources], "uv could not install them", folder)

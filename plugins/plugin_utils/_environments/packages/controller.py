@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from ....module_utils._environments.builder import Builder
-from ....module_utils._environments.packages.inputs import Inputs, Platform
+from ....module_utils._environments.packages.inputs import VARIABLE, Inputs, Platform, texts_of
 from ....module_utils._job.messages import Need
 from ....module_utils._job.typed import Declared
 from ..._jobfile.loading import LoadedJob
@@ -20,6 +20,7 @@ class Controller(EnvironmentController):
     def read_files(self, job: LoadedJob) -> Inputs:
         inputs = reading.inputs_of(job)
         job["spec"]["_packages"] = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:32]
+        job["spec"]["_packages_variables"] = sorted(set(VARIABLE.findall("\n".join(texts_of(inputs)))))
         return inputs
 
     def check_before_build(self, inputs: Declared) -> None:

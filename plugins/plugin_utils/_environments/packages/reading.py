@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from ....module_utils._environments.packages.contents import normal_name
 from ....module_utils._environments.packages.inputs import Inputs
 from ..._jobfile.loading import LoadedJob, workdir_of
 from ..._jobfile.paths import typed_path
@@ -16,6 +17,7 @@ from . import projects
 from .projects import refusal, text_in
 
 _COMMENT = re.compile(r"(^|\s)#.*")
+_NAME = re.compile(r"(?:^|#egg=)(\w[\w.-]*)")
 _INCLUDE = re.compile(r"(?:(-r|-c)\s*|(--requirement|--constraint)[\s=]+)(\S.*)")
 # A path on the controller. One that begins with / is the target's.
 _LOCAL = re.compile(
@@ -29,7 +31,7 @@ def inputs_of(job: LoadedJob) -> Inputs:
     lines = _Lines(Path(job["folder"]), workdir_of(job) if "workdir" in job["spec"] else None)
     if isinstance(given, list):
         lines.add(given, Path(job["folder"]))
-        return lines.inputs
+        return lines.checked_inputs()
     path = Path(os.path.abspath(typed_path(job["folder"], given)))
     if path.suffix == ".toml":
         return projects.inputs_of(path, lines.workdir)
@@ -38,7 +40,7 @@ def inputs_of(job: LoadedJob) -> Inputs:
     else:
         lines.inputs["python"] = projects.python_beside(path)
         lines.add_file(path)
-    return lines.inputs
+    return lines.checked_inputs()
 
 
 class _Lines:
@@ -49,6 +51,17 @@ class _Lines:
         self.workdir = workdir
         self._job_folder = job_folder
         self._including: list[Path] = []
+        self._sourced: dict[str, Path] = {}  # The projects' dependencies that have a source, which a line cannot have.
+        self._given: set[str] = set()  # The packages that have a line of their own.
+
+    def checked_inputs(self) -> Inputs:
+        for name, path in self._sourced.items():
+            if name not in self._given:
+                raise refusal(
+                    f"{path} takes {name} from [tool.uv.sources], which does not apply to a requirement. "
+                    f"Write packages: pyproject.toml, or give {name} a line of its own."
+                )
+        return self.inputs
 
     def add_file(self, path: Path, are_constraints: bool = False) -> None:
         if path.resolve() in self._including:
@@ -65,9 +78,7 @@ class _Lines:
                 constrains = are_constraints or (included[1] or included[2]) in ("-c", "--constraint")
                 self.add_file(typed_path(folder, included[3]), constrains)
             elif local and (project := self._project_at(local[1].strip(), folder)):
-                kept += project.requirements(re.findall(r"[\w.-]+", local[2] or ""))
-                self.inputs["own"].append(project.as_own_package(self.workdir))
-                self.inputs["python"] = self.inputs["python"] or project.python
+                kept += self._add_project(project, extras=re.findall(r"[\w.-]+", local[2] or ""))
             elif local or _LOCAL_LINKS.match(line) or re.fullmatch(r"[\w.+-]+\.(whl|tar\.gz)", line):
                 raise refusal(f'"{line}" names a file on this machine. Give a URL, or a full path on the target.')
             elif re.fullmatch(r"[\w.-]+\.(txt|toml|ya?ml)", line) and (folder / line).is_file():
@@ -76,7 +87,21 @@ class _Lines:
                 )
             else:
                 kept.append(line)
+                self._given.update(map(normal_name, _NAME.findall(line)))
         self.inputs["constraints" if are_constraints else "requirements"] += "".join(f"{line}\n" for line in kept)
+
+    def _add_project(self, project: projects.Project, extras: list[str]) -> list[str]:
+        """Return its requirements."""
+        requirements = project.requirements(extras)
+        self.inputs["own"].append(project.as_own_package(self.workdir))
+        self.inputs["python"] = self.inputs["python"] or project.python
+        self._given.add(normal_name(project.name))
+        needed = {normal_name(projects.parse_requirement(text).name) for text in requirements}
+        with projects.well_formed(project.path):
+            for owner in (project.workspace(), project):
+                sourced = needed.intersection(map(normal_name, owner.uv.get("sources", {})))
+                self._sourced.update(dict.fromkeys(sorted(sourced), owner.path))
+        return requirements
 
     def _project_at(self, path: str, folder: Path) -> projects.Project | None:
         """pip starts such a path at its working folder, so in requirements/dev.txt a dot means the folder above."""

@@ -61,6 +61,7 @@ def micromamba(platform: Platform, builder: Builder) -> Path:
 def wheels(platform: Platform, builder: Builder) -> Path:
     """Unpacked by uv, which thereby also builds what is pure Python and has no wheel."""
     inputs = cast(Inputs, builder.inputs["packages"])
+    builder.variables.update(platform.get("variables", {}))
     indexes.keep_secret(builder, inputs)
     prefix, bare = _installed(inputs, platform, builder)
     site_packages = contents.site_packages(prefix) or prefix
