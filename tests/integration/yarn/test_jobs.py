@@ -98,7 +98,7 @@ def test_a_shared_job_dir_carries_a_checkpoint_to_the_next_attempt(edge, open_fo
     run = "[ ! -e saved ] || exec touch $JOB_DONE_FILE; trap 'touch saved; exit' USR1; sleep 300 & wait"
     record = edge.run(run=run, time="1m", checkpoint={"before": "58s", "signal": "USR1"}, retry={"timeout": 1})
     assert [each["reason"] for each in record["attempts"]] == ["timeout", None]
-    assert record["job_dir"].startswith(str(edge.path / "shared"))
+    assert record["job_dir"].startswith(str(open_folder / "shared"))
 
 
 def test_a_cancel_gives_the_ranks_their_time_to_stop(edge, yarn):
