@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._store.project import named
 from support.target import respond
+from support.waiting import eventually
 
 pytest_plugins = ["support.target"]
 
@@ -29,6 +30,7 @@ def test_status_touches_only_the_last_two_runs(target, monkeypatch, fields):
     target.pool = 1
     first = target.stored(target.run(run="true", **fields)["run_number"])
     job = first.job
+    eventually(lambda: not target.processes())  # The supervisor may still be writing there.
     first.intent["spec"]["_project"] = named("vision")
     (first.path / "intent.json").unlink()
     first.publish("intent", first.intent)

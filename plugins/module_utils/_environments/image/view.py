@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..._job.blocks import BLOCKS
+from ..._backends.registry import BACKENDS
 from ..._job.errors import InvalidJob
 from ..._store import files
 from ..._store.job_dir import NOTES
@@ -48,7 +48,7 @@ def own_folders(run: Run) -> list[Path]:
 
 def _is_of_another_store(folder: Path) -> bool:
     """The name comes first, since the user's folders may be huge."""
-    return folder.name.partition("-")[0] in ("host", *BLOCKS) and any(folder.glob(f"*/*/{NOTES}"))
+    return folder.name.partition("-")[0] in BACKENDS and any(folder.glob(f"*/*/{NOTES}"))
 
 
 def view(mounts: list[Mount], hidden: list[Path], scratch: Path) -> list[Mount]:
