@@ -17,16 +17,17 @@ DATA_NODE = f"hdfs/nowhere@{REALM}"
 PROTECTIONS = ("authentication", "integrity", "privacy")
 
 
-def up(jvm: Jvm) -> None:
+def up(jvm: Jvm, nodes: list[str]) -> None:
     """Start the KDC, and get tickets for the user and for the superuser of HDFS."""
     cluster = jvm.cluster
     kdc, database, admin, kinit = map(program, ("krb5kdc", "kdb5_util", "kadmin.local", "kinit"))
     config = str(cluster.write("etc/krb5.conf", _config(cluster, f"127.0.0.1:{cluster.reserve_port()}")))
     env = {"KRB5_CONFIG": config, "KRB5_KDC_PROFILE": config}
     cluster.run(database, "create", "-s", "-P", secrets.token_hex(), env=env)
-    for principal in (HDFS, DATA_NODE, YARN, HTTP, USER):
+    principals = [HDFS, DATA_NODE, YARN, HTTP, USER, *(f"HTTP/{address}@{REALM}" for address in nodes)]
+    for principal in principals:
         cluster.run(admin, "add_principal", "-randkey", principal, env=env)
-    cluster.run(admin, "ktadd", "-k", _keytab(cluster), HDFS, DATA_NODE, YARN, HTTP, USER, env=env)
+    cluster.run(admin, "ktadd", "-k", _keytab(cluster), *principals, env=env)
     cluster.start("krb5kdc", [kdc, "-n"], ready="commencing operation", env=env)
     for user, principal in (("hdfs", HDFS), (USER, USER)):
         cluster.run(kinit, "-k", "-t", _keytab(cluster), principal, env=environment(cluster, user))
@@ -51,7 +52,7 @@ def hadoop_files(jvm: Jvm) -> Files:
             "hadoop.rpc.protection": protection,
             "hadoop.http.filter.initializers": "org.apache.hadoop.security.AuthenticationFilterInitializer",
             "hadoop.http.authentication.type": "kerberos",
-            "hadoop.http.authentication.kerberos.principal": HTTP,
+            "hadoop.http.authentication.kerberos.principal": "*",  # Each host has its own.
             "hadoop.http.authentication.kerberos.keytab": keytab,
             "hadoop.http.authentication.signature.secret.file": jvm.give(
                 cluster.write("etc/cookie-secret", secrets.token_hex(), mode=0o600)

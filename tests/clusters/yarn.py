@@ -52,7 +52,7 @@ def up(cluster: Cluster) -> None:
         environment["SSL_CERT_FILE"] = str(certificates.authority(cluster))
     if secure:
         files = _merged(files, kerberos.hadoop_files(jvm))
-        kerberos.up(jvm)
+        kerberos.up(jvm, [*NODES.values()])
         environment |= kerberos.environment(cluster, USER)
         jvm.options.append(f"-Djava.security.krb5.conf={environment['KRB5_CONFIG']}")
     files = _merged(files, _extra_conf())
