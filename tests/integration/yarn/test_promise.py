@@ -23,7 +23,9 @@ def kill_master(record):
 
 @slow
 @pytest.mark.timeout(900)
-def test_a_submit_killed_at_any_step_and_repeated_runs_once(edge):
+def test_a_submit_killed_at_any_step_and_repeated_runs_once(edge, monkeypatch):
+    # How often a submit asks for the scheduler's verdict varies, which would shift the numbers of the later steps.
+    monkeypatch.setattr(backend.submitting, "_UNDECIDED", ())
     # Nobody can tell a connection that was opened from one that was not, until something is sent.
     steps = promise.survives_killed_submitters(edge, passes_over=["socket.connect"])
     assert {"http.client.send", "os.link application.json", "os.link receipt.json", END} <= set(steps)
