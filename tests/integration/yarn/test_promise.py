@@ -37,6 +37,17 @@ def test_twenty_racing_submits_make_one_application(edge, yarn, witness):
     assert len(yarn.applications(edge.name)) == 1
 
 
+def test_a_cancel_during_the_staging_sends_nothing_and_leaves_nothing(edge, yarn, monkeypatch):
+    def cancel_and_stage(run, cluster, stage=backend.localising.stage):
+        edge.cancel(force=True)
+        return stage(run, cluster)
+
+    monkeypatch.setattr(backend.localising, "stage", cancel_and_stage)
+    with pytest.raises(Unreachable, match="while its files were being staged"):
+        edge.submit(run="true")
+    assert (edge.record()["state"], yarn.applications(edge.name), yarn.folders(edge.name)) == ("cancelled", [], [])
+
+
 @pytest.mark.parametrize("files", ["deleted", pytest.param("still there", marks=slow)])
 def test_an_application_accepted_after_its_submit_was_given_up_runs_nothing(edge, yarn, witness, monkeypatch, files):
     held = []

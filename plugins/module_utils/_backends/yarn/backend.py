@@ -124,7 +124,7 @@ class Yarn(Backend):
                 resources = submitting.stage(run, cluster, noted.get("deadline"))
             run.forget_secrets()
             if not run.publish("application", noted):
-                raise Unclear("The run was cancelled or given up while its files were being staged.")
+                raise Unclear(submitting.ENDED_WHILE_STAGED)
             on_failure.pop_all()
         submitting.send(cluster, offer.id, application.submission(intent, resources, token))
         return {"native_id": offer.id}

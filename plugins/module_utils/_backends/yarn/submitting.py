@@ -19,6 +19,7 @@ from .web import Denied, Silence, gist
 from .wire import tokens
 from .wire.protocol import Resource
 
+ENDED_WHILE_STAGED = "The run was cancelled or given up while its files were being staged."
 _SENDING_TIMEOUT = 30
 _UNDECIDED = ("NEW", "NEW_SAVING", "SUBMITTED")
 _LONGEST_SAVING = 1800
@@ -75,7 +76,10 @@ def stage(run: Run, cluster: Cluster, deadline: float | None) -> dict[str, Resou
     if intent["snapshot"]:
         with snapshots.archive(run.job.store, intent["snapshot"], localising.passing_through(run)) as archive:
             _upload(cluster, staging.SNAPSHOT, archive)
-    secrets = StagedSecrets(values=run.secrets(), gang_key=run.gang_keys()[0])
+    keys = run.gang_keys()
+    if not keys:  # They go when the run ends.
+        raise Unclear(ENDED_WHILE_STAGED)
+    secrets = StagedSecrets(values=run.secrets(), gang_key=keys[0])
     hdfs.write(folder.code(staging.SECRETS), staging.as_json(secrets))
     return resources
 
