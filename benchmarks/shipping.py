@@ -18,7 +18,7 @@ WAITING = {"target": "slurm", "slurm": {"begin": "now+1day"}}
 
 def make_project(folder: Path, large_files: int) -> None:
     """2,000 files in 20 folders: texts of 5 kB, and some of 10 MB that cannot be compressed."""
-    source = random.Random(0)
+    source = random.Random(folder.name)  # Or one case would find its files stored by the other.
     for number in range(2000):
         path = folder / f"folder{number % 20}" / f"file{number}"
         path.parent.mkdir(parents=True, exist_ok=True)
