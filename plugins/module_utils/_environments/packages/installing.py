@@ -11,7 +11,7 @@ from ..._job.errors import InvalidJob
 from ..._store import files
 from ..builder import Builder, CommandFailed
 from ..descriptor import Wanted
-from . import conda, contents, indexes, machine, tools
+from . import conda, contents, finishing, indexes, machine, tools
 from .inputs import PREFIX, RESOLUTION, Inputs, Platform, Resolution, Versions
 from .uv import Uv
 from .workplace import Workplace, target_workplace
@@ -60,10 +60,10 @@ def build(wanted: Wanted, builder: Builder, folder: Path) -> None:
     if resolution["python"] and not wanted.outer and not (prefix / "bin/python").exists():
         raise InvalidJob(f"packages: on {wanted.host}, the new environment's Python is missing.")
     for package in inputs["own"]:
-        contents.add_own_package(prefix, package)
-    contents.mask_sources(prefix, builder.secrets)
-    contents.cover_pip(prefix)
-    contents.protect_linked_files(prefix)
+        finishing.add_own_package(prefix, package)
+    finishing.mask_sources(prefix, builder.secrets)
+    finishing.cover_pip(prefix)
+    finishing.protect_linked_files(prefix)
     files.publish(folder / RESOLUTION, resolution)
 
 
@@ -92,7 +92,7 @@ def _create_venv(wanted: Wanted, uv: Uv, python: str | None, folder: Path) -> No
 def _install(wanted: Wanted, uv: Uv, prefix: Path, pinned: Versions) -> None:
     place = uv.place
     if "wheels" in place.builder.supplies:
-        contents.unpack_fetched(place.builder.supplies["wheels"], prefix)
+        finishing.unpack_fetched(place.builder.supplies["wheels"], prefix)
         return
     try:
         uv.install(prefix, pinned, [])

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from ....module_utils._environments.builder import Builder
-from ....module_utils._environments.packages import contents, indexes, machine
+from ....module_utils._environments.packages import contents, finishing, indexes, machine
 from ....module_utils._environments.packages.inputs import Inputs, Platform
 from ....module_utils._environments.packages.uv import Uv
 from ....module_utils._environments.packages.workplace import Workplace
@@ -69,7 +69,7 @@ def wheels(platform: Platform, builder: Builder) -> Path:
         for path in sorted(_files_in(prefix) - bare):
             name = path.relative_to(prefix)
             if path.is_relative_to(site_packages):
-                name = contents.SITE_PACKAGES / path.relative_to(site_packages)
+                name = finishing.SITE_PACKAGES / path.relative_to(site_packages)
             archive.add(path, str(name))
     shutil.rmtree(prefix)
     return builder.scratch / "wheels.tar.gz"
