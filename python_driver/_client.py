@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -46,6 +46,7 @@ class Observer:
     def accepted(self, record: Record, action: str, diff: messages.Diff) -> None: ...
     def several(self, names: list[str]) -> None: ...
     def ended(self, record: Record) -> None: ...
+    def watched(self, answer: "Answer") -> None: ...
     def question(self, text: str, is_secret: bool) -> None: ...
 
 
@@ -92,6 +93,10 @@ class Client:
     def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: object) -> Answer:
         """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""
         return self._call("info", subject, {**options, "timeout": _as_duration(timeout)})
+
+    def watch(self) -> None:
+        """Give the observer all jobs, as `info` would, every second. Only an exception ends this."""
+        self._call("watch", {}, {})
 
     def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: object) -> Answer:
         return self._call("control", subject, {**options, "operation": operation}, check)
@@ -140,6 +145,8 @@ class _Collector:
         answer, (kind, details) = self._answer, event
         if kind == "records":
             self._records_by_host[details["host"]] = details["records"]
+        elif kind == "watched":
+            self._take_round(details["troubles"])
         elif kind == "fetched":
             answer.folder = Path(details["folder"])
             answer.files.update(answer.folder / name for name in details["names"])
@@ -157,6 +164,12 @@ class _Collector:
         else:
             getattr(self._observer, kind)(**details)
 
+    def _take_round(self, troubles: dict[str, str]) -> None:
+        for host in troubles.keys() & self._records_by_host.keys():
+            self._records_by_host[host] = [_unheard(record, host) for record in self._records_by_host[host]]
+        if troubles or self._records_by_host:
+            self._observer.watched(replace(self.answer(), silences=list(troubles.values())))
+
     def answer(self) -> Answer:
         fatal = [error for error in self._errors if not error.is_minor or not self._records_by_host]
         if fatal:
@@ -171,6 +184,14 @@ class _Collector:
         answer.findings.sort(key=lambda finding: finding["host"])
         answer.silences = list(dict.fromkeys(error.message for error in self._errors))
         return answer
+
+
+def _unheard(record: Record, host: str) -> Record:
+    """What is left of a record when its host has fallen silent."""
+    if record["state"] not in ("pending", "running"):
+        return record
+    message = f"it was {record['state']} when {host} last answered"
+    return {**record, "state": "unknown", "message": message, "expected_start": None}
 
 
 def _as_duration(timeout: float | str | None) -> str | None:

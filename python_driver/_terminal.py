@@ -165,6 +165,7 @@ class Terminal(Observer):
             **{name: value for each in PROGRAMS.values() for name, value in each.status_rows(record).items()},
             "JOB_DIR": record["job_dir"],
             "submitted": _local_time(record["submitted_at"]),
+            "expected start": _local_time(record["expected_start"]),
             "started": _local_time(record["started_at"]),
             "ended": _local_time(record["ended_at"]),
             "time": _duration(record),
@@ -184,15 +185,21 @@ class Terminal(Observer):
         if not records:
             self.notice("There are no jobs.")
             return
-        table = Table("NAME", "TARGET", "RUN", "STATE", "SUBMITTED", "TIME", "MESSAGE", box=None, pad_edge=False)
-        for column in table.columns:
-            column.overflow, column.no_wrap = "fold", column.header in ("RUN", "STATE", "SUBMITTED", "TIME")
-        for record in records:
-            message = record["message"] if record["message"] != record["state"] else ""
-            message = message or _sweeps.tally(record.get("counts", {}))
-            cells = record["name"], record["target"], str(record["run_number"]), _state(record)
-            table.add_row(*cells, _local_time(record["submitted_at"])[5:16], _duration(record), message)
-        console(is_aside).print(table)
+        console(is_aside).print(job_table(records))
+
+
+def job_table(records: list[Record]) -> Table:
+    table = Table("NAME", "TARGET", "RUN", "STATE", "SUBMITTED", "TIME", "MESSAGE", box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow, column.no_wrap = "fold", column.header in ("RUN", "STATE", "SUBMITTED", "TIME")
+    for record in records:
+        message = record["message"] if record["message"] != record["state"] else ""
+        message = message or _sweeps.tally(record.get("counts", {}))
+        if record["expected_start"]:
+            message += f"; expected to start {_local_time(record['expected_start'])[5:16]}"
+        cells = record["name"], record["target"], str(record["run_number"]), _state(record)
+        table.add_row(*cells, _local_time(record["submitted_at"])[5:16], _duration(record), message)
+    return table
 
 
 def console(is_aside: bool = False) -> Console:

@@ -62,12 +62,19 @@ def _logs(invocation: Invocation, follow: bool, **which: int | str | None) -> in
 
 
 @command("list")
-def _list(invocation: Invocation) -> int:
+@click.option("-w", "--watch", is_flag=True, help="Keep the table up to date, until Ctrl-C.")
+def _list(invocation: Invocation, watch: bool) -> int:
     """List each job's latest run."""
+    from .. import _listing  # It imports Rich.
+
+    if watch:
+        if invocation.terminal.as_json:
+            raise InvalidJob("--json prints one value, so it does not go with --watch. Call `list --json` in a loop.")
+        _listing.watch(invocation.terminal, invocation.client)
     answer = invocation.client.info({})
     invocation.show(answer)
     if not invocation.terminal.as_json:
-        invocation.terminal.table(answer.records)
+        _listing.show(invocation.terminal, answer)
     return EXIT_BY_ERROR[Unreachable] if answer.silences else 0
 
 

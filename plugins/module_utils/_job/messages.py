@@ -230,6 +230,10 @@ class RecordReply(Reply):
 # Reading
 
 
+class AllJobsRequest(Request):
+    is_watching: bool  # It will ask again in a moment, so a scheduler's recent answer will do.
+
+
 class RecordsReply(Reply):
     records: list[Record]
 
@@ -444,7 +448,7 @@ LACKING: Operation[LackingRequest, LackingReply] = Operation("lacking", "_operat
 SUBMIT: Operation[SubmitRequest, SubmitReply] = Operation("submit", "_operations.submit")
 JOIN: Operation[JoinRequest, Reply] = Operation("join", "_operations.gang_members")
 WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_operations.gang_members")
-ALL_JOBS: Operation[Request, RecordsReply] = Operation("all_jobs", "_operations.info")
+ALL_JOBS: Operation[AllJobsRequest, RecordsReply] = Operation("all_jobs", "_operations.info")
 ONE_JOB: Operation[OneJobRequest, OneJobReply] = Operation("one_job", "_operations.info")
 FOLLOW: Operation[FollowRequest, FollowReply] = Operation("follow", "_operations.following")
 OUTPUTS: Operation[OutputsRequest, OutputsReply] = Operation("outputs", "_operations.info")

@@ -580,6 +580,7 @@ class OutcomeDetails(FailureDetails, total=False):
     is_free: bool  # It does not count against `retry`.
     was_signalled: bool  # A scheduler's signal has reached the program.
     is_owed: bool  # Of a pending point: it has yet to be sent again.
+    expected_start: str | None  # Of a pending run, by its scheduler's estimate.
     # A point's outcome also tells of its last attempt.
     attempt: int
     started_at: str
@@ -667,6 +668,7 @@ class Record(TypedDict):
     nodes: int | None
     procs: int | None
     world_size: int | None
+    expected_start: str | None
     started_at: str | None
     reason: Reason | None
     exit_code: int | None

@@ -8,6 +8,7 @@ from .._backends.base import Backend
 from .._job import states
 from .._job.errors import InvalidJob, NoSuchJob
 from .._job.messages import (
+    AllJobsRequest,
     JobRequest,
     ListedFile,
     OneJobReply,
@@ -15,7 +16,6 @@ from .._job.messages import (
     OutputsReply,
     OutputsRequest,
     RecordsReply,
-    Request,
 )
 from .._job.types import Record
 from .._programs.registry import fetched_outputs
@@ -54,8 +54,10 @@ def one_job(backend: Backend, store: Store, request: OneJobRequest) -> OneJobRep
     return {"record": record, "ahead": ahead, "run_path": str(run.path)}
 
 
-def all_jobs(backend: Backend, store: Store, request: Request) -> RecordsReply:
+def all_jobs(backend: Backend, store: Store, request: AllJobsRequest) -> RecordsReply:
     runs = [run for job in store.jobs(request["target_folder"]) for run in current_runs(job)]
+    if request.get("is_watching"):
+        backend = type(backend)(backend.site, is_following=True)
     return {"records": settle(backend, runs)}
 
 

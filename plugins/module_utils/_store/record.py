@@ -44,6 +44,7 @@ def _bare_record(run: Run, status: Status) -> Record:
         "nodes": None,
         "procs": None,
         "world_size": None,
+        "expected_start": status.get("expected_start") if status["state"] == "pending" else None,
         "started_at": None,
         "reason": status.get("reason"),
         "exit_code": status.get("exit_code"),

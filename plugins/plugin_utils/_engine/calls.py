@@ -24,12 +24,13 @@ from .options import ControlOptions, InfoOptions, checked_options, control_optio
 from .play import Call, Play, Result
 from .report import Report
 from .targets import hosts_in_play
+from .watching import watch
 
 
 class Request(TypedDict):
     """It is about the jobs of `file` or `jobs`, about the job called `name`, or with none of them about all."""
 
-    verb: Literal["run", "info", "control", "doctor"]
+    verb: Literal["run", "watch", "info", "control", "doctor"]
     folder: str  # Where relative paths start.
     check: bool
     target: str | None
@@ -75,6 +76,8 @@ def prepare(request: Request, play: Play) -> PreparedCall:
     act: Callable[[Call], Result]
     if verb == "run":
         act = partial(launch.run, jobs=jobs, **submit_options(options))
+    elif verb == "watch":
+        act = watch
     elif verb == "info":
         act = partial(info, subjects=subjects, jobs=jobs, options=info_options(options, request["folder"]))
     elif verb == "doctor":

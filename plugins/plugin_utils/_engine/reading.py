@@ -10,11 +10,11 @@ from ...module_utils._job.errors import InvalidJob, NoConnection, NoSuchJob, Unr
 from ...module_utils._job.messages import (
     ALL_JOBS,
     ONE_JOB,
+    AllJobsRequest,
     OneJobReply,
     OneJobRequest,
     Operation,
     ReplyT,
-    Request,
     RequestT,
 )
 from ...module_utils._job.types import Record
@@ -88,9 +88,9 @@ def ask_about(
     return found
 
 
-def list_jobs(call: Call) -> Result:
+def list_jobs(call: Call, is_watching: bool = False) -> Result:
     records = []
-    for host, reply in ask_all_hosts(call, ALL_JOBS, Request()).items():
+    for host, reply in ask_all_hosts(call, ALL_JOBS, AllJobsRequest(is_watching=is_watching)).items():
         call.report.records(reply["records"], host)
         records += reply["records"]
     return Result(records, is_about_one_job=False)

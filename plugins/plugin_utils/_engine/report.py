@@ -39,6 +39,9 @@ class Report:
     def records(self, records: list[Record], host: str) -> None:
         """The call's answer from one host."""
 
+    def watched(self, troubles: dict[str, str]) -> None:
+        """A watch has its latest records in. By host, why those that have failed to answer have done so."""
+
     def fetched(self, folder: str, names: list[str]) -> None: ...
 
     def disk(self, rows: list[DiskRow]) -> None:

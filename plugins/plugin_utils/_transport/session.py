@@ -86,6 +86,9 @@ class DriverReport(Report):
     def records(self, records: list[Record], host: str) -> None:
         self._send("records", records=records, host=host)
 
+    def watched(self, troubles: dict[str, str]) -> None:
+        self._send("watched", troubles={host: harmless(trouble) for host, trouble in troubles.items()})
+
     def fetched(self, folder: str, names: list[str]) -> None:
         self._send("fetched", folder=folder, names=names)
 

@@ -56,6 +56,7 @@ JOBS = st.builds(
     partition=st.sampled_from(["main", "a,b"]),
     time_left=st.sampled_from(["1:00", "UNLIMITED"]),
     comment=texts(without="\n").map("a {} jobyard:key".format),
+    expected_start=st.none(),
 )
 
 
@@ -66,15 +67,15 @@ def test_a_listing_gives_back_its_jobs_whatever_their_comments_hold(jobs):
         number, _, task = job.id.partition("_")
         preempted = "2030-01-01T00:00:00" if job.was_preempted else "N/A"
         start = [number, task or "N/A", job.state, job.reason or "None", job.restarts, preempted]
-        return "|".join(map(str, [*start, job.partition, job.time_left, job.comment])) + "  \n"
+        return "|".join(map(str, [*start, job.partition, job.time_left, "N/A", job.comment])) + "  \n"
 
     assert queue.parse("CLUSTER: other\n" + "".join(map(line, jobs))) == {job.id: job for job in jobs}
 
 
-@given(st.lists(st.lists(soup("1", "N/A", most=1), min_size=8, max_size=10).map("|".join), max_size=3))
-@example(["1|1|1|1|²|1|1|1|1"])
+@given(st.lists(st.lists(soup("1", "N/A", most=1), min_size=9, max_size=11).map("|".join), max_size=3))
+@example(["1|1|1|1|²|1|1|1|1|1"])
 def test_other_lines_in_a_listing_break_nothing(lines):
-    listing = queue.parse("\n".join([*lines, "7|N/A|RUNNING|None|0|N/A|main|1:00|"]))
+    listing = queue.parse("\n".join([*lines, "7|N/A|RUNNING|None|0|N/A|main|1:00|N/A|"]))
     assert queue.by_task(listing)[None]["7"].state == "RUNNING"
 
 

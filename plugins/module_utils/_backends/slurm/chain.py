@@ -136,7 +136,7 @@ class Chain:
             return None
         if live:
             requeued = [job for job in live if job.id == self.claim.get("job_id") and job.state == "PENDING"]
-            return {"state": "pending", "message": endings.waiting_message([*requeued, *live][0])}
+            return endings.waiting([*requeued, *live][0])
         if self.last and self.last.has("left-to-feeder") and self.ids[-1] == self.claim.get("job_id"):
             return {"state": "pending", "message": "its next attempt waits for room in Slurm's queue", "is_owed": True}
         return self._never_started(self._find(self.ids[-1], listing, is_fresh))

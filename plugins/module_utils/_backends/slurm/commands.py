@@ -77,10 +77,12 @@ class Commands:
 
     def run(self, argv: list[str], timeout: float = 60, folder: Path | None = None, script: str = "") -> Answer:
         settings = self._site.get("slurm_settings", ()) if argv[0] == "sbatch" else ()
+        # By default squeue gives local times without their zone.
+        time_format = {"SLURM_TIME_FORMAT": "%s"} if argv[0] == "squeue" else {}
         try:
             result = subprocess.run(
                 [word.encode(errors="surrogateescape") for word in argv],
-                env=self._environment_with(settings),
+                env={**self._environment_with(settings), **time_format},
                 cwd=folder,
                 input=script.encode(errors="surrogateescape"),
                 capture_output=True,

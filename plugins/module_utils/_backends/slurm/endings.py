@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from ..._job import states
-from ..._job.types import Outcome, Reason
+from ..._job.types import Outcome, Reason, Status
+from ..._store import files
 from .queue import SlurmJob
 
 UNASKED_ARRAY = states.failed("error", "Slurm has made a job array of it. Ask for that by #SBATCH or slurm.array.")
@@ -53,6 +54,11 @@ def why_hopeless(job: SlurmJob) -> str | None:
     name = next((name for name, sentence in _SENTENCES.items() if sentence.match(job.reason)), job.reason)
     why = _HOPELESS.get(name)
     return why and f"it can never start ({job.reason}): {why.format(job.partition)}"
+
+
+def waiting(job: SlurmJob) -> Status:
+    expected_start = files.stamp(job.expected_start) if job.expected_start else None
+    return {"state": "pending", "message": waiting_message(job), "expected_start": expected_start}
 
 
 def waiting_message(job: SlurmJob) -> str:

@@ -8,7 +8,7 @@ import re
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Dict, NamedTuple
+from typing import Dict, NamedTuple, cast
 
 from ..._job.typed import TypedDict
 from ..._store import files
@@ -23,7 +23,9 @@ _STATE_BEHIND = {
     **dict.fromkeys(["SIGNALING", "STOPPED", "RESIZING"], "RUNNING"),
 }
 # squeue's JSON changes shape with each release, and these fields do not.
-_FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,Comment:"
+_FIELDS = (
+    "ArrayJobID:|,ArrayTaskID:|,State:|,Reason:|,RestartCnt:|,PreemptTime:|,Partition:|,TimeLeft:|,StartTime:|,Comment:"
+)
 # A renewal is two requests to slurmctld, so this makes six in the busiest minute.
 _INTERVAL = 24
 
@@ -37,6 +39,7 @@ class SlurmJob(NamedTuple):
     partition: str = ""
     time_left: str = ""
     comment: str = ""
+    expected_start: int | None = None  # In seconds since 1970, for a pending job that Slurm has planned.
 
     @property
     def is_live(self) -> bool:
@@ -61,13 +64,16 @@ def squeue(
 def parse(output: str) -> Listing:
     listing = {}
     for line in output.split("\n"):  # A comment may hold what else Python takes for the end of a line.
-        fields = [field.strip() for field in line.split("|", 8)]
-        if len(fields) == 9 and fields[0].isdecimal() and fields[4].isdecimal():
-            number, task, state, reason, restarts, preempted, *rest = fields
+        fields = [field.strip() for field in line.split("|", 9)]
+        if len(fields) == 10 and fields[0].isdecimal() and fields[4].isdecimal():
+            number, task, state, reason, restarts, preempted, partition, time_left, start, comment = fields
             job_id = f"{number}_{task}" if task.isdecimal() else number
             state = _STATE_BEHIND.get(state, state)
             reason = "" if reason == "None" else reason
-            listing[job_id] = SlurmJob(job_id, state, reason, int(restarts), preempted[:1].isdigit(), *rest)
+            expected = int(start) if state == "PENDING" and start.isdecimal() else None
+            listing[job_id] = SlurmJob(
+                job_id, state, reason, int(restarts), preempted[:1].isdigit(), partition, time_left, comment, expected
+            )
     return listing
 
 
@@ -93,6 +99,7 @@ def accounted(commands: Commands, cluster: str | None, job_ids: list[str]) -> Li
 
 class _StoredListing(TypedDict, total=False):
     jobs: list[SlurmJob]  # They come back as lists.
+    expected_starts: dict[str, int]  # Apart, since a run of release 0.1.0 reads this file too, and takes no longer row.
     silence: str  # In their place, if Slurm did not answer.
 
 
@@ -117,7 +124,8 @@ class SharedListing:
             self._renew_in_background()
         if "silence" in stored:
             raise Silence(stored["silence"])
-        return {row[0]: SlurmJob(*row) for row in stored["jobs"]}
+        starts = stored.get("expected_starts", {})
+        return {row[0]: SlurmJob(*row)._replace(expected_start=starts.get(row[0])) for row in stored["jobs"]}
 
     def fresh(self, is_local: bool = False) -> Listing:
         self._claim_interval()
@@ -126,7 +134,9 @@ class SharedListing:
         except Silence as silence:
             files.replace(self._folder / "listing.json", _StoredListing(silence=str(silence)))
             raise
-        files.replace(self._folder / "listing.json", _StoredListing(jobs=list(listing.values())))
+        rows = [cast(SlurmJob, job[:-1]) for job in listing.values()]
+        starts = {job.id: job.expected_start for job in listing.values() if job.expected_start}
+        files.replace(self._folder / "listing.json", _StoredListing(jobs=rows, expected_starts=starts))
         return listing
 
     def _claim_interval(self) -> bool:

@@ -6,17 +6,20 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue
 @pytest.mark.parametrize(
     ("line", "job"),
     [
-        ("7|N/A|RUNNING|None|0|N/A|main|9:58|(null)", SlurmJob("7", "RUNNING", "", 0, False, "main", "9:58", "(null)")),
         (
-            "7|3|PENDING|Priority|2|None|a,b|1:00|x",
-            SlurmJob("7_3", "PENDING", "Priority", 2, False, "a,b", "1:00", "x"),
+            "7|N/A|RUNNING|None|0|N/A|main|9:58|1700000000|(null)",
+            SlurmJob("7", "RUNNING", "", 0, False, "main", "9:58", "(null)"),
         ),
         (
-            "7|N/A|PREEMPTED|None|0|2025-01-01T10:00:00|main|0:01|a|b jobyard:k",
+            "7|3|PENDING|Priority|2|None|a,b|1:00|1800000000|x",
+            SlurmJob("7_3", "PENDING", "Priority", 2, False, "a,b", "1:00", "x", 1800000000),
+        ),
+        (
+            "7|N/A|PREEMPTED|None|0|1735725600|main|0:01|1735725000|a|b jobyard:k",
             SlurmJob("7", "PREEMPTED", "", 0, True, "main", "0:01", "a|b jobyard:k"),
         ),
         (
-            "7 |N/A |PENDING |ReqNodeNotAvail, May be reserved |0 |N/A |main |UNLIMITED | ",
+            "7 |N/A |PENDING |ReqNodeNotAvail, May be reserved |0 |N/A |main |UNLIMITED |N/A | ",
             SlurmJob("7", "PENDING", "ReqNodeNotAvail, May be reserved", 0, False, "main", "UNLIMITED", ""),
         ),
     ],
@@ -48,9 +51,9 @@ def test_a_listing_is_split_by_task():
 
 @pytest.mark.parametrize("flag", ["SIGNALING", "STOPPED", "RESIZING"])
 def test_a_job_under_a_passing_flag_is_running(flag):
-    assert queue.parse(f"7|N/A|{flag}|None|0|N/A|main|1:00|x")["7"].state == "RUNNING"
+    assert queue.parse(f"7|N/A|{flag}|None|0|N/A|main|1:00|N/A|x")["7"].state == "RUNNING"
 
 
 @pytest.mark.parametrize("flag", ["RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT"])
 def test_a_held_job_is_pending(flag):
-    assert queue.parse(f"7|N/A|{flag}|JobHeldUser|1|N/A|main|1:00|x")["7"].state == "PENDING"
+    assert queue.parse(f"7|N/A|{flag}|JobHeldUser|1|N/A|main|1:00|N/A|x")["7"].state == "PENDING"
