@@ -23,6 +23,7 @@
           logs: "{{ job_logs | default(false) }}"
           attempt: "{{ job_attempt | default(none) }}"
           rank: "{{ job_rank | default(none) }}"
+          tail: "{{ job_tail | default(none) }}"
           point: "{{ job_point | default(none) }}"
           timelines: "{{ job_timelines | default(false) }}"
           dest: "{{ job_dest | default(none) }}"

@@ -56,7 +56,7 @@ class Channel:
         if playbook:
             playbook.close()
 
-    def call(self, request: Mapping[str, object]) -> Generator[Message, None, None]:
+    def call(self, request: Mapping[str, object], log_is_on_terminal: bool = False) -> Generator[Message, None, None]:
         """Yield the call's events as they come. Closing this abandons the call.
 
         A `question` is put to the user right after it has been yielded, so that the screen can be cleared for it.
@@ -65,7 +65,9 @@ class Channel:
             _connections.add(connection)
             context = {"environment": _changes(playbook.environment), "has_terminal": _prompts.has_terminal()}
             try:
-                protocol.send(connection, "call", {"request": request, **context})
+                protocol.send(
+                    connection, "call", {"request": request, "log_is_on_terminal": log_is_on_terminal, **context}
+                )
                 while (event := protocol.receive(connection)).kind != "done":
                     yield event
                     if event.kind == "question":

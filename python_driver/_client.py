@@ -38,6 +38,8 @@ class Finding(messages.Finding):
 class Observer:
     """Hears what happens during a call. Each method is named after an event of the engine's report."""
 
+    log_is_on_terminal = False
+
     def status(self, text: str) -> None: ...
     def progress(self, name: str, counts: dict[State, int], message: str) -> None: ...
     def notice(self, text: str) -> None: ...
@@ -114,7 +116,7 @@ class Client:
         request = {"verb": verb, "folder": self._current_folder(), "check": check, "target": self.target, **subject}
         request["options"] = _as_json({name: value for name, value in options.items() if value is not None})
         collector = _Collector(self.observer)
-        with contextlib.closing(self.channel.call(request)) as events:
+        with contextlib.closing(self.channel.call(request, self.observer.log_is_on_terminal)) as events:
             for event in events:
                 collector.take(event)
         return collector.answer()

@@ -25,6 +25,7 @@ _RANK_PREFIX = re.compile(r"^\[(\d+)\] ", re.MULTILINE)
 class Terminal(Observer):
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        self.log_is_on_terminal = sys.stdout.isatty() and not as_json
         self.submitted: Record | None = None
         self.names: list[str] = []  # The jobs of a file of several.
         self._shown: set[str | None] = set()

@@ -77,10 +77,12 @@ class Job:
         self._info(Lines(on_log), wait=True, timeout=timeout, logs=on_log is not None)
         return _known(self)
 
-    def logs(self, *, attempt: int | None = None, rank: int | None = None, point: _Point = None) -> str:
-        """Return the log so far, of the latest attempt unless another is named."""
+    def logs(
+        self, *, attempt: int | None = None, rank: int | None = None, point: _Point = None, tail: int | None = None
+    ) -> str:
+        """Return the log so far, or its last `tail` lines, of the latest attempt unless another is named."""
         observer = WholeLog()
-        self._info(observer, logs=True, attempt=attempt, rank=rank, point=point)
+        self._info(observer, logs=True, attempt=attempt, rank=rank, point=point, tail=tail)
         return "".join(observer.parts)
 
     def fetch(self, folder: _Path = ".", *, point: _Point = None) -> Path:

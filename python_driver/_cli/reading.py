@@ -48,6 +48,7 @@ def _wait(invocation: Invocation, timeout: str | None, run: int | None) -> int:
 @run_option
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="This attempt instead of the latest.")
 @click.option("--rank", type=click.IntRange(0), metavar="N", help="This rank only.")
+@click.option("--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines.")
 @_point
 def _logs(invocation: Invocation, follow: bool, **which: int | str | None) -> int:
     """Show a job's log."""

@@ -123,6 +123,9 @@ class Backend(ABC):
     def read_log(self, run: Run, attempt: Attempt, offset: int, limit: int) -> bytes:
         return logs.read(attempt.log, offset, limit)
 
+    def log_size(self, run: Run, attempt: Attempt) -> int:
+        return attempt.log.stat().st_size if attempt.log.exists() else 0
+
     def gather_outputs(self, run: Run) -> Path:
         """Return a folder on this host that holds the run's outputs."""
         return job_dir.starting_folder(run.intent)

@@ -247,6 +247,15 @@ class OneJobReply(RecordReply):
     run_path: str
 
 
+class Tail(TypedDict):
+    """The end of a log, at which a reader is to begin."""
+
+    lines: int
+    rank: int | None  # Whose lines count, unless all do.
+    most_bytes: int  # How far back they are sought.
+    is_asked_for: bool  # Otherwise the user is told that something is left out.
+
+
 class Cursor(TypedDict):
     """How far a run's log has been read."""
 
@@ -255,6 +264,8 @@ class Cursor(TypedDict):
     offset: int
     keeps_to_attempt: bool
     only: list[int] | None  # The places of the points to read.
+    tail: NotRequired[Tail]  # Of each point.
+    is_at_tail: NotRequired[bool]  # The offset has been moved there, for this point.
 
 
 class LogChunk(TypedDict, total=False):

@@ -52,6 +52,9 @@ INFO_OPTIONS: dict[str, Field] = {
     "logs": Field(FLAG, "Show the log, and with O(wait) follow it.", False),
     "attempt": Field(whole_number(1), "The attempt whose log is shown. The default is the latest."),
     "rank": Field(whole_number(0, 999_999_999), "Show the log of this rank only."),
+    "tail": Field(
+        whole_number(0, 100_000), "Show only so many of the log's last lines. Of a sweep, those of each point."
+    ),
     "point": Field(
         Kind(lambda value: (VARIABLES if isinstance(value, dict) else TEXT).check(value), "raw"),
         "Of a sweep, read, show or fetch only the points with these values, as a mapping or as V(LR=0.1,SEED=2).",

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from .._backends.base import Backend
 from .._job import states
 from .._job.errors import Unreachable
-from .._job.messages import Cursor, FollowReply, FollowRequest, LogChunk, Update
+from .._job.messages import Cursor, FollowReply, FollowRequest, LogChunk, Tail, Update
 from .._job.types import Record
+from .._store import log_tail
 from .._store.files import UnreadableRecord
 from .._store.record import record_of
 from .._store.store import Attempt, Run, Store, Task
@@ -100,11 +102,16 @@ class LogReader:
         chunks: list[LogChunk] = []
         while True:
             part = self._part
+            is_before_tail = "tail" in cursor and not cursor.get("is_at_tail")
+            if is_before_tail and isinstance(part, Task) and not cursor["keeps_to_attempt"]:
+                cursor["attempt"] = part.last_attempt().get("attempt", 1)
             attempt = part.attempt(cursor["attempt"])
             # Look before reading: a log is whole only if its attempt had ended by then.
             has_ended = self._is_over or part.has("outcome")
             has_next = not cursor["keeps_to_attempt"] and part.attempt(attempt.number + 1).has("claim")
             try:
+                if is_before_tail:
+                    chunks += self._skip_to(cursor["tail"], part, attempt)
                 entries = self._backend.read_log(part, attempt, cursor["offset"], _MOST_LOG_BYTES)
             except Unreachable:
                 if has_ended:
@@ -125,9 +132,21 @@ class LogReader:
                 cursor.update({"attempt": attempt.number + 1, "offset": 0})
             elif has_ended and cursor["part"] + 1 < len(self._parts):
                 first = cursor["attempt"] if cursor["keeps_to_attempt"] else 1
-                cursor.update({"part": cursor["part"] + 1, "attempt": first, "offset": 0})
+                cursor.update({"part": cursor["part"] + 1, "attempt": first, "offset": 0, "is_at_tail": False})
             else:
                 return chunks
+
+    def _skip_to(self, tail: Tail, part: Run, attempt: Attempt) -> list[LogChunk]:
+        """Returns what the user should know of it."""
+        size = self._backend.log_size(part, attempt)
+        beginning = log_tail.beginning_of(tail, size, partial(self._backend.read_log, part, attempt))
+        self._cursor.update({"offset": beginning.offset, "is_at_tail": True})
+        if tail["is_asked_for"] and beginning.is_short:
+            searched = f"Only the log's last {tail['most_bytes'] >> 20} MiB were searched, and they have fewer lines."
+            return [{"notice": f"{searched} Without --tail, all of it is read."}]
+        if not tail["is_asked_for"] and beginning.offset:
+            return [{"notice": f"Starting near the end of the log. `jobyard logs {part.job.name}` shows all of it."}]
+        return []
 
     def _about(self, part: Run, attempt: Attempt) -> LogChunk:
         if not isinstance(part, Task):

@@ -42,6 +42,11 @@ def decode(entries: bytes) -> Iterator[tuple[str, bytes]]:
         yield source.decode(), output + b"\n" if mark == b"|" else output
 
 
+def is_of_rank(source: str, rank: int | None) -> bool:
+    """None stands for all sources. A batch script is its job's only rank."""
+    return rank is None or str(rank) == ("0" if source == "script" else source)
+
+
 def read(path: Path, offset: int, limit: int) -> bytes:
     """Read whole entries only: the last may still be on its way."""
     try:

@@ -9,7 +9,16 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import NamedTuple
 
 from ...module_utils._job.errors import GaveUp, LoginRefused, NoConnection
-from ...module_utils._job.messages import FOLLOW, Cursor, FollowedRun, FollowReply, FollowRequest, LogChunk, Update
+from ...module_utils._job.messages import (
+    FOLLOW,
+    Cursor,
+    FollowedRun,
+    FollowReply,
+    FollowRequest,
+    LogChunk,
+    Tail,
+    Update,
+)
 from ...module_utils._job.states import FINAL
 from ...module_utils._job.types import Record
 from .host import Host
@@ -27,6 +36,9 @@ _LONGEST_ANSWER = 600.0
 _SHORTEST_INTERVAL = 0.5
 _RECONNECT_INTERVAL = 2.0
 _RECONNECT_TIMEOUT = 120.0
+# A rank may have been silent for long, and a progress bar is one line however long it grows.
+_SEARCHED_BYTES, _SEARCHED_BYTES_PER_LINE = 8 << 20, 1 << 10
+_ON_ATTACHING = Tail(lines=100, rank=None, most_bytes=1 << 18, is_asked_for=False)
 _OVER = (*FINAL, "unknown")
 
 
@@ -52,6 +64,18 @@ class Feed:
         # Points have made different numbers of attempts, so each is shown whole.
         first = 1 if has_points(self.record) and not only_this_attempt else attempt
         self.cursor = {"part": 0, "attempt": first, "offset": 0, "keeps_to_attempt": only_this_attempt, "only": points}
+
+    def start_at_tail(self, lines: int, rank: int | None) -> None:
+        assert self.cursor
+        most_bytes = _SEARCHED_BYTES + lines * _SEARCHED_BYTES_PER_LINE
+        self.cursor["tail"] = Tail(lines=lines, rank=rank, most_bytes=most_bytes, is_asked_for=True)
+
+    def attach(self, rank: int | None = None) -> None:
+        """Someone who watches wants to see what the run does now. A pipe or a program gets all of the log."""
+        assert self.cursor
+        is_one_log = len(self.cursor["only"] or self.record["points"]) == 1 or not has_points(self.record)
+        if self._report.log_is_on_terminal and self.record["state"] == "running" and is_one_log:
+            self.cursor["tail"] = {**_ON_ATTACHING, "rank": rank}
 
     def question(self) -> FollowedRun:
         return {"run_path": self._run_path, "cursor": self.cursor, "seen": self._seen}

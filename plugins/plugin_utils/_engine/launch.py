@@ -310,6 +310,8 @@ class _Pipeline:
             return feed  # Its progress is shown instead of its log.
         if record["log_host"] in (None, leader.name):
             feed.show_log(1 if run.ticket["action"] != "attach" else record["attempt"])
+            if run.ticket["action"] == "attach":
+                feed.attach()
         else:
             self._call.report.notice(f"The log gathers on {record['log_host']}; `jobyard logs` shows it.")
         return feed

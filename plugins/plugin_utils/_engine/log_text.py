@@ -17,7 +17,7 @@ _DRAWINGS = re.compile(r"\r(?=[^\r\n])")
 
 class LogText:
     def __init__(self, rank: int | None = None) -> None:
-        self._only = None if rank is None else str(rank)
+        self._only = rank
         self._cut_characters: dict[str, bytes] = {}  # By source, the first bytes of one that its next entry completes.
         self._point = ""
         self._owes_prefix = False
@@ -93,7 +93,7 @@ class LogText:
         return text
 
     def _is_shown(self, source: str) -> bool:
-        return self._only in (None, "0" if source == "script" else source)
+        return logs.is_of_rank(source, self._only)
 
     def finish(self) -> str:
         """End a line that was left open."""

@@ -26,6 +26,7 @@ class InfoOptions(TypedDict):
     logs: bool
     attempt: NotRequired[int]
     rank: NotRequired[int]
+    tail: NotRequired[int]
     point: NotRequired[str | Params]
     timelines: bool
     dest: NotRequired[Path]

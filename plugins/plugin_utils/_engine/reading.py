@@ -156,6 +156,10 @@ class Reading:
         if record["log_host"] in (None, feed.host.name):
             points = chosen(record, options["point"]) if "point" in options else None
             feed.show_log(options.get("attempt", record["attempt"]), options.get("rank"), "attempt" in options, points)
+            if "tail" in options:
+                feed.start_at_tail(options["tail"], options.get("rank"))
+            elif options["wait"] and "attempt" not in options:
+                feed.attach(options.get("rank"))
         elif needs_log:
             raise Unreachable(f"The log is on {record['log_host']}, which did not answer or is not in this target.")
 

@@ -12,6 +12,8 @@ from ...module_utils._job.types import Record, State
 class Report:
     """This one tells nobody. A method may raise in order to abandon the call."""
 
+    log_is_on_terminal = False
+
     def check(self) -> None:
         """Raise if nobody waits for the call any more."""
 

@@ -185,7 +185,7 @@ class _Server:
         except (ConnectionError, Abandoned):
             connection.close()
             return
-        arguments = (self._carry_out, call, connection, details["has_terminal"])
+        arguments = (self._carry_out, call, connection, details["has_terminal"], details["log_is_on_terminal"])
         thread = threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True)
         self._calls[thread] = connection
         thread.start()
@@ -210,8 +210,11 @@ class _Server:
                 os.environ[name] = value
         self._environment_changes = changes
 
-    def _carry_out(self, call: Call | Exception, connection: socket.socket, has_terminal: bool) -> None:
+    def _carry_out(
+        self, call: Call | Exception, connection: socket.socket, has_terminal: bool, log_is_on_terminal: bool
+    ) -> None:
         report = DriverReport(connection)
+        report.log_is_on_terminal = log_is_on_terminal
         askpass.USER.set(report if has_terminal else None)
         with connection, contextlib.suppress(Abandoned):
             try:

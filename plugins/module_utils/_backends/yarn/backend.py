@@ -175,6 +175,12 @@ class Yarn(Backend):
         data = pieces.read(cluster.hdfs, path, offset, limit)
         return data[: data.rfind(b"\n") + 1]
 
+    def log_size(self, run: Run, attempt: Attempt) -> int:
+        if not attempt.read("claim"):
+            return 0
+        cluster = Cluster(run.whole)
+        return pieces.size(cluster.hdfs, cluster.staging.of(run).log(attempt.number))
+
     def gather_outputs(self, run: Run) -> Path:
         if not run.intent["is_scratch"]:
             return super().gather_outputs(run)

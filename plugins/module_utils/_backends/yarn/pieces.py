@@ -46,6 +46,10 @@ def read(
     raise Silence(f"The pieces of {path} in HDFS are replaced faster than they can be read.")
 
 
+def size(hdfs: Hdfs, path: str) -> int:
+    return max((each.end for each in _pieces(path, hdfs.listing(posixpath.dirname(path)))), default=0)
+
+
 def _pieces(path: str, listing: Mapping[str, FileStatus]) -> list[Piece]:
     name = posixpath.basename(path)
     spans = filter(None, (re.fullmatch(rf"{re.escape(name)}\.(\d+)-(\d+)", each) for each in listing))
