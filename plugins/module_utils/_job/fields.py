@@ -32,6 +32,7 @@ from .kinds import (
 )
 from .matrix import Matrix, kind_of_matrix
 from .memory import AUTO
+from .other_tools import refuse_keys_of_other_tools
 from .types import Spec
 from .units import seconds
 
@@ -40,13 +41,6 @@ _GIVEN_VARIABLES = frozenset(
     | {"JOB_NAME", "JOB_ATTEMPT", "JOB_HOSTFILE", "JOB_DONE_FILE", "JOB_DIR", "JOB_TIME_SEC", "JOB_MEMORY_MB"}
     | {"JOBYARD_RUN"}
 )
-_OTHER_TOOLS_KEYS = {
-    **dict.fromkeys(("command", "cmd", "script", "entrypoint"), "run"),
-    **dict.fromkeys(("gpus", "gpu", "accelerators"), "resources.gpus"),
-    **dict.fromkeys(("cpus", "cpu"), "resources.cpus"),
-    **dict.fromkeys(("memory", "mem"), "resources.memory"),
-    **{key: f"{name}.{key}" for name, each in BLOCKS.items() for key in each.misplaced_keys},
-}
 _IDENTIFIER = matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name: use letters, digits and _")
 _SIGNALS = one_of("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "ALRM", "XCPU", "URG")
 
@@ -255,8 +249,7 @@ def parse(given: Any) -> Spec:
         raise FieldError('a job is a mapping, with at least "name" and "run".')
     if "hosts" in given and ("tasks" in given or "roles" in given):
         raise FieldError("this is a play, not a job. Run it with ansible-playbook.")
-    for key in (key for key in given if key in _OTHER_TOOLS_KEYS):
-        raise FieldError(f'unknown key. Did you mean "{_OTHER_TOOLS_KEYS[key]}"?', (key,))
+    refuse_keys_of_other_tools(given)
     spec: Spec = block(**FIELDS).check(given)
     program = _only_program(spec)
     _check_program(program, spec)

@@ -27,6 +27,7 @@ from .journal import Journal
 from .loop import Loop
 from .membership import Membership
 from .messages import Hello, Order, Ready, Report, Signal
+from .missing_file import advice_on_missing_file
 from .readings import usage_of
 from .time_limit import TimeLimit
 from .verdict import Verdict
@@ -92,6 +93,8 @@ class Leader:
         if (outcome["state"] == "failed" or self._journal.has_lost_its_end) and "log_tail" not in outcome:
             rank = outcome.get("failed_rank")
             outcome["log_tail"] = self._journal.tail(self._failed_source if rank is None else str(rank))
+        if advice := advice_on_missing_file(self._run.intent, outcome):
+            outcome["message"] += f"; {advice}"
         if self._journal.problem:
             outcome["message"] = "; ".join(filter(None, [outcome["message"], self._journal.problem]))
         if self._started_at and self._stopping_at:
