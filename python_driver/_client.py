@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypedDict, cast
 
 from ansible_collections.jobyard.core.plugins.module_utils._job import messages
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
@@ -33,6 +33,12 @@ _ERRORS: dict[str, type[Exception]] = {
 
 class Finding(messages.Finding):
     host: str
+
+
+class Detected(TypedDict):
+    found: messages.DetectReply
+    backend: str | None  # If the inventory names one.
+    variables: list[str]  # Those of jobyard's that the inventory sets for the host.
 
 
 class Observer:
@@ -61,6 +67,7 @@ class Answer:
     names: list[str] = field(default_factory=list)  # The jobs of a file of several.
     disk: list[messages.DiskRow] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    detected: list[Detected] = field(default_factory=list)
     unchecked_hosts: int = 0  # How many of the inventory's hosts the doctor has left out.
 
     @property
@@ -102,6 +109,10 @@ class Client:
 
     def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: object) -> Answer:
         return self._call("control", subject, {**options, "operation": operation}, check)
+
+    def detect(self) -> Detected:
+        """The target is one host."""
+        return self._call("detect", {}, {}).detected[0]
 
     def doctor(self, job: bool, timeout: float | str | None) -> Answer:
         if not job and timeout is not None:
@@ -154,6 +165,8 @@ class _Collector:
             answer.files.update(answer.folder / name for name in details["names"])
         elif kind == "disk":
             answer.disk += details["rows"]
+        elif kind == "detected":
+            answer.detected.append(cast(Detected, details))
         elif kind == "findings":
             findings = [{"host": details["host"], **finding} for finding in details["findings"]]
             answer.findings += cast(list[Finding], findings)

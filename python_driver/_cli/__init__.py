@@ -5,6 +5,7 @@ from .._interrupts import exiting_at_once
 with exiting_at_once():
     import gc
     import io
+    import itertools
     import json
     import signal
     import sys
@@ -13,7 +14,7 @@ with exiting_at_once():
     import click
 
     from .._errors import InvalidJob
-    from . import acting, helping, reading  # noqa: F401 - Each adds its commands to the group.
+    from . import acting, helping, initialising, reading, running  # noqa: F401 - Each adds its commands to the group.
     from .group import jobyard
     from .invocation import EXIT_BY_ERROR, INTERRUPTED
 
@@ -28,7 +29,7 @@ def main() -> NoReturn:
     try:
         sys.exit(jobyard.main(standalone_mode=False))
     except click.ClickException as error:
-        if "--json" in sys.argv:
+        if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv):
             print(json.dumps({"error": error.format_message()}))
         else:
             error.show()

@@ -6,32 +6,15 @@ import click
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record
 
 from .._errors import InvalidJob, Unreachable
-from . import completing
-from .group import command, name_argument, run_option
+from .group import check_option, command, detach_option, name_argument, run_option, set_option
 from .invocation import EXIT_BY_ERROR, Invocation
-
-_detach = click.option("-d", "--detach", is_flag=True, help="Return as soon as the job is submitted.")
-_check = click.option("--check", is_flag=True, help="Show what would be done, and do nothing.")
-_set = click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a field, as in env.LR=0.1.")
-
-
-@command("run", follows=True)
-@click.argument("name", metavar="FILE", shell_complete=completing.paths)
-@_detach
-@click.option("--again", is_flag=True, help="Start a new run although the same job has succeeded.")
-@_check
-@_set
-def _run(invocation: Invocation, detach: bool, again: bool, check: bool, changes: tuple[str, ...]) -> int:
-    """Submit a job file, and follow its log to the end."""
-    answer = invocation.client.run_file(invocation.name or "", check, wait=not detach, again=again, set=changes)
-    return invocation.conclude_submit(answer, detach, check)
 
 
 @command("retry", follows=True)
 @name_argument
-@_detach
-@_check
-@_set
+@detach_option
+@check_option
+@set_option
 @run_option
 def _retry(invocation: Invocation, detach: bool, check: bool, changes: tuple[str, ...], run: int | None) -> int:
     """Run a job that did not succeed again, from its stored snapshot."""
@@ -59,13 +42,18 @@ def _cancel(invocation: Invocation, force: bool) -> int:
 @click.argument("name", required=False)
 @click.option("--older-than", metavar="T", help="Only runs that ended this long ago, as in 30d, of NAME or all jobs.")
 @click.option("--purge", is_flag=True, help="Delete the JOB_DIRs too, with their checkpoints.")
-@_check
+@check_option
 def _remove(invocation: Invocation, older_than: str | None, purge: bool, check: bool) -> int:
     """Delete the records and logs of a job that is not active, or old runs."""
     from . import disk
 
     if invocation.name is None and older_than is None:
         raise InvalidJob("Give a job's name, or --older-than for the old runs of every job.")
+    if invocation.name is None and invocation.has_default_inventory and not invocation.client.target:
+        raise InvalidJob(
+            "Without a name, this would remove jobs on every host of the default inventory. "
+            "Choose with -t, as in -t localhost, or -t all for the hosts in it."
+        )
     subject, terminal = {} if invocation.name is None else invocation.subject, invocation.terminal
     answer = invocation.client.control(subject, "remove", check, older_than=older_than, purge=purge)
     invocation.warn_of_silences(answer)

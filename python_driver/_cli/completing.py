@@ -1,11 +1,12 @@
 """What a shell's Tab offers for the commands' values. No host is asked, so that it is quick and safe."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import click
 from click.shell_completion import CompletionItem
+
+from .. import _inventories
 
 JOB_FILE_SUFFIXES = (".yml", ".yaml", ".json", ".j2")
 _MOST_BYTES = 1 << 20
@@ -37,17 +38,7 @@ def _names_in(path: Path) -> list[str]:
 
 
 def targets(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    """The hosts and groups of the inventories that are named before the cursor, or else of Ansible's own."""
-    names = ["localhost"]
-    # Whatever Ansible has to say would land in the middle of the user's command line.
-    with open(os.devnull, "w") as void, contextlib.redirect_stderr(void), contextlib.suppress(Exception, SystemExit):
-        from ansible import constants
-        from ansible.inventory.manager import InventoryManager
-        from ansible.parsing.dataloader import DataLoader
-        from ansible.plugins.loader import init_plugin_loader
-
-        init_plugin_loader()
-        sources = [os.path.expanduser(each) for each in context.params.get("inventory") or ()]
-        inventory = InventoryManager(DataLoader(), sources or constants.DEFAULT_HOST_LIST)
-        names += [*inventory.hosts, *(name for name, group in inventory.groups.items() if group.get_hosts())]
-    return sorted({name for name in names if name.startswith(typed) and name != "ungrouped"})
+    """The hosts and groups of the inventories that are named before the cursor, or else of the default one."""
+    sources = context.params.get("inventory") or ([_inventories.DEFAULT] if _inventories.default_applies() else [])
+    hosts, groups = _inventories.names_in(sources)
+    return sorted({name for name in ("localhost", *hosts, *groups) if name.startswith(typed) and name != "ungrouped"})

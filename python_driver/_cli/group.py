@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
+from .. import _inventories
 from .._ansible import Settings
 from .._channel import Channel
 from .._client import Client
@@ -29,18 +30,18 @@ def jobyard() -> None:
 
 
 def command(
-    name: str, follows: bool = False, needs_ansible: bool = True
+    name: str, follows: bool = False, needs_ansible: bool = True, cls: type[click.Command] = click.Command
 ) -> Callable[[Callable[..., int]], click.Command]:
     """Give a command the options that all share, an Invocation in their place, and the exit codes."""
 
     def decorate(body: Callable[..., int]) -> click.Command:
-        @jobyard.command(name)
+        @jobyard.command(name, cls=cls)
         @click.option(
             "-i",
             "--inventory",
             multiple=True,
             metavar="INV",
-            help="An Ansible inventory.",
+            help=f"An Ansible inventory.  [default: Ansible's, or else {_inventories.DEFAULT}]",
             shell_complete=completing.paths,
         )
         @click.option("-t", "--target", help="A host or group of the inventory.", shell_complete=completing.targets)
@@ -60,13 +61,15 @@ def command(
             name: str | None = None,
             **options: object,
         ) -> int:
-            with contextlib.closing(Channel(Settings(inventory, extra_vars, limit, verbose))) as channel:
+            has_default = not inventory and _inventories.default_applies()
+            sources = [str(_inventories.default_path())] if has_default else inventory
+            with contextlib.closing(Channel(Settings(sources, extra_vars, limit, verbose))) as channel:
                 if needs_ansible:
                     channel.open()
                 from .._terminal import Terminal  # Rich is slow to import, so that happens while Ansible starts.
 
                 terminal = Terminal(as_json)
-                invocation = Invocation(Client(channel, target, terminal), terminal, name)
+                invocation = Invocation(Client(channel, target, terminal), terminal, name, has_default)
                 return _exit_code_of(functools.partial(body, invocation, **options), invocation, follows)
 
         return with_invocation
@@ -97,3 +100,8 @@ def _exit_code_of(body: Callable[[], int], invocation: Invocation, follows: bool
 
 name_argument = click.argument("name", shell_complete=completing.jobs)
 run_option = click.option("--run", type=click.IntRange(1), metavar="N", help="This run instead of the latest.")
+detach_option = click.option("-d", "--detach", is_flag=True, help="Return as soon as the job is submitted.")
+check_option = click.option("--check", is_flag=True, help="Show what would be done, and do nothing.")
+set_option = click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a field, as in env.LR=0.1."
+)

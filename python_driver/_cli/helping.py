@@ -2,6 +2,7 @@
 
 import click
 
+from .._client import Finding
 from .._errors import Unreachable
 from .group import command
 from .invocation import EXIT_BY_ERROR, Invocation
@@ -34,6 +35,10 @@ def _examine(invocation: Invocation, job: bool, timeout: str | None) -> int:
     remote = {each["host"] for each in findings if each["check"] == "logout"} - {"localhost"}
     if len(remote) > 1 and is_untargeted:
         terminal.notice("To check that the hosts of a group reach each other, name it with -t.", "dim")
+    return exit_code_of_findings(findings)
+
+
+def exit_code_of_findings(findings: list[Finding]) -> int:
     failed = {finding["check"] for finding in findings if finding["status"] == "failed"}
     return EXIT_BY_ERROR[Unreachable] if "connection" in failed else _CHECK_FAILED if failed else 0
 

@@ -25,6 +25,7 @@ class Invocation:
     client: Client
     terminal: "Terminal"
     name: str | None
+    has_default_inventory: bool  # Neither -i nor Ansible's configuration has given one.
 
     @property
     def subject(self) -> dict[str, str]:
@@ -79,7 +80,8 @@ class Invocation:
     def point_to_job(self) -> None:
         record, settings = None if self.terminal.names else self.terminal.submitted, self.client.channel.settings
         name, target = (record["name"], record["target"]) if record else (self.name, self.client.target)
-        words = [name or "", *(word for source in settings.inventory for word in ("-i", source))]
+        sources = [] if self.has_default_inventory else settings.inventory
+        words = [name or "", *(word for source in sources for word in ("-i", source))]
         for extra in settings.extra_vars:  # Only what may be needed to find the job: the rest could hold a secret.
             if isinstance(extra, str) and re.fullmatch(r"@.+|jobyard_home=\S+", extra):
                 words += ["-e", extra]

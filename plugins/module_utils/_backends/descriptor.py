@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 if TYPE_CHECKING:
     from .._doctor.checks import BackendChecks
     from .._job.kinds import Block
+    from .._job.messages import Detection
+    from .._job.types import Site
     from .base import Backend
 
 
@@ -45,6 +47,10 @@ class BackendDescriptor:
         from .._doctor.checks import BackendChecks
 
         return BackendChecks()
+
+    def detect(self, site: Site, user: str) -> Detection | None:
+        """For `jobyard init`, once the login environment has been captured. None if the host does not have it."""
+        return None
 
     def honours(self, field: str) -> bool:
         from .._environments.registry import ENVIRONMENTS

@@ -9,6 +9,7 @@ from .._backends.registry import backend_named
 from .._environments.registry import ENVIRONMENTS
 from .._job.messages import (
     CanariesRequest,
+    DetectReply,
     ExamineReply,
     ExamineRequest,
     LeaveReply,
@@ -21,7 +22,7 @@ from .._job.messages import (
     UserReply,
 )
 from .._machine import logind
-from . import canary, machine, trial_job
+from . import canary, detection, machine, trial_job
 
 
 def whoami(request: Request) -> UserReply:
@@ -29,6 +30,10 @@ def whoami(request: Request) -> UserReply:
         return {"user": pwd.getpwuid(os.geteuid()).pw_name}
     except KeyError:  # As in a container.
         return {"user": str(os.geteuid())}
+
+
+def detect(request: Request) -> DetectReply:
+    return detection.detect(request["site"], request["host"], whoami(request)["user"])
 
 
 def examine(request: ExamineRequest) -> ExamineReply:

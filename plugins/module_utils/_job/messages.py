@@ -399,6 +399,34 @@ class UserReply(Reply):
     user: str
 
 
+class Choice(TypedDict):
+    """A key of a back end's block, and the values that the user has for it."""
+
+    key: str
+    options: dict[str, str]  # Each with a remark, which may be empty.
+    default: str | None  # What a job gets that names none.
+
+
+class Detection(TypedDict):
+    """What a back end has found of itself on a host."""
+
+    summary: str
+    choices: list[Choice]
+
+
+class Scratch(TypedDict):
+    typed: str  # As an inventory would have it.
+    path: str
+    is_shared: bool  # As far as can be seen, with every node that has the home folder.
+
+
+class DetectReply(Reply):
+    python: str
+    backends: dict[str, Detection]
+    scratch: Scratch | None
+    has_job_dirs: bool  # In the store, where a new jobyard_data would leave them behind.
+
+
 class LeaveRequest(Request):
     lifetime: int  # Of the canary, in seconds.
 
@@ -472,6 +500,7 @@ STORED: Operation[JobRequest, StoredReply] = Operation("stored", "_operations.co
 
 DOCTOR_FILE = "_doctor.steps"
 WHOAMI: Operation[Request, UserReply] = Operation("whoami", DOCTOR_FILE)
+DETECT: Operation[Request, DetectReply] = Operation("detect", DOCTOR_FILE)
 EXAMINE: Operation[ExamineRequest, ExamineReply] = Operation("examine", DOCTOR_FILE)
 LEAVE_CANARY: Operation[LeaveRequest, LeaveReply] = Operation("leave_canary", DOCTOR_FILE)
 REACH_CANARIES: Operation[CanariesRequest, ReachReply] = Operation("reach_canaries", DOCTOR_FILE)

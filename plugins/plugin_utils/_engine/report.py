@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...module_utils._job.errors import JobError
-from ...module_utils._job.messages import Diff, DiskRow, Finding
+from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding
 from ...module_utils._job.types import Record, State
 
 
@@ -51,6 +51,9 @@ class Report:
 
     def error(self, error: JobError, is_minor: bool = False) -> None:
         """A minor error is a silent host that the call can do without."""
+
+    def detected(self, found: DetectReply, backend: str | None, variables: list[str]) -> None:
+        """What a host has, the back end that the inventory gives it, and which of jobyard's variables are set."""
 
     def findings(self, findings: list[Finding], host: str, unchecked: int) -> None:
         """What the doctor has found on a host, and how many of the inventory's hosts it leaves out."""

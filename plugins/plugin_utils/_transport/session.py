@@ -17,7 +17,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import JobError, Unreachable
-from ...module_utils._job.messages import Diff, DiskRow, Finding
+from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding
 from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.calls import Request, prepare
@@ -97,6 +97,9 @@ class DriverReport(Report):
 
     def error(self, error: JobError, is_minor: bool = False) -> None:
         self._send("error", kind=error.kind, message=harmless(str(error)), is_minor=is_minor)
+
+    def detected(self, found: DetectReply, backend: str | None, variables: list[str]) -> None:
+        self._send("detected", found=found, backend=backend, variables=variables)
 
     def findings(self, findings: list[Finding], host: str, unchecked: int) -> None:
         self._send("findings", findings=findings, host=host, unchecked=unchecked)

@@ -1,9 +1,11 @@
+import json
 import re
 import socket
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.doctor import YarnChecks
 from support.doctor import diagnosis, traces, verdicts
+from support.ssh_alias import Newcomer
 
 STATIC_USER = "org.apache.hadoop.http.lib.StaticUserWebFilter"
 CROSS_ORIGIN = "org.apache.hadoop.security.HttpCrossOriginFilterInitializer"
@@ -93,3 +95,11 @@ def test_the_clients_configuration_serves_where_only_administrators_may_read_the
         assert finding["status"] == "failed" and "HADOOP_CONF_DIR" in finding["mend"]
         edge.variables["jobyard_env"]["HADOOP_CONF_DIR"] = str(yarn.path / "etc/client")
         assert edge.run(run="true")["state"] == "succeeded"
+
+
+def test_init_finds_the_cluster_through_the_login_profile(yarn, tmp_path):
+    authority = json.dumps({"jobyard_env": yarn.variables["jobyard_env"]})
+    with Newcomer(tmp_path / "laptop", yarn, edge="127.0.0.2") as newcomer:
+        result = newcomer.json("init", "edge", "-e", authority)
+    assert newcomer.entry("edge") == {"jobyard_backend": "yarn"}
+    assert {each["check"] for each in result["findings"] if each["status"] == "ok"} >= {"yarn", "hdfs", "submit"}

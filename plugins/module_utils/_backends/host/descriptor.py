@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 from ..descriptor import BackendDescriptor
 
 if TYPE_CHECKING:
+    from ..._job.messages import Detection
+    from ..._job.types import Site
     from ..base import Backend
 
 
@@ -23,3 +25,8 @@ class HostDescriptor(BackendDescriptor):
         from .backend import Host
 
         return Host
+
+    def detect(self, site: Site, user: str) -> Detection:
+        from .detection import detect
+
+        return detect(site)

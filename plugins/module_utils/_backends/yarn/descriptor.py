@@ -10,6 +10,8 @@ from ..descriptor import BackendDescriptor
 if TYPE_CHECKING:
     from ..._doctor.checks import BackendChecks
     from ..._job.kinds import Block
+    from ..._job.messages import Detection
+    from ..._job.types import Site
     from ..base import Backend
 
 
@@ -37,3 +39,8 @@ class YarnDescriptor(BackendDescriptor):
         from .doctor import YarnChecks
 
         return YarnChecks()
+
+    def detect(self, site: Site, user: str) -> Detection | None:
+        from .detection import detect
+
+        return detect(site)

@@ -1,0 +1,1 @@
+"""`jobyard init`: from what a host has, to its entry in an inventory."""
