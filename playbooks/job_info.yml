@@ -26,4 +26,7 @@
           tail: "{{ job_tail | default(none) }}"
           point: "{{ job_point | default(none) }}"
           timelines: "{{ job_timelines | default(false) }}"
+          sort: "{{ job_sort | default(none) }}"
+          best: "{{ job_best | default(none) }}"
           dest: "{{ job_dest | default(none) }}"
+          outputs: "{{ job_outputs | default(none) }}"

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from ansible_collections.jobyard.core.plugins.module_utils._job import ranking
 from ansible_collections.jobyard.core.plugins.module_utils._job.matrix import label_of
-from ansible_collections.jobyard.core.plugins.module_utils._job.types import Params, Record, State
+from ansible_collections.jobyard.core.plugins.module_utils._job.types import Params, Point, Record, State
 from rich.console import RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -26,7 +27,7 @@ def progress(name: str, counts: Mapping[State, int], message: str) -> Renderable
     ended = total - counts["pending"] - counts["running"]
     row = Table.grid(padding=(0, 1))
     words = "; ".join(filter(None, [f"{ended:,}/{total:,}: {tally(counts)}", message]))
-    row.add_row(Text(name), ProgressBar(total, ended, width=30, complete_style="green"), Text(words))
+    row.add_row(Text(name), ProgressBar(total, ended, width=30, complete_style="green"), Text(printable(words)))
     return row
 
 
@@ -60,9 +61,24 @@ def details(record: Record) -> list[Text]:
         return failures(record)
     lines = []
     for point in record["points"]:
-        about = [point["state"], point["message"], ", ".join(point["hosts"]), point["job_dir"]]
+        about = [point["state"], point["message"], numbers(point), ", ".join(point["hosts"]), point["job_dir"]]
         lines.append(Text.assemble((label(point["params"]), "bold"), ": ", "; ".join(filter(None, about))))
     return lines
+
+
+def numbers(of: Record | Point) -> str:
+    """The metrics, and what there is to say about them."""
+    pairs = [f"{name} {ranking.as_text(value)}" for name, value in of.get("metrics", {}).items() if value is not None]
+    more = f" and {len(pairs) - _MOST_SHOWN} more" if pairs[_MOST_SHOWN:] else ""
+    return printable("; ".join(filter(None, [", ".join(pairs[:_MOST_SHOWN]) + more, of.get("metrics_message")])))
+
+
+def outcome_in_numbers(record: Record) -> str:
+    """A job's metrics, or a sweep's best point. If none has a number, why."""
+    if "counts" not in record:
+        return numbers(record)
+    whys = (point.get("metrics_message") for point in record["points"] if point["state"] == "succeeded")
+    return printable(ranking.standing(record) or next(filter(None, whys), ""))
 
 
 def printable(text: str) -> str:

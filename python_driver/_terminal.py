@@ -144,6 +144,8 @@ class Terminal(Observer):
             self.notice(f"Last lines{source}:", "dim")
             for line in record["log_tail"]:
                 self._aside.print(Text("  ") + Text.from_ansi(line))
+        if numbers := _sweeps.outcome_in_numbers(record):
+            self.notice(f"Metrics: {numbers}.")
         took = f" in {_duration(record)}" if record["state"] == "succeeded" and record["started_at"] else ""
         why = f": {record['message']}" if record["message"] not in ("", record["state"]) else "."
         if "counts" in record and record["state"] in ("succeeded", "failed") and record["started_at"]:
@@ -157,6 +159,7 @@ class Terminal(Observer):
             "state": _state(record),
             "message": record["message"] if record["message"] != record["state"] else None,
             "points": _sweeps.tally(record.get("counts", {})),
+            "metrics": Text(_sweeps.outcome_in_numbers(record)),
             "exit code": record["exit_code"],
             "attempt": record["attempt"],
             "hosts": ", ".join(record["hosts"]),

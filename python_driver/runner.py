@@ -85,16 +85,28 @@ class Job:
         self._info(observer, logs=True, attempt=attempt, rank=rank, point=point, tail=tail)
         return "".join(observer.parts)
 
-    def fetch(self, folder: _Path = ".", *, point: _Point = None) -> Path:
-        """Copy the run's outputs into `folder/NAME`, and return that path."""
-        answer = self._info(dest=Path(os.path.expanduser(folder)).absolute(), point=point)
+    def fetch(
+        self,
+        folder: _Path = ".",
+        *,
+        point: _Point = None,
+        outputs: str | Sequence[str] | None = None,
+        best: str | None = None,
+    ) -> Path:
+        """Copy the run's outputs, or what the globs in `outputs` match, into `folder/NAME`, and return that path.
+
+        With `best`, such as "loss" for the lowest or "-accuracy" for the highest, copy only that point's files,
+        and return its folder.
+        """
+        dest, globs = Path(os.path.expanduser(folder)).absolute(), [outputs] if isinstance(outputs, str) else outputs
+        answer = self._info(dest=dest, point=point, outputs=globs, best=best)
         assert answer.folder is not None
         return answer.folder
 
-    def report(self, format: str = "table", *, point: _Point = None) -> str:
-        """Return what the run has used, as a `table`, or as `markdown`, `csv`, `json` or `html`."""
+    def report(self, format: str = "table", *, point: _Point = None, sort: str | None = None) -> str:
+        """Return the run's metrics and what it has used, as a `table`, or as `markdown`, `csv`, `json` or `html`."""
         _report.check_format(format)
-        return _report.written(self._info(timelines=format == "html", point=point).records[-1], format)
+        return _report.written(self._info(timelines=format == "html", point=point, sort=sort).records[-1], format, sort)
 
     def cancel(self, *, force: bool = False) -> Self:
         """End every active run of the job, and wait until they are gone."""
@@ -116,7 +128,7 @@ class Job:
     def _info(self, observer: Warnings | None = None, timeout: float | None = None, **options: object) -> Answer:
         options["run"] = self.run_number
         answer = _call(self._client, observer, lambda client: client.info({"name": self.name}, timeout, **options))
-        if options.get("point") is None:  # Otherwise the record lacks the other points.
+        if all(options.get(each) is None for each in ("point", "sort", "best")):  # These change its points.
             self.record = {**answer.records[-1], "changed": self.changed}
         return answer
 

@@ -36,4 +36,5 @@ class ActionModule(EngineAction):
         members = [host for host in (record["log_host"], *record["hosts"]) if host in hosts]
         if record["log_host"] and me in members and me != members[0]:
             return False
-        return Fetch(call, search, options, options.get("outputs")).run(me, hosts)
+        best = record if "best" in options else None
+        return Fetch(call, search, options, options.get("outputs"), best).run(me, hosts)

@@ -69,6 +69,9 @@ job:
       description: What happened, in words.
       type: str
       sample: rank 5 on n2 exited with 7
+    metrics:
+      description: The numbers that the job has written into the file that O(metrics) names.
+      type: dict
     job_dir:
       description: E(JOB_DIR) on the target.
       type: str

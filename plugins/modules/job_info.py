@@ -38,6 +38,13 @@ EXAMPLES = """
     dest: results
   register: training
   failed_when: training.job.state != "succeeded"
+
+- name: Fetch the model of the sweep's point with the highest accuracy
+  jobyard.core.job_info:
+    name: tune
+    best: -accuracy
+    outputs: [model.pt]
+    dest: results
 """
 
 RETURN = """

@@ -81,6 +81,7 @@ def _list(invocation: Invocation, watch: bool) -> int:
 
 @command("fetch")
 @name_argument
+@click.argument("globs", metavar="[GLOB]...", nargs=-1)
 @click.option(
     "-o",
     "--output",
@@ -91,9 +92,11 @@ def _list(invocation: Invocation, watch: bool) -> int:
 )
 @run_option
 @_point
-def _fetch(invocation: Invocation, output: str, **which: int | str | None) -> int:
-    """Copy a job's outputs to this machine."""
-    answer = invocation.client.info(invocation.subject, dest=os.path.abspath(os.path.expanduser(output)), **which)
+@click.option("--best", metavar="METRIC", help="Of a sweep, only the point with the lowest METRIC, or highest -METRIC.")
+def _fetch(invocation: Invocation, globs: tuple[str, ...], output: str, **which: int | str | None) -> int:
+    """Copy a job's outputs, or the files that the GLOBs match, to this machine."""
+    dest = os.path.abspath(os.path.expanduser(output))
+    answer = invocation.client.info(invocation.subject, dest=dest, outputs=list(globs) or None, **which)
     invocation.show(answer)
     if answer.files:
         folder = answer.folder.parent if answer.names and answer.folder else answer.folder
@@ -110,18 +113,21 @@ def _fetch(invocation: Invocation, output: str, **which: int | str | None) -> in
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write to this file.")
 @run_option
 @_point
-def _report_on(invocation: Invocation, format: str | None, output: Path | None, **which: int | str | None) -> int:
-    """Show each point's time and memory, and how a benchmark's points compare."""
+@click.option("--sort", metavar="METRIC", help="Put the lowest first, or with --sort=-METRIC the highest.")
+def _report_on(
+    invocation: Invocation, format: str | None, output: Path | None, sort: str | None, **which: int | str | None
+) -> int:
+    """Show each point's metrics, time and memory, and how a benchmark's points compare."""
     terminal = invocation.terminal
     if terminal.as_json and (output or format not in (None, "json")):
         raise InvalidJob("--json prints the report as JSON, so it goes with neither -o nor another --format.")
     by_suffix = _report.FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
     format = "json" if terminal.as_json else format or by_suffix
-    answer = invocation.client.info(invocation.subject, timelines=format == "html", **which)
+    answer = invocation.client.info(invocation.subject, timelines=format == "html", sort=sort, **which)
     if answer.names:
         raise InvalidJob(f"A report is about one job, and the file holds {len(answer.names)}. Give a job's name.")
     invocation.warn_of_silences(answer)
-    text = _report.written(answer.records[-1], format)
+    text = _report.written(answer.records[-1], format, sort)
     if not output:
         terminal.document(text)
         return _query_exit(answer)

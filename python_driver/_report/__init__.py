@@ -15,10 +15,11 @@ def check_format(name: str) -> None:
         raise InvalidJob(f'format: "{name}" is not a choice. The choices are {", ".join(FORMATS)}.')
 
 
-def written(record: Record, format: str) -> str:
+def written(record: Record, format: str, sort: str | None = None) -> str:
+    """`sort` is the metric by which the record's points have been ordered."""
     from . import figures, page, text  # Most calls write no report, and would pay for the imports.
 
-    report = figures.report_of(record)
+    report = figures.report_of(record, sort)
     writers = {"table": text.as_table, "markdown": text.as_markdown, "csv": text.as_csv, "html": page.as_html}
     document = json.dumps(report, indent=2) + "\n" if format == "json" else writers[format](report)
     return document.encode(errors="replace").decode()  # A parameter may hold bytes that are not UTF-8.

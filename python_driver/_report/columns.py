@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._sweeps import printable
-from . import words
+from . import metrics, words
 from .figures import FASTEST, SLOWER
 from .statistics import CONFIDENCE
 from .types import Report, Row
@@ -63,6 +63,7 @@ def columns(report: Report) -> list[Column]:
         Column(name, [printable(point["params"].get(name, "")) for point in points], False)
         for name in parameter_names(report)
     ]
+    found += [Column(name, metrics.cells(report, name), True) for name in metrics.names_in(report)]
     for heading, cell in (_OF_BENCHMARK if report["benchmark"] else _OF_JOB).items():
         cells = list(map(cell, points))
         if heading not in _OPTIONAL or set(cells) - {"", words.MISSING}:

@@ -6,7 +6,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job import usage
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Point, Record
 
 from .._sweeps import printable
-from . import statistics, words
+from . import metrics, statistics, words
 from .types import Report, Row
 
 FASTEST, SLOWER, UNCLEAR, TOO_FEW = "fastest", "slower", "no clear difference", "too few runs to tell"
@@ -15,7 +15,7 @@ _FAR_ABOVE = 3
 _LEAST_WASTE = 256 << 20
 
 
-def report_of(record: Record) -> Report:
+def report_of(record: Record, sort: str | None = None) -> Report:
     report = Report(
         name=record["name"],
         target=record["target"],
@@ -28,13 +28,14 @@ def report_of(record: Record) -> Report:
         benchmark=record.get("benchmark"),
         command=record.get("command"),
         env=record.get("env"),
+        ranked_by=sort or record.get("best_by"),
         points=[_row(point, record) for point in record["points"]],
         notes=[],
     )
     if report["benchmark"]:
         _compare(report["points"])
         report["notes"] += [*_comparisons(report), *_doubts(report)]
-    report["notes"] += _waste(record)
+    report["notes"] += [*metrics.notes(record, sort), *_waste(record)]
     return report
 
 
@@ -52,6 +53,7 @@ def _row(point: Point, record: Record) -> Row:
         "message": point.get("message", record["message"]),
         "hosts": point.get("hosts", record["hosts"]),
         **{key: value for key, value in point["usage"].items() if key != "nodes"},
+        **{key: value for key, value in point.items() if key in ("metrics", "metrics_message", "curves")},
     }
     if record.get("benchmark"):
         times = times_of(point)

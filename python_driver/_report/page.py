@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from . import charts, columns
+from . import charts, columns, metric_charts
 from .types import Report
 
 
@@ -19,6 +19,8 @@ def as_html(report: Report) -> str:
         setting=columns.setting(report),
         program=columns.program(report),
         columns=columns.columns(report),
+        scatters=metric_charts.against_parameters(report),
+        curves=metric_charts.curves(report),
         times=charts.times(report),
         peaks=charts.peaks(report),
         memory=charts.memory_over_time(report),

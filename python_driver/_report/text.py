@@ -6,6 +6,7 @@ import re
 
 from rich.cells import cell_len
 
+from . import metrics
 from .columns import Column, columns, legend, parameter_names, program, setting, title
 from .types import Report
 
@@ -36,13 +37,15 @@ def as_markdown(report: Report) -> str:
 
 def as_csv(report: Report) -> str:
     names = parameter_names(report)
-    keys = [key for key in report["points"][0] if key not in ("params", "samples", "timeline")]
-    of_run = _run_columns(report)
+    keys = [key for key in report["points"][0] if key not in ("params", "samples", "timeline", "metrics", "curves")]
+    of_run, measured = _run_columns(report), metrics.names_in(report)
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow([*(f"params.{name}" if name in keys else name for name in names), *keys, *of_run])
+    headings = [f"params.{name}" if name in keys else name for name in names]
+    writer.writerow([*headings, *keys, *of_run, *(f"metrics.{name}" for name in measured)])
     for point in report["points"]:
-        writer.writerow(map(_inert, [*map(point["params"].get, names), *map(point.get, keys), *of_run.values()]))
+        cells = [*map(point["params"].get, names), *map(point.get, keys), *of_run.values()]
+        writer.writerow(map(_inert, [*cells, *map(point.get("metrics", {}).get, measured)]))
     return output.getvalue()
 
 

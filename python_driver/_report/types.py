@@ -4,8 +4,10 @@ from typing import NotRequired, TypedDict
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import (
     Benchmark,
+    Curves,
     MachineGroup,
     MemoryTimeline,
+    Metrics,
     Params,
     Reason,
     Sample,
@@ -39,6 +41,10 @@ class Row(Summary):
     memory_method: str | None
     peak_gpu_memory_bytes: int | None
     timeline: NotRequired[MemoryTimeline | None]
+    # Only for a job with `metrics`.
+    metrics: NotRequired[Metrics]
+    metrics_message: NotRequired[str]
+    curves: NotRequired[Curves | None]
     # Only a benchmark's rows have these, and the keys of the summary.
     runs: int
     failed_runs: int
@@ -61,5 +67,6 @@ class Report(TypedDict):
     benchmark: Benchmark | None
     command: str | None  # This and `env` are None except for a benchmark.
     env: dict[str, str] | None
+    ranked_by: str | None  # What it is sorted by, else the job's `metrics.best`.
     points: list[Row]
     notes: list[str]

@@ -1,10 +1,12 @@
 import json
+import os
 import re
 import shutil
 import subprocess
 
 import pytest
 from support.cluster import ROOT, built, needs_isolation
+from support.user import BIN
 
 LOAD_MODEL = "import sys, torch; print([tuple(each.shape) for each in torch.load(sys.argv[1]).values()])"
 
@@ -71,3 +73,35 @@ def test_spark_and_polars_write_the_same_click_log_records(trainer):
     assert "[check] 500 records in 2 files, the same as spark's" in result.stderr
     spark, polars = (point["usage"]["peak_memory_bytes"] for point in json.loads(result.stdout)[0]["points"])
     assert spark > 2 * polars  # The JVM is no child that PySpark waits for, and it counts.
+
+
+SCORE_AND_TABULATE = """
+import json, pickle, sys, pandas
+from sklearn.datasets import load_digits
+model, record = pickle.load(open(sys.argv[1], "rb")), json.load(sys.stdin)
+table = pandas.json_normalize(record["points"])
+best = table.loc[table["metrics.val_loss"].idxmin()]
+assert pandas.Series(record["metrics"])["val_loss"] == best["metrics.val_loss"]
+assert model.loss_ == best["metrics.train_loss"]
+pixels, labels = load_digits(return_X_y=True)
+print(f"RATE={best['params.RATE']},HIDDEN={best['params.HIDDEN']}", len(table), model.score(pixels / 16, labels))
+"""
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("points", [4, pytest.param(12, marks=pytest.mark.slow)])
+def test_tune_ends_by_naming_and_fetching_its_best_point(local_user, points):
+    user, python = local_user, built("examples/bin/python")
+    shutil.copytree(ROOT / "examples/tune", user.folder / "tune")
+    file = user.folder / "tune/job.yml"
+    # The examples' environment stands in for `packages`, since no index is in reach.
+    text = file.read_text().replace("packages: [scikit-learn]", f"setup: PATH={python.parent}:$PATH")
+    file.write_text(text if points == 12 else text.replace("[8, 32, 128]", "[32]"))
+    said = user.call(user.folder / "tune/tune.sh", PATH=f"{BIN}:{os.environ['PATH']}").stderr
+    (model,) = user.folder.glob("results/tune/*/model.pkl")
+    record = json.dumps(user.record("status", "tune"))
+    argv = [python, "-c", SCORE_AND_TABULATE, model]
+    best, rows, accuracy = subprocess.check_output(argv, input=record, text=True).split()
+    assert (model.parent.name, int(rows)) == (best, points) and float(accuracy) > 0.95
+    assert re.search(rf"Chose the lowest val_loss \S+ at {best}\.", said)
+    assert (user.folder / "tune.html").read_text().count('class="curve ') == 3 * points

@@ -32,6 +32,7 @@ from .kinds import (
 )
 from .matrix import Matrix, kind_of_matrix
 from .memory import AUTO
+from .metrics import METRICS, check_metrics
 from .other_tools import refuse_keys_of_other_tools
 from .types import Spec
 from .units import seconds
@@ -225,6 +226,13 @@ FIELDS: dict[str, Field] = {
         in_fingerprint=False,
     ),
     "outputs": Field(GLOBS, "Globs under the starting folder that a fetch brings back.", in_fingerprint=False),
+    "metrics": Field(
+        METRICS,
+        "A file under the starting folder in which the job writes its numbers, as a JSON object or as JSON lines of "
+        "which the last counts. The record then holds them. A mapping has the keys C(file) and C(best), which is a "
+        "metric such as V(loss) if its lowest value is best, or V(-accuracy) if its highest is.",
+        in_fingerprint=False,
+    ),
     "hooks": Field(
         block(
             package=Field(TEXT, "Runs on the controller before the snapshot. A failure stops the submit."),
@@ -267,6 +275,7 @@ def parse(given: Any) -> Spec:
             raise FieldError(f"{name} is also in {earlier}. Keep one of them.", (later,))
     if "benchmark" in spec:
         check_benchmark(spec)
+    check_metrics(spec)
     _check_sweep(spec)
     return spec
 

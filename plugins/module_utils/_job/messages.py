@@ -7,7 +7,22 @@ from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from .typed import Declared, NotRequired, TypedDict
-from .types import Gang, Intent, OutputFile, Params, Predecessor, Process, Project, Record, Resolved, Site, Spec, State
+from .types import (
+    Curves,
+    Gang,
+    Intent,
+    MetricsReading,
+    OutputFile,
+    Params,
+    Predecessor,
+    Process,
+    Project,
+    Record,
+    Resolved,
+    Site,
+    Spec,
+    State,
+)
 
 
 class Runtime(TypedDict):
@@ -184,6 +199,15 @@ class PrepareReply(Reply, total=False):
     need: Need
 
 
+class UnreadPart(TypedDict):
+    """A run or point that had ended when its `metrics` file was named."""
+
+    path: str  # In the leader's store.
+    run: int
+    params: Params
+    host: str | None  # The one that has the file. None under a scheduler.
+
+
 class Ticket(Reply):
     """What the controller needs in order to follow a run, and the other members in order to join it."""
 
@@ -193,6 +217,7 @@ class Ticket(Reply):
     # Unless it is a check of a new run:
     run_path: NotRequired[str]
     runtime_path: NotRequired[str]
+    unread_metrics: NotRequired[list[UnreadPart]]
     # For as long as the leader waits for members:
     intent: NotRequired[Intent]
     port: NotRequired[int]
@@ -256,6 +281,29 @@ class Tail(TypedDict):
     is_asked_for: bool  # Otherwise the user is told that something is left out.
 
 
+class CurvesRequest(Request):
+    run_path: str
+    places: list[int]  # Among the record's points.
+
+
+class CurvesReply(Reply):
+    curves: list[Curves | None]
+
+
+class ReadMetricsRequest(JobRequest):
+    file: str
+    parts: list[UnreadPart]
+    is_leader: bool
+
+
+class ReadMetricsReply(Reply):
+    found: list[tuple[MetricsReading, Curves | None]]
+
+
+class KeepMetricsRequest(Request):
+    found: dict[str, tuple[MetricsReading, Curves | None]]  # By the part's path.
+
+
 class Cursor(TypedDict):
     """How far a run's log has been read."""
 
@@ -293,6 +341,7 @@ class FollowRequest(Request):
 class Update(TypedDict):
     record: Record
     seen: list[object]
+    standing: str  # A sweep's best point so far, in words.
     chunks: list[LogChunk]
     cursor: Cursor | None
     has_more: bool
@@ -490,6 +539,9 @@ WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_oper
 ALL_JOBS: Operation[AllJobsRequest, RecordsReply] = Operation("all_jobs", "_operations.info")
 ONE_JOB: Operation[OneJobRequest, OneJobReply] = Operation("one_job", "_operations.info")
 FOLLOW: Operation[FollowRequest, FollowReply] = Operation("follow", "_operations.following")
+CURVES: Operation[CurvesRequest, CurvesReply] = Operation("curves", "_operations.metrics")
+READ_METRICS: Operation[ReadMetricsRequest, ReadMetricsReply] = Operation("read_metrics", "_operations.metrics")
+KEEP_METRICS: Operation[KeepMetricsRequest, Reply] = Operation("keep_metrics", "_operations.metrics")
 OUTPUTS: Operation[OutputsRequest, OutputsReply] = Operation("outputs", "_operations.info")
 READ_FILES: Operation[ReadFilesRequest, ReadFilesReply] = Operation("read_files", "_operations.reading_files")
 DIGESTS: Operation[DigestsRequest, DigestsReply] = Operation("digests", "_operations.reading_files")

@@ -11,6 +11,7 @@ from .._programs.descriptor import Program
 from .._programs.registry import PROGRAMS
 from .fields import FIELDS, GLOBS, NAME, VARIABLES
 from .kinds import DURATION, FLAG, TEXT, Field, Kind, list_of, one_of, whole_number
+from .metrics import ORDER
 
 _RUN = Field(whole_number(1, 999_999_999), "The run's number. The default is the latest.")
 
@@ -59,7 +60,15 @@ INFO_OPTIONS: dict[str, Field] = {
         Kind(lambda value: (VARIABLES if isinstance(value, dict) else TEXT).check(value), "raw"),
         "Of a sweep, read, show or fetch only the points with these values, as a mapping or as V(LR=0.1,SEED=2).",
     ),
-    "timelines": Field(FLAG, "Without O(wait) and O(logs), add memory over time to the record's C(points).", False),
+    "timelines": Field(
+        FLAG, "Without O(wait) and O(logs), add memory over time and the metrics' curves to C(points).", False
+    ),
+    "sort": Field(ORDER, "Order the record's C(points) by a metric, rising as V(loss) or falling as V(-accuracy)."),
+    "best": Field(
+        ORDER,
+        "Of a sweep, read or fetch only the point that has succeeded with the lowest value of a metric, such as "
+        "V(loss), or with a minus sign the highest.",
+    ),
     "dest": Field(TEXT, "A folder on the controller. The run's outputs are fetched into C(dest/name/)."),
     "outputs": Field(GLOBS, "Globs to fetch in place of the run's own."),
 }

@@ -12,6 +12,7 @@ from .typed import NotRequired, TypedDict
 State = Literal["pending", "running", "succeeded", "failed", "cancelled", "unknown"]
 Reason = Literal["error", "timeout", "oom", "dependency", "lost"]
 Params = Dict[str, str]
+Metrics = Dict[str, Union[float, None]]  # None stands for NaN and infinity too.
 MatrixField = Union[Dict[str, List[str]], List[Params]]
 
 
@@ -163,6 +164,11 @@ class Benchmark(TypedDict):
     check: NotRequired[str]
 
 
+class MetricsField(TypedDict):
+    file: str
+    best: NotRequired[str]
+
+
 class Project(TypedDict):
     name: str  # What a `project:` line has to say to mean it.
     folder: str | None  # Within its repository, if that is how it is known.
@@ -217,6 +223,7 @@ class _OptionalFields(Amendment, total=False):
     matrix: MatrixField
     parallel: int
     outputs: list[str]
+    metrics: str | MetricsField
     hooks: Hooks
     benchmark: Benchmark
     slurm: SlurmBlock
@@ -511,6 +518,23 @@ class Usage(TypedDict, total=False):
     host: str  # In each of `nodes`.
 
 
+class MetricsReading(TypedDict):
+    """What has been found in a job's `metrics` file."""
+
+    file: str  # As the job names it.
+    values: Metrics
+    message: str  # What is missing from them, and why.
+    is_live: NotRequired[bool]  # The job was still running.
+    is_unwritten: NotRequired[bool]  # By this attempt.
+
+
+class Curves(TypedDict):
+    """Each metric over the lines of a `metrics` file."""
+
+    across: str  # The metric that counts the steps, or "line".
+    lines: dict[str, list[tuple[float, float]]]
+
+
 class SnapshotNote(TypedDict):
     """Which snapshot a JOB_DIR holds."""
 
@@ -585,6 +609,7 @@ class OutcomeDetails(FailureDetails, total=False):
     attempt: int
     started_at: str
     hosts: list[str]
+    metrics: MetricsReading
     ran_as: tuple[int, int]  # The run that it has inherited its success from, and its index there.
 
 
@@ -624,6 +649,10 @@ class Point(TypedDict):
     usage: Usage
     samples: list[Sample]
     message: NotRequired[str]  # In a sweep or a benchmark.
+    # Only for a job with `metrics`:
+    metrics: NotRequired[Metrics]
+    metrics_message: NotRequired[str]
+    curves: NotRequired[Curves | None]  # Only if they are asked for.
     # Only in a sweep or an array:
     last_line: NotRequired[str | None]
     run_number: NotRequired[int]
@@ -681,6 +710,9 @@ class Record(TypedDict):
     memory_reason: str | None
     machines: list[MachineGroup]
     usage: Usage
+    metrics: Metrics
+    metrics_message: NotRequired[str]  # This and the next only for a job with `metrics`.
+    best_by: NotRequired[str | None]
     points: list[Point]
     counts: NotRequired[dict[State, int]]
     # These three only for a benchmark.

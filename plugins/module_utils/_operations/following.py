@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .._backends.base import Backend
-from .._job import states
+from .._job import ranking, states
 from .._job.errors import Unreachable
 from .._job.messages import Cursor, FollowReply, FollowRequest, LogChunk, Tail, Update
 from .._job.types import Record
@@ -47,10 +47,14 @@ def follow(backend: Backend, store: Store, request: FollowRequest) -> FollowRepl
                 readers.append(LogReader(backend, run, cursor, is_over or not request["is_waiting"]))
                 chunks, has_more = readers[-1].read_on(), readers[-1].has_more
             seen: list[object] = [record["state"], record["attempt"], record["message"], record.get("counts")]
+            standing = ranking.standing(record)
+            seen.append(standing)
             if "counts" in record and (has_more or (timeout and not is_over)):
                 record["points"] = []  # Only the last answer needs them.
             if chunks or seen != question["seen"] or is_over or not timeout:
-                update = Update(record=record, seen=seen, chunks=chunks, cursor=cursor, has_more=has_more)
+                update = Update(
+                    record=record, seen=seen, standing=standing, chunks=chunks, cursor=cursor, has_more=has_more
+                )
                 updates.append((position, update))
             if has_more:
                 break

@@ -68,7 +68,8 @@ def outputs(backend: Backend, store: Store, request: OutputsRequest) -> OutputsR
     reply: OutputsReply = {"record": record, "base_fingerprint": run.base_fingerprint}
     patterns = request["outputs"] or fetched_outputs(intent["spec"])
     if not patterns:
-        raise InvalidJob(f"{intent['name']} has no outputs. Add them to its job file, and give that file to fetch.")
+        name = intent["name"]
+        raise InvalidJob(f"{name} has no outputs. Name the files to fetch, as in `jobyard fetch {name} '*.json'`.")
     all_runs = aliases.all_runs(backend, run.job)
     if not run.matrix:
         listings = [_listed(backend, run, all_runs, patterns, "")]

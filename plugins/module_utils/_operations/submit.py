@@ -18,7 +18,7 @@ from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
-from . import aliases, environments, intent, migration, payload, sizing
+from . import aliases, environments, intent, metrics, migration, payload, sizing
 from .amending import amend
 from .dependencies import with_references
 from .sending import add_gang_key, carry_out, check_available
@@ -138,6 +138,9 @@ def _take_up(backend: Backend, run: Run, record: Record, known: _Known, request:
     is_done = record["state"] in states.FINAL
     notice = "" if is_done else amend(backend, run, request["spec"], request["check"])
     warning = inventory_warning(run, request["site"]) if is_done else ""
+    if "metrics" in request["spec"]:
+        metrics.apply_field(run, request["spec"], request["check"])
+        record = settle(backend, [run])[0]
     ticket = _ticket(run, record, known, request)
     if run.job.target_folder != request["target_folder"]:
         record = aliases.as_known_here(record, run, request["host"])
@@ -154,6 +157,7 @@ def _needs_login(backend: Backend, spec: Spec) -> bool:
 def _plan(backend: Backend, run: Run, records: list[Record], request: SubmitRequest) -> None:
     changes = backend.plan(run)
     run.intent = {**run.intent, **changes}
+    metrics.check_own_files(run, run.intent["spec"])
     if memory.is_auto(run.intent["spec"]):
         try:
             run.intent["memory"] = sizing.plan(backend, run, records, request.get("archive"))
@@ -210,6 +214,8 @@ def _wins(backend: Backend, run: Run, known: _Known) -> bool:
 
 def _ticket(run: Run, record: Record, known: _Known, request: SubmitRequest) -> Ticket:
     ticket: Ticket = {"record": record, "run_path": str(run.path), "runtime_path": request["runtime_path"]}
+    if not request["check"] and (unread := metrics.unread(run, record, request["spec"])):
+        ticket["unread_metrics"] = unread
     receipt = run.read("receipt")
     if request["check"] or not receipt or not receipt.get("port") or record["state"] != "pending":
         return ticket

@@ -7,7 +7,8 @@ from collections import Counter
 from .._job import usage
 from .._job.states import FINAL
 from .._job.typed import only
-from .._job.types import Outcome, Params, Point, State, Status
+from .._job.types import MetricsField, Outcome, Params, Point, State, Status
+from . import metrics
 from .store import Run, Task
 
 
@@ -22,7 +23,7 @@ def point(params: Params, status: Status) -> Point:
     }
 
 
-def points_of(run: Run, tasks: list[Task], status: Status | None) -> list[Point]:
+def points_of(run: Run, tasks: list[Task], status: Status | None, field: MetricsField | None) -> list[Point]:
     """`status` is the whole run's. If it is final, it also speaks for the points that have no outcome."""
     ending = only(status, ("state", "reason", "message")) if status and status["state"] in FINAL else None
     begun: dict[Run, set[int]] = {}
@@ -40,6 +41,8 @@ def points_of(run: Run, tasks: list[Task], status: Status | None) -> list[Point]
         elif known is None:
             known = {"state": "pending", "message": why_unsent if task.index in unsent else ""}
         points.append(_detailed(task, known))
+        if field:
+            metrics.add_to_point(points[-1], task.origin() if "ran_as" in known else task, field, known.get("metrics"))
     return points
 
 

@@ -14,6 +14,7 @@ from .._job.types import (
     Waiting,
 )
 from .._programs.registry import program_of
+from . import metrics
 from .benchmarked import command_of, env_of
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
@@ -57,6 +58,7 @@ def _bare_record(run: Run, status: Status) -> Record:
         "memory_reason": None,
         "machines": [],
         "usage": usage.with_nodes(status.get("usage")),
+        "metrics": {},
         "points": [point({}, status)],
     }
 
@@ -143,8 +145,8 @@ def _current_receipt(run: Run, latest: AttemptRecord) -> Receipt | None:
 
 
 def _record_of_many(run: Run, status: Status | None) -> Record:
-    tasks = run.all_points()
-    points = points_of(run, tasks, status)
+    tasks, field = run.all_points(), metrics.field_of(run)
+    points = points_of(run, tasks, status, field)
     counts = counts_of(points)
     own = [(each, task) for each, task in zip(points, tasks) if task.whole is run and each["started_at"]]
     status = status or _live_status(run, bool(counts["running"] or own))
@@ -159,6 +161,8 @@ def _record_of_many(run: Run, status: Status | None) -> Record:
         "points": points,
         "counts": counts,
     }
+    if field:
+        metrics.add_to_record(record, field)
     if run.matrix:
         record["nodes"] = run.intent["nodes"]
         record["world_size"] = gang.world_size(run.intent, run.intent["nodes"])
@@ -181,6 +185,9 @@ def record_of(run: Run, status: Status | None = None) -> Record:
             record["benchmark"] = {"runs": spec["benchmark"]["runs"], "warmup": spec["benchmark"]["warmup"]}
             record["command"], record["env"] = command_of(spec), env_of(spec)
             record["points"] = points_of_benchmark(spec, latest, record)
+        elif field := metrics.field_of(run):
+            metrics.add_to_point(record["points"][0], run, field, metrics.reading_of(run.attempts()))
+            metrics.add_to_record(record, field)
         return record
     except UnreadableRecord as error:
         outcome = _readable_outcome(run)

@@ -27,7 +27,7 @@ from .._job.types import (
     Values,
     Waiting,
 )
-from . import disk_reserve, files
+from . import disk_reserve, files, metrics
 from .pieces import Pieces
 
 # The fields that can be changed while a run is active.
@@ -389,14 +389,17 @@ class Task(Run):
         return self.job.run(number).one_task(index)
 
     def last_attempt(self) -> OutcomeDetails:
-        """Its number, and once it has started, when and where."""
+        """Its number, and once it has started, when and where, and the metrics."""
         attempts = self.attempts()
         if not attempts:
             return {}
         start = attempts[-1].read("start")
-        if not start:
-            return {"attempt": attempts[-1].number}
-        return {"attempt": attempts[-1].number, "started_at": start["started_at"], "hosts": start["hosts"]}
+        last: OutcomeDetails = {"attempt": attempts[-1].number}
+        if start:
+            last["started_at"], last["hosts"] = start["started_at"], start["hosts"]
+        if "metrics" in self.whole.intent["spec"] and (reading := metrics.reading_of(attempts)):
+            last["metrics"] = reading
+        return last
 
     def finish(self, outcome: Outcome) -> None:
         """The outcome also tells of the last attempt, so that a record has only one file to read."""

@@ -15,6 +15,7 @@ from .._job.types import Checkpoints, Machine, MachineGroup, Outcome, Usage
 from .._job.units import seconds
 from .._programs import variables
 from .._programs.registry import program_of
+from .._store import metrics
 from .._store.store import Attempt, Run
 from . import machines, signals
 from .bench import Bench, Lead
@@ -183,6 +184,8 @@ class Leader:
         elif report["type"] == "exited":
             self._verdict.rank_exited(report["rank"], report["exit_code"], report["oom"], report["cause"])
             self._stop_if_decided()
+        elif report["type"] == "metrics":
+            metrics.keep(self._attempt, report["reading"], report["curves"])
         elif report["type"] == "signalled":
             self._was_signalled = True
         elif report["type"] == "handlers_found" and self._warning:

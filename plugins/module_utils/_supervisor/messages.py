@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, Union
 
 from .._job.typed import TypedDict
-from .._job.types import Cause, Checkpoints, Machine, Outcome, Usage
+from .._job.types import Cause, Checkpoints, Curves, Machine, MetricsReading, Outcome, Usage
 
 # Proving the key
 
@@ -169,6 +169,12 @@ class Settled(TypedDict):
     reading: Usage
 
 
+class MetricsRead(TypedDict):
+    type: Literal["metrics"]
+    reading: MetricsReading
+    curves: Curves | None
+
+
 class Stopped(TypedDict):
     type: Literal["stopped"]
     reading: Usage
@@ -177,6 +183,18 @@ class Stopped(TypedDict):
 
 Order = Union[BareOrder, Prepare, ReadPiece, WritePiece, FindHandlers, Signal, NoteSignal, Clean, RunPoint]
 Report = Union[
-    BareReport, Log, Ready, Piece, PieceWritten, ScriptEnded, Broken, Started, Exited, HandlersFound, Settled, Stopped
+    BareReport,
+    Log,
+    Ready,
+    Piece,
+    PieceWritten,
+    ScriptEnded,
+    Broken,
+    Started,
+    Exited,
+    HandlersFound,
+    Settled,
+    MetricsRead,
+    Stopped,
 ]
 Message = Union[Challenge, Hello, Welcome, Beat, Order, Result, Report]

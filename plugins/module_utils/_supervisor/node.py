@@ -15,6 +15,7 @@ from .._environments.descriptor import Container
 from .._environments.registry import container_of, environments_of
 from .._job.errors import JobError
 from .._job.gang import procs_of
+from .._job.metrics import field_of
 from .._job.types import Cause
 from .._machine import processes
 from .._programs import variables
@@ -33,6 +34,7 @@ from .machines import this_machine
 from .membership import Membership
 from .messages import Order, Ports, Report, Signal
 from .meter import Meter
+from .metrics_watch import MetricsWatch
 from .oom import OomWatch
 from .output import Pipe
 from .scheduler import Handlers
@@ -60,6 +62,7 @@ class Node:
         self._done_file = ""
         self._attempt_number = 0
         self._meter: Meter | None = None
+        self._metrics: MetricsWatch | None = None
         self._oom = OomWatch(loop, lambda: self._meter.largest_pid if self._meter else None)
         self._is_stopping = False
         self._has_ended_by_itself = False
@@ -255,6 +258,8 @@ class Node:
         found = program_of(self._spec).checkpoints(self._run, self._attempt_number)
         if found:
             self._checkpoints = CheckpointFolder(Path(found["folder"]), self._membership.node)
+        if not self._membership.node and (field := field_of(self._spec)):
+            self._metrics = MetricsWatch(self._loop, self._run.intent, field, self._secrets.values(), self._report)
         self._report({"type": "ready", "machine": this_machine(), "checkpoints": found})
 
     def _go(self) -> None:
@@ -379,4 +384,6 @@ class Node:
         self.has_stopped = True
         self._children.close_outputs()
         reading = self._meter.finish() if self._meter else {}
+        if self._metrics:
+            self._metrics.finish()
         self._report({"type": "stopped", "reading": reading, "done": os.path.exists(self._done_file)})

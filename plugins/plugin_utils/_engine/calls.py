@@ -11,6 +11,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from ...module_utils._job.errors import InvalidJob, NoSuchJob
 from ...module_utils._job.fields import NAME
 from ...module_utils._job.kinds import within
+from ...module_utils._job.types import Record
 from ...module_utils._programs.registry import fetched_outputs
 from .._jobfile import loading
 from .._jobfile.loading import Listed, LoadedJob
@@ -93,31 +94,37 @@ def prepare(request: Request, play: Play) -> PreparedCall:
 def info(call: Call, subjects: list[Subject], jobs: list[LoadedJob], options: InfoOptions) -> Result:
     if not subjects:
         return reading.list_jobs(call)
-    if "dest" in options and len(jobs) > 1 and not any(fetched_outputs(job["spec"]) for job in jobs):
+    if "dest" in options and len(jobs) > 1 and not any(_outputs_of(job, options) for job in jobs):
         raise InvalidJob("None of the file's jobs has outputs. Add them, and fetch again.")
     reader = reading.Reading(call, subjects, options)
     records = reader.read()
     result = Result([record for own in records.values() for record in own], is_about_one_job=len(subjects) == 1)
     if "dest" in options:
-        result.changed = _fetch(call, reader.searches, jobs, options)
+        result.changed = _fetch(call, reader.searches, jobs, options, result.records[-1] if "best" in options else None)
     for host, own in records.items():
         call.report.records(own, host)
     return result
 
 
-def _fetch(call: Call, searches: list[Search], jobs: list[LoadedJob], options: InfoOptions) -> bool:
+def _outputs_of(job: LoadedJob, options: InfoOptions) -> list[str]:
+    return options.get("outputs") or fetched_outputs(job["spec"])
+
+
+def _fetch(
+    call: Call, searches: list[Search], jobs: list[LoadedJob], options: InfoOptions, best: Record | None
+) -> bool:
     def fetch(search: Search, outputs: list[str] | None) -> bool:
         # The other holders have the outputs of earlier runs.
         holders = search.holders() if "run" in options else search.members_of_latest()
-        return Fetch(call, search, options, outputs).run(search.reader(), holders)
+        return Fetch(call, search, options, outputs, best).run(search.reader(), holders)
 
     if len(searches) == 1:
-        return fetch(searches[0], jobs[0]["spec"].get("outputs") if jobs else None)
+        return fetch(searches[0], options.get("outputs") or (jobs[0]["spec"].get("outputs") if jobs else None))
     has_changed = False
     for search, job in zip(searches, jobs, strict=True):
-        if fetched_outputs(job["spec"]):
+        if _outputs_of(job, options):
             with contextlib.suppress(NoSuchJob):
-                has_changed |= fetch(search, fetched_outputs(job["spec"]))
+                has_changed |= fetch(search, _outputs_of(job, options))
     return has_changed
 
 

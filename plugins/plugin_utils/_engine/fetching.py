@@ -26,13 +26,18 @@ class _ChosenPoint(Point):
 
 
 class Fetch:
-    def __init__(self, call: Call, search: Search, options: InfoOptions, outputs: list[str] | None) -> None:
-        """`outputs` are globs in place of the run's own."""
+    def __init__(
+        self, call: Call, search: Search, options: InfoOptions, outputs: list[str] | None, best: Record | None = None
+    ) -> None:
+        """`outputs` are globs in place of the run's own. `best` has only the point that a metric has chosen."""
         self._call = call
         self._job = search.subject.name
         self._path = options["dest"] / self._job
         self._point = options.get("point")
-        self._request = OutputsRequest(name=self._job, run=options.get("run"), outputs=outputs)
+        self._best = best
+        self._best_folder = ""
+        run = best["run_number"] if best else options.get("run")
+        self._request = OutputsRequest(name=self._job, run=run, outputs=outputs)
         add_scope(self._request, call, [search])
 
     def run(self, reader: str, holders: list[str]) -> bool:
@@ -80,6 +85,9 @@ class Fetch:
         points: list[_ChosenPoint] = [
             {**record["points"][each], "folder": folders[each]} for each in chosen(record, self._point)
         ]
+        if self._best:
+            points = [point for point in points if point["params"] == self._best["points"][0]["params"]]
+            self._best_folder = points[0]["folder"]
         missing = {host for point in points for host in point["hosts"]} - set(holders)
         if leader and missing:
             self._call.report.warning(f"Some points ran on {', '.join(sorted(missing))}, whose files are not fetched.")
@@ -130,7 +138,8 @@ class Fetch:
             folder.begin(experiment)
             for copying in on_each(stale, lambda host: copy_files(self._call, host, stale[host], folder)).values():
                 copying.result()
-        self._call.report.fetched(str(self._path), names)
+        within = [name.removeprefix(f"{self._best_folder}/") for name in names]
+        self._call.report.fetched(str(self._path / self._best_folder), within)
         return bool(stale)
 
     def _without_duplicates(self, listings: dict[str, OutputsReply]) -> list[tuple[str, ListedFile]]:
@@ -193,7 +202,8 @@ class Fetch:
                 report.warning(f"The same holds for {len(left_out) - _MOST_NAMED} more files.")
         for pattern in listings[0]["unmatched"]:
             if all(pattern in listing["unmatched"] for listing in listings):
-                report.warning(f'outputs: "{pattern}" matches no file of {self._job} (run {number}).')
+                kept = "" if record["job_dir"] else " Of its scratch space, only what outputs matched has been kept."
+                report.warning(f'outputs: "{pattern}" matches no file of {self._job} (run {number}).{kept}')
         continued = sorted({file["name"] for file in given if file["continued_from"]})
         if continued:
             report.notice(f"From unfinished runs that run {number} has completed: {_some(continued)}.")

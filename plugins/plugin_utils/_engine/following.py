@@ -49,6 +49,7 @@ class Feed:
         self.host = host
         self.record = record
         self.cursor: Cursor | None = None  # How far its log has been read, if that is shown.
+        self.standing = ""
         self.has_more = False
         self.is_over = False
         self._report = report
@@ -82,7 +83,7 @@ class Feed:
 
     def take(self, update: Update, is_waiting: bool) -> None:
         self.record, self._seen, self.cursor = update["record"], update["seen"], update["cursor"]
-        self.has_more = update["has_more"]
+        self.has_more, self.standing = update["has_more"], update["standing"]
         self.is_over = not self.has_more and (self.record["state"] in _OVER or not is_waiting)
 
     def show(self, chunks: list[LogChunk]) -> None:
@@ -200,7 +201,8 @@ class Following:
             hosts = ", ".join(dict.fromkeys(feed.host.name for feed in self._feeds))
             self._report.progress(hosts, {"pending": 0, "running": 0, **tally}, "")
         elif has_points(record) and not has_log:
-            self._report.progress(record["name"], record["counts"], record["message"])
+            message = "; ".join(filter(None, [record["message"], shown[0].standing]))
+            self._report.progress(record["name"], record["counts"], message)
         elif record["state"] == "running" and has_log and not record["message"]:
             self._report.status("")
         else:

@@ -34,6 +34,7 @@ from ...module_utils._store.logs import harmless
 from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
 from .following import Feed, Following
+from .late_metrics import with_late_metrics
 from .looking import Subject, look_for
 from .play import Call, Result, about, by_host
 from .preparing import Preparation
@@ -190,6 +191,11 @@ class _Pipeline:
             else:
                 self._take(name, order, reply)
         self._complete_gangs([name for name in due if name in self._runs])
+        for name, run in self._runs.items():
+            if name in due:
+                run.record = with_late_metrics(
+                    self._call, run.order.leader, run.ticket, self._submissions[name].job["spec"]
+                )
         for name, pinned in unprepared.items() if not self._errors else ():
             with about(name, self._are_several):
                 self._prepare_environments(self._submissions[name], due[name].order.placement.hosts, pinned)

@@ -29,6 +29,8 @@ class InfoOptions(TypedDict):
     tail: NotRequired[int]
     point: NotRequired[str | Params]
     timelines: bool
+    sort: NotRequired[str]
+    best: NotRequired[str]
     dest: NotRequired[Path]
     outputs: NotRequired[list[str]]
 

@@ -22,12 +22,13 @@ from ...module_utils._job.units import seconds
 from .following import GRACE, Feed, Following
 from .host import checked
 from .looking import Search, Subject, add_scope, look_for, submitted
+from .metrics import arranged
 from .options import ControlOptions, InfoOptions
 from .play import Call, Result, about
 from .points import chosen, has_points
 from .threads import on_each
 
-_ABOUT_ONE_JOB = ("run", "attempt", "rank", "point")
+_ABOUT_ONE_JOB = ("run", "attempt", "rank", "point", "sort", "best")
 
 
 def refuse_options_of_one_job(subjects: list[Subject], options: InfoOptions | ControlOptions) -> None:
@@ -128,9 +129,11 @@ class Reading:
                 host: [record for reply in replies.values() for record in (*reply["ahead"], reply["record"])]
                 for host, replies in found.items()
             }
-        if "point" in options:
-            for own in records.values():
-                own[-1] = _with_points(own[-1], options["point"])
+        if not self._are_several and (options["timelines"] or options.keys() & {"point", "sort", "best"}):
+            for host, replies in found.items():
+                for reply in replies.values():
+                    reader, own = self._call.play.host(host), records[host]
+                    own[-1] = arranged(own[-1], options, self._call.report, reader, reply["run_path"])
         return records
 
     def _follow(self, found: dict[str, dict[str, OneJobReply]], needs_log: bool) -> dict[str, list[Record]]:
@@ -172,7 +175,3 @@ def _check_log_exists(record: Record, options: InfoOptions) -> None:
         raise InvalidJob(f"Run {record['run_number']} has no attempt {options['attempt']}; its last is {last}.")
     if options.get("rank", 0) >= record["world_size"]:
         raise InvalidJob(f"There is no rank {options['rank']}; the last is {record['world_size'] - 1}.")
-
-
-def _with_points(record: Record, wanted: str | dict[str, str]) -> Record:
-    return {**record, "points": [record["points"][position] for position in chosen(record, wanted)]}

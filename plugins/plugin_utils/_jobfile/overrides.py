@@ -23,6 +23,8 @@ def with_settings(given: Any, settings: list[str]) -> tuple[Any, list[KeyPath]]:
         for parent in parents:
             if isinstance(holder.get(parent), list) and holder[parent]:
                 raise InvalidJob(f"--set {key}: {parent} is a list, which has no keys. Set all of it, as [a, b].")
+            if holder is changed and parent == "metrics" and isinstance(holder.get(parent), str):
+                holder[parent] = {"file": holder[parent]}
             if not isinstance(holder.get(parent), dict):
                 holder[parent] = {}
             holder = holder[parent]

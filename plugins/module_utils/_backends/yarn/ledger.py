@@ -1,4 +1,4 @@
-"""A master's account of its attempts: a line of JSON for each write-once part of the store.
+"""A master's account of its attempts: a line of JSON for each write-once part of the store, and for live metrics.
 
 It has few pieces, so that the target learns of any number of points in a few requests.
 """
@@ -9,9 +9,10 @@ import json
 import re
 
 from ..._job.typed import Declared, TypedDict
+from ..._store import files, metrics
 from ..._store.store import Run
 
-_PARTS = re.compile(r"claim|start|outcome|sample-[0-9]+")
+_PARTS = re.compile(rf"claim|start|outcome|sample-[0-9]+|{metrics.LAST}|{metrics.CURVES}")
 
 
 class _Entry(TypedDict):
@@ -32,6 +33,8 @@ def replay(run: Run, data: bytes) -> int:
         each: _Entry = json.loads(line)
         part = run if each["task"] is None else run.one_task(int(each["task"]))
         holder = part if each["attempt"] is None else part.attempt(int(each["attempt"]))
-        if _PARTS.fullmatch(each["name"]) and not holder.has(each["name"]):
+        if each["name"] == metrics.LIVE:
+            files.replace(holder.path / f"{metrics.LIVE}.json", each["content"])
+        elif _PARTS.fullmatch(each["name"]) and not holder.has(each["name"]):
             holder.publish(each["name"], each["content"])
     return len(whole_lines)

@@ -27,6 +27,7 @@ LEFT_OUT = {
     "if_active": "queue",
     "resume": True,
     "outputs": ["*.json"],
+    "metrics": "metrics.json",
     "hooks": {"package": "make"},
     # The files that these two select count, and not where they were.
     "workdir": "elsewhere",

@@ -45,9 +45,9 @@ class Contact:
         staging = self._context.staging
         self.ledger = GrowingCopy(self._context.run.path / "ledger", staging.hdfs, staging.ledger(number))
 
-    def note(self, part: Run, attempt: int | None, name: str) -> int:
+    def note(self, part: Run, attempt: int | None, name: str, content: Declared | None = None) -> int:
         """Enter a part of the local store into the ledger, and return how far that must be copied to hold it."""
-        content = (part if attempt is None else part.attempt(attempt)).read(name, Declared) or {}
+        content = content or (part if attempt is None else part.attempt(attempt)).read(name, Declared) or {}
         with self.ledger.source.open("ab", buffering=0) as file:
             file.write(ledger.entry(part, attempt, name, content))
         return self.ledger.size()

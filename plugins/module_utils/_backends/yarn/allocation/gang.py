@@ -10,9 +10,9 @@ from functools import partial
 
 from ...._job import states
 from ...._job.errors import Unreachable
-from ...._job.types import Outcome
+from ...._job.types import MetricsReading, Outcome
 from ...._machine import network
-from ...._store import samples
+from ...._store import metrics, samples
 from ...._store.store import Attempt, Run
 from ...._supervisor.attempt import take_part
 from ...._supervisor.membership import Membership
@@ -30,6 +30,7 @@ from .scheduler import YarnScheduler, token_timeout
 
 _LOG_INTERVAL = 1.0
 _EXPLANATION_TIMEOUT = 10
+_METRICS_INTERVAL = 300  # At most. The ledger only grows, so a long attempt's metrics go there less and less often.
 
 
 class Gang:
@@ -57,6 +58,8 @@ class Gang:
         self._cause: Outcome | None = None  # What has made the master stop the leader.
         self._has_noted_start = False
         self._noted_samples = 0
+        self._noted_metrics: MetricsReading | None = None
+        self._metrics_due_at = 0.0
 
     def start(self) -> None:
         threading.Thread(target=self._run, daemon=True).start()
@@ -89,6 +92,7 @@ class Gang:
             while leader.is_alive():
                 leader.join(_LOG_INTERVAL)
                 self._note_progress()
+                self._note_live_metrics()
                 with contextlib.suppress(Unreachable):
                     self._log.catch_up()
 
@@ -137,8 +141,18 @@ class Gang:
             self._noted_samples += 1
             self._contact.note(self.part, self.attempt.number, samples.part_name(self._noted_samples))
 
+    def _note_live_metrics(self) -> None:
+        now = time.monotonic()
+        reading = self.attempt.read(metrics.LIVE, MetricsReading) if now >= self._metrics_due_at else None
+        if reading and reading != self._noted_metrics:
+            self._noted_metrics = reading
+            self._metrics_due_at = now + min((now - self.formed_at) / 20, _METRICS_INTERVAL)
+            self._contact.note(self.part, self.attempt.number, metrics.LIVE, reading)
+
     def _completed(self, outcome: Outcome) -> Outcome:
         self._note_progress()
+        for name in filter(self.attempt.has, (metrics.LIVE, metrics.LAST, metrics.CURVES)):
+            self._contact.note(self.part, self.attempt.number, name)
         try:
             if outcome.get("reason") == "lost" and outcome.get("exit_code") is None:
                 cause = self._cause_of_loss()

@@ -1,0 +1,14 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from support.metrics import check_a_sweep_of_gangs, line, numbers
+
+
+def test_a_sweeps_metrics_are_read_on_its_nodes(login):
+    check_a_sweep_of_gangs(login, resources={"cpus": 1, "memory": "100M"})
+
+
+def test_a_batch_script_has_metrics_unless_its_tasks_would_share_the_file(login):
+    (login.folder / "job.sh").write_text(f"#!/bin/bash\n#SBATCH --mem=100M\n{line(loss='$N')}\n")
+    with pytest.raises(InvalidJob, match="metrics: the tasks of a job array"):
+        login.submit(slurm={"script": "job.sh", "array": "0-1"}, metrics="m.json")
+    assert numbers(login.run(slurm={"script": "job.sh"}, matrix={"N": [3, 4]}, metrics="m.json")) == [3, 4]
