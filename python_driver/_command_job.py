@@ -67,6 +67,9 @@ def _check_program(word: str) -> None:
     if re.match(r"[A-Za-z_]\w*=", word):
         name = word.partition("=")[0]
         raise InvalidJob(f"No shell reads the command, so {name}=… sets nothing. Put --set env.{name}=… before --.")
+    if "/" not in word and word.endswith((".py", ".sh")) and os.path.isfile(word):
+        interpreter = "python" if word.endswith(".py") else "bash"
+        raise InvalidJob(f"{word} would be sought on PATH, and not in its folder. Write {interpreter} {word}.")
     if " " in word and not word.startswith("/") and not os.path.exists(word):
         raise InvalidJob(
             "No shell reads the command, so its first word must be a program. Leave out the quotes, or write: "

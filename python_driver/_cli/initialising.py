@@ -44,7 +44,7 @@ def _init(invocation: Invocation) -> int:
         variables = {**typed, **entry.variables_for(detected, _ask if can_ask else None)}
         text = inventory_file.entry_text(host, variables)
         inventory_file.add_host(path, text)
-        terminal.notice(f"Added to {path}:\n{textwrap.indent(text, '  ')}")
+        terminal.notice(f"Added to {path}:\n{textwrap.indent(text.rstrip(), '  ')}")
         if "jobyard_data" in variables.keys() - typed.keys():
             terminal.notice("Sites delete old files from scratch space, so fetch the results that you want to keep.")
     else:

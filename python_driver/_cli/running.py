@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import click
 
-from .._errors import InvalidJob
+from .._client import Answer
+from .._errors import Conflict, InvalidJob
 from . import completing
 from .group import check_option, command, detach_option, set_option
 from .invocation import Invocation
@@ -104,17 +105,25 @@ def _run_command(
     invocation.name = job["name"]
     if "packages" in job and not any(setting.startswith("packages=") for setting in settings):
         terminal.notice(f"Packages come from {job['packages']}. --packages {_NO_PACKAGES} leaves them out.", "dim")
+
+    def submit() -> Answer:
+        try:
+            return client.run_listed([job], is_one=True, check=check, wait=not detach, again=again)
+        except Conflict as conflict:  # Its mends are written for a job file.
+            raise Conflict(f"{conflict}\nHere, --name gives another name, and --set KEY=VALUE sets a field.") from None
+
     if not check:
-        answer = client.run_listed([job], is_one=True, check=False, wait=not detach, again=again)
-        return invocation.conclude_submit(answer, detach, check)
+        return invocation.conclude_submit(submit(), detach, check)
     terminal.stop_status()
-    if not terminal.as_json:
-        terminal.document(as_job_file(job))
-    with contextlib.redirect_stdout(sys.stderr):  # So that `> job.yml` gets the job file alone.
-        answer = client.run_listed([job], is_one=True, check=True, wait=False, again=again)
-        invocation.warn_of_silences(answer)
     if terminal.as_json:
+        answer = submit()
         terminal.json([{**record, "job_file": as_job_file(job)} for record in answer.records])
+    else:
+        terminal.document(as_job_file(job))
+        with contextlib.redirect_stdout(sys.stderr):  # So that `> job.yml` gets the job file alone.
+            answer = submit()
+            terminal.stop_status()
+    invocation.warn_of_silences(answer)
     return 0
 
 

@@ -1,6 +1,7 @@
 """`jobyard run -- COMMAND`, and the options that change a job file."""
 
 import json
+import shutil
 
 from support.target import target  # noqa: F401
 
@@ -28,6 +29,14 @@ def test_resume_keeps_the_folder_of_a_changed_job(local_user):
     assert local_user.jobyard("run", "--resume", "--set", "env.LR=2", "--", file).stdout == "step\nstep\n"
 
 
+def test_a_script_of_the_same_name_in_another_project_leads_to_name(local_user):
+    local_user.jobyard("run", "--", "true")
+    local_user.folder = local_user.marks
+    (local_user.folder / "other.txt").touch()
+    assert "--name gives another name" in local_user.jobyard("run", "--", "true", exits=3).stderr
+    local_user.jobyard("run", "--name", "other", "--", "true")
+
+
 def test_a_home_folder_is_refused(local_user):
     local_user.folder = local_user.home
     assert "is a home folder" in local_user.jobyard("run", "--", "true", exits=2).stderr
@@ -45,3 +54,10 @@ def test_a_script_that_was_not_shipped_leads_to_workdir(target):  # noqa: F811
     ):
         record = target.run(**fields)
         assert record["state"] == "failed" and "workdir" not in record["message"], fields
+
+
+def test_a_missing_python_leads_to_python3_and_packages(target):  # noqa: F811
+    (target.marks / "bash").symlink_to(shutil.which("bash"))
+    for run in ("python train.py", ["python", "train.py"]):
+        record = target.run(run=run, setup=f"export PATH={target.marks}")
+        assert "Write python3, or give the job packages" in record["message"]

@@ -1,4 +1,4 @@
-"""A first job often names a script, and forgets to ship it."""
+"""A first job often names a script that it has not shipped, or a `python` that the node does not have."""
 
 from __future__ import annotations
 
@@ -12,14 +12,18 @@ _COMPLAINTS = (
     r"^\S+: [0-9]+: cannot open (\S+): No such file",  # Of dash.
 )
 _RELATIVE_FILE = re.compile(r"[^/~].*(/.+|\.[A-Za-z]+)")  # A bare word is a program that is not on PATH.
+_NO_PYTHON = re.compile(r"(?:^|: )python: (?:command not found|No such file or directory)$", re.MULTILINE)
+_NOT_FOUND = 127
 
 
 def advice_on_missing_file(intent: Intent, outcome: Outcome) -> str | None:
     spec = intent["spec"]
-    if outcome.get("reason") != "error" or "workdir" in spec or "chdir" in spec:
+    said = "\n".join(outcome.get("log_tail", ())) if outcome.get("reason") == "error" else ""
+    if _NO_PYTHON.search(said) and outcome.get("exit_code") == _NOT_FOUND:
+        return "there is no python on its PATH. Write python3, or give the job packages, which bring one"
+    if "workdir" in spec or "chdir" in spec:
         return None
     commands = f"{spec.get('setup', '')} {spec.get('run', '')}"
-    said = "\n".join(outcome.get("log_tail", ()))
     for path in (path for pattern in _COMPLAINTS for path in re.findall(pattern, said, re.MULTILINE)):
         # Python gives the whole path, with links resolved, so only JOB_DIR's own name is sure to be in it.
         name = path.rpartition(f"/{intent['job_dir'].rpartition('/')[2]}/")[2]

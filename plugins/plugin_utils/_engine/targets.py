@@ -12,7 +12,10 @@ from ...module_utils._job.types import Spec
 from ...module_utils._programs.registry import program_of
 from .._programs.controller import controller_of
 
-_NO_HOSTS = "It has no hosts. Give one with -i, and see with `ansible-inventory --graph` how Ansible reads it."
+_NO_HOSTS = (
+    "It has no hosts. Add an ssh host with `jobyard init HOST`, or give an inventory with -i. "
+    "`ansible-inventory --graph` shows how Ansible reads one."
+)
 
 
 @dataclass(frozen=True)

@@ -92,12 +92,14 @@ def test_no_home_is_shipped(folder, monkeypatch, place):
     [
         (["python train.py"], [], "-- bash -c 'python train.py'"),
         (["LR=3", "python"], [], "--set env.LR="),
+        (["train.py"], [], "Write python train.py"),
         (["true"], ["time=240"], "has no unit"),
         (["true"], ["name=a b"], "is not a job name"),
         ([""], [], "run: is empty"),
     ],
 )
 def test_slips_are_refused_with_their_mend(folder, words, changes, message):
+    (folder / "train.py").touch()
     with pytest.raises(InvalidJob, match=message):
         job_of(words, changes, None)
 

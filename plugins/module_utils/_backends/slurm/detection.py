@@ -25,8 +25,8 @@ class Partition(NamedTuple):
 
     def summary(self) -> str:
         limit = "no time limit" if self.time_limit == "infinite" else f"up to {self.time_limit}"
-        gpus = [f"{' or '.join(self.gpus)} GPUs per node"] if self.gpus else []
-        return ", ".join([f"{self.nodes} node{'' if self.nodes == 1 else 's'}", *gpus, limit])
+        gpus = f"{' or '.join(self.gpus)} GPUs per node" if self.gpus else "no GPUs"
+        return ", ".join([f"{self.nodes} node{'' if self.nodes == 1 else 's'}", gpus, limit])
 
 
 def detect(site: Site, user: str) -> Detection | None:

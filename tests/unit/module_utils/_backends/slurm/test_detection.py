@@ -12,6 +12,6 @@ partition|old|down|infinite|9|gpu:8
 
 def test_the_lines_of_a_partition_are_merged():
     assert {name: (each.is_default, each.summary()) for name, each in partitions_in(LISTING).items()} == {
-        "cpu": (True, "1 node, up to 2-00:00:00"),
+        "cpu": (True, "1 node, no GPUs, up to 2-00:00:00"),
         "gpu": (False, "6 nodes, 4 a100 or 7 1g.10gb or 2 GPUs per node, no time limit"),
     }
