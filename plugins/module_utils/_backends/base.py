@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
 from .._job.memory_sizes import Limits
-from .._job.types import Claim, IntentChanges, Receipt, Site, Spec, Status
+from .._job.types import Claim, Intent, IntentChanges, Receipt, Site, Spec, Status
 from .._store import job_dir, logs
 from .._store.store import Attempt, Run, Store
 
 if TYPE_CHECKING:
-    from .._job.messages import Request
+    from .._job.messages import GpusReply, GpusRequest, Request
 
 
 class Refused(InvalidJob):
@@ -112,6 +112,19 @@ class Backend(ABC):
     def amend(self, run: Run, spec: Spec) -> str:
         """Tell the scheduler of an active run's new limits, or raise Refused. Returns what the user should know."""
         return ""
+
+    # These three are for a back end that puts the ranks on the inventory's hosts itself.
+
+    def vet_member(self, spec: Spec, host: str) -> None:
+        """Raise what `plan_member` would, before the leader has a run."""
+        return
+
+    def plan_member(self, intent: Intent) -> IntentChanges:
+        """As `plan`, on another host of the leader's gang."""
+        return {}
+
+    def gpus(self, store: Store, request: GpusRequest) -> GpusReply:
+        return {"gpus": [], "waiting": 0, "summary": ""}
 
     # The rest is for a back end whose nodes do not see the store.
 

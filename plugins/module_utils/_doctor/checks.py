@@ -17,6 +17,10 @@ class BackendChecks:
         """Whether the system answers, and would take a job. `trial` is one that has been fitted to the site."""
         return []
 
+    def examine_machine(self, site: Site, host: str) -> list[Finding]:
+        """What jobs would find on the target itself, for a back end that runs them there."""
+        return []
+
     def fault_of_home(self, path: Path, volume: os.statvfs_result) -> Finding | None:
         """What else is wrong with a jobyard_home that takes files."""
         return None

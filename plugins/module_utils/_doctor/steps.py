@@ -43,7 +43,8 @@ def examine(request: ExamineRequest) -> ExamineReply:
     if all(finding["status"] != "failed" for finding in of_login):  # The profile may say where the rest is.
         findings += machine.folders(site, host)
         findings += [finding for each in ENVIRONMENTS.values() for finding in each.examine(site, host)]
-        findings += backend_named(site["backend"]).checks().examine(site, request["trial"], request["secrets"])
+        checks = backend_named(site["backend"]).checks()
+        findings += [*checks.examine_machine(site, host), *checks.examine(site, request["trial"], request["secrets"])]
     listener = canary.start(request["lifetime"], request["address"]) if request["address"] else None
     user = logind.outlive_login()
     return {"findings": findings, "doomed": (user, logind.mend_for(user)) if user else None, "listener": listener}

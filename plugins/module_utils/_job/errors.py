@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .words import some
+
 if TYPE_CHECKING:
     from .types import Resolved
 
@@ -20,6 +22,16 @@ class InvalidJob(JobError):
 
 class NoSuchJob(InvalidJob):
     kind = "missing"
+
+
+class TooFewGpus(InvalidJob):
+    """The job could never start on these hosts. In a list of targets, the next is tried."""
+
+    def __init__(self, wanted: int, hosts_and_counts: list[str]) -> None:
+        super().__init__(
+            f"resources.gpus: the job asks for {wanted}, but {some(hosts_and_counts)}. "
+            "Choose another target, ask for fewer, or remove resources.gpus."
+        )
 
 
 class Conflict(JobError):

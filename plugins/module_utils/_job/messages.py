@@ -107,6 +107,23 @@ class LookReply(Reply):
     sighting: Sighting | None
 
 
+class GpusRequest(Request):
+    env: NotRequired[dict[str, str]]  # A job's. With it, the reply is about the GPUs that this job could have.
+
+
+class GpuRow(TypedDict):
+    index: int
+    model: str
+    holder: str | None  # In words. None if it is free.
+
+
+class GpusReply(Reply):
+    gpus: list[GpuRow]
+    waiting: int  # How many GPUs the jobs in line ask for.
+    summary: str  # With `env`: how many there are and why, in words that follow the host's name.
+    trouble: NotRequired[str]  # Why it is not known who computes on them.
+
+
 # Submitting
 
 
@@ -529,6 +546,7 @@ class Operation(Generic[RequestT, ReplyT]):
 
 
 LOOK: Operation[JobRequest, LookReply] = Operation("look", "_operations.looking")
+GPUS: Operation[GpusRequest, GpusReply] = Operation("gpus", "_operations.gpus")
 VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
 PREPARE: Operation[PrepareRequest, PrepareReply] = Operation("prepare", "_operations.environments")
 BASES: Operation[JobRequest, BasesReply] = Operation("bases", "_operations.comparing")

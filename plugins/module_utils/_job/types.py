@@ -300,6 +300,7 @@ class Site(TypedDict):
     setup: NotRequired[str]
     login_shell: bool
     env: dict[str, str]
+    gpus: NotRequired[list[int]]
     limits: SiteLimits
     timeouts: Timeouts
     container: NotRequired[ContainerSettings]
@@ -354,6 +355,22 @@ class Prepared(TypedDict):
     resolved: Resolved
 
 
+class Gpu(TypedDict):
+    index: int  # nvidia-smi's.
+    model: str
+    uuid: str
+    cuda_name: str  # What stands for it in CUDA_VISIBLE_DEVICES.
+
+
+class GpuPool(TypedDict):
+    """The GPUs that a run may be given on a plain host."""
+
+    gpus: list[Gpu]
+    nvidia_smi: str  # Its path.
+    inherited: str | None  # The CUDA_VISIBLE_DEVICES that the job would have had.
+    arrival: int  # In nanoseconds by the leader's clock, so that the hosts of two gangs agree on their order.
+
+
 class MemoryPlan(TypedDict):
     sizes: list[int]  # In MiB: the first attempt's, and the one after each `oom`.
     why: str
@@ -373,6 +390,7 @@ class _Additions(SweepPlan, total=False):
     is_scratch: bool  # JOB_DIR ends with its container.
     is_job_dir_open: bool  # To all, since the job runs under another account.
     yarn: YarnBlock  # The block over its defaults.
+    gpu_pool: GpuPool  # Each member has its own.
     # On Slurm:
     array_size: int
     script_folder: str | None
@@ -498,6 +516,7 @@ class Start(TypedDict, total=False):
     started_at: str
     hosts: list[str]
     machines: list[MachineGroup]  # Only the leader knows them.
+    gpus: dict[str, list[int]]  # By host, those that jobyard has reserved.
 
 
 class MemoryTimeline(TypedDict):
@@ -610,6 +629,7 @@ class OutcomeDetails(FailureDetails, total=False):
     started_at: str
     hosts: list[str]
     metrics: MetricsReading
+    gpus: dict[str, list[int]]
     ran_as: tuple[int, int]  # The run that it has inherited its success from, and its index there.
 
 
@@ -660,6 +680,7 @@ class Point(TypedDict):
     hosts: NotRequired[list[str]]
     started_at: NotRequired[str | None]
     job_dir: NotRequired[str | None]
+    gpus: NotRequired[dict[str, list[int]]]  # Only where jobyard reserves them.
 
 
 class AttemptRecord(TypedDict):
@@ -715,6 +736,7 @@ class Record(TypedDict):
     best_by: NotRequired[str | None]
     points: list[Point]
     counts: NotRequired[dict[State, int]]
+    gpus: NotRequired[dict[str, list[int]]]  # By host. Only where jobyard reserves them.
     # These three only for a benchmark.
     benchmark: NotRequired[Benchmark]
     command: NotRequired[str]

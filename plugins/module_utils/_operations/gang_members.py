@@ -28,6 +28,7 @@ def vet(backend: Backend, store: Store, request: VetRequest) -> Reply:
     intent.check_host(spec, request, is_unsettled="after" in spec)
     data_root_of(store, site, host)
     check_python(site, host)
+    backend.vet_member(spec, host)
     return {}
 
 
@@ -52,6 +53,7 @@ def join(backend: Backend, store: Store, request: JoinRequest) -> Reply:
         gang["leader_listens_on"] = ticket["listens_on"]
         leaders: Intent = {**ticket["intent"], "gang": gang}
         own = intent.on_this_host(job, leaders, request, aliased)
+        own = {**own, **backend.plan_member(own)}
         if "environments" in leaders:
             own["environments"] = environments.for_member(store, leaders, request)
         payload.install_snapshot(store, own["snapshot"], request.get("archive"))

@@ -8,7 +8,7 @@ from typing import List, Tuple
 from .._backends.base import Backend
 from .._environments.registry import environments_of
 from .._job import memory, states
-from .._job.errors import Conflict, Unavailable, Unreachable
+from .._job.errors import Conflict, TooFewGpus, Unavailable, Unreachable
 from .._job.fingerprint import describe, difference, fingerprint
 from .._job.messages import Diff, SubmitReply, SubmitRequest, Ticket
 from .._job.repeat import decide
@@ -155,7 +155,12 @@ def _needs_login(backend: Backend, spec: Spec) -> bool:
 
 
 def _plan(backend: Backend, run: Run, records: list[Record], request: SubmitRequest) -> None:
-    changes = backend.plan(run)
+    try:
+        changes = backend.plan(run)
+    except TooFewGpus as error:
+        if request.get("may_pass_on"):
+            raise Unavailable(str(error)) from None
+        raise
     run.intent = {**run.intent, **changes}
     metrics.check_own_files(run, run.intent["spec"])
     if memory.is_auto(run.intent["spec"]):

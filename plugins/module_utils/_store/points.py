@@ -43,6 +43,8 @@ def points_of(run: Run, tasks: list[Task], status: Status | None, field: Metrics
         points.append(_detailed(task, known))
         if field:
             metrics.add_to_point(points[-1], task.origin() if "ran_as" in known else task, field, known.get("metrics"))
+        if "gpu_pool" in run.intent:
+            points[-1]["gpus"] = known.get("gpus", {})
     return points
 
 

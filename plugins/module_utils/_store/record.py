@@ -8,6 +8,7 @@ from .._job.types import (
     MachineGroup,
     Outcome,
     OutcomeDetails,
+    Point,
     Receipt,
     Record,
     Status,
@@ -163,10 +164,19 @@ def _record_of_many(run: Run, status: Status | None) -> Record:
     }
     if field:
         metrics.add_to_record(record, field)
+    if "gpu_pool" in run.intent:
+        record["gpus"] = _gpus_of([each for each in points if each["state"] == "running"])
     if run.matrix:
         record["nodes"] = run.intent["nodes"]
         record["world_size"] = gang.world_size(run.intent, run.intent["nodes"])
     return record
+
+
+def _gpus_of(points: list[Point]) -> dict[str, list[int]]:
+    by_host: dict[str, list[int]] = {}
+    for host, indices in (pair for each in points for pair in each["gpus"].items()):
+        by_host[host] = sorted([*by_host.get(host, ()), *indices])
+    return by_host
 
 
 def record_of(run: Run, status: Status | None = None) -> Record:
@@ -179,6 +189,8 @@ def record_of(run: Run, status: Status | None = None) -> Record:
         status = status or _live_status(run, _is_running(attempts[-1]))
         record = _assemble(run, status, attempts, _current_receipt(run, attempts[-1]))
         record["machines"] = machines
+        if "gpu_pool" in run.intent:
+            record["gpus"] = (run.attempt(record["attempt"]).read("start") or {}).get("gpus", {})
         spec, latest = run.intent["spec"], run.attempt(record["attempt"])
         program_of(spec).add_to_record(record, latest)
         if "benchmark" in spec:

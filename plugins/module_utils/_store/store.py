@@ -397,6 +397,8 @@ class Task(Run):
         last: OutcomeDetails = {"attempt": attempts[-1].number}
         if start:
             last["started_at"], last["hosts"] = start["started_at"], start["hosts"]
+        if start and "gpus" in start:
+            last["gpus"] = start["gpus"]
         if "metrics" in self.whole.intent["spec"] and (reading := metrics.reading_of(attempts)):
             last["metrics"] = reading
         return last

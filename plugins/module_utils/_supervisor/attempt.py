@@ -17,6 +17,8 @@ def take_part(run: Run, attempt: Attempt, membership: Membership) -> tuple[Outco
         start: Start = {"started_at": files.now(), "hosts": membership.hosts}
         if machines is not None:
             start["machines"] = machines
+        if membership.gpus:
+            start["gpus"] = membership.gpus.by_host
         attempt.publish("start", start)
 
     if not membership.leads:

@@ -7,7 +7,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, Protocol
 
 from .._job import states
 from .._job.types import Outcome
@@ -18,15 +18,29 @@ from .bench_node import node_class
 from .channel import Channel, key_behind, proof
 from .loop import Loop
 from .membership import Membership
-from .messages import Challenge, Order, Report, Result, Welcome
-from .point_runner import PointRunner
+from .messages import Challenge, Order, Ports, Report, Result, Welcome
 
 _MOST_BACKLOG = 1 << 22
 
 
+class Runner(Protocol):
+    """What carries out the leader's orders. In an attempt that is a Node."""
+
+    @property
+    def has_stopped(self) -> bool: ...
+    def greeting(self) -> Ports: ...
+    def obey(self, order: Order) -> None: ...
+    def set_paused(self, paused: bool) -> None: ...
+    def stop(self) -> None: ...
+
+
 class Follower:
     def __init__(
-        self, run: Run, membership: Membership, on_start: Callable[[], None], runner: type[PointRunner] | None = None
+        self,
+        run: Run,
+        membership: Membership,
+        on_start: Callable[[], None],
+        runner: Callable[[Loop, Callable[[Report], None]], Runner] | None = None,
     ) -> None:
         self._run = run
         self._membership = membership
@@ -34,7 +48,9 @@ class Follower:
         self._timeouts = run.intent["site"]["timeouts"]
         self._loop = Loop()
         signals.listen(self._loop, membership, self._terminated, self._pass_on, self._note_signal)
-        self._node = runner(self._loop, run) if runner else node_class(run)(self._loop, run, membership, self._report)
+        self._node: Runner = (
+            runner(self._loop, self._report) if runner else node_class(run)(self._loop, run, membership, self._report)
+        )
         self._keys = run.gang_keys()
         self._nonce = os.urandom(16).hex()
         self._channel: Channel | None = None

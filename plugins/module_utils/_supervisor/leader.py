@@ -126,7 +126,9 @@ class Leader:
 
     def _admit(self, channel: Channel, hello: Hello) -> None:
         node = hello["node"]
-        if node in self._rank_ports or node not in range(len(self._membership.members)):
+        is_member = node in range(len(self._membership.members))
+        # A follower that has missed the grant of its GPUs greets as one that still waits for them.
+        if node in self._rank_ports or not is_member or "rank_ports" not in hello:
             channel.close()
             return
         self._followers[node] = channel

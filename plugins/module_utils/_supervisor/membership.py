@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .._job.types import Outcome
+from .reserved_gpus import ReservedGpus
 from .scheduler import Scheduler
 
 
@@ -32,6 +33,7 @@ class Membership(NamedTuple):
     shares_store: bool = False
     mirrors_log: bool = False  # Copy stdout to file descriptor 1, and a script's own stderr to 3.
     script: Script | None = None
+    gpus: ReservedGpus | None = None
     scheduler: Scheduler = Scheduler()
     keeper_pipe: int | None = None  # On which the keeper passes on a scheduler's signals, a byte each.
     step_pipe: int | None = None  # On which those arrive that it sends only to its steps, a number on each line.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, Union
 
-from .._job.typed import TypedDict
+from .._job.typed import NotRequired, TypedDict
 from .._job.types import Cause, Checkpoints, Curves, Machine, MetricsReading, Outcome, Usage
 
 # Proving the key
@@ -16,10 +16,11 @@ class Challenge(TypedDict):
 
 
 class Ports(TypedDict, total=False):
-    """Those that a node has reserved. A host that runs a sweep's points reserves none."""
+    """Those that a node has reserved. A host that runs a sweep's points reserves none, and says how many it can run."""
 
     rank_ports: list[int]
     master_port: int  # Only on node 0.
+    points_that_fit: int
 
 
 class Hello(Ports):
@@ -98,6 +99,20 @@ class RunPoint(TypedDict):
     attempt: int
     hosts: list[int]  # By their places in the gang.
     port: int
+    # With GPUs:
+    request: NotRequired[int]  # That which has reserved them.
+    gpus: NotRequired[list[list[int]]]  # For each of `hosts`.
+
+
+class WantGpus(TypedDict):
+    type: Literal["want_gpus"]
+    now: bool
+    later: bool
+
+
+class GpuRequest(TypedDict):
+    type: Literal["take_gpus", "release_gpus"]
+    request: int
 
 
 class Result(TypedDict):
@@ -181,7 +196,21 @@ class Stopped(TypedDict):
     done: bool
 
 
-Order = Union[BareOrder, Prepare, ReadPiece, WritePiece, FindHandlers, Signal, NoteSignal, Clean, RunPoint]
+class GpuRoom(TypedDict):
+    type: Literal["gpu_room"]
+    room: int  # How many requests it could grant now.
+    obstacle: str  # If none, why.
+
+
+class GpusTaken(TypedDict):
+    type: Literal["gpus_taken"]
+    request: int
+    indices: list[int]  # Empty if there were too few after all.
+
+
+Order = Union[
+    BareOrder, Prepare, ReadPiece, WritePiece, FindHandlers, Signal, NoteSignal, Clean, RunPoint, WantGpus, GpuRequest
+]
 Report = Union[
     BareReport,
     Log,
@@ -196,5 +225,7 @@ Report = Union[
     Settled,
     MetricsRead,
     Stopped,
+    GpuRoom,
+    GpusTaken,
 ]
 Message = Union[Challenge, Hello, Welcome, Beat, Order, Result, Report]

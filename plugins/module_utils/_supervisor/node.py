@@ -177,12 +177,14 @@ class Node:
             draft.replace(hostfile)
         self._attempt_number = attempt_number
         self._done_file = str(self._run.done_file(attempt_number))
+        gpus = self._membership.gpus
         given = {
             **({} if self._membership.script else variables.of_node(self._layout, self._membership.node)),
             "JOB_ATTEMPT": str(attempt_number),
             **({"JOB_MEMORY_MB": str(memory_mb)} if memory_mb else {}),
             "JOB_HOSTFILE": str(hostfile),
             "JOB_DONE_FILE": self._done_file,
+            **(gpus.variables() if gpus else {}),
         }
         of_job = {**variables.of_job(self._run.intent, self._secrets), **given}
         self._environment = variables.environment(of_job)
@@ -200,7 +202,8 @@ class Node:
             self._environment = variables.environment({**site["env"], **given, **names})
             self._set_up([site.get("setup"), container.preparation], partial(self._enter, container, of_job))
         else:
-            self._set_up([site.get("setup"), *self._own_setups()], self._prepare_program)
+            narrowing = site.get("setup") and gpus and gpus.after_site_setup()
+            self._set_up([site.get("setup"), narrowing or None, *self._own_setups()], self._prepare_program)
 
     def _own_setups(self) -> list[str | None]:
         activations = [each.activation(self._run) for each in environments_of(self._spec)]
@@ -248,6 +251,10 @@ class Node:
             else:
                 self._report_ready()
 
+        objection = self._membership.gpus and self._membership.gpus.objection(self._environment)
+        if objection:
+            self._report({"type": "broken", "problem": objection})
+            return
         argv = program_of(self._spec).preparation(self._run)
         if argv and not self._is_stopping:
             self._children.start(f"setup{self._membership.node}", self._program(argv, self._environment), on_exit)

@@ -8,7 +8,9 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+from .output import out_of_the_way
 
 MARKER = "JOBYARD_SENTINEL"
 # It is a shell so that it costs little, and so that what kills a supervisor by its name or its size passes it by.
@@ -33,23 +35,28 @@ exec 3<&0
 
 
 @contextlib.contextmanager
-def posted(job_mark: str = "") -> Iterator[None]:
+def posted(job_mark: str = "", holding: Collection[int] = ()) -> Iterator[None]:
     """Enter this before the process adopts orphans, or the sentinel would be part of the tree that it watches.
 
     A job that this one submits inherits the marker. `job_mark`, as NAME=value, is a variable that tells the two apart.
+    The descriptors in `holding` stay open until the job's processes have gone.
     """
     token = os.urandom(8).hex()
     watched, held = os.pipe()
+    copies = [out_of_the_way(os.dup(descriptor)) for descriptor in holding]
+    script = f"trap '' TERM{_SCRIPT}" if holding else _SCRIPT
     subprocess.run(
-        ["/bin/sh", "-c", _SCRIPT, "sentinel", f"{MARKER}={token}", job_mark],
+        ["/bin/sh", "-c", script, "sentinel", f"{MARKER}={token}", job_mark],
         cwd="/",
         env={"PATH": os.defpath},
         stdin=watched,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        pass_fds=copies,
         start_new_session=True,
     )
-    os.close(watched)
+    for descriptor in (watched, *copies):
+        os.close(descriptor)
     os.environ[MARKER] = token
     yield
     with contextlib.suppress(BrokenPipeError):

@@ -19,9 +19,9 @@ _RECENT_PIDS = 1 << 16
 _libc = ctypes.CDLL(None)
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(is_on: bool = True) -> None:
     """Make children that daemonise fall to this process and not to init, so that none leaves the tree."""
-    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, int(is_on), 0, 0, 0)
 
 
 def signal_when_parent_dies(number: int) -> None:

@@ -34,7 +34,9 @@ from ...module_utils._store.logs import harmless
 from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
 from .following import Feed, Following
+from .gpu_room import GpuRoom
 from .late_metrics import with_late_metrics
+from .linked_jobs import LinkedJobs
 from .looking import Subject, look_for
 from .play import Call, Result, about, by_host
 from .preparing import Preparation
@@ -117,6 +119,8 @@ class _Pipeline:
         self._graph = predecessors_first({each.name: each.job["spec"] for each in submissions})
         self._are_several = len(submissions) > 1
         self._snapshots = snapshots
+        self._gpu_room = GpuRoom(call)
+        self._linked = LinkedJobs(call, submissions)
         self._launch = os.urandom(8).hex()  # By this a host knows a request that is repeated.
         self._runs: dict[str, _Run] = {}
         self._errors: list[JobError] = []
@@ -158,9 +162,9 @@ class _Pipeline:
             runs = {other: self._runs[other] for other in predecessors if other in self._runs}
             behind = [other for other in predecessors if other not in runs]
             with about(name, self._are_several):
-                order = self._submissions[name].order(
-                    {other: reference_to(runs[other].record, False) for other in runs}
-                )
+                references = {other: reference_to(runs[other].record, False) for other in runs}
+                order = self._submissions[name].order(references, self._gpu_room, self._linked.beside(name))
+            self._linked.note(name, order.placement.hosts)
             elsewhere = [run for run in runs.values() if run.order.leader != order.leader]
             if any(run.record["state"] not in FINAL for run in elsewhere) and not self._call.is_check:
                 continue
@@ -245,9 +249,7 @@ class _Pipeline:
         """A job that has been passed over has no reply."""
         report, prefix = self._call.report, f"{name}: " if self._are_several else ""
         if isinstance(reply, Unavailable) and order.fall_back:
-            goes_on = f"{order.target.name} took nothing, so the job goes to {order.fall_back.name}."
-            report.warning(f"{prefix}{goes_on} {reply}")
-            self._submissions[name].targets.remove(order.target)
+            self._submissions[name].pass_on(order.target, order.fall_back, reply)
         elif isinstance(reply, JobError):
             self._errors.append(error_of_kind(reply.kind, f"{prefix}{reply}"))
         elif reply:

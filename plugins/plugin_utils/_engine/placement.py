@@ -13,6 +13,8 @@ from .looking import latest_of
 
 # Whether a submit of the job would only take up a sighted run, or what is left of it.
 Test = Callable[[Sighting], bool]
+# Picks hosts for a new run, given the least and the most that it can use.
+Chooser = Callable[[int, int], list[str]]
 
 
 class Placement(NamedTuple):
@@ -29,26 +31,26 @@ def node_count(spec: Spec, hosts: list[str]) -> int:
     return count
 
 
-def for_gang(hosts: list[str], count: int, matches: list[Sighting], is_done: Test) -> Placement:
+def for_gang(hosts: list[str], count: int, matches: list[Sighting], is_done: Test, choose: Chooser) -> Placement:
     if not matches:
-        return Placement(hosts[:count])
+        return Placement(choose(count, count))
     last = latest_of(matches)
     earlier = [host for host in hosts if host in last["hosts"]]
-    if len(earlier) == count and last["host"] == earlier[0]:
-        return Placement(earlier)  # Its checkpoints may be on these hosts alone.
-    return _on_holder(hosts, last, is_done) or Placement(earlier if len(earlier) == count else hosts[:count])
+    chosen = earlier if len(earlier) == count else choose(count, count)  # Its checkpoints may be on those alone.
+    return _on_holder(chosen, last, is_done) or Placement(chosen)
 
 
-def for_sweep(hosts: list[str], spec: Spec, matches: list[Sighting], is_continued: Test) -> Placement:
+def for_sweep(hosts: list[str], spec: Spec, matches: list[Sighting], is_continued: Test, choose: Chooser) -> Placement:
     """As many hosts as the points can use, and those that hold earlier points. Only the last leader knows of those."""
-    count = node_count(spec, hosts) * min(len(Matrix(spec["matrix"])), spec.get("parallel", len(hosts)))
+    nodes = node_count(spec, hosts)
+    count = nodes * min(len(Matrix(spec["matrix"])), spec.get("parallel", len(hosts)))
     if not matches:
-        return Placement(hosts[:count])
+        return Placement(choose(nodes, count))
     last = latest_of(matches)
     leader = last["hosts"][0]
     if last["host"] == leader and leader in hosts:
-        in_order = [leader, *(host for host in hosts if host != leader)]
-        return Placement(in_order[:count] + [host for host in in_order[count:] if host in last["hosts"]])
+        chosen = [leader, *(host for host in choose(0, count) if host != leader)][:count]
+        return Placement(chosen + [host for host in hosts if host in last["hosts"] and host not in chosen])
     if last["ended_as"] is None:
         return Placement([last["host"]], may_start=False)
     if is_continued(last):
@@ -56,7 +58,7 @@ def for_sweep(hosts: list[str], spec: Spec, matches: list[Sighting], is_continue
             f"Only {leader} knows which points of {spec['name']} have succeeded. "
             "Add it to the target, or add --again to run all points."
         )
-    return Placement(hosts[:count])
+    return Placement(choose(nodes, count))
 
 
 def for_round_robin(hosts: list[str], ring: list[str], matches: list[Sighting], is_done: Test) -> Placement:

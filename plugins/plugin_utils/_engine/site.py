@@ -22,6 +22,7 @@ from ...module_utils._job.kinds import (
     Field,
     FieldError,
     block,
+    list_of,
     mapping,
     one_of,
     suggestion,
@@ -63,6 +64,7 @@ SITE_VARIABLES = {
     "jobyard_env": Field(VARIABLES._replace(check=_variables), "", {}),
     **{f"jobyard_{name}": Field(each.defaults, "", {}) for name, each in BLOCKS.items()},
     **{name: field for each in ENVIRONMENTS.values() for name, field in each.site_variables().items()},
+    "jobyard_gpus": Field(list_of(whole_number(0)), ""),
     "jobyard_limits": Field(_LIMITS, "", {}),
     "jobyard_timeouts": Field(_TIMEOUTS, "", _TIMEOUTS.check({})),
 }

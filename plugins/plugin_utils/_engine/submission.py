@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from ...module_utils._backends.registry import BACKENDS
 from ...module_utils._job.blocks import for_backend
-from ...module_utils._job.errors import InvalidJob, Unreachable
+from ...module_utils._job.errors import InvalidJob, JobError, TooFewGpus, Unreachable
 from ...module_utils._job.fingerprint import base_fingerprint_of, former_digest
 from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.messages import JoinRequest, Sighting, SubmitRequest, Ticket, VetRequest
@@ -19,6 +20,7 @@ from .._jobfile.snapshot import Snapshot
 from .._programs.controller import controller_of
 from . import placement
 from .gang_key import new_gang_key
+from .gpu_room import GpuRoom
 from .host import Host
 from .looking import Search
 from .placement import Placement
@@ -65,6 +67,8 @@ class Submission:
     snapshot: Snapshot | None = None
     # By the hosts that its environments have been prepared on, what those have resolved to.
     resolved: dict[tuple[str, ...], dict[str, Resolved]] = field(default_factory=dict)
+    # By target, the hosts for a new run. They are chosen once, since each choice counts against their room.
+    chosen: dict[str | None, list[str]] = field(default_factory=dict)
     gang_key: str = field(default_factory=new_gang_key, repr=False)
 
     @property
@@ -103,9 +107,35 @@ class Submission:
         if may_spread and self.call.play.is_serial and len(target.search.hosts) > 1:
             raise InvalidJob("serial would split the job's hosts into batches. Run this job in a play without it.")
 
-    def order(self, predecessors: Predecessors) -> Order:
-        target, *others = self._open_targets(predecessors)
-        return Order(target, others[0] if others else None, self._placement(target, predecessors))
+    def order(self, predecessors: Predecessors, room: GpuRoom, beside: Collection[str]) -> Order:
+        """A new job goes to the hosts in `beside` if it can."""
+        while True:
+            target, *others = self._open_targets(predecessors)
+            try:
+                placed = self._placement(target, predecessors, partial(self._choose, target, room, beside))
+            except TooFewGpus as error:
+                if not others:
+                    raise
+                self.pass_on(target, others[0], error)
+            else:
+                return Order(target, others[0] if others else None, placed)
+
+    def pass_on(self, target: Target, fall_back: Target, cause: JobError) -> None:
+        goes_on = f"{target.name} took nothing, so the job goes to {fall_back.name}."
+        self.call.report.warning(f"{self.name}: {goes_on} {cause}")
+        self.targets.remove(target)
+
+    def _choose(self, target: Target, room: GpuRoom, beside: Collection[str], least: int, most: int) -> list[str]:
+        spec, hosts = self.job["spec"], self.usable_hosts(target)
+        if target.name not in self.chosen:
+            if spec.get("resources", {}).get("gpus") and len(hosts) > 1:
+                earlier = [host for match in target.search.matches() for host in match["hosts"]]
+                self.chosen[target.name] = room.choose(spec, hosts, least, most, [*beside, *earlier])
+            else:
+                self.chosen[target.name] = sorted(hosts, key=lambda host: host not in beside)[:most]
+        # The inventory's order says who leads, unless a host has the job that this one comes after.
+        chosen = [host for host in hosts if host in self.chosen[target.name]]
+        return sorted(chosen, key=lambda host: host not in beside)
 
     def _open_targets(self, predecessors: Predecessors) -> list[Target]:
         """A job stays on the target where it is active or has run."""
@@ -119,7 +149,7 @@ class Submission:
         kept = [target for target in self.targets if holding and holding[0]["host"] in target.search.hosts]
         return kept or self.targets
 
-    def _placement(self, target: Target, predecessors: Predecessors) -> Placement:
+    def _placement(self, target: Target, predecessors: Predecessors, choose: placement.Chooser) -> Placement:
         spec, hosts, matches = self.job["spec"], self.usable_hosts(target), target.search.matches()
 
         def is_continued(last: Sighting) -> bool:
@@ -134,8 +164,8 @@ class Submission:
         if program_of(spec).assigns_hosts:
             return placement.for_round_robin(hosts, self._ring(target), matches, is_done)
         if is_sweep(spec):
-            return placement.for_sweep(hosts, spec, matches, is_continued)
-        return placement.for_gang(hosts, placement.node_count(spec, hosts), matches, is_done)
+            return placement.for_sweep(hosts, spec, matches, is_continued, choose)
+        return placement.for_gang(hosts, placement.node_count(spec, hosts), matches, is_done, choose)
 
     def _is_same_job(self, predecessors: Predecessors, sighting: Sighting) -> bool:
         """A sweep may have other points. A predecessor whose run is not known yet is taken to be as it was."""

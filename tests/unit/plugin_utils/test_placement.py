@@ -8,6 +8,10 @@ def seen(hosts, state=None, number=1):
     return {"host": hosts[0], "number": number, "hosts": list(hosts), "ended_as": state}
 
 
+def first_of(pool):
+    return lambda _, most: list(pool[:most])
+
+
 @pytest.mark.parametrize(("nodes", "expected"), [(1, 1), (3, 3), ("all", 3)])
 def test_node_count(nodes, expected):
     assert node_count({"nodes": nodes}, ["a", "b", "c"]) == expected
@@ -34,15 +38,13 @@ def test_more_nodes_than_hosts(pool, there):
     ],
 )
 def test_placement(pool, count, matches, hosts, may_start):
-    assert for_gang(list(pool), count, matches, lambda last: last["ended_as"] == "succeeded") == (
-        list(hosts),
-        may_start,
-    )
+    placed = for_gang(list(pool), count, matches, lambda last: last["ended_as"] == "succeeded", first_of(pool))
+    assert placed == (list(hosts), may_start)
 
 
 def of_sweep(pool, matches, nodes=1, is_continued=True):
     spec = {"name": "tune", "nodes": nodes, "matrix": {"N": list("123")}}
-    return "".join(for_sweep(list(pool), spec, matches, lambda _: is_continued).hosts)
+    return "".join(for_sweep(list(pool), spec, matches, lambda _: is_continued, first_of(pool)).hosts)
 
 
 def test_a_sweep_keeps_its_leader():

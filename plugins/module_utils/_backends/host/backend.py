@@ -5,17 +5,24 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
+import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..._job import states
 from ..._job.memory_sizes import Limits
-from ..._job.types import Gang, IntentChanges, Receipt, Status
+from ..._job.types import Gang, Intent, IntentChanges, Receipt, Site, Spec, Status
 from ..._machine import login, logind, network, processes
 from ..._programs.registry import program_of
 from ..._store import disk_reserve, files
 from ..._store.record import record_of
-from ..._store.store import Run
+from ..._store.store import Run, Store
 from ..base import Backend, Refused, Unavailable, folder_of_host
+
+if TYPE_CHECKING:
+    from ..._job.messages import GpusReply, GpusRequest
+
+_PLACE_TIMEOUT = 10
 
 
 def receipt_of(pid: int, port: int, listens_on: str | None = None) -> Receipt:
@@ -47,7 +54,23 @@ class Host(Backend):
 
     def plan(self, run: Run) -> IntentChanges:
         _outlive_login(run)  # Before anything is published or replaced.
-        return super().plan(run)
+        gang = run.intent["gang"]
+        return _gpu_plan(run.intent["spec"], self.site, gang["hosts"][gang["node"]])
+
+    def vet_member(self, spec: Spec, host: str) -> None:
+        _gpu_plan(spec, self.site, host)
+
+    def plan_member(self, intent: Intent) -> IntentChanges:
+        if "gpu_pool" not in intent:
+            return {}
+        gang = intent["gang"]
+        own = _gpu_plan(intent["spec"], self.site, gang["hosts"][gang["node"]])["gpu_pool"]
+        return {"gpu_pool": {**own, "arrival": intent["gpu_pool"]["arrival"]}}
+
+    def gpus(self, store: Store, request: GpusRequest) -> GpusReply:
+        from .gpus import overview
+
+        return overview.answer(store, request)
 
     def request(self, run: Run) -> dict[str, object]:
         return program_of(run.intent["spec"]).preview(run)
@@ -82,7 +105,10 @@ class Host(Backend):
                 raise Refused(
                     f"{intent['python']} cannot be started: {error.strerror}. Check jobyard_python."
                 ) from None
-        return receipt_of(supervisor.pid, port, listens_on)
+        receipt = receipt_of(supervisor.pid, port, listens_on)
+        if "gpu_pool" in intent and not gang["node"]:
+            _await_place_in_line(run, supervisor)
+        return receipt
 
     def find(self, run: Run) -> Receipt | None:
         return None  # A supervisor's claim is the only trace of it here.
@@ -132,6 +158,21 @@ class Host(Backend):
         except files.UnreadableRecord:
             marker = _marker_of_supervisor(run)
         return not marker or processes.end(partial(processes.marked, marker), grace, timeout=5)
+
+
+def _gpu_plan(spec: Spec, site: Site, host: str) -> IntentChanges:
+    if not spec.get("resources", {}).get("gpus"):
+        return {}
+    from .gpus.pool import pool_for  # Every other job's supervisor would pay for the import.
+
+    return {"gpu_pool": pool_for(spec, site, host)}
+
+
+def _await_place_in_line(run: Run, supervisor: subprocess.Popen[bytes]) -> None:
+    """Or the next submit's supervisor might overtake it. A supervisor says what it waits for once it is in line."""
+    deadline = time.monotonic() + _PLACE_TIMEOUT
+    while not run.has("waiting") and supervisor.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _outlive_login(run: Run) -> None:

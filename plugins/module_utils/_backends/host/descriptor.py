@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from ..descriptor import BackendDescriptor
 
 if TYPE_CHECKING:
+    from ..._doctor.checks import BackendChecks
     from ..._job.messages import Detection
     from ..._job.types import Site
     from ..base import Backend
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 class HostDescriptor(BackendDescriptor):
     name = "host"
     module = "host_job"
-    commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise", "host-point": "sweep:supervise_point"}
+    commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise", "host-point": "point:supervise_point"}
     uses_inventory_hosts = True
     nodes_see_store = True
     logout_status = "failed"
@@ -30,3 +31,8 @@ class HostDescriptor(BackendDescriptor):
         from .detection import detect
 
         return detect(site)
+
+    def checks(self) -> BackendChecks:
+        from .doctor import HostChecks
+
+        return HostChecks()

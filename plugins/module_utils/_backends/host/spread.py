@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from typing import Tuple
 
 Hosts = Tuple[int, ...]
 
 
+def even_share(hosts: int, nodes: int, parallel: int) -> int:
+    """The most points that one host needs to run at a time."""
+    return -(-parallel * nodes // hosts)
+
+
 class Spread:
     def __init__(self, hosts: int, nodes: int, parallel: int | None) -> None:
         self._nodes = nodes
-        self._parallel = parallel or hosts // nodes
-        self._most_on_a_host = -(-self._parallel * nodes // hosts)
-        self._load = dict.fromkeys(range(hosts), 0)
-        self._running = 0
+        self._parallel = parallel
+        self.load = dict.fromkeys(range(hosts), 0)
+        self.running = 0
         self._anywhere: deque[int] = deque()
         self._at_home: dict[Hosts, deque[int]] = defaultdict(deque)
 
@@ -24,19 +29,24 @@ class Spread:
 
     @property
     def has_enough_hosts(self) -> bool:
-        return len(self._load) >= self._nodes
+        return len(self.load) >= self._nodes
 
-    def add(self, point: int, home: Hosts = ()) -> None:
+    def wanted_hosts(self) -> set[int]:
+        """Those on which a point would start now, if they had room."""
+        if self._parallel and self.running >= self._parallel:
+            return set()
+        return set(self.load) if self._anywhere else {host for home in self._at_home for host in home}
+
+    def add(self, point: int, home: Hosts = (), is_next: bool = False) -> None:
         """A point goes back to the hosts that have its JOB_DIR, if they are all there."""
-        is_there = len(home) == self._nodes and all(host in self._load for host in home)
-        (self._at_home[home] if is_there else self._anywhere).append(point)
+        is_there = len(home) == self._nodes and all(host in self.load for host in home)
+        queue = self._at_home[home] if is_there else self._anywhere
+        queue.insert(0 if is_next else len(queue), point)
 
-    def take(self) -> tuple[int, Hosts] | None:
-        if self._running >= self._parallel:
-            return None
-        free = sorted(
-            (host for host, load in self._load.items() if load < self._most_on_a_host), key=self._load.__getitem__
-        )
+    def take(self, room: Mapping[int, int]) -> tuple[int, Hosts] | None:
+        """`room` says how many more points each host could run."""
+        with_room = [host for host in self.wanted_hosts() if room.get(host, 0) > 0]
+        free = sorted(with_room, key=lambda host: (-room[host], host))
         hosts = next((home for home in self._at_home if set(home).issubset(free)), None)
         if hosts:
             point = self._at_home[hosts].popleft()
@@ -53,11 +63,11 @@ class Spread:
         self._change_load(hosts, -1)
 
     def drop(self, host: int) -> None:
-        self._load.pop(host, None)
+        self.load.pop(host, None)
         for home in [home for home in self._at_home if host in home]:
             self._anywhere.extend(self._at_home.pop(home))
 
     def _change_load(self, hosts: Hosts, step: int) -> None:
-        self._running += step
-        for host in self._load.keys() & hosts:
-            self._load[host] += step
+        self.running += step
+        for host in self.load.keys() & hosts:
+            self.load[host] += step

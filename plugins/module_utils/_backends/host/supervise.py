@@ -20,6 +20,7 @@ from ..._supervisor.attempt import take_part
 from ..._supervisor.keeper import Keeper
 from ..._supervisor.membership import Membership
 from .backend import Host, receipt_of
+from .gathering import membership_of_all
 
 
 def supervise(run_path: str, listener_fd: str | None = None) -> None:
@@ -68,17 +69,21 @@ def _share(run: Run, outcome: Outcome, keeper: Keeper) -> None:
 
 
 def _work_of(run: Run) -> Callable[[Run, Attempt, Membership], tuple[Outcome, bool | None]]:
-    if not run.has_tasks:
-        return take_part
-    from .sweep import take_part_in_sweep  # Every node of every other job would pay for it.
+    # Every node of every other job would pay for these imports.
+    if run.has_tasks:
+        from .sweep import take_part_in_sweep
 
-    return take_part_in_sweep
+        return take_part_in_sweep
+    if "gpu_pool" in run.intent:
+        from .gpus.gang import take_part_with_gpus
+
+        return take_part_with_gpus
+    return take_part
 
 
 def _membership(gang: Gang, listener: socket.socket | None) -> Membership:
     hosts, addresses, procs = gang["hosts"], gang["addresses"], gang.get("procs", ())
-    membership = Membership(gang["node"], hosts, addresses, listener, gang.get("leader_port", 0), procs=procs)
-    membership = membership._replace(leader_listens_on=gang.get("leader_listens_on"))
+    membership = membership_of_all(gang, listener)
     if not procs or procs[0]:
         return membership
     return membership._replace(

@@ -1,0 +1,86 @@
+"""Each GPU of this host with who has it, for the user and for the choice of hosts."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import shutil
+from collections.abc import Mapping
+
+from ...._job.errors import Unavailable
+from ...._job.messages import GpuRow, GpusReply, GpusRequest
+from ...._job.types import Gpu, Site
+from ...._machine import gpus, login
+from ...._store.files import UnreadableRecord
+from ...._store.store import Store
+from . import pool
+from .claims import Claims
+
+
+def overview(site: Site, host: str, of_job: Mapping[str, str]) -> GpusReply:
+    """Of the GPUs that a job with these variables could be given."""
+    found, summary = pool.survey(site, host, of_job)
+    return _reply(found["gpus"], found["nvidia_smi"], summary)
+
+
+def answer(store: Store, request: GpusRequest) -> GpusReply:
+    site, host = request["site"], request["host"]
+    if "env" in request:
+        return overview(site, host, request["env"])
+    # A listing should not wait for the login shell, nor run jobyard_setup, on every host.
+    variables = {**login.variables(), **site["env"]}
+    nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH")) or _last_used(store, request["target_folder"])
+    try:
+        present = gpus.listed(nvidia_smi, variables) if nvidia_smi else []
+    except Unavailable as error:
+        return {"gpus": [], "waiting": 0, "summary": "", "trouble": str(error)}
+    return _reply([gpu for gpu in present if gpu["index"] in site.get("gpus", [gpu["index"]])], nvidia_smi, "")
+
+
+def _last_used(store: Store, target_folder: str) -> str:
+    for job in store.jobs(target_folder):
+        run = next(job.latest_first(), None)
+        try:
+            if run and "gpu_pool" in run.intent and os.path.exists(run.intent["gpu_pool"]["nvidia_smi"]):
+                return run.intent["gpu_pool"]["nvidia_smi"]
+        except UnreadableRecord:
+            continue
+    return ""
+
+
+def _reply(usable: list[Gpu], nvidia_smi: str, summary: str) -> GpusReply:
+    reply: GpusReply = {"gpus": [], "waiting": 0, "summary": summary}
+    if not usable:
+        return reply
+    try:
+        computing = gpus.computing(nvidia_smi, login.variables())
+    except Unavailable as error:
+        computing, reply["trouble"] = {}, str(error)
+    claims = Claims()
+    reply["waiting"] = sum(waiter.gpu_count for waiter in {each for gpu in usable for each in claims.waiters(gpu)})
+    for gpu in usable:
+        holder = holder_of(gpu, claims, computing) or ("unknown" if "trouble" in reply else None)
+        reply["gpus"].append(GpuRow(index=gpu["index"], model=gpu["model"], holder=holder))
+    return reply
+
+
+def holder_of(gpu: Gpu, claims: Claims, computing: Mapping[str, gpus.Computing]) -> str | None:
+    """In words, or None if the GPU is free."""
+    if gpu["uuid"] in claims.locked:
+        holder = claims.holder(gpu)
+        if not holder:
+            return "a job"
+        return holder.job if holder.uid == os.getuid() else f"{holder.job} of {_user(holder.uid)}"
+    process = computing.get(gpu["uuid"])
+    if not process:
+        return None
+    # Anybody can choose a program's name, which ends up on a terminal.
+    program = "".join(filter(str.isprintable, process.program))[:40]
+    return f"process {process.pid} ({program})" if program else f"process {process.pid}"
+
+
+def _user(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except (KeyError, OverflowError):
+        return f"user {uid}"

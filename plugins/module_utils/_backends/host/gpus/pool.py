@@ -1,0 +1,55 @@
+"""The GPUs that a job may be given on this host."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Mapping
+
+from ...._environments.site_setup import run_setup
+from ...._job.errors import InvalidJob, TooFewGpus, Unavailable
+from ...._job.matrix import Matrix, is_sweep
+from ...._job.types import GpuPool, Site, Spec
+from ...._machine import gpus, login
+
+_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+def pool_for(spec: Spec, site: Site, host: str) -> GpuPool:
+    """Raises TooFewGpus if the job could never start here."""
+    if is_sweep(spec):
+        matrix = Matrix(spec["matrix"])
+        for name in _VARIABLES:
+            if any(name in matrix.params(index) for index in range(len(matrix))):
+                raise InvalidJob(f"matrix: with resources.gpus, jobyard sets {name} for each point. Remove one.")
+    pool, summary = survey(site, host, spec.get("env", {}))
+    if len(pool["gpus"]) < spec["resources"]["gpus"]:
+        raise TooFewGpus(spec["resources"]["gpus"], [f"{host} {summary}"])
+    return pool
+
+
+def survey(site: Site, host: str, of_job: Mapping[str, str]) -> tuple[GpuPool, str]:
+    """Also says how many there are and why, in words that follow the host's name."""
+    variables = {**login.environment_of(site, host), **of_job}
+    if site.get("setup"):  # If it fails for want of a job around it, the job's own check of the variable still holds.
+        variables = run_setup(site["setup"], variables).variables or variables
+    given = variables.get("CUDA_VISIBLE_DEVICES")
+    nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH", os.defpath))
+    pool = GpuPool(gpus=[], nvidia_smi=nvidia_smi or "", inherited=given, arrival=time.time_ns())
+    if not nvidia_smi:
+        return pool, "has no nvidia-smi, and so no GPU"
+    try:
+        present = gpus.listed(nvidia_smi, variables)
+        seen = gpus.visible(present, variables)
+    except Unavailable as error:
+        return pool, f"has no GPU to give, since {error}"
+    allowed = site.get("gpus", [gpu["index"] for gpu in present])
+    pool["gpus"] = [gpu for gpu in seen if gpu["index"] in allowed]
+    limits = []
+    if any(gpu["index"] not in allowed for gpu in present):
+        limits.append("jobyard_gpus")
+    if len(seen) < len(present):
+        limits.append(f"CUDA_VISIBLE_DEVICES={given}")
+    within = f" of its {len(present)} within {' and '.join(limits)}" if limits else ""
+    return pool, f"has {len(pool['gpus'])}{within}"
