@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class HostDescriptor(BackendDescriptor):
     name = "host"
     module = "host_job"
-    commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise", "host-point": "point:supervise_point"}
+    commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise"}
     uses_inventory_hosts = True
     nodes_see_store = True
     logout_status = "failed"

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Callable
-from functools import partial
 
 from ..._job.memory import AUTO
 from ..._job.types import Spec
@@ -19,6 +16,7 @@ from ..._supervisor import tree
 from ..._supervisor.loop import Loop
 from ..._supervisor.messages import Order, Ports, Report, RunPoint
 from .gpus.agent import GpuAgent
+from .point import start_point
 
 
 def points_that_fit(spec: Spec) -> int:
@@ -36,8 +34,7 @@ class PointRunner:
     def __init__(self, run: Run, loop: Loop, report: Callable[[Report], None]) -> None:
         self._run = run
         self._agent = GpuAgent(loop, run, report) if "gpu_pool" in run.intent else None
-        # The Popen objects are kept because a discarded one would reap its process behind our back.
-        self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
+        self._children: dict[int, Callable[[int], None]] = {}
         self._is_stopping = False
         loop.on_signal(signal.SIGCHLD, self._reap)
 
@@ -52,22 +49,16 @@ class PointRunner:
             self._agent.obey(order)
 
     def start(self, order: RunPoint, listener: socket.socket | None, on_exit: Callable[[int], None]) -> int:
-        intent, sockets = self._run.intent, []
-        if self._agent and intent["gang"]["node"] in order["hosts"]:
-            sockets = self._agent.hand_over(order["request"]).sockets
-        claims, listeners = [each.fileno() for each in sockets], [listener.fileno()] if listener else []
-        arguments = ["host-point", str(self._run.path), json.dumps(order), json.dumps(claims), *map(str, listeners)]
+        claims = []
+        if self._agent and self._run.intent["gang"]["node"] in order["hosts"]:
+            claims = self._agent.hand_over(order["request"]).sockets
         try:
-            child = subprocess.Popen(
-                [intent["python"], "-IS", intent["runtime"], *arguments],
-                pass_fds=[*claims, *listeners],
-                preexec_fn=partial(tree.signal_when_parent_dies, signal.SIGTERM),  # noqa: PLW1509 There are no threads.
-            )
+            pid = start_point(self._run, order, claims, listener)
         finally:
-            for each in sockets:
-                each.close()
-        self._children[child.pid] = child, on_exit
-        return child.pid
+            for claim in claims:
+                claim.close()
+        self._children[pid] = on_exit
+        return pid
 
     def stop(self) -> None:
         if not self._is_stopping:
@@ -85,6 +76,6 @@ class PointRunner:
     def _reap(self) -> None:
         for pid, exit_code, _ in tree.reap():
             if pid in self._children:
-                child, on_exit = self._children.pop(pid)
-                child.returncode = exit_code
-                on_exit(exit_code)
+                self._children.pop(pid)(exit_code)
+        if self._agent:  # A point's GPUs should not lie idle until the next glance.
+            self._agent.look()

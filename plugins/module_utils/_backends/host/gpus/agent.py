@@ -60,6 +60,10 @@ class GpuAgent:
     def hand_over(self, request: int) -> Reservation:
         return self._reservations.pop(request)
 
+    def look(self) -> None:
+        if self._is_wanted:
+            self._tell_room()
+
     def stop(self) -> None:
         """What it has reserved stays so."""
         self.has_stopped, self._is_wanted = True, False
@@ -77,7 +81,6 @@ class GpuAgent:
     def _want(self, now: bool, later: bool) -> None:
         self._is_wanted, self._reported = now, None
         if now:
-            self._tickets.keep_for(self._pool["gpus"])
             self._tell_room()
         else:  # A sweep that is at its `parallel` keeps its place only for the GPUs that it has.
             claims, own = Claims(), Holder(os.getuid(), self._job)
@@ -90,6 +93,7 @@ class GpuAgent:
 
     def _tell_room(self) -> int:
         """Returns how many jobs are ahead."""
+        self._tickets.keep_for(self._pool["gpus"])
         claims = Claims()
         offered = self._offered(claims)
         free = [] if self._trouble else [gpu for gpu in offered if gpu["uuid"] not in self._strangers]
@@ -145,5 +149,4 @@ class GpuAgent:
                 self._reservations[request] = reservation
             indices = [gpu["index"] for gpu in reservation.gpus] if reservation else []
             self._report({"type": "gpus_taken", "request": request, "indices": indices})
-        if self._is_wanted:
-            self._tell_room()
+        self.look()

@@ -27,8 +27,7 @@ def take_part_with_gpus(run: Run, attempt: Attempt, membership: Membership) -> t
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Nobody reads the first loop's signals any more.
     if outcome["state"] != "succeeded":
         return outcome, again
-    claims = [each.fileno() for each in waiting.reservation.sockets]
-    return take_part_holding(run, attempt, membership, waiting.indices, claims)
+    return take_part_holding(run, attempt, membership, waiting.indices, waiting.reservation.sockets)
 
 
 class _FollowersWait:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 
 from ...._job.types import Outcome
 from ...._machine import processes
@@ -14,7 +15,7 @@ from ...._supervisor.reserved_gpus import ReservedGpus
 
 
 def take_part_holding(
-    run: Run, attempt: Attempt, membership: Membership, by_node: dict[int, list[int]], claims: list[int]
+    run: Run, attempt: Attempt, membership: Membership, by_node: dict[int, list[int]], claims: list[socket.socket]
 ) -> tuple[Outcome, bool | None]:
     """`by_node` has the GPUs' indices by place in the intent's gang, and `claims` this host's sockets."""
     gang, pool = run.intent["gang"], run.intent["gpu_pool"]
@@ -25,6 +26,7 @@ def take_part_holding(
         return take_part(run, attempt, membership)
     # If the supervisor is killed, the sentinel keeps the GPUs until it has ended what is left of the job.
     tree.adopt_orphans(False)
-    with sentinel.posted(f"{processes.MARKER}={os.environ[processes.MARKER]}", holding=claims):
+    mark = f"{processes.MARKER}={os.environ[processes.MARKER]}"
+    with sentinel.posted(mark, holding=[claim.fileno() for claim in claims]):
         tree.adopt_orphans()
         return take_part(run, attempt, membership)
