@@ -66,6 +66,7 @@ class Answer:
     files: set[Path] = field(default_factory=set)
     names: list[str] = field(default_factory=list)  # The jobs of a file of several.
     disk: list[messages.DiskRow] = field(default_factory=list)
+    gpus: dict[str, messages.GpusReply] = field(default_factory=dict)  # By host.
     findings: list[Finding] = field(default_factory=list)
     detected: list[Detected] = field(default_factory=list)
     unchecked_hosts: int = 0  # How many of the inventory's hosts the doctor has left out.
@@ -103,8 +104,11 @@ class Client:
         """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""
         return self._call("info", subject, {**options, "timeout": _as_duration(timeout)})
 
+    def list_with_gpus(self) -> Answer:
+        return self._call("list", {}, {})
+
     def watch(self) -> None:
-        """Give the observer all jobs, as `info` would, every second. Only an exception ends this."""
+        """Give the observer all jobs, as `list_with_gpus` would, every second. Only an exception ends this."""
         self._call("watch", {}, {})
 
     def control(self, subject: Mapping[str, str], operation: str, check: bool = False, **options: object) -> Answer:
@@ -163,6 +167,8 @@ class _Collector:
         elif kind == "fetched":
             answer.folder = Path(details["folder"])
             answer.files.update(answer.folder / name for name in details["names"])
+        elif kind == "gpus":
+            answer.gpus[details["host"]] = details["gpus"]
         elif kind == "disk":
             answer.disk += details["rows"]
         elif kind == "detected":
@@ -182,6 +188,7 @@ class _Collector:
     def _take_round(self, troubles: dict[str, str]) -> None:
         for host in troubles.keys() & self._records_by_host.keys():
             self._records_by_host[host] = [_unheard(record, host) for record in self._records_by_host[host]]
+            self._answer.gpus.pop(host, None)
         if troubles or self._records_by_host:
             self._observer.watched(replace(self.answer(), silences=list(troubles.values())))
 

@@ -8,13 +8,15 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from . import _gpus
 from ._client import Answer, Client, Observer
 from ._terminal import Terminal, console, job_table
 
 
 def tables(answer: Answer) -> Sequence[RenderableType]:
     """All that `list` puts on stdout, with or without --watch."""
-    return [job_table(answer.records)] if answer.records else []
+    shown: list[RenderableType] = [job_table(answer.records)] if answer.records else []
+    return [*shown, "", _gpus.table(answer.gpus)] if answer.gpus else shown
 
 
 def show(terminal: Terminal, answer: Answer) -> None:
@@ -61,7 +63,7 @@ class _Watcher(Observer):
     def _print_if_changed(self, answer: Answer) -> None:
         """The time that a job has run is no change."""
         keys = ("key", "state", "message", "counts", "expected_start")
-        seen = answer.silences, [[record.get(key) for key in keys] for record in answer.records]
+        seen = answer.silences, dict(answer.gpus), [[record.get(key) for key in keys] for record in answer.records]
         if seen != self._printed:
             self._printed = seen
             self._console.print(_picture(answer, 0), "")

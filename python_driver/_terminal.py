@@ -14,7 +14,7 @@ from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
-from . import _report, _sweeps
+from . import _gpus, _report, _sweeps
 from ._client import Observer
 from ._report.words import size
 
@@ -163,6 +163,7 @@ class Terminal(Observer):
             "exit code": record["exit_code"],
             "attempt": record["attempt"],
             "hosts": ", ".join(record["hosts"]),
+            "GPUs": _gpus.of_run(record),
             "back end": " ".join(
                 filter(None, [record["backend"], record["native_id"] and f"(id {record['native_id']})"])
             ),

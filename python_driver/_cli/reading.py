@@ -72,7 +72,7 @@ def _list(invocation: Invocation, watch: bool) -> int:
         if invocation.terminal.as_json:
             raise InvalidJob("--json prints one value, so it does not go with --watch. Call `list --json` in a loop.")
         _listing.watch(invocation.terminal, invocation.client)
-    answer = invocation.client.info({})
+    answer = invocation.client.info({}) if invocation.terminal.as_json else invocation.client.list_with_gpus()
     invocation.show(answer)
     if not invocation.terminal.as_json:
         _listing.show(invocation.terminal, answer)

@@ -15,7 +15,7 @@ from .._store import job_dir, logs
 from .._store.store import Attempt, Run, Store
 
 if TYPE_CHECKING:
-    from .._job.messages import GpusReply, GpusRequest, Request
+    from .._job.messages import GpusReply, Request
 
 
 class Refused(InvalidJob):
@@ -113,7 +113,7 @@ class Backend(ABC):
         """Tell the scheduler of an active run's new limits, or raise Refused. Returns what the user should know."""
         return ""
 
-    # These three are for a back end that puts the ranks on the inventory's hosts itself.
+    # These four are for a back end that puts the ranks on the inventory's hosts itself.
 
     def vet_member(self, spec: Spec, host: str) -> None:
         """Raise what `plan_member` would, before the leader has a run."""
@@ -123,8 +123,12 @@ class Backend(ABC):
         """As `plan`, on another host of the leader's gang."""
         return {}
 
-    def gpus(self, store: Store, request: GpusRequest) -> GpusReply:
-        return {"gpus": [], "waiting": 0, "summary": ""}
+    def gpus(self, runs: list[Run]) -> GpusReply | None:
+        """All that it hands out on this host, if any. `runs` are the latest of the host's jobs."""
+        return None
+
+    def gpus_for_job(self, host: str, env: dict[str, str]) -> GpusReply:
+        raise NotImplementedError
 
     # The rest is for a back end whose nodes do not see the store.
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .words import some
-
 if TYPE_CHECKING:
     from .types import Resolved
 
@@ -27,9 +25,9 @@ class NoSuchJob(InvalidJob):
 class TooFewGpus(InvalidJob):
     """The job could never start on these hosts. In a list of targets, the next is tried."""
 
-    def __init__(self, wanted: int, hosts_and_counts: list[str]) -> None:
+    def __init__(self, wanted: int, what_hosts_have: str) -> None:
         super().__init__(
-            f"resources.gpus: the job asks for {wanted}, but {some(hosts_and_counts)}. "
+            f"resources.gpus: the job asks for {wanted}, but {what_hosts_have}. "
             "Choose another target, ask for fewer, or remove resources.gpus."
         )
 

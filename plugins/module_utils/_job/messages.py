@@ -108,7 +108,7 @@ class LookReply(Reply):
 
 
 class GpusRequest(Request):
-    env: NotRequired[dict[str, str]]  # A job's. With it, the reply is about the GPUs that this job could have.
+    env: dict[str, str]  # A job's. The reply is about the GPUs that this job could have.
 
 
 class GpuRow(TypedDict):
@@ -120,7 +120,7 @@ class GpuRow(TypedDict):
 class GpusReply(Reply):
     gpus: list[GpuRow]
     waiting: int  # How many GPUs the jobs in line ask for.
-    summary: str  # With `env`: how many there are and why, in words that follow the host's name.
+    summary: str  # For a job: how many there are and why, in words that follow the host's name.
     trouble: NotRequired[str]  # Why it is not known who computes on them.
 
 
@@ -274,10 +274,15 @@ class RecordReply(Reply):
 
 class AllJobsRequest(Request):
     is_watching: bool  # It will ask again in a moment, so a scheduler's recent answer will do.
+    with_gpus: NotRequired[bool]
 
 
 class RecordsReply(Reply):
     records: list[Record]
+
+
+class AllJobsReply(RecordsReply):
+    gpus: NotRequired[GpusReply]
 
 
 class OneJobRequest(JobRequest):
@@ -546,7 +551,7 @@ class Operation(Generic[RequestT, ReplyT]):
 
 
 LOOK: Operation[JobRequest, LookReply] = Operation("look", "_operations.looking")
-GPUS: Operation[GpusRequest, GpusReply] = Operation("gpus", "_operations.gpus")
+GPUS_FOR_JOB: Operation[GpusRequest, GpusReply] = Operation("gpus_for_job", "_operations.info")
 VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
 PREPARE: Operation[PrepareRequest, PrepareReply] = Operation("prepare", "_operations.environments")
 BASES: Operation[JobRequest, BasesReply] = Operation("bases", "_operations.comparing")
@@ -554,7 +559,7 @@ LACKING: Operation[LackingRequest, LackingReply] = Operation("lacking", "_operat
 SUBMIT: Operation[SubmitRequest, SubmitReply] = Operation("submit", "_operations.submit")
 JOIN: Operation[JoinRequest, Reply] = Operation("join", "_operations.gang_members")
 WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_operations.gang_members")
-ALL_JOBS: Operation[AllJobsRequest, RecordsReply] = Operation("all_jobs", "_operations.info")
+ALL_JOBS: Operation[AllJobsRequest, AllJobsReply] = Operation("all_jobs", "_operations.info")
 ONE_JOB: Operation[OneJobRequest, OneJobReply] = Operation("one_job", "_operations.info")
 FOLLOW: Operation[FollowRequest, FollowReply] = Operation("follow", "_operations.following")
 CURVES: Operation[CurvesRequest, CurvesReply] = Operation("curves", "_operations.metrics")

@@ -14,7 +14,7 @@ from .._job.types import Gpu
 
 PROCESS_QUERY = ["--query-compute-apps=gpu_uuid,pid,process_name", "--format=csv,noheader"]
 # Without persistence mode, the driver takes seconds to wake each GPU.
-_TIMEOUT = 60
+_TIMEOUT = 30
 # With 14 it has answered in full, and warns of a card's damaged logbook.
 _GOOD_EXIT_CODES = (0, 14)
 # These keep a CUDA context for as long as the machine is up, and compute nothing of their own.

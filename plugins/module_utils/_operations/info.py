@@ -8,14 +8,16 @@ from .._backends.base import Backend
 from .._job import states
 from .._job.errors import InvalidJob, NoSuchJob
 from .._job.messages import (
+    AllJobsReply,
     AllJobsRequest,
+    GpusReply,
+    GpusRequest,
     JobRequest,
     ListedFile,
     OneJobReply,
     OneJobRequest,
     OutputsReply,
     OutputsRequest,
-    RecordsReply,
 )
 from .._job.types import Record
 from .._programs.registry import fetched_outputs
@@ -54,11 +56,17 @@ def one_job(backend: Backend, store: Store, request: OneJobRequest) -> OneJobRep
     return {"record": record, "ahead": ahead, "run_path": str(run.path)}
 
 
-def all_jobs(backend: Backend, store: Store, request: AllJobsRequest) -> RecordsReply:
+def all_jobs(backend: Backend, store: Store, request: AllJobsRequest) -> AllJobsReply:
     runs = [run for job in store.jobs(request["target_folder"]) for run in current_runs(job)]
     if request.get("is_watching"):
         backend = type(backend)(backend.site, is_following=True)
-    return {"records": settle(backend, runs)}
+    reply: AllJobsReply = {"records": settle(backend, runs)}
+    gpus = backend.gpus(runs) if request.get("with_gpus") else None
+    return {**reply, "gpus": gpus} if gpus else reply
+
+
+def gpus_for_job(backend: Backend, store: Store, request: GpusRequest) -> GpusReply:
+    return backend.gpus_for_job(request["host"], request["env"])
 
 
 def outputs(backend: Backend, store: Store, request: OutputsRequest) -> OutputsReply:

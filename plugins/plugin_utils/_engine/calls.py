@@ -32,7 +32,7 @@ from .watching import watch
 class Request(TypedDict):
     """It is about the jobs of `file` or `jobs`, about the job called `name`, or with none of them about all."""
 
-    verb: Literal["run", "watch", "info", "control", "doctor", "detect"]
+    verb: Literal["run", "list", "watch", "info", "control", "doctor", "detect"]
     folder: str  # Where relative paths start.
     check: bool
     target: str | None
@@ -78,6 +78,8 @@ def prepare(request: Request, play: Play) -> PreparedCall:
     act: Callable[[Call], Result]
     if verb == "run":
         act = partial(launch.run, jobs=jobs, **submit_options(options))
+    elif verb == "list":
+        act = partial(reading.list_jobs, with_gpus=True)
     elif verb == "watch":
         act = watch
     elif verb == "info":

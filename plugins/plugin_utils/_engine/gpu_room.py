@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Collection
 
 from ...module_utils._job.errors import TooFewGpus
-from ...module_utils._job.messages import GPUS, GpusReply, GpusRequest
+from ...module_utils._job.messages import GPUS_FOR_JOB, GpusReply, GpusRequest
 from ...module_utils._job.types import Spec
+from ...module_utils._job.words import some
 from .play import Call
 from .threads import on_each
 
@@ -29,7 +30,7 @@ class GpuRoom:
         large_enough = [host for host in hosts if len(replies[host]["gpus"]) >= wanted]
         if len(large_enough) < least:
             too_small = [f"{host} {replies[host]['summary']}" for host in hosts if host not in large_enough]
-            raise TooFewGpus(wanted, too_small)
+            raise TooFewGpus(wanted, some(too_small))
 
         def room(host: str) -> int:
             free = sum(row["holder"] is None for row in replies[host]["gpus"])
@@ -47,6 +48,6 @@ class GpuRoom:
     def _ask(self, spec: Spec, hosts: list[str]) -> dict[str, GpusReply]:
         env = {name: value for name, value in sorted(spec.get("env", {}).items()) if name in _DECIDING}
         unasked = [host for host in hosts if (host, repr(env)) not in self._replies]
-        answers = on_each(unasked, lambda host: self._call.play.host(host).ask(GPUS, GpusRequest(env=env)))
+        answers = on_each(unasked, lambda host: self._call.play.host(host).ask(GPUS_FOR_JOB, GpusRequest(env=env)))
         self._replies.update({(host, repr(env)): answer.result() for host, answer in answers.items()})
         return {host: self._replies[host, repr(env)] for host in hosts}

@@ -89,9 +89,11 @@ def ask_about(
     return found
 
 
-def list_jobs(call: Call, is_watching: bool = False) -> Result:
-    records = []
-    for host, reply in ask_all_hosts(call, ALL_JOBS, AllJobsRequest(is_watching=is_watching)).items():
+def list_jobs(call: Call, is_watching: bool = False, with_gpus: bool = False) -> Result:
+    records, request = [], AllJobsRequest(is_watching=is_watching, with_gpus=with_gpus)
+    for host, reply in ask_all_hosts(call, ALL_JOBS, request).items():
+        if "gpus" in reply:
+            call.report.gpus(reply["gpus"], host)
         call.report.records(reply["records"], host)
         records += reply["records"]
     return Result(records, is_about_one_job=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...module_utils._job.errors import JobError
-from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding
+from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding, GpusReply
 from ...module_utils._job.types import Record, State
 
 
@@ -43,6 +43,8 @@ class Report:
 
     def watched(self, troubles: dict[str, str]) -> None:
         """A watch has its latest records in. By host, why those that have failed to answer have done so."""
+
+    def gpus(self, gpus: GpusReply, host: str) -> None: ...
 
     def fetched(self, folder: str, names: list[str]) -> None: ...
 

@@ -39,7 +39,7 @@ class _WatchedHost:
     def _ask(self) -> None:
         self._asked_at = time.monotonic()
         self._next_at: float | None = None
-        self.answer: Future[Result] = in_background(partial(list_jobs, self._call, is_watching=True))
+        self.answer: Future[Result] = in_background(partial(list_jobs, self._call, is_watching=True, with_gpus=True))
 
     def go_on(self) -> None:
         now = time.monotonic()

@@ -17,7 +17,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import JobError, Unreachable
-from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding
+from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding, GpusReply
 from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.calls import Request, prepare
@@ -88,6 +88,9 @@ class DriverReport(Report):
 
     def watched(self, troubles: dict[str, str]) -> None:
         self._send("watched", troubles={host: harmless(trouble) for host, trouble in troubles.items()})
+
+    def gpus(self, gpus: GpusReply, host: str) -> None:
+        self._send("gpus", gpus=gpus, host=host)
 
     def fetched(self, folder: str, names: list[str]) -> None:
         self._send("fetched", folder=folder, names=names)

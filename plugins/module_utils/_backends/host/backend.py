@@ -16,11 +16,11 @@ from ..._machine import login, logind, network, processes
 from ..._programs.registry import program_of
 from ..._store import disk_reserve, files
 from ..._store.record import record_of
-from ..._store.store import Run, Store
+from ..._store.store import Run
 from ..base import Backend, Refused, Unavailable, folder_of_host
 
 if TYPE_CHECKING:
-    from ..._job.messages import GpusReply, GpusRequest
+    from ..._job.messages import GpusReply
 
 _PLACE_TIMEOUT = 10
 
@@ -67,10 +67,15 @@ class Host(Backend):
         own = _gpu_plan(intent["spec"], self.site, gang["hosts"][gang["node"]])["gpu_pool"]
         return {"gpu_pool": {**own, "arrival": intent["gpu_pool"]["arrival"]}}
 
-    def gpus(self, store: Store, request: GpusRequest) -> GpusReply:
+    def gpus(self, runs: list[Run]) -> GpusReply | None:
         from .gpus import overview
 
-        return overview.answer(store, request)
+        return overview.of_host(self.site, runs)
+
+    def gpus_for_job(self, host: str, env: dict[str, str]) -> GpusReply:
+        from .gpus import overview
+
+        return overview.for_job(self.site, host, env)
 
     def request(self, run: Run) -> dict[str, object]:
         return program_of(run.intent["spec"]).preview(run)

@@ -6,20 +6,23 @@ from ..._doctor import findings
 from ..._doctor.checks import BackendChecks
 from ..._job.messages import Finding
 from ..._job.types import Site
-from .gpus.overview import overview
+from .gpus import overview, pool
 
 
 class HostChecks(BackendChecks):
     def examine_machine(self, site: Site, host: str) -> list[Finding]:
-        found = overview(site, host, {})
+        found = overview.for_job(site, host, {})
         if "trouble" in found:
             return [findings.warning("gpus", found["trouble"], "Until it works, no job with resources.gpus starts.")]
         missing = sorted(set(site.get("gpus", ())) - {row["index"] for row in found["gpus"]})
         if missing:
             message = f"jobyard_gpus names {', '.join(map(str, missing))}, but {host} {found['summary']}"
             return [findings.warning("gpus", message, "Give the indices that `nvidia-smi -L` shows there.")]
-        if not found["gpus"]:
+        if found["summary"] == pool.NO_NVIDIA_SMI or site.get("gpus") == []:
             return []
+        if not found["gpus"]:
+            mend = "Until that changes, a job with resources.gpus is refused."
+            return [findings.warning("gpus", f"{host} {found['summary']}", mend)]
         by_holder: dict[str, list[str]] = {}
         for row in found["gpus"]:
             state = f"in use by {row['holder']}" if row["holder"] else "free"

@@ -2,50 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
 import shutil
 from collections.abc import Mapping
 
 from ...._job.errors import Unavailable
-from ...._job.messages import GpuRow, GpusReply, GpusRequest
+from ...._job.messages import GpuRow, GpusReply
 from ...._job.types import Gpu, Site
 from ...._machine import gpus, login
 from ...._store.files import UnreadableRecord
-from ...._store.store import Store
+from ...._store.store import Run
 from . import pool
 from .claims import Claims
 
 
-def overview(site: Site, host: str, of_job: Mapping[str, str]) -> GpusReply:
+def for_job(site: Site, host: str, of_job: Mapping[str, str]) -> GpusReply:
     """Of the GPUs that a job with these variables could be given."""
     found, summary = pool.survey(site, host, of_job)
     return _reply(found["gpus"], found["nvidia_smi"], summary)
 
 
-def answer(store: Store, request: GpusRequest) -> GpusReply:
-    site, host = request["site"], request["host"]
-    if "env" in request:
-        return overview(site, host, request["env"])
-    # A listing should not wait for the login shell, nor run jobyard_setup, on every host.
+def of_host(site: Site, runs: list[Run]) -> GpusReply | None:
+    """A listing should not wait for the login shell, nor run jobyard_setup, on every host."""
     variables = {**login.variables(), **site["env"]}
-    nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH")) or _last_used(store, request["target_folder"])
+    nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH")) or _last_used(runs)
+    if not nvidia_smi:
+        return None
     try:
-        present = gpus.listed(nvidia_smi, variables) if nvidia_smi else []
+        present = gpus.listed(nvidia_smi, variables)
     except Unavailable as error:
         return {"gpus": [], "waiting": 0, "summary": "", "trouble": str(error)}
-    return _reply([gpu for gpu in present if gpu["index"] in site.get("gpus", [gpu["index"]])], nvidia_smi, "")
+    allowed = pool.allowed(site, present)
+    return _reply(allowed, nvidia_smi, "") if allowed else None
 
 
-def _last_used(store: Store, target_folder: str) -> str:
-    for job in store.jobs(target_folder):
-        run = next(job.latest_first(), None)
-        try:
-            if run and "gpu_pool" in run.intent and os.path.exists(run.intent["gpu_pool"]["nvidia_smi"]):
+def _last_used(runs: list[Run]) -> str | None:
+    for run in runs:
+        with contextlib.suppress(UnreadableRecord):
+            if "gpu_pool" in run.intent and os.path.exists(run.intent["gpu_pool"]["nvidia_smi"]):
                 return run.intent["gpu_pool"]["nvidia_smi"]
-        except UnreadableRecord:
-            continue
-    return ""
+    return None
 
 
 def _reply(usable: list[Gpu], nvidia_smi: str, summary: str) -> GpusReply:

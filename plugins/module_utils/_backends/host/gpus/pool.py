@@ -10,9 +10,10 @@ from collections.abc import Mapping
 from ...._environments.site_setup import run_setup
 from ...._job.errors import InvalidJob, TooFewGpus, Unavailable
 from ...._job.matrix import Matrix, is_sweep
-from ...._job.types import GpuPool, Site, Spec
+from ...._job.types import Gpu, GpuPool, Site, Spec
 from ...._machine import gpus, login
 
+NO_NVIDIA_SMI = "has no nvidia-smi, and so no GPU"
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
@@ -25,8 +26,12 @@ def pool_for(spec: Spec, site: Site, host: str) -> GpuPool:
                 raise InvalidJob(f"matrix: with resources.gpus, jobyard sets {name} for each point. Remove one.")
     pool, summary = survey(site, host, spec.get("env", {}))
     if len(pool["gpus"]) < spec["resources"]["gpus"]:
-        raise TooFewGpus(spec["resources"]["gpus"], [f"{host} {summary}"])
+        raise TooFewGpus(spec["resources"]["gpus"], f"{host} {summary}")
     return pool
+
+
+def allowed(site: Site, present: list[Gpu]) -> list[Gpu]:
+    return [gpu for gpu in present if "gpus" not in site or gpu["index"] in site["gpus"]]
 
 
 def survey(site: Site, host: str, of_job: Mapping[str, str]) -> tuple[GpuPool, str]:
@@ -38,16 +43,15 @@ def survey(site: Site, host: str, of_job: Mapping[str, str]) -> tuple[GpuPool, s
     nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH", os.defpath))
     pool = GpuPool(gpus=[], nvidia_smi=nvidia_smi or "", inherited=given, arrival=time.time_ns())
     if not nvidia_smi:
-        return pool, "has no nvidia-smi, and so no GPU"
+        return pool, NO_NVIDIA_SMI
     try:
         present = gpus.listed(nvidia_smi, variables)
         seen = gpus.visible(present, variables)
     except Unavailable as error:
         return pool, f"has no GPU to give, since {error}"
-    allowed = site.get("gpus", [gpu["index"] for gpu in present])
-    pool["gpus"] = [gpu for gpu in seen if gpu["index"] in allowed]
+    pool["gpus"] = allowed(site, seen)
     limits = []
-    if any(gpu["index"] not in allowed for gpu in present):
+    if allowed(site, present) != present:
         limits.append("jobyard_gpus")
     if len(seen) < len(present):
         limits.append(f"CUDA_VISIBLE_DEVICES={given}")
