@@ -11,6 +11,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.errors import In
 from ansible_collections.jobyard.core.plugins.module_utils._operations import metrics
 from ansible_collections.jobyard.core.plugins.module_utils._store import files
 from jobyard import runner
+from support.cluster import built
 from support.engine import Play
 from support.metrics import check_a_sweep_of_gangs, line, numbers
 from support.target import until
@@ -108,6 +109,32 @@ def test_a_shipped_file_that_is_named_afterwards_does_not_count(target):
     Play(target).run(job)
     (record,) = Play(target).run({**job, "metrics": "m.json"}).records
     assert record["metrics"] == {} and "it was shipped" in record["metrics_message"]
+
+
+def test_an_earlier_runs_file_that_is_named_afterwards_does_not_count(target):
+    job = {"name": "job", "run": f"[ -e m.json ] || {{ {line(loss=1)}; exit 1; }}"}
+    assert [target.run(**job)["state"] for _ in range(2)] == ["failed", "succeeded"]
+    (record,) = Play(target).run({**job, "metrics": "m.json"}).records
+    assert (record["metrics"], record["metrics_message"]) == ({}, "m.json does not count: run 1 wrote it")
+
+
+def test_a_retry_has_the_field_that_the_active_run_was_given(target):
+    job = {"run": f"{until('go')}; {line(loss=1)}; [ -e tried ] || {{ touch tried; exit 1; }}"}
+    target.submit(**job)
+    assert "named after the submit" in target.submit(**job, metrics="m.json")["metrics_message"]
+    target.mark("go")
+    target.wait()
+    (record,) = Play(target).retry("n1").records
+    assert (record["run_number"], record["metrics"]) == (2, {"loss": 1})
+
+
+def test_the_oldest_python_reads_the_file(target):
+    target.variables["jobyard_python"] = str(built("python3.8/bin/python"))
+    record = target.run(run=f"{line(loss=2)}; {line(loss=1, acc='NaN')}", metrics="m.json")
+    assert (record["metrics"], target.stored().intent["python"]) == (
+        {"loss": 1, "acc": None},
+        target.variables["jobyard_python"],
+    )
 
 
 def test_points_that_start_in_one_folder_must_write_into_their_own(target):

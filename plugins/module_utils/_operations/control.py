@@ -6,6 +6,7 @@ from .._backends.base import Backend
 from .._job import states
 from .._job.messages import ControlReply, ControlRequest, JobRequest, StoredReply
 from .._job.types import Record
+from .._store import metrics
 from .._store.record import counts
 from .._store.store import Store
 from .cancel import cancel_runs
@@ -27,9 +28,12 @@ def stored(backend: Backend, store: Store, request: JobRequest) -> StoredReply:
     job, records = known_job(backend, store, request)
     record = chosen_record(backend, job, records[-1], request.get("run"))
     run = job.run(record["run_number"])
+    spec, field = run.current_spec(), metrics.field_of(run)
+    if field:  # A later submit may have given it.
+        spec["metrics"] = field
     return {
         "record": record,
-        "spec": run.current_spec(),
+        "spec": spec,
         "snapshot": run.intent["snapshot"],
         "members": run.intent["gang"].get("hosts", []),
     }

@@ -43,12 +43,14 @@ def check_own_files(run: Run, spec: Spec) -> None:
         )
 
 
-def apply_field(run: Run, spec: Spec, is_check: bool) -> None:
-    """The field is not in the fingerprint, so a submit gives it to the run that it has found."""
+def apply_field(run: Run, spec: Spec, is_check: bool) -> bool:
+    """The field is not in the fingerprint, so a submit gives it to the run that it finds. Says whether it was new."""
     field = metrics.field_of(spec)
     check_own_files(run, spec)
-    if field and field != stored.field_of(run) and not is_check:
-        files.replace(run.path / f"{stored.FIELD}.json", field)
+    if not field or field == stored.field_of(run) or is_check:
+        return False
+    files.replace(run.path / f"{stored.FIELD}.json", field)
+    return True
 
 
 def _parts(run: Run) -> list[Run]:
@@ -99,13 +101,15 @@ def keep_metrics(backend: Backend, store: Store, request: KeepMetricsRequest) ->
 def _read_afterwards(
     backend: Backend, part: Run, file: str, history: list[Run]
 ) -> tuple[MetricsReading, Curves | None]:
-    """The file counts if a fetch would take it for this run's."""
+    """The file counts if this very run has written it, as a fetch would judge that."""
     name, is_scratch = os.path.normpath(metrics.name_in_folder(file)), part.intent.get("is_scratch")
     is_in_job_dir = file.startswith(metrics.IN_JOB_DIR) and not is_scratch
     root = (Path(part.intent["job_dir"]) if is_in_job_dir else backend.gather_outputs(part)).resolve()
     patterns = [glob.escape(name)]
     found = outputs.matching(root, patterns) if is_scratch else outputs.of_run(part, root, patterns, history)
-    if any(each["name"] == name for each in found.files):
+    for each in (each for each in found.files if each["name"] == name):
+        if each["continued_from"]:
+            return without_numbers(file, f"does not count: run {each['continued_from']} wrote it"), None
         return read(root / name, file)
     if name in found.left_out:
         return without_numbers(file, f"does not count: {found.left_out[name]}"), None

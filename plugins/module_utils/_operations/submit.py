@@ -138,8 +138,7 @@ def _take_up(backend: Backend, run: Run, record: Record, known: _Known, request:
     is_done = record["state"] in states.FINAL
     notice = "" if is_done else amend(backend, run, request["spec"], request["check"])
     warning = inventory_warning(run, request["site"]) if is_done else ""
-    if "metrics" in request["spec"]:
-        metrics.apply_field(run, request["spec"], request["check"])
+    if metrics.apply_field(run, request["spec"], request["check"]):
         record = settle(backend, [run])[0]
     ticket = _ticket(run, record, known, request)
     if run.job.target_folder != request["target_folder"]:

@@ -124,7 +124,8 @@ def _flattened(content: _Object) -> Iterator[tuple[str, object]]:
     while left:
         name, value = left.pop()
         if isinstance(value, dict):
-            left += [(f"{name}.{key}", each) for key, each in reversed(value.items())]
+            prefix = name[: 10 * _LONGEST_NAME]  # It is copied for each key.
+            left += [(f"{prefix}.{key}", each) for key, each in reversed(value.items())]
         else:
             yield name, value
 
