@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.messages import Diff
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
+from ansible_collections.jobyard.core.plugins.module_utils._job.words import commit_of
 from ansible_collections.jobyard.core.plugins.module_utils._programs.registry import PROGRAMS
 from rich.console import Console, RenderableType
 from rich.status import Status
@@ -168,6 +169,7 @@ class Terminal(Observer):
                 filter(None, [record["backend"], record["native_id"] and f"(id {record['native_id']})"])
             ),
             **{name: value for each in PROGRAMS.values() for name, value in each.status_rows(record).items()},
+            "commit": record["source"] and commit_of(record["source"]),
             "JOB_DIR": record["job_dir"],
             "submitted": _local_time(record["submitted_at"]),
             "expected start": _local_time(record["expected_start"]),

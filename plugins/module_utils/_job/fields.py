@@ -157,6 +157,11 @@ FIELDS: dict[str, Field] = {
     "resume": Field(
         FLAG, "Keep the last E(JOB_DIR) and pins although the job has changed.", False, in_fingerprint=False
     ),
+    "resume_from": Field(
+        whole_number(1),
+        "As O(resume), but with the E(JOB_DIR) of the run that has this number, and not of the last.",
+        in_fingerprint=False,
+    ),
     "nodes": Field(
         _NODES,
         "How many nodes to use, or V(all) for every host of a group or partition. The default is one.",
@@ -259,6 +264,8 @@ def parse(given: Any) -> Spec:
         raise FieldError("this is a play, not a job. Run it with ansible-playbook.")
     refuse_keys_of_other_tools(given)
     spec: Spec = block(**FIELDS).check(given)
+    if "resume_from" in spec:
+        spec["resume"] = True
     program = _only_program(spec)
     _check_program(program, spec)
     for environment in ENVIRONMENTS.values():

@@ -74,13 +74,18 @@ def base_fingerprint_of(spec: Spec, snapshot: str | None) -> str:
     return fingerprint({**spec, "matrix": [{}]} if is_sweep(spec) else spec, snapshot)
 
 
-def describe(spec: Spec, snapshot: str | None) -> str:
-    """One line for each thing in the fingerprint, for diffs."""
-    lines = []
+def parts(spec: Spec, snapshot: str | None) -> dict[str, str]:
+    """Each thing in the fingerprint, as JSON, by a name such as env.LR."""
+    found = {}
     for key, value in _computed(spec, snapshot).items():
         pairs = [(f"{key}.{sub}", value[sub]) for sub in sorted(value)] if isinstance(value, dict) else [(key, value)]
-        lines += [f"{name}: {json.dumps(each, ensure_ascii=False)}\n" for name, each in pairs]
-    return "".join(lines)
+        found.update({name: json.dumps(each, ensure_ascii=False) for name, each in pairs})
+    return found
+
+
+def describe(spec: Spec, snapshot: str | None) -> str:
+    """One line for each thing in the fingerprint, for diffs."""
+    return "".join(f"{name}: {value}\n" for name, value in parts(spec, snapshot).items())
 
 
 def difference(before: str, after: str) -> str:

@@ -251,9 +251,46 @@ class Diff(TypedDict):
     after_header: NotRequired[str]
 
 
+class Changes(TypedDict):
+    """How a new run differs from the job's last. It holds names, and no values."""
+
+    since: int  # That run's number.
+    fields: list[str]
+    snapshot: str | None  # That run's. None if it has shipped nothing.
+    has_other_files: bool
+    files: str  # Which, in words. Empty if the host cannot tell, as in a check, where it lacks the new snapshot.
+
+
+class Resumption(TypedDict, total=False):
+    """Whether a new run finds an earlier one's work in its JOB_DIR."""
+
+    resumes: bool
+    # Unless it resumes where a removed run has worked:
+    starts_elsewhere: bool  # Then its checkpoints may not be in JOB_DIR at all.
+    run_number: int  # The run whose JOB_DIR it resumes in, or else the last that has worked in another.
+    is_last: bool  # The last run has that JOB_DIR too, so `resume` means it.
+    is_unfinished: bool
+
+
+class Comparison(TypedDict):
+    """A new run beside the job's earlier ones. Each is None if there is nothing to tell."""
+
+    changes: Changes | None
+    resumption: Resumption | None
+
+
 class SubmitReply(Ticket):
     action: str
     diff: Diff
+    comparison: Comparison | None  # Only a new run has one.
+
+
+class ManifestRequest(Request):
+    snapshot: str
+
+
+class ManifestReply(Reply):
+    members: list[tuple[str, int, int, str]] | None  # None if it cannot be read.
 
 
 class JoinRequest(StartRequest):
@@ -556,6 +593,7 @@ VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
 PREPARE: Operation[PrepareRequest, PrepareReply] = Operation("prepare", "_operations.environments")
 BASES: Operation[JobRequest, BasesReply] = Operation("bases", "_operations.comparing")
 LACKING: Operation[LackingRequest, LackingReply] = Operation("lacking", "_operations.comparing")
+MANIFEST: Operation[ManifestRequest, ManifestReply] = Operation("manifest", "_operations.changes")
 SUBMIT: Operation[SubmitRequest, SubmitReply] = Operation("submit", "_operations.submit")
 JOIN: Operation[JoinRequest, Reply] = Operation("join", "_operations.gang_members")
 WITHDRAW: Operation[WithdrawRequest, RecordReply] = Operation("withdraw", "_operations.gang_members")

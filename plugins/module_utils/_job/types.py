@@ -176,6 +176,14 @@ class Project(TypedDict):
     root_commit: str | None
 
 
+class Source(TypedDict):
+    """The git checkout that a job was submitted from."""
+
+    commit: str
+    branch: str | None  # None for a detached HEAD.
+    dirty: bool
+
+
 class Predecessor(TypedDict):
     """The run that a name in `after` meant at the submit."""
 
@@ -215,6 +223,7 @@ class _OptionalFields(Amendment, total=False):
     env: dict[str, str]
     secrets: list[str]
     pin: dict[str, str]
+    resume_from: int
     nodes: int | Literal["all"]
     procs: int
     framework: str
@@ -237,6 +246,7 @@ class Derived(TypedDict, total=False):
     """What jobyard works out about a job and keeps with it."""
 
     _project: Project
+    _source: Source
     _after: dict[str, Predecessor]
     _files: dict[str, str]  # The text of each file that a block names, by field, such as slurm.script.
     _shipped: Shipped
@@ -706,6 +716,7 @@ class Record(TypedDict):
     job_dir: str | None
     submitted_at: str | None
     project: str | None
+    source: Source | None
     run_number: int
     attempt: int
     after: dict[str, int]

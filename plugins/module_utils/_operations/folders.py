@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
+from .._job.errors import InvalidJob
 from .._job.messages import SubmitRequest
 from .._job.typed import TypedDict
+from .._job.types import Spec
+from .._job.words import some
 from .._store import files, job_dir
 from .._store.data_root import data_root_of
 from .._store.project import Project, is_same
@@ -31,6 +34,9 @@ class _Note(TypedDict):
 def choose(job: StoredJob, request: SubmitRequest, earlier: list[Run]) -> str:
     """The path under the data root. `earlier` has the readable runs."""
     base_fingerprints, resumes = migration.base_fingerprints(job, request), request["spec"]["resume"]
+    named = named_by(request["spec"], earlier)
+    if named:
+        return named
     for run in reversed(earlier):
         if resumes or run.base_fingerprint in base_fingerprints:
             return run.intent["dir"]
@@ -46,6 +52,18 @@ def choose(job: StoredJob, request: SubmitRequest, earlier: list[Run]) -> str:
     new = f"{own[0]}-{job.removed_up_to()}" if Path(own[0]).name in foreign else own[0]
     usable = (folder for folder in (*left, *own) if Path(folder).name not in foreign)
     return next((folder for folder in usable if (root / folder).is_dir()), new)
+
+
+def named_by(spec: Spec, earlier: list[Run]) -> str | None:
+    """The JOB_DIR that the job's `resume_from` means, if it has that."""
+    if "resume_from" not in spec:
+        return None
+    for run in reversed(earlier):
+        if run.number == spec["resume_from"]:
+            return run.intent["dir"]
+    known = some([str(run.number) for run in reversed(earlier)])
+    mend = f"Name one of its runs ({known}), or leave it out." if earlier else "It has none, so leave it out."
+    raise InvalidJob(f"resume_from: {spec['name']} has no run {spec['resume_from']} here. {mend}")
 
 
 def of_other_projects(job: StoredJob, own: Project | None) -> set[str]:

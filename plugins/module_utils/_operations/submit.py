@@ -18,8 +18,9 @@ from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
-from . import aliases, environments, intent, metrics, migration, payload, sizing
+from . import aliases, environments, folders, intent, metrics, migration, payload, sizing
 from .amending import amend
+from .changes import compare
 from .dependencies import with_references
 from .sending import add_gang_key, carry_out, check_available
 from .settle import history, is_being_submitted, prevent_start, settle
@@ -47,22 +48,30 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
         if records and records[-1]["run_number"] > request["last_number"]:
             continue  # Its submit may yet be refused or killed, and then there is nothing to attach to.
         known = _with_other_names(backend, job, records)
-        earlier = [run for run, record in known if record["fingerprint"]]
+        readable = [(run, record) for run, record in known if record["fingerprint"]]
+        earlier = [run for run, _ in readable]
         for run, record in known[-1:]:
             if run in earlier and _is_of_this_request(run, request):
                 ticket = _ticket(run, record, known, request)
                 diff: Diff = {"before": "", "after": after}
-                return {**ticket, "action": "start", "diff": diff, "record": {**record, "changed": True}}
+                comparison = compare(run, readable[:-1], is_sent=True)
+                ticket["record"] = {**record, "changed": True}
+                return {**ticket, "comparison": comparison, "action": "start", "diff": diff}
         action, about = _decided(backend, job, known, request)
         before = _described(about[0]) if about else ""
         diff = {"before": before, "after": after}
+        if about and action == "conflict" and before == after:
+            raise Conflict(
+                f"{job.name} is active (run {about[0].number}), in another JOB_DIR than the one that this job is to "
+                f"resume in. Cancel it with `jobyard cancel {job.name}`, and submit again."
+            )
         if about and action == "conflict":
             raise Conflict(
                 f"{job.name} is active (run {about[0].number}), and this job differs from it:\n"
                 f"{difference(before, after)}\nCancel it, or set if_active to queue or replace."
             )
         if about and action in ("attach", "done"):
-            return {**_take_up(backend, *about, known, request), "action": action, "diff": diff}
+            return {**_take_up(backend, *about, known, request), "comparison": None, "action": action, "diff": diff}
         if not request["may_start"]:
             raise Conflict(f"{job.name} is active on other hosts than this job would use. Cancel it, or wait for it.")
         if request.get("may_pass_on"):
@@ -78,16 +87,18 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
         if program_of(spec).assigns_hosts:  # Only now, since a call that lacks its snapshot is made again.
             program_of(spec).assign_hosts(run, request, records)
+        comparison = compare(run, readable)
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
-            return {"record": record, "action": action, "diff": diff, "warning": "\n".join(backend.warnings(run))}
+            warning = "\n".join(backend.warnings(run))
+            return {"comparison": comparison, "record": record, "action": action, "diff": diff, "warning": warning}
         if _wins(backend, run, known):
             with login.umask():
                 warning = carry_out(backend, run, request, replace=action == "replace")
             warning = f"{warning}\n{job_dir.dangling_links(run.intent)}".strip()
             ticket = _ticket(run, {**record_of(run), "changed": True}, known, request)
-            return {**ticket, "action": action, "diff": diff, "warning": warning}
+            return {**ticket, "comparison": comparison, "action": action, "diff": diff, "warning": warning}
 
 
 def _is_of_this_request(run: Run, request: SubmitRequest) -> bool:
@@ -113,6 +124,12 @@ def _decided(
     spec = request["spec"]
     own = fingerprint(spec, request["snapshot"])
     comparable = migration.as_of_today(job, request, [record for _, record in known])
+    folder = folders.named_by(spec, [run for run, record in known if record["fingerprint"]])
+    if folder:  # The same job in another JOB_DIR is not what was asked for.
+        comparable = [
+            {**record, "fingerprint": ""} if record["fingerprint"] and run.intent["dir"] != folder else record
+            for (run, _), record in zip(known, comparable)
+        ]
     action, number = decide(comparable, own, spec["if_active"], request["again"])
     # An earlier release counted the runs under each of a host's names apart.
     numbered = [pair for pair in reversed(known) if pair[0].number == number]

@@ -37,7 +37,7 @@ def _inherited() -> dict[bytes, bytes]:
     except (KeyError, TypeError, ValueError):
         defaults = {}
     unchanged = [name for name, value in defaults.items() if os.environ.get(name) == value]
-    left_out = set(map(as_bytes, [*unchanged, *_OUTER_PLACE, _DEFAULTS]))
+    left_out = set(map(as_bytes, [*unchanged, *_OUTER_PLACE, _DEFAULTS, "JOB_GIT_COMMIT"]))
     return {name: value for name, value in os.environb.items() if name not in left_out}
 
 
@@ -45,6 +45,7 @@ def of_job(intent: Intent, secrets: dict[str, str]) -> dict[str, str]:
     spec = intent["spec"]
     variables = {
         "PYTHONUNBUFFERED": "1",  # Python would hold a log back until it had filled a buffer.
+        **({"JOB_GIT_COMMIT": spec["_source"]["commit"]} if "_source" in spec else {}),
         **intent["site"]["env"],
         **spec.get("env", {}),
         **intent.get("params", {}),

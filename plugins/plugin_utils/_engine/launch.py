@@ -33,6 +33,7 @@ from ...module_utils._store.after import reference_to
 from ...module_utils._store.logs import harmless
 from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
+from .announcing import Announcer
 from .following import Feed, Following
 from .gpu_room import GpuRoom
 from .late_metrics import with_late_metrics
@@ -126,6 +127,7 @@ class _Pipeline:
         self._errors: list[JobError] = []
         self._preparations: Counter[str] = Counter()
         self._following = Following(call.report)
+        self._announcer = Announcer(call)
 
     def run(self, wait: bool) -> Result:
         self._prepare()
@@ -149,6 +151,7 @@ class _Pipeline:
             submission = self._submissions[name]
             with about(name, self._are_several):
                 submission.snapshot = self._snapshots.take(submission.job, submission.first_host(submission.targets[0]))
+                self._snapshots.note_source(submission.job, submission.snapshot)
 
     def _unsent(self) -> set[str]:
         return self._graph.keys() - self._runs.keys()
@@ -257,6 +260,7 @@ class _Pipeline:
             if reply.get("warning"):
                 report.warning(reply["warning"])
             report.accepted(reply["record"], reply["action"], reply["diff"])
+            self._announcer.announce(self._submissions[name], self._call.play.host(order.leader), reply)
             if reply.get("notice"):
                 report.notice(reply["notice"])
 

@@ -13,6 +13,7 @@ class Report:
     """This one tells nobody. A method may raise in order to abandon the call."""
 
     log_is_on_terminal = False
+    is_for_the_command = False  # Its advice may then name the command's flags.
 
     def check(self) -> None:
         """Raise if nobody waits for the call any more."""

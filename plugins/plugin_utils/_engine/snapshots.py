@@ -9,7 +9,9 @@ from pathlib import Path
 
 from ...module_utils._job.errors import InvalidJob
 from ...module_utils._job.messages import BASES, LACKING, Archive, JobRequest, LackingRequest
+from ...module_utils._job.types import Source
 from ...module_utils._store.logs import Masker
+from .._jobfile import checkout
 from .._jobfile.loading import LoadedJob
 from .._jobfile.packing import NOTHING, Holdings, Packer
 from .._jobfile.snapshot import Snapshot, run_package_hook, snapshot_of, source_of
@@ -26,6 +28,7 @@ class Snapshots:
         self._call = call
         self._scratch = scratch
         self._by_source: dict[object, Snapshot | None] = {}
+        self._checkouts: dict[tuple[Path, str | None], Source | None] = {}
         self._packers: dict[str, Packer] = {}
         self._lock = threading.Lock()
 
@@ -40,6 +43,7 @@ class Snapshots:
         if has_hook or "recipe" in job:  # Packaging may change the files of the jobs before it.
             self.secure(self._by_source.values())
             self._by_source.clear()
+            self._checkouts.clear()
         if has_hook and self._call.is_check:
             self._call.report.notice("hooks.package does not run in a check, so the files are taken as they are now.")
         elif has_hook:
@@ -49,6 +53,17 @@ class Snapshots:
             report = self._call.report
             self._by_source[source] = snapshot_of(job, self._scratch, report.notice, report.check)
         return self._by_source[source]
+
+    def note_source(self, job: LoadedJob, snapshot: Snapshot | None) -> None:
+        """Right after `take`, so that the commit is that of the frozen files."""
+        folder = checkout.folder_of(job)
+        if folder is None:
+            return
+        key = folder, snapshot["digest"] if snapshot else None
+        if key not in self._checkouts:
+            self._checkouts[key] = checkout.source_in(folder, snapshot)
+        if source := self._checkouts[key]:
+            job["spec"]["_source"] = source
 
     def secure(self, snapshots: Iterable[Snapshot | None]) -> None:
         """Copy their files now, since those may change before they are sent."""

@@ -153,7 +153,7 @@ class Submission:
         spec, hosts, matches = self.job["spec"], self.usable_hosts(target), target.search.matches()
 
         def is_continued(last: Sighting) -> bool:
-            return not self.again and self._is_same_job(predecessors, last)
+            return not self.again and "resume_from" not in spec and self._is_same_job(predecessors, last)
 
         def is_done(last: Sighting) -> bool:
             return last["ended_as"] == "succeeded" and is_continued(last)

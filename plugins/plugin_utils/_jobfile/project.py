@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
-import subprocess
 from functools import lru_cache
 from pathlib import Path
 
+from ...module_utils._job.words import printable
 from ...module_utils._store.project import Project, named
+from . import git
 from .loading import LoadedJob, workdir_of
 
 
@@ -27,9 +27,9 @@ def with_project(job: LoadedJob) -> LoadedJob:
 
 
 def _of_folder(folder: Path) -> Project:
-    top = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+    top = git.top_of(folder)
     if top is None:
-        return named(_printable(folder.name) or "/")
+        return named(printable(folder.name) or "/")
     return _in_repository(folder, top, (top / ".git").stat().st_ctime_ns)
 
 
@@ -42,8 +42,8 @@ def _in_repository(folder: Path, top: Path, _changed_at: int) -> Project:
     roots = _git(top, "rev-list", "--first-parent", "--max-parents=0", "HEAD") if is_whole else []
     within = folder.relative_to(top)
     return {
-        "name": _printable(str((remote or top.name) / within)),
-        "folder": _printable(str(within)),
+        "name": printable(str((remote or top.name) / within)),
+        "folder": printable(str(within)),
         "remote": remote,
         "root_commit": roots[0] if roots else None,
     }
@@ -54,20 +54,8 @@ def _remote_of(top: Path) -> str | None:
     urls = {key: url for key, _, url in settings}
     url = urls.get("remote.origin.url") or next(iter(urls.values()), "")
     path = re.sub(r"^\w[\w+.-]*://[^/]*|[?#].*", "", url)  # Both ends may hold a token.
-    return _printable(re.split("[/:]", re.sub(r"/*(\.git)?/*$", "", path))[-1]) or None
+    return printable(re.split("[/:]", re.sub(r"/*(\.git)?/*$", "", path))[-1]) or None
 
 
 def _git(top: Path, *arguments: str) -> list[str]:
-    """The lines of its answer, or none. Inside a git hook, the GIT_ variables would point to another repository."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        result = subprocess.run(
-            ["git", *arguments], cwd=top, env=environment, stdin=subprocess.DEVNULL, capture_output=True
-        )
-    except OSError:
-        return []
-    return [] if result.returncode else os.fsdecode(result.stdout).splitlines()
-
-
-def _printable(name: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in name).strip()
+    return git.ask(top, *arguments).splitlines()

@@ -20,7 +20,7 @@ _SCRIPTS = (("run",), ("setup",), ("benchmark", "clean"), ("benchmark", "check")
 # No value of these can hold a "#", so there it can only begin a comment.
 _WITHOUT_FREE_TEXT = (
     *("name", "target", "nodes", "procs", "framework", "resources", "time", "checkpoint", "retry", "resume"),
-    *("if_active", "after", "parallel", "secrets", "benchmark"),
+    *("resume_from", "if_active", "after", "parallel", "secrets", "benchmark"),
 )
 # An option, an operator, a redirection or a number cannot begin a command of its own.
 _GOES_ON = re.compile(r"--|[-+]\S|[|&;<>)}]|[0-9][<>]|[0-9][-0-9.,e]*(\s|$)")

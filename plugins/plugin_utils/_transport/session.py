@@ -42,6 +42,8 @@ class _SessionEnded(BaseException):
 class DriverReport(Report):
     """Ansible's output would pass through its log file and a limit on size, so this goes around it."""
 
+    is_for_the_command = True  # Python's callers are shown no notices.
+
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._sending = threading.Lock()
