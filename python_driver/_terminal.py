@@ -156,6 +156,7 @@ class Terminal(Observer):
         self.notice(f"{_title(record)} {said}{took}{why}", _STYLES.get(record["state"], ""))
 
     def details(self, record: Record) -> None:
+        hook = record.get("on_end")
         rows = {
             "state": _state(record),
             "message": record["message"] if record["message"] != record["state"] else None,
@@ -177,6 +178,7 @@ class Terminal(Observer):
             "ended": _local_time(record["ended_at"]),
             "time": _duration(record),
             "peak memory": record["usage"]["peak_memory_bytes"] and size(record["usage"]["peak_memory_bytes"]),
+            "on_end": hook and Text.from_ansi(hook["message"] or hook["state"]),
             "last lines": "" if "counts" in record else Text.from_ansi("\n".join(record["log_tail"])),
         }
         table = Table("", "", box=None, show_header=False)

@@ -40,6 +40,8 @@ class Backend(ABC):
     is_filed_by_host = True
     # Whether a job inherits the variables of the call that submits it.
     passes_environment = True
+    # Whether hooks.on_end needs a process that waits on the target, since nothing else of a run sees the store.
+    needs_end_watcher = False
 
     def __init__(self, site: Site, is_following: bool = False) -> None:
         """One who follows a run polls it twice a second, and must be answered without a wait for the scheduler."""

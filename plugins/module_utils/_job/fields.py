@@ -243,8 +243,13 @@ FIELDS: dict[str, Field] = {
             package=Field(TEXT, "Runs on the controller before the snapshot. A failure stops the submit."),
             before_submit=Field(TEXT, "Runs on the target before a real submit. A failure stops the submit."),
             after_submit=Field(TEXT, "Runs on the target after a real submit, with E(JOB_NATIVE_ID)."),
+            on_end=Field(
+                TEXT,
+                "Runs on the target, at most once for each run, however that has ended. It gets E(JOB_STATE), "
+                "E(JOB_REASON) and E(JOB_EXIT_CODE).",
+            ),
         ),
-        "Bash that runs around a submit.",
+        "Bash that runs around a submit, and at a run's end.",
         in_fingerprint=False,
     ),
     "benchmark": Field(

@@ -155,6 +155,7 @@ class Hooks(TypedDict, total=False):
     package: str
     before_submit: str
     after_submit: str
+    on_end: str
 
 
 class Benchmark(TypedDict):
@@ -278,6 +279,7 @@ class Timeouts(TypedDict):
     allocate: int
     arrive: int
     login: int
+    on_end: int
     silence: int
     stop: int
 
@@ -705,6 +707,11 @@ class AttemptRecord(TypedDict):
     requested_memory_bytes: int | None
 
 
+class HookRecord(TypedDict):
+    state: State
+    message: str
+
+
 class Record(TypedDict):
     """What every entry point returns. Whatever comes from the intent is None if that cannot be read."""
 
@@ -753,6 +760,7 @@ class Record(TypedDict):
     command: NotRequired[str]
     env: NotRequired[dict[str, str]]
     environment: NotRequired[dict[str, Resolved]]  # Only for a job that has one.
+    on_end: NotRequired[HookRecord]  # Only for a job that has this hook.
     singa: NotRequired[SingaJob | None]
     request: NotRequired[dict[str, object]]  # Its keys are the back end's own.
     log: NotRequired[str]

@@ -9,6 +9,7 @@ import contextlib
 import marshal
 import os
 import re
+import resource
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Callable
 
@@ -85,6 +86,22 @@ def set_by_ansible(site: Site) -> dict[str, str]:
 
 def captured() -> Login | None:
     return None if isinstance(_answer, InvalidJob) else _answer
+
+
+def in_effect() -> Login:
+    """The login if it has been captured, and otherwise this process's variables, umask and limits."""
+    from .login_shell import Login
+
+    mask = os.umask(0o077)
+    os.umask(mask)
+    numbers = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
+    return captured() or Login(variables(), mask, {number: resource.getrlimit(number) for number in numbers})
+
+
+def adopt(login: Login) -> None:
+    """For a process that goes on with what an earlier call has found."""
+    global _answer  # noqa: PLW0603
+    _answer = login
 
 
 def variables() -> dict[str, str]:

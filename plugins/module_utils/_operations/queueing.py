@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from functools import partial
 
 from .._backends.base import Backend
 from .._job import states
@@ -16,6 +16,8 @@ from .._job.types import Holder
 from .._machine import processes
 from .._store import after, files
 from .._store.store import Run
+from . import on_end
+from .background import leave_behind
 from .settle import end_hopeless, settle
 
 _GLANCE = 0.2
@@ -75,36 +77,22 @@ def _message(run: Run, others: list[Run]) -> str:
 def hold(backend: Backend, run: Run, others: list[Run], send: Callable[[], str]) -> None:
     """Leave a process behind that sends the run once the others have ended, for a back end that cannot wait."""
     run.note_waiting(_message(run, others))
-    is_ready, ready = os.pipe()  # It closes when the holder has detached.
-    child = os.fork()
-    if not child:
-        _be_holder(type(backend)(backend.site, is_following=True), run, send)
-    os.close(ready)
-    with open(is_ready, "rb") as pipe:
-        pipe.read()
-    os.waitpid(child, 0)
+    leave_behind(
+        run,
+        partial(_send_when_ready, type(backend)(backend.site, is_following=True), run, send),
+        lambda: run.publish("holder", Holder(process=processes.identity(os.getpid()))),
+    )
 
 
-def _be_holder(backend: Backend, run: Run, send: Callable[[], str]) -> NoReturn:
+def _send_when_ready(backend: Backend, run: Run, send: Callable[[], str]) -> None:
     try:
-        os.setsid()
-        if not os.fork():
-            run.publish("holder", Holder(process=processes.identity(os.getpid())))
-            _detach(run)
-            while wait_until_ready(backend, run):
-                try:
-                    print(send(), file=sys.stderr)
-                    break
-                except Unavailable as error:  # A scheduler that does not answer fails no job.
-                    run.note_waiting(str(error).rstrip("."))
-                    time.sleep(_RESEND_PAUSE)
-            backend.close()
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
+        while wait_until_ready(backend, run):
+            try:
+                print(send(), file=sys.stderr)
+                break
+            except Unavailable as error:  # A scheduler that does not answer fails no job.
+                run.note_waiting(str(error).rstrip("."))
+                time.sleep(_RESEND_PAUSE)
     finally:
-        os._exit(0)
-
-
-def _detach(run: Run) -> None:
-    processes.detach(files.open_private(str(run.supervisor_log), os.O_WRONLY | os.O_CREAT | os.O_APPEND))
-    sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
+        on_end.start([run])
+    backend.close()

@@ -17,7 +17,7 @@ from .._store import after, files, removing
 from .._store.data_root import data_root_of
 from .._store.record import counts
 from .._store.store import Run, Store, StoredJob
-from . import folders, leftovers, unused_environments
+from . import folders, leftovers, on_end, unused_environments
 from .ageing import expired, intent_of
 from .info import known_job
 from .pooled import Pooled
@@ -100,6 +100,7 @@ class _Removal:
     def carry_out(self, backend: Backend) -> bool:
         """Does nothing, and says so, if a run has come since the plan. It may need what was to go."""
         job = self._job
+        on_end.wait_for(self._going)
         with removing.announced(job):
             if self._has_new_run():
                 return False

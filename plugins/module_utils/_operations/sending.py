@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from functools import partial
 
 from .._backends.base import Backend, Refused
@@ -13,7 +14,7 @@ from .._machine import logind
 from .._store import inputs, job_dir
 from .._store.after import announce, awaited, failure
 from .._store.store import Run
-from . import environments, payload, queueing
+from . import end_watcher, environments, on_end, payload, queueing
 from .hooks import run_hook
 from .replacing import replace_earlier
 from .settle import prevent_start
@@ -21,9 +22,19 @@ from .settle import prevent_start
 
 def carry_out(backend: Backend, run: Run, request: SubmitRequest, replace: bool) -> str:
     """Take a published run through its hooks to the back end. Returns the warnings, which may be none."""
+    try:
+        return _carry_out(backend, run, request, replace)
+    finally:
+        on_end.start([run])  # It may have ended, or been withdrawn, without a supervisor.
+        end_watcher.leave(backend, run)
+
+
+def _carry_out(backend: Backend, run: Run, request: SubmitRequest, replace: bool) -> str:
     announce(run)
     hopeless = failure(run)
     if hopeless:
+        with contextlib.suppress(JobError, OSError):  # The record says so if the hook cannot run.
+            on_end.prepare(run, request["secrets"])
         run.finish(hopeless)
         return ""
     has_work = not run.has_tasks or run.intent["tasks"]
@@ -35,11 +46,13 @@ def carry_out(backend: Backend, run: Run, request: SubmitRequest, replace: bool)
         environments.pin(run.intent)
         if {"before_submit", "after_submit"} & set(run.intent["spec"].get("hooks", ())):
             job_dir.fill_unless_in_use(run)
+        on_end.prepare(run, request["secrets"])
         problem = run_hook(run, "before_submit", request["secrets"]) if has_work else None
         if problem:
             raise Refused(problem)
-        # The process that holds a run stays behind on this host, as a supervisor does.
-        if _held_by(backend, run, [] if replace else run.ahead()) and (refusal := logind.refusal(request["host"])):
+        # The process that holds or watches a run stays behind on this host, as a supervisor does.
+        stays_behind = _held_by(backend, run, [] if replace else run.ahead()) or end_watcher.is_needed(backend, run)
+        if stays_behind and (refusal := logind.refusal(request["host"])):
             raise Refused(refusal)
         if replace:
             replace_earlier(backend, run, request)

@@ -14,6 +14,7 @@ from .._store import after
 from .._store.files import UnreadableRecord
 from .._store.record import counts, record_of
 from .._store.store import Run, StoredJob
+from . import on_end
 
 # How long a submit by another machine, whose processes cannot be seen, counts as still under way.
 _SUBMIT_TIMEOUT = 300
@@ -24,6 +25,7 @@ def settle(backend: Backend, runs: list[Run], with_predecessors: bool = True) ->
     concerned = after.closure(runs, after.awaited) if with_predecessors else runs
     statuses = _statuses(backend, concerned)
     end_hopeless(backend, concerned)
+    on_end.start(concerned)
     return [record_of(run, _with_cause(run, statuses.get(run))) for run in runs]
 
 
@@ -38,6 +40,7 @@ def end_hopeless(backend: Backend, runs: list[Run]) -> None:
     for run in reversed(ended):  # Or the end of one would release the next.
         if run.has("receipt"):
             backend.cancel(run, force=False)
+    on_end.start(ended)
 
 
 def _with_cause(run: Run, status: Status | None) -> Status | None:

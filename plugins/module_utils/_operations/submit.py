@@ -154,7 +154,7 @@ def _take_up(backend: Backend, run: Run, record: Record, known: _Known, request:
     """Answer with a run that is active or has succeeded."""
     is_done = record["state"] in states.FINAL
     notice = "" if is_done else amend(backend, run, request["spec"], request["check"])
-    warning = inventory_warning(run, request["site"]) if is_done else ""
+    warning = inventory_warning(run, request["site"]) if is_done else _hook_warning(run, request["spec"])
     if metrics.apply_field(run, request["spec"], request["check"]):
         record = settle(backend, [run])[0]
     ticket = _ticket(run, record, known, request)
@@ -163,9 +163,16 @@ def _take_up(backend: Backend, run: Run, record: Record, known: _Known, request:
     return {**ticket, "record": {**record, "changed": bool(notice)}, "notice": notice, "warning": warning}
 
 
+def _hook_warning(run: Run, spec: Spec) -> str:
+    """Or the user would wait for a message that never comes."""
+    if spec.get("hooks", {}).get("on_end") == run.intent["spec"].get("hooks", {}).get("on_end"):
+        return ""
+    return f"hooks.on_end has changed, but run {run.number} keeps what it was submitted with."
+
+
 def _needs_login(backend: Backend, spec: Spec) -> bool:
     """Where a job inherits nothing from the target, its hooks, builds and program's estimate still run there."""
-    has_hooks = {"before_submit", "after_submit"} & set(spec.get("hooks", ()))
+    has_hooks = {"before_submit", "after_submit", "on_end"} & set(spec.get("hooks", ()))
     is_estimated = memory.is_auto(spec) and program_of(spec).estimates_memory
     return backend.passes_environment or bool(has_hooks or environments_of(spec)) or is_estimated
 

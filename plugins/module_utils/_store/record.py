@@ -15,7 +15,7 @@ from .._job.types import (
     Waiting,
 )
 from .._programs.registry import program_of
-from . import metrics
+from . import end_hook, metrics
 from .benchmarked import command_of, env_of
 from .files import UnreadableRecord
 from .points import counts_of, point, points_of
@@ -93,6 +93,8 @@ def _assemble(run: Run, status: Status, attempts: list[AttemptRecord], receipt: 
         "requested_memory_bytes": latest["requested_memory_bytes"],
         "memory_reason": memory.reason_after(intent, attempts[:-1]),
     }
+    if end_hook.is_due_here(run):
+        record["on_end"] = end_hook.record_of_hook(run)
     if intent.get("environments"):
         record["environment"] = {name: each["resolved"] for name, each in intent["environments"].items()}
     return record

@@ -253,7 +253,9 @@ class Run(_Parts):
 
     def forget_secrets(self) -> None:
         for name in files.names_in(self.path):
-            if files.drafted(name).startswith(("secrets.json", "gang-key-")):
+            # The finished on-end.json stays for its hook.
+            is_hooks_draft = name.startswith(".draft-") and files.drafted(name) == "on-end.json"
+            if is_hooks_draft or files.drafted(name).startswith(("secrets.json", "gang-key-")):
                 (self.path / name).unlink(missing_ok=True)
             elif name == self.private.name:
                 import shutil  # Few runs have the folder, and every node would pay for the import.

@@ -38,6 +38,7 @@ _TIMEOUTS = block(
     arrive=Field(DURATION, "How long a gang waits for its next member.", "2m"),
     login=Field(DURATION, "How long the login shell may take over its profile.", "1m"),
     silence=Field(DURATION, "How long a node may be silent before it counts as lost.", "30s"),
+    on_end=Field(DURATION, "How long hooks.on_end may take.", "1m"),
     stop=Field(DURATION, "The time between TERM and KILL.", "30s"),
 )
 _LIMITS = block(

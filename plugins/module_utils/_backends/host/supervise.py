@@ -12,6 +12,7 @@ from typing import Callable
 
 from ..._job import states
 from ..._job.types import Claim, Gang, Outcome
+from ..._operations import on_end
 from ..._operations.queueing import wait_until_ready
 from ..._store import disk_reserve, inputs, sharing
 from ..._store.files import UnreadableRecord
@@ -58,6 +59,7 @@ def supervise(run_path: str, listener_fd: str | None = None) -> None:
         run.finish(states.failed("lost", f"the supervisor on {host} was told to stop", failed_host=host))
     finally:
         run.forget_secrets()
+        on_end.start([run])
 
 
 def _share(run: Run, outcome: Outcome, keeper: Keeper) -> None:

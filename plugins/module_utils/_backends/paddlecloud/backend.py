@@ -53,6 +53,7 @@ class _Heard(TypedDict):
 
 class PaddleCloud(Backend):
     passes_environment = False
+    needs_end_watcher = True
 
     def __init__(self, site: Site, is_following: bool = False) -> None:
         super().__init__(site, is_following)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import resource
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,7 +73,7 @@ def has_unsent(run: Run, sent: int) -> bool:
 
 def prepare(run: Run, limit: str) -> None:
     """Mark a run as going out in pieces, and keep the submit's environment, so that all points get the same."""
-    own = login.captured() or _this_process()
+    own = login.in_effect()
     secrets = run.intent["spec"].get("secrets", ())
     variables = {name: value for name, value in own.variables.items() if name not in secrets}
     for folder in (run.private, run.pieces.path):
@@ -84,13 +83,6 @@ def prepare(run: Run, limit: str) -> None:
     run.pieces.explain(waiting_message(limit))
     if run.has("outcome"):  # It was cancelled just now, and has cleared up before we wrote.
         run.forget_secrets()
-
-
-def _this_process() -> Login:
-    umask = os.umask(0o077)
-    os.umask(umask)
-    numbers = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
-    return Login(login.variables(), umask, {number: resource.getrlimit(number) for number in numbers})
 
 
 class Queued:

@@ -27,6 +27,7 @@ from .watch import Watch
 
 class Yarn(Backend):
     passes_environment = False
+    needs_end_watcher = True
 
     def __init__(self, site: Site, is_following: bool = False) -> None:
         super().__init__(site, is_following)

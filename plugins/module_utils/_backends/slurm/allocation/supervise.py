@@ -10,11 +10,13 @@ from pathlib import Path
 
 from ...._job import memory
 from ...._job.types import Claim, Outcome
+from ...._operations import on_end
 from ...._operations.queueing import blocking_runs, end_successors
-from ...._store import disk_reserve, inputs, sharing
+from ...._store import disk_reserve, end_hook, files, inputs, sharing
 from ...._store.store import Attempt, Run, Task
 from ...._supervisor import sentinel
 from ...._supervisor.keeper import Keeper
+from .. import settings
 from ..backend import Slurm
 from ..chain import Chain, fence_off, with_forgotten
 from ..commands import Silence
@@ -26,6 +28,7 @@ from .point_feeder import PointFeeder
 from .successors import Successors
 
 _SLURMS_STDERR = 3  # The batch script keeps it there.
+_LEAST_HOOK_SECONDS = 10
 
 
 def supervise(run_path: str, array: str = "0") -> None:
@@ -59,14 +62,25 @@ class _BatchJob:
         if self._feeder:
             self._feeder.note_own_piece()
         attempt = self._claim()
+        on_end.wait_for(on_end.started)  # Or the attempt would end other runs' hooks with its own processes.
         if attempt and self._feeder:
             self._feeder.feed_at_start()
         outcome = self._carry_out(attempt) if attempt else None
         if self._feeder:
             self._feeder.feed_at_end()
+        if end_hook.is_due_here(self._run) and not (attempt and self._is_kill_near(attempt)):
+            on_end.start([self._run.whole])
+        on_end.wait_for(on_end.started)  # Slurm ends all that the batch script leaves.
         if outcome and self._run.intent["snapshot"]:
             self._share()
         return outcome
+
+    def _is_kill_near(self, attempt: Attempt) -> bool:
+        """A hook runs at most once, so one that Slurm would cut short is better left to whoever reads the run next."""
+        if not attempt.has("interruption"):
+            return False
+        kill_wait = settings.kill_wait(settings.configuration(self._commands, None))
+        return kill_wait - files.age(attempt.path / "interruption.json") < min(_LEAST_HOOK_SECONDS, kill_wait / 2)
 
     def _share(self) -> None:
         """An array's tasks have one folder, and a sweep has one above its points'. Those wait for the whole run."""
