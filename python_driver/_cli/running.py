@@ -70,6 +70,7 @@ def _field_options(body: _Body) -> _Body:
 @detach_option
 @click.option("--again", is_flag=True, help="Start a new run although the same job has succeeded.")
 @click.option("--resume", is_flag=True, help="Go on in the last run's folder although the job has changed.")
+@click.option("--resume-from", type=click.IntRange(1), metavar="N", help="Go on in the folder of run N.")
 @check_option
 @set_option
 @_field_options
@@ -80,6 +81,7 @@ def _run(
     detach: bool,
     again: bool,
     resume: bool,
+    resume_from: int | None,
     check: bool,
     changes: tuple[str, ...],
     **given: str | None,
@@ -87,6 +89,8 @@ def _run(
     """Submit a job file, or a command with the current folder, and follow its log to the end."""
     file = invocation.name or ""
     settings = [*_settings_of(given, os.path.dirname(file)), *(["resume=true"] if resume else []), *changes]
+    if resume_from:
+        settings.append(f"resume_from={resume_from}")
     if words:
         return _run_command(invocation, words, settings, detach, again, check)
     if file.endswith(".py"):
