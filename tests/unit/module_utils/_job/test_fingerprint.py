@@ -26,6 +26,7 @@ LEFT_OUT = {
     "retry": {"lost": 1},
     "if_active": "queue",
     "resume": True,
+    "resume_from": 2,
     "outputs": ["*.json"],
     "metrics": "metrics.json",
     "hooks": {"package": "make"},
