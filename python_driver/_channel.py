@@ -69,6 +69,10 @@ class Channel:
                     connection, "call", {"request": request, "log_is_on_terminal": log_is_on_terminal, **context}
                 )
                 while (event := protocol.receive(connection)).kind != "done":
+                    if event.kind == "stream":
+                        with protocol.send_stream(connection) as stream:
+                            yield Message(event.kind, {**event.details, "connection": stream})
+                        continue
                     yield event
                     if event.kind == "question":
                         answer = _prompts.ask(event.details["text"], event.details["is_secret"])

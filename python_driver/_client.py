@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -56,6 +57,7 @@ class Observer:
     def ended(self, record: Record) -> None: ...
     def watched(self, answer: "Answer") -> None: ...
     def question(self, text: str, is_secret: bool) -> None: ...
+    def stream(self, connection: socket.socket, title: str, host: str, is_running: bool) -> None: ...
 
 
 @dataclass
@@ -117,6 +119,10 @@ class Client:
     def detect(self) -> Detected:
         """The target is one host."""
         return self._call("detect", {}, {}).detected[0]
+
+    def access(self, subject: Mapping[str, str], **options: object) -> Answer:
+        """The observer's `stream` serves the user's end."""
+        return self._call("access", subject, options)
 
     def doctor(self, job: bool, timeout: float | str | None) -> Answer:
         if not job and timeout is not None:

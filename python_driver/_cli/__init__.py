@@ -14,7 +14,7 @@ with exiting_at_once():
     import click
 
     from .._errors import InvalidJob
-    from . import acting, helping, initialising, reading, running  # noqa: F401 - Each adds its commands to the group.
+    from . import acting, entering, helping, initialising, reading, running  # noqa: F401 - Each adds its commands.
     from .group import jobyard
     from .invocation import EXIT_BY_ERROR, INTERRUPTED
 

@@ -19,6 +19,7 @@ MAY_IMPORT = {
     "_supervisor": BASE,
     "_operations": [*BASE, "_backends.base", *DESCRIPTORS],
     "_doctor": [*BASE, "_backends.base", *DESCRIPTORS, "_operations"],
+    "_access": [*BASE, "_backends.base", "_operations.payload", "_supervisor", "_runtime.frames"],
     "_backends": [*BASE, "_operations", "_supervisor", "_doctor"],
     "_runtime": [*BASE, "_backends.base", *DESCRIPTORS, "_operations", "_doctor.steps"],
 }

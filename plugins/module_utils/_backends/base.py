@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._job.errors import InvalidJob, Unreachable
 from .._job.errors import Unavailable as Unavailable
@@ -24,6 +24,13 @@ class Refused(InvalidJob):
 
 class Unclear(Unreachable):
     """The request may have been accepted, or may still be."""
+
+
+class Launcher(NamedTuple):
+    """A command that runs the words after it on a job's node, and passes stdin and stdout on unchanged."""
+
+    argv: list[str]
+    environment: dict[str, str]
 
 
 def folder_of_host(backend: str, host: str) -> str:
@@ -114,6 +121,10 @@ class Backend(ABC):
     def amend(self, run: Run, spec: Spec) -> str:
         """Tell the scheduler of an active run's new limits, or raise Refused. Returns what the user should know."""
         return ""
+
+    def launcher(self, run: Run, attempt: Attempt, node: int, needs_devices: bool) -> Launcher | None:
+        """With `gives_access`: the way into a running attempt's allocation. None if this host is the node."""
+        return None
 
     # These four are for a back end that puts the ranks on the inventory's hosts itself.
 

@@ -29,6 +29,7 @@ class BackendDescriptor:
     has_supervisor = True
     nodes_see_store = False  # So they can run in an environment that has been prepared there.
     ships_environments = False  # Its nodes get those that can be packed.
+    gives_access = False  # `shell` and `forward` work. Its nodes see the store, and `Backend.launcher` leads to them.
     # How the doctor rates a target that ends a user's processes at logout. None if jobyard leaves none there.
     logout_status: Literal["failed", "warning"] | None = None
 

@@ -43,6 +43,7 @@ class Container:
 
     preparation: str  # Bash that runs on the host, right after the site's setup.
     residents: tuple[bytes, ...]  # The names of the runtime's processes that never end by themselves.
+    has_own_session: bool  # Otherwise it stays in that of the runtime's caller, and keeps its terminal.
 
     def lay_out(self, scratch: Path) -> None:
         """After that. `scratch` is deleted once the last container has ended. Raises InvalidJob."""

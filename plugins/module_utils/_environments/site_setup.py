@@ -19,6 +19,7 @@ _REPORT = 128  # A descriptor that scripts leave alone.
 class Setup(NamedTuple):
     variables: dict[str, str] | None  # All that it has left, or None if it has failed.
     output: bytes
+    state: command_line.State | None = None
 
 
 def run_setup(script: str, variables: Mapping[str, str]) -> Setup:
@@ -37,8 +38,10 @@ def run_setup(script: str, variables: Mapping[str, str]) -> Setup:
             exports = _read_until_exit(setup)
         processes.end(lambda: processes.in_session(setup.pid), grace=1, timeout=5)
         output.seek(0)
-        has_worked = exports and not setup.returncode
-        return Setup(as_text(command_line.reported(exports)[0]) if has_worked else None, output.read())
+        if not exports or setup.returncode:
+            return Setup(None, output.read())
+        left, state = command_line.reported(exports)
+        return Setup(as_text(left), output.read(), state)
 
 
 def _read_until_exit(process: subprocess.Popen[bytes]) -> bytes:

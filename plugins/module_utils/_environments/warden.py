@@ -8,6 +8,8 @@ It starts the command and reports its exit code. Then it keeps the container ope
     5   the command's output
     6   held for as long as the container lives
     7   one more for the command
+
+For `jobyard shell` there is a simpler one. It reports only the exit code, and 5, 6 and 7 are stdout, stderr and stdin.
 """
 
 from __future__ import annotations
@@ -35,6 +37,15 @@ echo $code >&4
 exec 5>&- 7>&-
 while read -r line; do :; done <&3
 """
+# A session's leader that opens a terminal takes it, unless it is taken.
+_SHELLS_WARDEN = f"""\
+trap : {_SIGNALS}
+exec 2>/dev/null
+[ -t 7 ] && true </proc/self/fd/7
+(read -r shell <&3 && exec "$shell" -s <&3 >&5 2>&6 4>&- 5>&- 6>&-)
+echo $? >&4
+"""
+FOR_SHELL = ["/bin/sh", "-c", _SHELLS_WARDEN, "warden"]
 _FUNCTION = re.compile(rb"BASH_FUNC_([\w:.@+-]+)(?:%%|\(\))")
 _CLEAR = b'for name in $(compgen -e); do unset -v "$name" 2>/dev/null; done; unset -v name'
 
@@ -56,6 +67,7 @@ def orders(
     umask: int,
     is_complete: bool = False,
     descriptor: int | None = None,
+    is_for_shell: bool = False,
 ) -> bytes:
     """Every value is quoted, and goes by this pipe alone: a runtime would show it to `inspect`, or evaluate it.
 
@@ -71,7 +83,7 @@ def orders(
     lines += [b"%s %s\nexport -f %s" % (name, body, name) for name, body in functions.items()]
     moved = b"" if descriptor is None else b"%d>&7" % descriptor
     words = b" ".join(_quoted(as_bytes(word)) for word in argv)
-    lines.append(b"exec %s </dev/null 3<&- %s 7>&-" % (words, moved))
+    lines.append(b"exec %s %s 3<&- %s 7>&-" % (words, b"<&7" if is_for_shell else b"</dev/null", moved))
     shell = b"bash" if functions or is_complete or moved else b"/bin/sh"
     # In braces, a script that is cut short does nothing.
     return b"\n".join([shell, b"{", *lines, b"}\n"])

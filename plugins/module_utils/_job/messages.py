@@ -55,11 +55,13 @@ class Request(TypedDict, total=False):
     check: bool
     each: Mapping[str, Request]  # By job, what its request adds to this one.
     archives: dict[str, Archive]  # With `each`, by digest.
+    has_stream: bool  # Bytes pass both ways for as long as it lasts.
     # By the link, where the runtime is a child of the user's own process:
     changed_variables: dict[str, str | None]
     # By the runtime:
     runtime: Runtime
     target_folder: str
+    stream: int  # A socket's descriptor.
 
 
 class ErrorNote(TypedDict):
@@ -482,6 +484,18 @@ class StoredReply(RecordReply):
     members: list[str]
 
 
+# A shell, or a forwarded port
+
+
+class AccessRequest(Request):
+    run_path: str
+    point: Params | None
+    attempt: int
+    node: int
+    is_running: bool
+    is_shell: bool
+
+
 # The doctor
 
 
@@ -580,7 +594,7 @@ ReplyT = TypeVar("ReplyT", bound=Reply)
 
 
 class Operation(Generic[RequestT, ReplyT]):
-    """The function `name` in `file` carries it out. All but the doctor's are safe to repeat."""
+    """The function `name` in `file` carries it out. All but `access` and the doctor's are safe to repeat."""
 
     def __init__(self, name: str, file: str) -> None:
         self.name = name
@@ -610,6 +624,7 @@ CANCEL: Operation[ControlRequest, ControlReply] = Operation("cancel", "_operatio
 REMOVE: Operation[ControlRequest, ControlReply] = Operation("remove", "_operations.removal")
 PRUNE: Operation[PruneRequest, ControlReply] = Operation("prune", "_operations.removal")
 STORED: Operation[JobRequest, StoredReply] = Operation("stored", "_operations.control")
+ACCESS: Operation[AccessRequest, Reply] = Operation("access", "_access.operation")
 
 DOCTOR_FILE = "_doctor.steps"
 WHOAMI: Operation[Request, UserReply] = Operation("whoami", DOCTOR_FILE)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import ipaddress
+import os
 import socket
 import struct
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 _SIOCGIFADDR = 0x8915
 _MOST_MEMBERS_ASKED = 4  # Each may cost a wait for DNS.
@@ -34,6 +36,26 @@ def connect(address: str, listens_on: str | None, port: int, timeout: float) -> 
             raise
         except OSError:
             raise error from None
+
+
+def own_addresses() -> Iterator[str]:
+    """Where a server on this machine may listen: its loopback, and then what its name stands for."""
+    yield from ("127.0.0.1", "::1")
+    for address in dict.fromkeys(_resolved(socket.gethostname())):
+        try:
+            with socket.socket(_family(address), socket.SOCK_DGRAM) as probe:
+                probe.bind((address, 0))
+        except OSError:  # It is not this machine's.
+            continue
+        yield address
+
+
+def identity() -> str:
+    """Processes that get the same have one loopback. It is empty where the kernel is not Linux."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/net")
+    except OSError:
+        return ""
 
 
 def _candidates(address: str, members: list[str]) -> Iterator[str]:

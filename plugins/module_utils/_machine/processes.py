@@ -14,6 +14,8 @@ from .._job.types import Process
 
 # Every process of a run carries this variable, by which its orphans can be found.
 MARKER = "JOBYARD_RUN"
+# The processes of `jobyard shell` and `jobyard forward` carry this one, with a random value.
+GUEST_MARKER = "JOBYARD_SHELL"
 # On the controller these wire Ansible to the driver, and would break any Ansible that a job or hook runs itself.
 _DRIVER_VARIABLES = (
     "__JOBYARD",
@@ -151,9 +153,14 @@ def descendants(roots: Iterable[int]) -> list[int]:
     return found
 
 
-def marker_of(pid: int) -> str | None:
+def marker_of(pid: int, marker: str = MARKER) -> str | None:
     entries = (os.fsdecode(entry).partition("=") for entry in read_proc(pid, "environ").split(b"\0"))
-    return next((value for name, _, value in entries if name == MARKER), None)
+    return next((value for name, _, value in entries if name == marker), None)
+
+
+def is_guest(pid: int) -> bool:
+    """Whether it is a shell's, beside this process's job. That job may itself have been submitted from a shell."""
+    return marker_of(pid, GUEST_MARKER) not in (None, os.environ.get(GUEST_MARKER))
 
 
 def marked(marker: str) -> list[int]:

@@ -20,6 +20,7 @@ END = 3  # The message is whole.
 ABORT = 4  # The message will never be whole. The payload may say why.
 BEAT = 5  # The runtime sends one now and then, and the controller sends it back.
 LOGIN = 6  # From a request's process to the server: what the login shell has answered.
+STREAM = 7  # A piece of a request's stream, either way. An empty one ends the controller's part.
 
 READY = b"\njobyard-ready\n"
 # Where each request is one command, the connection may carry only text.

@@ -23,6 +23,7 @@ from .._operations.batch import error_reply
 from .._store.store import Store
 from . import answering, frames
 from .frames import BEAT_SECONDS, READY, RUNTIME_LINGERS, TEXT_PREFIX, Frame
+from .streams import Streams
 
 _MOST_UNSENT_BYTES = 1 << 20
 
@@ -78,6 +79,7 @@ class _Server:
         self._splitter = frames.Splitter()
         self._arriving: dict[int, _Arriving] = {}
         self._children: dict[int, _Child] = {}  # By the channel's file descriptor.
+        self._streams = Streams(self._send)
         self._unsent = bytearray(READY)
         self._is_listening = True
         self._heard_at = self._beat_at = time.monotonic()
@@ -92,11 +94,13 @@ class _Server:
             if len(self._unsent) < _MOST_UNSENT_BYTES:
                 for descriptor in self._children:
                     poll.register(descriptor, select.POLLIN)
+            self._streams.register(poll)
             for descriptor, _ in poll.poll(BEAT_SECONDS * 1000):
                 if descriptor == 0:
                     self._listen()
                 elif descriptor in self._children:
                     self._relay(self._children[descriptor])
+            self._streams.relay()
             self._beat()
             self._flush()
             self._reap()
@@ -118,6 +122,9 @@ class _Server:
 
     def _take(self, frame: Frame) -> None:
         if frame.kind == frames.BEAT:
+            return
+        if frame.kind == frames.STREAM:
+            self._streams.take(frame)
             return
         request = self._arriving.setdefault(frame.request, _Arriving(self._home))
         if frame.kind == frames.BYTES:
@@ -145,7 +152,9 @@ class _Server:
         answering.import_for(message)
         gc.freeze()  # Or the child's first collection would copy every page.
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, self._streams.open(number) if message.get("has_stream") else contextlib.nullcontext() as stream:
+            if stream:
+                message["stream"] = stream.fileno()
             pid = os.fork()
             if not pid:
                 ours.close()
@@ -165,6 +174,7 @@ class _Server:
                 other.close()
             for child in self._children.values():
                 child.channel.close()
+            self._streams.close_all()
             reply = answering.respond(message)
             learnt = login.exported()
             if learnt:

@@ -25,7 +25,7 @@ from .._store import files, sharing
 from .._store.job_dir import fill, starting_folder
 from .._store.logs import Masker
 from .._store.store import Run
-from . import tree
+from . import rank_note, tree
 from .checkpoint_copy import CheckpointFolder
 from .children import Children, Program
 from .contained import ContainedChildren
@@ -267,7 +267,19 @@ class Node:
             self._checkpoints = CheckpointFolder(Path(found["folder"]), self._membership.node)
         if not self._membership.node and (field := field_of(self._spec)):
             self._metrics = MetricsWatch(self._loop, self._run.intent, field, self._secrets.values(), self._report)
+        with contextlib.suppress(OSError, JobError):  # The job does not depend on it.
+            self._leave_rank_note()
         self._report({"type": "ready", "machine": this_machine(), "checkpoints": found})
+
+    def _leave_rank_note(self) -> None:
+        node, layout = self._membership.node, self._layout
+        environment = self._environment if self._membership.script else self._of_rank(self._ranks[node].start)
+        environment = rank_note.without_ports(environment, self._environment, [layout.master_port, *layout.rank_ports])
+        program = self._program([], environment)
+        is_complete = self._outside is None or any(self._own_setups())
+        state = rank_note.state_of(program.folder, program.state)
+        note = rank_note.RankNote(program.environment, state, self._outside or {}, is_complete)
+        rank_note.leave(self._run, self._attempt_number, node, note)
 
     def _go(self) -> None:
         for reserved in self._reserved:
@@ -288,11 +300,13 @@ class Node:
         if expected and isinstance(self._spec.get("run"), str):
             argv = command_line.outliving(argv, expected)
         for rank in self._ranks[self._membership.node]:
-            schedulers = self._membership.scheduler.rank_variables(self._layout, self._membership.node, rank)
-            base = variables.environment(schedulers, self._environment)
-            environment = variables.of_rank(base, self._spec, self._layout, self._membership.node, rank)
-            self._children.start(str(rank), self._program(argv, environment), partial(self._rank_ended, rank))
+            self._children.start(str(rank), self._program(argv, self._of_rank(rank)), partial(self._rank_ended, rank))
         self._report({"type": "started", "pids": self._children.pids})
+
+    def _of_rank(self, rank: int) -> dict[bytes, bytes]:
+        schedulers = self._membership.scheduler.rank_variables(self._layout, self._membership.node, rank)
+        base = variables.environment(schedulers, self._environment)
+        return variables.of_rank(base, self._spec, self._layout, self._membership.node, rank)
 
     def _program(self, argv: list[str], environment: dict[bytes, bytes]) -> Program:
         if self._outside is None:  # No launcher can be called in a container.

@@ -18,6 +18,7 @@ from .._jobfile.loading import Listed, LoadedJob
 from .._jobfile.order import predecessors_first
 from .._jobfile.project import with_project
 from . import controlling, launch, reading
+from .access import ACCESS_OPTIONS, access
 from .doctor.detection import detect
 from .doctor.examination import DOCTOR_OPTIONS, examine
 from .fetching import Fetch
@@ -32,7 +33,7 @@ from .watching import watch
 class Request(TypedDict):
     """It is about the jobs of `file` or `jobs`, about the job called `name`, or with none of them about all."""
 
-    verb: Literal["run", "list", "watch", "info", "control", "doctor", "detect"]
+    verb: Literal["run", "list", "watch", "info", "control", "access", "doctor", "detect"]
     folder: str  # Where relative paths start.
     check: bool
     target: str | None
@@ -86,6 +87,8 @@ def prepare(request: Request, play: Play) -> PreparedCall:
         act = partial(info, subjects=subjects, jobs=jobs, options=info_options(options, request["folder"]))
     elif verb == "detect":
         act = detect
+    elif verb == "access":
+        act = partial(access, subjects=subjects, options=checked_options(options, ACCESS_OPTIONS))
     elif verb == "doctor":
         act = partial(examine, is_group=target is not None, **checked_options(options, DOCTOR_OPTIONS))
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Protocol, cast
@@ -20,6 +21,8 @@ class Link(Protocol):
     def request(
         self, message: Request, deadline: float | None = None, raise_if_abandoned: Callable[[], None] | None = None
     ) -> Reply: ...
+
+    def converse(self, message: Request, peer: socket.socket) -> Reply: ...
 
     def separate(self) -> Link | None:
         """A link with a login of its own, where the connection has logins."""
@@ -106,6 +109,10 @@ class Host:
     def ask_once(self, operation: Operation[RequestT, ReplyT], request: RequestT, link: Link | None = None) -> ReplyT:
         """For an operation that must not be repeated if its connection is lost."""
         return checked(cast(ReplyT, (link or self.link).request(self._addressed(operation.name, request, False))))
+
+    def converse(self, operation: Operation[RequestT, ReplyT], request: RequestT, peer: socket.socket) -> ReplyT:
+        """For an operation that exchanges bytes with `peer`. It is not repeated."""
+        return checked(cast(ReplyT, self.link.converse(self._addressed(operation.name, request, False), peer)))
 
     def _addressed(self, operation: str, request: Request, is_check: bool) -> Request:
         site = self.site

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Mapping
 
 from ...module_utils._job.errors import JobError
@@ -46,6 +47,10 @@ class Report:
         """A watch has its latest records in. By host, why those that have failed to answer have done so."""
 
     def gpus(self, gpus: GpusReply, host: str) -> None: ...
+
+    def stream(self, title: str, host: str, is_running: bool) -> socket.socket:
+        """A connection to the user's end of a shell or a forwarded port."""
+        raise NotImplementedError
 
     def fetched(self, folder: str, names: list[str]) -> None: ...
 

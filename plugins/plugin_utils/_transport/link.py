@@ -1,15 +1,16 @@
-"""One host's runtime, reached through Ansible's own plugins. It has one verb: send a request, and get the reply."""
+"""One host's runtime, reached through Ansible's own plugins. It sends a request, and gets the reply."""
 
 from __future__ import annotations
 
 import copy
+import socket
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ...module_utils._job.errors import NoConnection
+from ...module_utils._job.errors import InvalidJob, NoConnection
 from ...module_utils._job.messages import Reply, Request
 from .bootstrap import Bootstrap
 from .local import LocalConnector
@@ -55,9 +56,22 @@ class Link:
 
         Until the request has been sent in full, `raise_if_abandoned` can withdraw it by raising.
         """
+        return self._channel().request(self._with_variables(message), deadline, raise_if_abandoned)
+
+    def converse(self, message: Request, peer: socket.socket) -> Reply:
+        """A request during which bytes pass both ways, between `peer` and the operation."""
+        channel = self._channel()
+        if isinstance(channel, SingleCommands):
+            raise InvalidJob(
+                f"{self._host} has ansible_connection: {self._transport}, which cannot carry a shell or a port. "
+                "They need ssh or local."
+            )
+        return channel.converse(self._with_variables(message), peer)
+
+    def _with_variables(self, message: Request) -> Request:
         if self.is_caller and isinstance(self._way, LocalConnector):
-            message = {**message, "changed_variables": self._way.changed_variables()}
-        return self._channel().request(message, deadline, raise_if_abandoned)
+            return {**message, "changed_variables": self._way.changed_variables()}
+        return message
 
     def separate(self) -> Link | None:
         """A link with a login of its own, which ends when it is closed. None unless the connection is ssh."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import copy
 import itertools
+import queue
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -36,6 +39,16 @@ class _Awaited:
         self.assembly = frames.Assembly()
         self.is_over = threading.Event()
         self.failure: Exception | None = None
+        self.streamed: queue.SimpleQueue[bytes] = queue.SimpleQueue()  # An empty piece follows the last.
+
+    def end(self) -> None:
+        self.is_over.set()
+        self.streamed.put(b"")
+
+    def result(self) -> Reply:
+        if self.failure:
+            raise copy.copy(self.failure)
+        return cast(Reply, self.assembly.message({}))
 
 
 class _Silence:
@@ -85,9 +98,33 @@ class Pipe:
                 raise self._too_late()
         finally:
             del self._replies[number]
-        if reply.failure:
-            raise copy.copy(reply.failure)
-        return cast(Reply, reply.assembly.message({}))
+        return reply.result()
+
+    def converse(self, message: Request, peer: socket.socket) -> Reply:
+        """A request whose stream is joined to `peer`. It has no deadline."""
+        number, reply = next(self._numbers), _Awaited()
+        self._replies[number] = reply
+        sender = threading.Thread(target=self._send_stream, args=(number, peer), daemon=True)
+        try:
+            self._wait_until_connected(None)
+            self._send_message(number, {**message, "has_stream": True}, None, None)
+            sender.start()
+            while data := reply.streamed.get():
+                with contextlib.suppress(OSError):  # The sender tells the runtime that the peer has gone.
+                    peer.sendall(data)
+        finally:
+            del self._replies[number]
+            with contextlib.suppress(OSError):
+                peer.shutdown(socket.SHUT_RDWR)
+        sender.join()
+        return reply.result()
+
+    def _send_stream(self, number: int, peer: socket.socket) -> None:
+        with contextlib.suppress(JobError):  # The pipe has ended, and the reply says why.
+            with contextlib.suppress(OSError):
+                while data := peer.recv(frames.PIECE_SIZE):
+                    self._send(Frame(number, frames.STREAM, 0, data), None)
+            self._send(Frame(number, frames.STREAM), None)
 
     def close(self) -> None:
         self._end(NoConnection(f"The connection to {self._host} was closed."))
@@ -190,9 +227,12 @@ class Pipe:
         if frame.kind == frames.BYTES:
             reply.assembly.add(frame)
             return
+        if frame.kind == frames.STREAM:
+            reply.streamed.put(frame.payload)
+            return
         if frame.kind == frames.ABORT:
             reply.failure = killed(self._host)
-        reply.is_over.set()
+        reply.end()
 
     def _beat(self) -> None:
         if self._sending.acquire(blocking=False):  # Otherwise the runtime is hearing from us anyway.
@@ -212,7 +252,7 @@ class Pipe:
         for reply in list(self._replies.values()):
             if not reply.is_over.is_set():
                 reply.failure = self.failure
-                reply.is_over.set()
+                reply.end()
 
 
 def killed(host: str) -> JobError:

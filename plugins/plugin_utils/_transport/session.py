@@ -94,6 +94,11 @@ class DriverReport(Report):
     def gpus(self, gpus: GpusReply, host: str) -> None:
         self._send("gpus", gpus=gpus, host=host)
 
+    def stream(self, title: str, host: str, is_running: bool) -> socket.socket:
+        with self._asking, self._open():
+            self._send("stream", title=title, host=host, is_running=is_running)
+            return protocol.receive_stream(self._connection)
+
     def fetched(self, folder: str, names: list[str]) -> None:
         self._send("fetched", folder=folder, names=names)
 

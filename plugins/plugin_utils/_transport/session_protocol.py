@@ -2,7 +2,7 @@
 
 The driver listens on LIFELINE. The playbook listens on CALLS, then connects to LIFELINE, and ends when that closes.
 Each call has a connection of its own to CALLS: a `call` goes one way, and events come back, the last of them `done`.
-The driver abandons a call by closing its connection.
+The driver abandons a call by closing its connection. It answers the event `stream` with one end of a socket pair.
 """
 
 from __future__ import annotations
@@ -40,6 +40,21 @@ def receive(connection: socket.socket) -> Message:
     is_log, size = _HEADER.unpack(_read(connection, _HEADER.size))
     body = _read(connection, size)
     return Message("log", {"text": body.decode()}) if is_log else Message(*json.loads(body))
+
+
+def send_stream(connection: socket.socket) -> socket.socket:
+    """Returns the driver's end."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        socket.send_fds(connection, [b"\0"], [theirs.fileno()])
+    return ours
+
+
+def receive_stream(connection: socket.socket) -> socket.socket:
+    descriptors = socket.recv_fds(connection, 1, 1)[1]
+    if not descriptors:
+        raise ConnectionResetError
+    return socket.socket(fileno=descriptors[0])
 
 
 def _read(connection: socket.socket, size: int) -> bytearray:

@@ -87,6 +87,8 @@ def by_container(site, has_stdin, **variables):
 def test_on_another_connection_each_request_is_a_command(site, has_stdin):
     by_container(site, has_stdin)
     assert run_round_trip(site.user) == "ann"
+    refused = site.user.jobyard("shell", "job.yml", exits=2)
+    assert "container, which cannot carry a shell or a port" in refused.stderr
     assert site.logins() == 0 and not list(site.cluster.home("ann").glob(".ansible/tmp/*"))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import images
+from support.access import run_beside
 from support.cluster import ROOT, needs_isolation
 from support.packages import point_at
 from support.slurm import give
@@ -42,5 +43,6 @@ def test_packages_are_built_inside_the_image_on_its_python(cluster, runtime, ind
     try:
         shown = user.jobyard("run", job, "-e", f'{{"jobyard_container": {{"runtime": "{runtime}"}}}}')
         assert (shown.stdout, "controller:" in shown.stderr) == ("alpha 1.0\n/opt/tool\n", False)
+        assert run_beside(user, "sh", "-c", f"alpha; {WHERE}").stdout == b"alpha 1.0\n/opt/tool\n"
     finally:
         user.close_connections()

@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Unreachable
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._store import files
+from support.access import run_beside
 from support.packages import SUM, Site, builds_in, lock_numpy, point_at
 from support.waiting import eventually
 
@@ -24,6 +25,7 @@ def test_numpy_runs_on_two_hosts_and_so_does_a_lock_and_a_retry(fresh, index, tm
     result = fresh.jobyard("run", fresh.job(target="pair", nodes=2, packages=["numpy"], run=SUM))
     assert result.stdout.count("sum 10") == 2
     assert all(f"{host}: Copying uv" in result.stderr for host in ("node01", "node02"))
+    assert run_beside(fresh, "sh", "-c", SUM, options=["--node", 1]).stdout == b"sum 10\n"
 
     lock_numpy(fresh.folder, index)
     job = fresh.job(target="node01", packages="pyproject.toml", run=f'{SUM}; test -e "$MARKS/finish"')

@@ -20,6 +20,7 @@ class HostDescriptor(BackendDescriptor):
     commands: ClassVar[Mapping[str, str]] = {"host": "supervise:supervise"}
     uses_inventory_hosts = True
     nodes_see_store = True
+    gives_access = True
     logout_status = "failed"
 
     def load(self) -> type[Backend]:

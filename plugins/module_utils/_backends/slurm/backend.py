@@ -14,8 +14,8 @@ from ..._job.memory_sizes import Limits
 from ..._job.messages import Request
 from ..._job.types import Arrays, IntentChanges, Receipt, Site, Spec, Status
 from ..._store import after, job_dir
-from ..._store.store import Run, Store, target_path
-from ..base import Backend, Refused, Unavailable, Unclear
+from ..._store.store import Attempt, Run, Store, target_path
+from ..base import Backend, Launcher, Refused, Unavailable, Unclear
 from . import arrays, endings, feeding, limits, login_cache, refusals, settings, time_limits, translation, trial
 from .batch import Batch, cluster_of, tag_of
 from .block import script_of
@@ -266,6 +266,12 @@ class Slurm(Backend):
 
     def amend(self, run: Run, spec: Spec) -> str:
         return time_limits.change(run, spec, self._commands, self.live_ids([run]))
+
+    def launcher(self, run: Run, attempt: Attempt, node: int, needs_devices: bool) -> Launcher:
+        from . import guests  # Every other call would pay for its imports.
+
+        commands = Commands(self.site, run.intent["spec"].get("secrets", ()))
+        return guests.launcher(run, attempt, node, needs_devices, commands)
 
 
 def _make_folders(batch: Batch) -> None:

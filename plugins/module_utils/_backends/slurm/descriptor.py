@@ -26,6 +26,7 @@ class SlurmDescriptor(BackendDescriptor):
     }
     hosts_share_records = True
     nodes_see_store = True
+    gives_access = True
     has_own_time_limit = True
 
     def load(self) -> type[Backend]:

@@ -67,6 +67,7 @@ class AttemptContainer(Container):
         self._runtime = runtime_named(self._stored["runtime"])
         self.preparation = self._runtime.preparation(self._stored)
         self.residents = self._runtime.residents
+        self.has_own_session = self._runtime.has_own_session
 
     def lay_out(self, scratch: Path) -> None:
         run, attempt, host = self._run, self._attempt, os.uname().nodename

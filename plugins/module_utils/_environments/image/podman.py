@@ -57,6 +57,7 @@ _NVIDIA_SPECS = ("/etc/cdi/*nvidia*", "/var/run/cdi/*nvidia*")
 
 class Podman(Runtime):
     residents = (b"podman pause", b"catatonit")  # Either holds the user's namespace.
+    has_own_session = True
 
     def digest_of(self, reference: Reference, builder: Builder, variables: dict[str, str]) -> str:
         try:

@@ -49,6 +49,7 @@ class NoAnswer(InvalidJob):
 
 class Runtime:
     residents: tuple[bytes, ...] = ()  # The names of its processes that never end by themselves.
+    has_own_session = False  # Whether a container leaves its caller's.
 
     def __init__(self, name: str, unpacks: bool = False) -> None:
         self.name = name

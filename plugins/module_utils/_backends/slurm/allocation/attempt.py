@@ -12,7 +12,7 @@ from ...._store import disk_reserve, files
 from ...._store.store import Attempt, Run
 from ...._supervisor.attempt import take_part
 from ...._supervisor.keeper import Keeper
-from .. import causes, settings
+from .. import causes, guests, settings
 from ..commands import Silence
 from ..queue import SlurmJob
 from . import cgroup
@@ -121,6 +121,10 @@ class SlurmAttempt:
             return True
         return not was_signalled and not self._allocation.has_had_users_steps()
 
+    def _has_counted_oom_kills(self) -> bool:
+        """The count for the whole job includes those in a shell."""
+        return not guests.count(self._attempt) and cgroup.oom_kills_in_job() > 0
+
     def _with_oom_kills(self, outcome: Outcome) -> Outcome:
         """The kernel kills one process, and its parent may go on. A script may do without one of its own steps."""
         if outcome["state"] == "cancelled" or outcome.get("reason") in ("timeout", "oom"):
@@ -129,7 +133,7 @@ class SlurmAttempt:
         noted = self._attempt.read("oom", OomNote)
         if noted:
             message = f"a process on {noted['host']} was killed for using too much memory"
-        elif outcome["state"] == "failed" and (cgroup.oom_kills_in_job() or causes.oom_kill(self._attempt)):
+        elif outcome["state"] == "failed" and (self._has_counted_oom_kills() or causes.oom_kill(self._attempt)):
             message = "a process under srun was killed for using too much memory"
         else:
             return outcome

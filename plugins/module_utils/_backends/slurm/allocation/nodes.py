@@ -25,6 +25,7 @@ from ...._supervisor import sentinel, tree
 from ...._supervisor.follower import Follower
 from ...._supervisor.keeper import Keeper
 from ...._supervisor.membership import Membership, Script
+from .. import guests
 from ..batch import Batch
 from ..block import script_of
 from ..commands import Silence
@@ -87,7 +88,7 @@ class Allocation:
         return bool(self._is_gang and self._step and self._step.poll())
 
     def has_had_users_steps(self) -> bool:
-        return self._is_gang or steps.has_had_more_than(1 if self._step else 0)
+        return self._is_gang or steps.has_had_more_than((1 if self._step else 0) + guests.count(self._attempt))
 
     def vacate(self) -> None:
         if self._listener:
@@ -164,15 +165,10 @@ class Allocation:
         return membership._replace(listener=self._listener, master=known[me] or me, master_host=me)
 
     def _asking_for_all_gpus(self) -> dict[str, str]:
-        """A step inherits a number of GPUs for each task or for all, which does not fit its one task on each node.
-
-        Asked for one on each socket instead, Slurm gives it all that the job has on each node, however many that is.
-        """
         is_counted = {"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU"} & os.environ.keys()
         if not is_counted and "gpu" not in os.environ.get("SLURM_TRES_PER_TASK", ""):
             return {}
-        others = [each for each in str(self._batch.options.get("gres", "gpu")).split(",") if not each.startswith("gpu")]
-        return {"SLURM_GPUS_PER_SOCKET": "1", **({"SLURM_GRES": ",".join(others)} if others else {})}
+        return steps.asking_for_all_gpus(self._batch.options)
 
 
 def _guards(attempt: Attempt) -> Path:

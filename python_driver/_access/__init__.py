@@ -1,0 +1,1 @@
+"""The user's end of a shell or a forwarded port."""
