@@ -25,11 +25,9 @@ class NoSuchJob(InvalidJob):
 class TooFewGpus(InvalidJob):
     """The job could never start on these hosts. In a list of targets, the next is tried."""
 
-    def __init__(self, wanted: int, what_hosts_have: str) -> None:
-        super().__init__(
-            f"resources.gpus: the job asks for {wanted}, but {what_hosts_have}. "
-            "Choose another target, ask for fewer, or remove resources.gpus."
-        )
+    def __init__(self, wanted: int, what_hosts_have: str, mend: str = "") -> None:
+        mend = mend or "Choose another target, ask for fewer, or remove resources.gpus."
+        super().__init__(f"resources.gpus: the job asks for {wanted}, but {what_hosts_have}. {mend}")
 
 
 class Conflict(JobError):

@@ -184,7 +184,7 @@ FIELDS: dict[str, Field] = {
                 "after the job has run out.",
             ),
         ),
-        "What each node needs. A scheduler enforces it; on plain hosts it is a statement of need.",
+        "What each node needs. A scheduler enforces it; on plain hosts, jobyard reserves the GPUs.",
         in_fingerprint=False,
     ),
     "time": Field(DURATION, "The limit per attempt, such as V(90m), V(1h30m) or V(4:00:00).", in_fingerprint=False),
@@ -227,7 +227,8 @@ FIELDS: dict[str, Field] = {
     ),
     "parallel": Field(
         whole_number(1),
-        "How many points of a sweep run at a time. The default is one for each host, or no limit under a scheduler.",
+        "How many points of a sweep run at a time. The default is as many as fit the hosts by "
+        "O(resources), else one for each host, and no limit under a scheduler.",
         in_fingerprint=False,
     ),
     "outputs": Field(GLOBS, "Globs under the starting folder that a fetch brings back.", in_fingerprint=False),

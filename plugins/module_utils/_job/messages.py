@@ -126,6 +126,16 @@ class GpusReply(Reply):
     trouble: NotRequired[str]  # Why it is not known who computes on them.
 
 
+class ChoiceRequest(JobRequest):
+    floor: int  # The highest run number that any host has used.
+    hosts: list[str]  # Those that this submit would take.
+    suitable: list[str]  # Those that would do.
+
+
+class ChoiceReply(Reply):
+    hosts: list[str]
+
+
 # Submitting
 
 
@@ -603,6 +613,7 @@ class Operation(Generic[RequestT, ReplyT]):
 
 LOOK: Operation[JobRequest, LookReply] = Operation("look", "_operations.looking")
 GPUS_FOR_JOB: Operation[GpusRequest, GpusReply] = Operation("gpus_for_job", "_operations.info")
+SETTLE_CHOICE: Operation[ChoiceRequest, ChoiceReply] = Operation("settle_choice", "_operations.choices")
 VET: Operation[VetRequest, Reply] = Operation("vet", "_operations.gang_members")
 PREPARE: Operation[PrepareRequest, PrepareReply] = Operation("prepare", "_operations.environments")
 BASES: Operation[JobRequest, BasesReply] = Operation("bases", "_operations.comparing")

@@ -379,8 +379,10 @@ class GpuPool(TypedDict):
 
     gpus: list[Gpu]
     nvidia_smi: str  # Its path.
+    variables: dict[str, str]  # What that needs of the job's.
     inherited: str | None  # The CUDA_VISIBLE_DEVICES that the job would have had.
     arrival: int  # In nanoseconds by the leader's clock, so that the hosts of two gangs agree on their order.
+    is_queued: bool  # Whether the run may have to wait for other runs, before it gets in line.
 
 
 class MemoryPlan(TypedDict):

@@ -14,7 +14,8 @@ from .._job.types import Gpu
 
 PROCESS_QUERY = ["--query-compute-apps=gpu_uuid,pid,process_name", "--format=csv,noheader"]
 # Without persistence mode, the driver takes seconds to wake each GPU.
-_TIMEOUT = 30
+TIMEOUT = 30
+SILENCE = f"the GPUs' driver has not answered within {TIMEOUT}s"
 # With 14 it has answered in full, and warns of a card's damaged logbook.
 _GOOD_EXIT_CODES = (0, 14)
 # These keep a CUDA context for as long as the machine is up, and compute nothing of their own.
@@ -39,7 +40,7 @@ class Computing(NamedTuple):
 
 
 def listed(nvidia_smi: str, variables: Mapping[str, str]) -> list[Gpu]:
-    """In the order of the PCI bus. Raises Unavailable if nvidia-smi fails without naming any."""
+    """In the order of the PCI bus, without those that MIG has split. Raises Unavailable if nvidia-smi fails."""
     exit_code, text = _call([nvidia_smi, "-L"], variables)
     found = re.findall(r"^GPU (\d+): (.*) \(UUID: (GPU-[\w-]+)\)", text, re.MULTILINE)
     if not found and exit_code:
@@ -50,6 +51,7 @@ def listed(nvidia_smi: str, variables: Mapping[str, str]) -> list[Gpu]:
     return [
         Gpu(index=int(index), model=model, uuid=uuid, cuda_name=index if are_numbers_safe else uuid)
         for index, model, uuid in found
+        if not re.search(rf"{uuid}\)\s+MIG ", text)
     ]
 
 
@@ -102,10 +104,10 @@ def _call(argv: list[str], variables: Mapping[str, str]) -> tuple[int, str]:
         process = subprocess.Popen(
             argv, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
-        output = process.communicate(timeout=_TIMEOUT)[0]
+        output = process.communicate(timeout=TIMEOUT)[0]
     except OSError as error:
         return 126, str(error)
     except subprocess.TimeoutExpired:
         process.kill()
-        raise Unavailable(f"the GPUs' driver has not answered within {_TIMEOUT}s") from None
+        raise Unavailable(SILENCE) from None
     return process.returncode, output.decode(errors="replace")

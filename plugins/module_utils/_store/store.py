@@ -458,7 +458,7 @@ def target_path(typed: str) -> Path:
 
 class Store:
     # Its folders, apart from the default data root. Anything else at its root may be the user's.
-    PARTS = ("jobs", "runtime", "snapshots", "environments", "spare", "listings", "logins", "cursors")
+    PARTS = ("jobs", "runtime", "snapshots", "environments", "spare", "listings", "logins", "cursors", "choices")
 
     def __init__(self, home: str | None) -> None:
         self.path = target_path(home or os.environ.get("JOBYARD_HOME") or ".jobyard")

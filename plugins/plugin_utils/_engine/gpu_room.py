@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
 
 from ...module_utils._job.errors import TooFewGpus
-from ...module_utils._job.messages import GPUS_FOR_JOB, GpusReply, GpusRequest
+from ...module_utils._job.messages import GPUS_FOR_JOB, SETTLE_CHOICE, ChoiceRequest, GpusReply, GpusRequest
 from ...module_utils._job.types import Spec
 from ...module_utils._job.words import some
 from .play import Call
 from .threads import on_each
 
 # Of a job's variables, those that decide which GPUs it could have. Jobs that agree in them share one question.
-_DECIDING = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PATH")
+_DECIDING = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "PATH", "LD_LIBRARY_PATH")
+
+
+def gpus_of(spec: Spec) -> int:
+    return spec.get("resources", {}).get("gpus", 0)
 
 
 class GpuRoom:
@@ -24,26 +27,31 @@ class GpuRoom:
         self._replies: dict[tuple[str, str], GpusReply] = {}
         self._sent: Counter[str] = Counter()
 
-    def choose(self, spec: Spec, hosts: list[str], least: int, most: int, preferred: Collection[str]) -> list[str]:
-        """Of those that have enough GPUs, the preferred ones, and then those that have most room."""
-        wanted, replies = spec["resources"]["gpus"], self._ask(spec, hosts)
-        large_enough = [host for host in hosts if len(replies[host]["gpus"]) >= wanted]
-        if len(large_enough) < least:
-            too_small = [f"{host} {replies[host]['summary']}" for host in hosts if host not in large_enough]
-            raise TooFewGpus(wanted, some(too_small))
+    def choose(self, spec: Spec, hosts: list[str], size: range, preferred: list[str], floor: int) -> list[str]:
+        """Of those that have enough GPUs, the preferred ones, and then by their room. `size` says how many will do."""
+        wanted, replies, too_small = spec["resources"]["gpus"], self._ask(spec, hosts), self.too_small(spec, hosts)
+        suitable = [host for host in hosts if host not in too_small]
+        if len(suitable) < size[0]:
+            raise TooFewGpus(wanted, some(list(too_small.values())))
 
-        def room(host: str) -> int:
+        def rank(host: str) -> tuple[int, bool, int]:
             free = sum(row["holder"] is None for row in replies[host]["gpus"])
-            return free - replies[host]["waiting"] - self._sent[host]
-
-        def rank(host: str) -> tuple[bool, bool, int]:
+            room = free - replies[host]["waiting"] - self._sent[host]
             # Small jobs fill one host before they begin the next, which leaves that one whole for a large job.
-            is_packed = least == most and room(host) >= wanted
-            return host not in preferred, not is_packed, room(host) if is_packed else -room(host)
+            is_packed = len(size) == 1 and room >= wanted
+            return [*preferred, host].index(host), not is_packed, room if is_packed else -room
 
-        chosen = sorted(large_enough, key=rank)[:most]
+        chosen = sorted(suitable, key=rank)[: size[-1]]
+        if size[0] and not self._call.is_check:
+            request = ChoiceRequest(name=spec["name"], floor=floor, hosts=chosen, suitable=suitable)
+            chosen = self._call.play.host(hosts[0]).ask(SETTLE_CHOICE, request)["hosts"]
         self._sent.update(dict.fromkeys(chosen, wanted))
         return chosen
+
+    def too_small(self, spec: Spec, hosts: list[str]) -> dict[str, str]:
+        """Each with what it has, in words."""
+        replies, wanted = self._ask(spec, hosts), spec["resources"]["gpus"]
+        return {host: f"{host} {reply['summary']}" for host, reply in replies.items() if len(reply["gpus"]) < wanted}
 
     def _ask(self, spec: Spec, hosts: list[str]) -> dict[str, GpusReply]:
         env = {name: value for name, value in sorted(spec.get("env", {}).items()) if name in _DECIDING}

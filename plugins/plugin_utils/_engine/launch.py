@@ -35,7 +35,7 @@ from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
 from .announcing import Announcer
 from .following import Feed, Following
-from .gpu_room import GpuRoom
+from .gpu_room import GpuRoom, gpus_of
 from .late_metrics import with_late_metrics
 from .linked_jobs import LinkedJobs
 from .looking import Subject, look_for
@@ -121,7 +121,7 @@ class _Pipeline:
         self._are_several = len(submissions) > 1
         self._snapshots = snapshots
         self._gpu_room = GpuRoom(call)
-        self._linked = LinkedJobs(call, submissions)
+        self._linked = LinkedJobs(call, submissions, self._gpu_room)
         self._launch = os.urandom(8).hex()  # By this a host knows a request that is repeated.
         self._runs: dict[str, _Run] = {}
         self._errors: list[JobError] = []
@@ -178,6 +178,8 @@ class _Pipeline:
                 continue
             after = {other: reference_to(run.record, run.order.leader == order.leader) for other, run in runs.items()}
             due[name] = _Due(order, after, behind)
+            if gpus_of(self._submissions[name].job["spec"]) and order.placement.hosts[1:]:
+                break  # Its other hosts have to join before a later job gets in line there.
         return due
 
     def _submit(self, due: dict[str, _Due]) -> None:

@@ -35,8 +35,8 @@ def for_gang(hosts: list[str], count: int, matches: list[Sighting], is_done: Tes
     if not matches:
         return Placement(choose(count, count))
     last = latest_of(matches)
-    earlier = [host for host in hosts if host in last["hosts"]]
-    chosen = earlier if len(earlier) == count else choose(count, count)  # Its checkpoints may be on those alone.
+    earlier = [host for host in last["hosts"] if host in hosts]
+    chosen = earlier if len(earlier) == count else choose(count, count)  # Each rank's files may be there alone.
     return _on_holder(chosen, last, is_done) or Placement(chosen)
 
 

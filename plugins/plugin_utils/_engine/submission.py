@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -14,15 +14,16 @@ from ...module_utils._job.fingerprint import base_fingerprint_of, former_digest
 from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.messages import JoinRequest, Sighting, SubmitRequest, Ticket, VetRequest
 from ...module_utils._job.types import Gang, Predecessor, Resolved, Spec
+from ...module_utils._job.words import some
 from ...module_utils._programs.registry import program_of
 from .._jobfile.loading import LoadedJob
 from .._jobfile.snapshot import Snapshot
 from .._programs.controller import controller_of
 from . import placement
 from .gang_key import new_gang_key
-from .gpu_room import GpuRoom
+from .gpu_room import GpuRoom, gpus_of
 from .host import Host
-from .looking import Search
+from .looking import Search, latest_of
 from .placement import Placement
 from .play import Call
 from .site import credentials_of, fit_to_target, secrets_of
@@ -107,12 +108,12 @@ class Submission:
         if may_spread and self.call.play.is_serial and len(target.search.hosts) > 1:
             raise InvalidJob("serial would split the job's hosts into batches. Run this job in a play without it.")
 
-    def order(self, predecessors: Predecessors, room: GpuRoom, beside: Collection[str]) -> Order:
+    def order(self, predecessors: Predecessors, room: GpuRoom, beside: list[str]) -> Order:
         """A new job goes to the hosts in `beside` if it can."""
         while True:
             target, *others = self._open_targets(predecessors)
             try:
-                placed = self._placement(target, predecessors, partial(self._choose, target, room, beside))
+                placed = self._placement(target, predecessors, room, beside)
             except TooFewGpus as error:
                 if not others:
                     raise
@@ -125,17 +126,27 @@ class Submission:
         self.call.report.warning(f"{self.name}: {goes_on} {cause}")
         self.targets.remove(target)
 
-    def _choose(self, target: Target, room: GpuRoom, beside: Collection[str], least: int, most: int) -> list[str]:
+    def _choose(self, target: Target, room: GpuRoom, beside: list[str], least: int, most: int) -> list[str]:
         spec, hosts = self.job["spec"], self.usable_hosts(target)
-        if target.name not in self.chosen:
-            if spec.get("resources", {}).get("gpus") and len(hosts) > 1:
-                earlier = [host for match in target.search.matches() for host in match["hosts"]]
-                self.chosen[target.name] = room.choose(spec, hosts, least, most, [*beside, *earlier])
-            else:
-                self.chosen[target.name] = sorted(hosts, key=lambda host: host not in beside)[:most]
-        # The inventory's order says who leads, unless a host has the job that this one comes after.
-        chosen = [host for host in hosts if host in self.chosen[target.name]]
-        return sorted(chosen, key=lambda host: host not in beside)
+        if gpus_of(spec) and len(hosts) > 1:
+            beside = [*beside, *(host for match in target.search.matches() for host in match["hosts"])]
+            if target.name not in self.chosen:
+                size, floor = range(least, most + 1), self.search.last_number
+                self.chosen[target.name] = room.choose(spec, hosts, size, beside, floor)
+            hosts = [host for host in hosts if host in self.chosen[target.name]]
+        return sorted(hosts, key=lambda host: [*beside, host].index(host))[:most]
+
+    def _binding(self, target: Target, room: GpuRoom, is_done: placement.Test) -> list[Sighting]:
+        """The earlier runs whose hosts the job keeps to. With --again, it leaves those that have too few GPUs."""
+        spec, hosts, matches = self.job["spec"], self.usable_hosts(target), target.search.matches()
+        last = latest_of(matches) if matches and gpus_of(spec) and len(hosts) > 1 else None
+        if not last or last["ended_as"] is None or (is_done(last) and not is_sweep(spec)):
+            return matches
+        too_small = room.too_small(spec, [host for host in last["hosts"] if host in hosts])
+        if too_small and not self.again:
+            mend = "The job's files are there. Ask for fewer, or add --again to start afresh on other hosts."
+            raise TooFewGpus(gpus_of(spec), some(list(too_small.values())), mend)
+        return [] if too_small else matches
 
     def _open_targets(self, predecessors: Predecessors) -> list[Target]:
         """A job stays on the target where it is active or has run."""
@@ -149,7 +160,7 @@ class Submission:
         kept = [target for target in self.targets if holding and holding[0]["host"] in target.search.hosts]
         return kept or self.targets
 
-    def _placement(self, target: Target, predecessors: Predecessors, choose: placement.Chooser) -> Placement:
+    def _placement(self, target: Target, predecessors: Predecessors, room: GpuRoom, beside: list[str]) -> Placement:
         spec, hosts, matches = self.job["spec"], self.usable_hosts(target), target.search.matches()
 
         def is_continued(last: Sighting) -> bool:
@@ -163,6 +174,7 @@ class Submission:
             return Placement([max(matches, key=lambda match: match["number"])["host"]] if matches else hosts[:1])
         if program_of(spec).assigns_hosts:
             return placement.for_round_robin(hosts, self._ring(target), matches, is_done)
+        matches, choose = self._binding(target, room, is_done), partial(self._choose, target, room, beside)
         if is_sweep(spec):
             return placement.for_sweep(hosts, spec, matches, is_continued, choose)
         return placement.for_gang(hosts, placement.node_count(spec, hosts), matches, is_done, choose)

@@ -145,3 +145,60 @@ def test_a_sweep_with_cpus_fills_the_cores(yard):
     assert not yard.target.stored().job.store.job("host-n1", "sweep").run(1).one_task(2 * cores).attempts()
     yard.finish("finish")
     assert yard.wait("sweep")["state"] == "succeeded"
+
+
+def test_submits_that_see_different_room_meet_on_one_host(yard):
+    """The first runs its whole course after the second has looked for the job, and before that asks for room."""
+    play, job = yard.play(), yard.job("a", 4, "pair")
+    request = play.request
+
+    def delayed(message, *arguments):
+        if (message["operation"], message["host"]) == ("gpus_for_job", "n1"):
+            yard.submit_all(job)
+        return request(message, *arguments)
+
+    play.request = delayed
+    (record,) = play.run(job, wait=False).records
+    assert (record["hosts"], record["changed"]) == (["n1"], False)
+
+
+def test_a_successor_goes_to_the_first_host_of_a_gang(yard):
+    yard.submit("other", 2, "n2")
+    train = yard.job("train", 1, "pair", nodes=2, then=":")
+    records = yard.submit_all(train, yard.job("eval", 1, "pair", after=["train"], then=":"))
+    assert [record["hosts"] for record in records] == [["n1", "n2"], ["n1"]]
+
+
+def test_a_gang_that_follows_its_predecessor_keeps_its_leader(yard):
+    yard.run("first", 1, "n2")
+    for _ in range(2):
+        assert yard.run("gang", 0, "pair", nodes=2, after=["first"], then="false")["hosts"] == ["n2", "n1"]
+
+
+def test_a_step_without_gpus_goes_where_its_successor_has_room(yard):
+    yard.submit("other", 4)
+    records = yard.submit_all(yard.job("prepare", 0, "pair"), yard.job("train", 2, "pair", after=["prepare"]))
+    assert [record["hosts"] for record in records] == [["n2"], ["n2"]]
+
+
+@pytest.mark.parametrize("fields", [{"nodes": 2}, {"matrix": {"A": [1, 2]}}])
+def test_a_later_job_of_the_file_does_not_overtake_on_another_host(yard, fields):
+    yard.submit_all(yard.job("a", 4, "pair", **fields), yard.job("b", 4, "n2"))
+    yard.until("b", message="waiting for 4 GPUs on n2 (0 of 4 free; in use by a)")
+
+
+def test_a_job_that_has_outgrown_its_host_moves_only_on_request(yard):
+    yard.variables["n1"]["jobyard_gpus"] = [0]
+    assert yard.run("a", 1, "pair", then="false")["hosts"] == ["n1"]
+    larger = yard.job("a", 2, "pair", then="false")
+    with pytest.raises(InvalidJob, match=r"n1 has 1 of its 4 .* add --again"):
+        yard.submit_all(larger)
+    (record,) = yard.submit_all(larger, again=True)
+    assert (record["hosts"], record["run_number"]) == (["n2"], 2)
+
+
+def test_a_gang_that_needs_a_machines_gpus_twice_is_refused(yard):
+    yard.variables["n2"] = yard.variables["n1"]
+    with pytest.raises(InvalidJob, match="n1 and n2 are one machine, which has 4 for both"):
+        yard.submit("a", 3, "pair", nodes=2)
+    assert sorted(yard.run("b", 2, "pair", nodes=2)["gpus"].values()) == [[0, 1], [2, 3]]

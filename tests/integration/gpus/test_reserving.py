@@ -153,3 +153,18 @@ def test_another_users_reservation_counts_and_is_named(yard):
         yard.until("a", message="waiting for 4 GPUs on n1 (3 of 4 free; in use by theirs of nobody)")
         other.kill()
     assert yard.wait("a")["state"] == "succeeded"
+
+
+def test_nvidia_smi_gets_the_library_path_of_the_job(yard):
+    script = yard.gpus["n1"].folder / "nvidia-smi"
+    script.write_text(script.read_text().replace("\n", '\n[ "$LD_LIBRARY_PATH" = /opt/driver ] || exit 12\n', 1))
+    yard.variables["n1"]["jobyard_setup"] = "export LD_LIBRARY_PATH=/opt/driver"
+    assert yard.run("a")["state"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_a_query_that_hangs_is_made_again(yard):
+    script = yard.gpus["n1"].folder / "nvidia-smi"
+    script.write_text(script.read_text().replace("\ncase", '\n[ "$1" = -L ] || ! mkdir hung || sleep 600\ncase', 1))
+    assert yard.run("a")["state"] == "succeeded"
+    assert (yard.gpus["n1"].folder / "hung").exists()

@@ -14,7 +14,7 @@ from ..._job.memory_sizes import Limits
 from ..._job.types import Gang, Intent, IntentChanges, Receipt, Site, Spec, Status
 from ..._machine import login, logind, network, processes
 from ..._programs.registry import program_of
-from ..._store import disk_reserve, files
+from ..._store import after, disk_reserve, files
 from ..._store.record import record_of
 from ..._store.store import Run
 from ..base import Backend, Refused, Unavailable, folder_of_host
@@ -55,7 +55,10 @@ class Host(Backend):
     def plan(self, run: Run) -> IntentChanges:
         _outlive_login(run)  # Before anything is published or replaced.
         gang = run.intent["gang"]
-        return _gpu_plan(run.intent["spec"], self.site, gang["hosts"][gang["node"]])
+        changes = _gpu_plan(run.intent["spec"], self.site, gang["hosts"][gang["node"]])
+        if "gpu_pool" in changes:
+            changes["gpu_pool"]["is_queued"] = bool(after.awaited(run) or run.ahead())
+        return changes
 
     def vet_member(self, spec: Spec, host: str) -> None:
         _gpu_plan(spec, self.site, host)
@@ -63,9 +66,9 @@ class Host(Backend):
     def plan_member(self, intent: Intent) -> IntentChanges:
         if "gpu_pool" not in intent:
             return {}
-        gang = intent["gang"]
-        own = _gpu_plan(intent["spec"], self.site, gang["hosts"][gang["node"]])["gpu_pool"]
-        return {"gpu_pool": {**own, "arrival": intent["gpu_pool"]["arrival"]}}
+        from .gpus.pool import pool_of_member
+
+        return {"gpu_pool": pool_of_member(intent)}
 
     def gpus(self, runs: list[Run]) -> GpusReply | None:
         from .gpus import overview
@@ -111,7 +114,7 @@ class Host(Backend):
                     f"{intent['python']} cannot be started: {error.strerror}. Check jobyard_python."
                 ) from None
         receipt = receipt_of(supervisor.pid, port, listens_on)
-        if "gpu_pool" in intent and not gang["node"]:
+        if "gpu_pool" in intent and not intent["gpu_pool"]["is_queued"]:
             _await_place_in_line(run, supervisor)
         return receipt
 

@@ -71,7 +71,9 @@ class _Dispatcher:
     def _begin(self) -> None:
         intent, hosts = self._run.intent, self._membership.hosts
         self._attempt.publish("start", Start(started_at=files.now(), hosts=hosts))
-        if not self._broker:
+        if self._broker:
+            self._broker.want(range(len(hosts)))
+        else:
             self._run.note_waiting("starting")
         parallel = intent["spec"].get("parallel")
         for node, greeting in {0: self._runner.greeting(), **self._gathering.greetings}.items():

@@ -19,7 +19,7 @@ def listed(tmp_path, text, exit_code=0):
     [
         (TWO, 0, ["0", "1"]),
         (TWO + "WARNING: infoROM is corrupted at gpu 0000:3B:00.0\n", 14, ["0", "1"]),
-        (TWO + MIG, 0, ["GPU-aa11", "GPU-ab22"]),
+        (TWO + MIG, 0, ["GPU-aa11"]),
         (BROKEN + TWO.splitlines(keepends=True)[1], 0, ["GPU-ab22"]),
         (TWO + BROKEN, 255, ["GPU-aa11", "GPU-ab22"]),
     ],

@@ -21,7 +21,6 @@ _GLANCE = 0.1
 _LONGEST_GLANCE = 3.0
 _SHORTEST_QUERY_PAUSE = 0.25
 _LONGEST_QUERY_PAUSE = 5.0
-_SLOW_QUERY = 10
 
 
 class GpuAgent:
@@ -44,6 +43,9 @@ class GpuAgent:
         self._strangers: dict[str, Computing] = {}  # Who computes without a reservation.
         self._trouble = ""
         self.has_stopped = False
+        if self._waiter.node and not self._pool["is_queued"]:  # Its leader may not get round to it before a later job.
+            self._tickets.keep_for(self._pool["gpus"])
+            run.note_waiting("waiting for GPUs")
         self._glance()
 
     def obey(self, order: Order) -> None:
@@ -113,8 +115,6 @@ class GpuAgent:
         return [gpu for gpu in unheld if not claims.ahead_of(self._waiter, gpu)]
 
     def _obstacle(self, claims: Claims, ahead: int) -> str:
-        if self._query and time.monotonic() > self._asked_at + _SLOW_QUERY:
-            return "nvidia-smi does not answer"
         if self._trouble or self._requests:
             return self._trouble
         holders = [holder for gpu in self._pool["gpus"] if (holder := holder_of(gpu, claims, self._strangers))]
@@ -129,7 +129,7 @@ class GpuAgent:
         if not self._query:
             locked = Claims().locked
             self._asked_at = time.monotonic()
-            self._query = ProcessQuery(self._loop, self._pool["nvidia_smi"], lambda found: self._take(found, locked))
+            self._query = ProcessQuery(self._loop, self._pool, lambda found: self._take(found, locked))
 
     def _take(self, found: dict[str, Computing] | Unavailable, were_locked: set[str]) -> None:
         self._query, claims = None, Claims()

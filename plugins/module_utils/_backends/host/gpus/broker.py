@@ -79,16 +79,21 @@ class GpuBroker:
 
     def _answered(self, number: int, node: int, indices: list[int]) -> None:
         request = self._requests[number]
+        if len(request.answers) == len(request.nodes):  # It is backing off.
+            return
         request.answers[node] = indices
         if len(request.answers) < len(request.nodes):
             return
-        del self._requests[number]
         grant = Grant(number, request.answers)
         if all(request.answers.values()):
-            request.then(grant)
+            self._conclude(number, grant)
         else:
             self.release(grant)
-            self._loop.after(random.uniform(0, _LONGEST_BACK_OFF), request.then, None)
+            self._loop.after(random.uniform(0, _LONGEST_BACK_OFF), self._conclude, number, None)
+
+    def _conclude(self, number: int, grant: Grant | None) -> None:
+        """Until now the request has kept the run's place in line."""
+        self._requests.pop(number).then(grant)
 
     def _note_waiting(self) -> None:
         hosts, count = self._run.intent["gang"]["hosts"], self._run.intent["spec"]["resources"]["gpus"]

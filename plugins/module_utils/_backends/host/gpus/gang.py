@@ -65,6 +65,7 @@ class _LeadersWait:
         procs = run.intent["gang"].get("procs") or [1] * len(membership.hosts)
         self._nodes = [node for node, count in enumerate(procs) if count]
         self._is_taking = False
+        self._termination: Outcome | None = None  # It counts even after the grant.
         self._ending: Outcome | None = None
         self.reservation = Reservation([], [])
         self.indices: dict[int, list[int]] = {}
@@ -80,10 +81,11 @@ class _LeadersWait:
         outcome = self._run.overruled(self._ending)
         again = outcome["state"] == "succeeded" or self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
         self._gathering.dismiss(outcome, again)
-        return outcome, None
+        return self._termination or outcome, None
 
     def _terminated(self) -> None:
-        self._end(self._gathering.loss(0, "the supervisor on {} was told to stop"))
+        self._termination = self._gathering.loss(0, "the supervisor on {} was told to stop")
+        self._end(self._termination)
 
     def _send(self, node: int, order: Order) -> None:
         if node:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from ...._job.errors import Unavailable
 from ...._job.messages import GpuRow, GpusReply
-from ...._job.types import Gpu, Site
+from ...._job.types import Gpu, GpuPool, Site
 from ...._machine import gpus, login
 from ...._store.files import UnreadableRecord
 from ...._store.store import Run
@@ -21,13 +21,15 @@ from .claims import Claims
 def for_job(site: Site, host: str, of_job: Mapping[str, str]) -> GpusReply:
     """Of the GPUs that a job with these variables could be given."""
     found, summary = pool.survey(site, host, of_job)
-    return _reply(found["gpus"], found["nvidia_smi"], summary)
+    return _reply(found["gpus"], found["nvidia_smi"], found["variables"], summary)
 
 
 def of_host(site: Site, runs: list[Run]) -> GpusReply | None:
     """A listing should not wait for the login shell, nor run jobyard_setup, on every host."""
     variables = {**login.variables(), **site["env"]}
-    nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH")) or _last_used(runs)
+    nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH"))
+    if not nvidia_smi and (used := _last_used(runs)):
+        nvidia_smi, variables = used["nvidia_smi"], used["variables"]
     if not nvidia_smi:
         return None
     try:
@@ -35,23 +37,23 @@ def of_host(site: Site, runs: list[Run]) -> GpusReply | None:
     except Unavailable as error:
         return {"gpus": [], "waiting": 0, "summary": "", "trouble": str(error)}
     allowed = pool.allowed(site, present)
-    return _reply(allowed, nvidia_smi, "") if allowed else None
+    return _reply(allowed, nvidia_smi, variables, "") if allowed else None
 
 
-def _last_used(runs: list[Run]) -> str | None:
+def _last_used(runs: list[Run]) -> GpuPool | None:
     for run in runs:
         with contextlib.suppress(UnreadableRecord):
             if "gpu_pool" in run.intent and os.path.exists(run.intent["gpu_pool"]["nvidia_smi"]):
-                return run.intent["gpu_pool"]["nvidia_smi"]
+                return run.intent["gpu_pool"]
     return None
 
 
-def _reply(usable: list[Gpu], nvidia_smi: str, summary: str) -> GpusReply:
+def _reply(usable: list[Gpu], nvidia_smi: str, variables: Mapping[str, str], summary: str) -> GpusReply:
     reply: GpusReply = {"gpus": [], "waiting": 0, "summary": summary}
     if not usable:
         return reply
     try:
-        computing = gpus.computing(nvidia_smi, login.variables())
+        computing = gpus.computing(nvidia_smi, {**login.variables(), **variables})
     except Unavailable as error:
         computing, reply["trouble"] = {}, str(error)
     claims = Claims()

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from ...._environments.site_setup import run_setup
 from ...._job.errors import InvalidJob, TooFewGpus, Unavailable
 from ...._job.matrix import Matrix, is_sweep
-from ...._job.types import Gpu, GpuPool, Site, Spec
+from ...._job.types import Gpu, GpuPool, Intent, Site, Spec
 from ...._machine import gpus, login
 
 NO_NVIDIA_SMI = "has no nvidia-smi, and so no GPU"
@@ -30,6 +30,17 @@ def pool_for(spec: Spec, site: Site, host: str) -> GpuPool:
     return pool
 
 
+def pool_of_member(intent: Intent) -> GpuPool:
+    """The intent still has the leader's."""
+    gang, leaders, wanted = intent["gang"], intent["gpu_pool"], intent["spec"]["resources"]["gpus"]
+    host = gang["hosts"][gang["node"]]
+    own = pool_for(intent["spec"], intent["site"], host)
+    together = len({gpu["uuid"] for gpu in (*leaders["gpus"], *own["gpus"])})
+    if intent["nodes"] == len(gang["hosts"]) and together < 2 * wanted:
+        raise TooFewGpus(wanted, f"{gang['hosts'][0]} and {host} are one machine, which has {together} for both")
+    return {**own, "arrival": leaders["arrival"], "is_queued": leaders["is_queued"]}
+
+
 def allowed(site: Site, present: list[Gpu]) -> list[Gpu]:
     return [gpu for gpu in present if "gpus" not in site or gpu["index"] in site["gpus"]]
 
@@ -41,7 +52,10 @@ def survey(site: Site, host: str, of_job: Mapping[str, str]) -> tuple[GpuPool, s
         variables = run_setup(site["setup"], variables).variables or variables
     given = variables.get("CUDA_VISIBLE_DEVICES")
     nvidia_smi = shutil.which("nvidia-smi", path=variables.get("PATH", os.defpath))
-    pool = GpuPool(gpus=[], nvidia_smi=nvidia_smi or "", inherited=given, arrival=time.time_ns())
+    paths = {name: value for name, value in variables.items() if name in ("PATH", "LD_LIBRARY_PATH")}
+    pool = GpuPool(
+        gpus=[], nvidia_smi=nvidia_smi or "", variables=paths, inherited=given, arrival=time.time_ns(), is_queued=False
+    )
     if not nvidia_smi:
         return pool, NO_NVIDIA_SMI
     try:
