@@ -1,7 +1,11 @@
 """`jobyard init` on plain hosts, and the default inventory."""
 
+import json
+import re
+
 import pytest
 from support.cluster import needs_isolation
+from support.gpus import Gpus
 from support.ssh_alias import Newcomer
 
 WRITTEN = """\
@@ -34,8 +38,9 @@ def test_a_host_is_added_once_and_later_commands_find_it(newcomer, tmp_path):
     assert first["changed"] and newcomer.default_inventory.read_text() == expected
     assert {"host": "box", "check": "logout", "status": "ok"}.items() <= first["findings"][-1].items()
 
-    second = newcomer.jobyard("init", "box")
-    assert "already in" in second.stderr and "a plain host" in second.stdout
+    with_gpus = json.dumps({"jobyard_env": Gpus(tmp_path / "gpus", 2).variables})
+    second = newcomer.jobyard("init", "box", "-e", with_gpus)
+    assert "already in" in second.stderr and re.search("a plain host: .*, 2 NVIDIA H100", second.stdout)
     assert newcomer.default_inventory.read_text() == expected
 
     result = newcomer.jobyard("run", "-t", "box", "--", "printenv", "TEST_HOST", "A")
