@@ -44,6 +44,17 @@ def test_another_user_of_this_machine_is_refused(local_user):
 
 
 @pytest.mark.slow
+def test_it_ends_with_its_point_while_the_sweep_goes_on(user):
+    run = f'[ "$LR" = 2 ] || {{ until [ -e "$MARKS/finish-all" ]; do sleep 0.1; done; exit; }}; {access.SERVE}'
+    user.jobyard("run", "-d", user.job(target="pair", matrix={"LR": [1, 2]}, run=run))
+    with access.forwarded(user, "--point", "LR=2") as (command, address):
+        assert access.fetch(f"{address}/hello") == b"hello"
+        user.finish()
+        assert command.wait() == 0 and "LR=2) is no longer running on node02" in command.stderr.read()
+    (user.marks / "finish-all").touch()
+
+
+@pytest.mark.slow
 def test_ports_that_do_not_work_are_explained(local_user):
     user = local_user
     user.jobyard("run", "-d", user.job(run=HOLD))

@@ -8,6 +8,7 @@ import pexpect
 import pytest
 from support import access
 from support.access import run_beside, variables_beside
+from support.cluster import built
 from support.files import files_holding
 from support.gpus import Gpus
 from support.user import HOLD, MARK, command_lines
@@ -90,6 +91,7 @@ def test_it_has_the_jobs_reserved_gpus_only_while_the_job_has_them(local_user):
     assert variables_beside(user)["CUDA_VISIBLE_DEVICES"] == ""
 
 
+@pytest.mark.slow
 def test_a_point_of_a_sweep_has_to_be_chosen(user):
     user.jobyard(
         "run", "-d", user.job(target="pair", matrix={"LR": [1, 2]}, run=f'echo "$TEST_HOST" > host; {MARK}; {HOLD}')
@@ -100,6 +102,20 @@ def test_a_point_of_a_sweep_has_to_be_chosen(user):
     found = variables_beside(user, "--point", "LR=2")
     assert (found["LR"], found["RANK"], found["TEST_HOST"]) == ("2", "0", "node02")
     assert Path(found["PWD"], "host").read_text() == "node02\n"
+    user.finish()
+
+
+@pytest.mark.slow
+def test_the_oldest_python_serves_a_terminal_and_a_port(local_user):
+    user = local_user
+    own = {"ansible_connection": "local", "ansible_python_interpreter": str(built("python3.8/bin/python"))}
+    user.inventories.append(user.home / "inventory.json")
+    user.inventories[0].write_text(json.dumps({"all": {"hosts": {"localhost": own}}}))
+    user.jobyard("run", "-d", user.job(run=access.SERVE))
+    assert variables_beside(user)["RANK"] == "0"
+    access.try_terminal(user)
+    with access.forwarded(user) as (_, address):
+        access.try_requests(address)
     user.finish()
 
 
