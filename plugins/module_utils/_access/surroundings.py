@@ -18,7 +18,7 @@ from .._store.logs import Masker, harmless
 from .._supervisor import rank_note, sentinel
 from .place import Place
 
-# With these the supervisor would take the shell for a part of the job, and a program in it could mark the job as done.
+# By these the supervisor would stop and measure the shell as the job's, and a program could mark the job as done.
 _OF_THE_JOB_ALONE = tuple(map(os.fsencode, (processes.MARKER, sentinel.MARKER, "JOB_DONE_FILE")))
 
 

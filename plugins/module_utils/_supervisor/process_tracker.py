@@ -33,17 +33,13 @@ class ProcessTracker:
             parent = int(fields[1])
             if parent == self.me or parent in roots:
                 roots[pid] = roots.get(parent, self.me)
-            elif self._is_marked(pid):
+            elif self._marks and self._marks.issubset(processes.read_proc(pid, "environ").split(b"\0")):
                 roots[pid] = pid
             # If its parent has just gone, it is about to get another, and is looked at again.
             elif (not parent or parent in self._strangers) and not (self._marks and _is_starting(fields)):
                 self._strangers.add(pid)
         self._roots = roots
         return roots
-
-    def _is_marked(self, pid: int) -> bool:
-        has_marks = self._marks and self._marks.issubset(processes.read_proc(pid, "environ").split(b"\0"))
-        return bool(has_marks) and not processes.is_guest(pid)
 
 
 def _is_starting(fields: list[bytes]) -> bool:

@@ -1,5 +1,7 @@
 """`jobyard shell` and `jobyard forward` inside an allocation."""
 
+import shlex
+
 import pexpect
 import pytest
 from support import access
@@ -78,18 +80,21 @@ def test_a_shell_counts_neither_as_memory_nor_as_a_step_of_the_job(user, slurm):
 
 @pytest.mark.slow
 def test_a_shell_gets_no_checkpoint_warning(user):
-    run = f"trap 'echo yes > $MARKS/warned' USR1; {HOLD}"
+    """The supervisor looks for handlers in the other steps only if the job has some."""
+    run = "srun bash -c " + shlex.quote(f"trap 'echo yes > $MARKS/warned' USR1; {MARK}; {HOLD}")
     job = user.job(target="slurm", time="1h", checkpoint={"before": "1m", "signal": "USR1"}, run=run)
     user.jobyard("run", "-d", job)
     shell = user.on_terminal("shell", job)
     shell.expect_exact(f"({user.name}) ")
-    shell.sendline("trap 'echo shell-was-$((1))' USR1; echo set-$((1))")
-    shell.expect_exact("set-1")
+    listener = "import signal, sys; signal.signal(signal.SIGUSR1, lambda *_: sys.exit(9)); input('set'.upper())"
+    shell.sendline(f"python3 -c {shlex.quote(listener)}; exit")
+    shell.expect_exact("SET")
+    eventually(lambda: user.marked("ran"))
     user.jobyard("run", "-d", job, "--set", "checkpoint.before=3599s")
     eventually(lambda: user.marked("warned"))
-    shell.sendline("sleep 1; exit 5")
+    shell.sendline()
     shell.expect(pexpect.EOF)
-    assert shell.wait() == 5 and "shell-was-1" not in shell.before
+    assert shell.wait() == 0
 
 
 @pytest.mark.slow
