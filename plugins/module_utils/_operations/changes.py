@@ -29,7 +29,7 @@ def _changes(run: Run, earlier: list[tuple[Run, Record]]) -> Changes | None:
     last, spec = earlier[-1][0], run.intent["spec"]
     old, new = parts(last.intent["spec"], None), parts(spec, None)
     fields = {name for name, _ in old.items() ^ new.items()} | set(amendment.changes(last, spec))
-    fields |= {name for name in ("hooks", "outputs") if last.intent["spec"].get(name) != spec.get(name)}
+    fields |= {name for name in ("hooks", "outputs", "metrics") if last.intent["spec"].get(name) != spec.get(name)}
     before, after = last.intent["snapshot"], run.intent["snapshot"]
     has_other_files = contents_of(before or "") not in (contents_of(after or ""), former_digest(spec))
     return {

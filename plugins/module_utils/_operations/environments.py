@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
 from .._backends.base import Backend
 from .._environments import once
@@ -23,6 +23,7 @@ from .._job.types import Intent, Prepared, Process, Resolved, Spec
 from .._machine import disk, login, processes
 from .._store import files, job_dir
 from .._store.store import Run, Store
+from .background import as_orphan
 
 _WAIT_SECONDS = 2
 
@@ -146,28 +147,15 @@ def prepare(backend: Backend, store: Store, request: PrepareRequest) -> PrepareR
 
 def _start_builder(store: Store, request: PrepareRequest, folder: Path) -> None:
     """It outlives the request, and the pipe. So after Ctrl-C, the next submit finds the build done or under way."""
-    has_detached, detached = os.pipe()
-    child = os.fork()
-    if not child:
-        _be_builder(store, request, folder)
-    os.close(detached)
-    with open(has_detached, "rb") as pipe:
-        pipe.read()
-    os.waitpid(child, 0)
+    as_orphan(lambda: _be_builder(store, request, folder))
 
 
-def _be_builder(store: Store, request: PrepareRequest, folder: Path) -> NoReturn:
-    try:
-        os.setsid()
-        if not os.fork() and files.publish(
-            folder / "claim.json", BuilderClaim(process=processes.identity(os.getpid()))
-        ):
-            # These files have no names, and would end with the request.
-            supplies = {name: open(path, "rb") for name, path in request.get("supplies", {}).items()}  # noqa: SIM115
-            processes.detach(kept=[file.fileno() for file in supplies.values()])
-            files.publish(folder / "result.json", _built(store, request, folder, supplies))
-    finally:
-        os._exit(0)
+def _be_builder(store: Store, request: PrepareRequest, folder: Path) -> None:
+    if files.publish(folder / "claim.json", BuilderClaim(process=processes.identity(os.getpid()))):
+        # These files have no names, and would end with the request.
+        supplies = {name: open(path, "rb") for name, path in request.get("supplies", {}).items()}  # noqa: SIM115
+        processes.detach(kept=[file.fileno() for file in supplies.values()])
+        files.publish(folder / "result.json", _built(store, request, folder, supplies))
 
 
 def _built(store: Store, request: PrepareRequest, folder: Path, supplies: Mapping[str, BinaryIO]) -> PrepareReply:
