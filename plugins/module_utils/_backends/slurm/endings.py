@@ -57,8 +57,10 @@ def why_hopeless(job: SlurmJob) -> str | None:
 
 
 def waiting(job: SlurmJob) -> Status:
-    expected_start = files.stamp(job.expected_start) if job.expected_start else None
-    return {"state": "pending", "message": waiting_message(job), "expected_start": expected_start}
+    status: Status = {"state": "pending", "message": waiting_message(job)}
+    if job.expected_start:
+        status["expected_start"] = files.stamp(job.expected_start)
+    return status
 
 
 def waiting_message(job: SlurmJob) -> str:
