@@ -147,6 +147,16 @@ def test_the_advice_passes_over_a_run_that_never_started(submitter):
     assert submitter.said[-1].endswith("To go on from the checkpoints of run 1, add --resume-from 1.")
 
 
+def test_a_job_that_starts_elsewhere_is_told_only_of_its_job_dir_and_a_playbook_of_fields(submitter):
+    submitter.is_for_the_command, chdir = False, str(submitter.target.marks)
+    submitter.submit(chdir=chdir, run="false")
+    submitter.submit(chdir=chdir, run="false")
+    assert submitter.said[1:] == ["It keeps the JOB_DIR of run 1."]
+    submitter.submit(chdir=chdir, run="true")
+    assert submitter.said[1].startswith("It gets a new JOB_DIR, since the job has changed and `resume: true` was not")
+    assert submitter.said[2].endswith("submit with `resume_from: 2`.")
+
+
 def test_a_removed_runs_folder_is_no_fresh_start(submitter):
     submitter.submit()
     submitter.target.remove()

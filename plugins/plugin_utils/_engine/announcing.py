@@ -54,6 +54,8 @@ class Announcer:
         is_check, number = self._call.is_check, resumption.get("run_number")
         if resumption["resumes"]:
             whose = f"run {number}" if number else "a removed run"
+            if resumption.get("starts_elsewhere"):
+                return f"It {'would keep' if is_check else 'keeps'} the JOB_DIR of {whose}."
             return f"It {'would resume' if is_check else 'resumes'} in the JOB_DIR of {whose}."
         if resumption["starts_elsewhere"]:
             start = f"It {'would get' if is_check else 'gets'} a new JOB_DIR"
