@@ -9,7 +9,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TypedDict, cast
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, cast
 
 from ansible_collections.jobyard.core.plugins.module_utils._job import messages
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Record, State
@@ -17,6 +17,9 @@ from ansible_collections.jobyard.core.plugins.plugin_utils._transport.session_pr
 
 from ._channel import Channel
 from ._errors import Conflict, InvalidJob, Unreachable
+
+if TYPE_CHECKING:
+    from ansible_collections.jobyard.core.plugins.plugin_utils._engine.report import CollectedCalls, PlacedCalls
 
 Given = str | os.PathLike[str] | Mapping[str, object]
 _MOST_JOB_BYTES = 16 << 20
@@ -56,6 +59,8 @@ class Observer:
     def several(self, names: list[str]) -> None: ...
     def ended(self, record: Record) -> None: ...
     def watched(self, answer: "Answer") -> None: ...
+    def placed(self, calls: "PlacedCalls") -> None: ...
+    def collected(self, calls: "CollectedCalls") -> None: ...
     def question(self, text: str, is_secret: bool) -> None: ...
     def stream(self, connection: socket.socket, title: str, host: str, is_running: bool) -> None: ...
 
@@ -100,11 +105,18 @@ class Client:
         return self._call("run", {"file": file}, options, check)
 
     def run_listed(self, jobs: Sequence[Given], is_one: bool, check: bool, **options: object) -> Answer:
-        return self._call("run", {"jobs": {"items": _as_json(jobs), "is_one": is_one}}, options, check)
+        return self._call("run", {"jobs": {"items": as_json(jobs), "is_one": is_one}}, options, check)
 
     def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: object) -> Answer:
         """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""
         return self._call("info", subject, {**options, "timeout": _as_duration(timeout)})
+
+    def submit_batch(self, job: Mapping[str, object], **options: object) -> None:
+        """The observer is told where the calls are."""
+        self._call("submit_batch", {"jobs": {"items": as_json([job]), "is_one": True}}, options)
+
+    def collect(self, **options: object) -> None:
+        self._call("collect", {}, options)
 
     def list_with_gpus(self) -> Answer:
         return self._call("list", {}, {})
@@ -135,7 +147,7 @@ class Client:
         self, verb: str, subject: Mapping[str, object], options: Mapping[str, object], check: bool = False
     ) -> Answer:
         request = {"verb": verb, "folder": self._current_folder(), "check": check, "target": self.target, **subject}
-        request["options"] = _as_json({name: value for name, value in options.items() if value is not None})
+        request["options"] = as_json({name: value for name, value in options.items() if value is not None})
         collector = _Collector(self.observer)
         with contextlib.closing(self.channel.call(request, self.observer.log_is_on_terminal)) as events:
             for event in events:
@@ -229,7 +241,7 @@ def _as_duration(timeout: float | str | None) -> str | None:
     return timeout
 
 
-def _as_json(value: object) -> object:
+def as_json(value: object) -> object:
     """In JSON's own types. It is measured piece by piece, since a small dict can refer to a large value many times."""
     pieces, size = [], 0
     try:

@@ -1,5 +1,11 @@
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ansible_collections.jobyard.core.plugins.module_utils._job.types import Point, Record
+
+
 class JobyardError(Exception):
-    """The base of jobyard's errors. A job that fails is a result, and raises nothing."""
+    """The base of jobyard's errors. In `runner`, a job that fails is a result, and raises nothing."""
 
 
 class InvalidJob(JobyardError):
@@ -12,3 +18,15 @@ class Conflict(JobyardError):
 
 class Unreachable(JobyardError):
     """A target did not answer, or the job's state is unknown. It is safe to repeat the call."""
+
+
+class CallFailed(JobyardError):
+    """A function on the cluster has ended without a result or an exception, as by a timeout or a lost node."""
+
+    def __init__(self, message: str, record: "Record", point: "Point | None") -> None:
+        super().__init__(message)
+        self.record = record
+        self.point = point
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CallFailed, (str(self), self.record, self.point)

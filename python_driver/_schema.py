@@ -10,7 +10,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._programs.registry im
 
 def schema() -> dict[str, object]:
     """In draft 7, which is the latest that all editors read."""
-    programs = [_has_field(program.field) for program in PROGRAMS.values()]
+    programs = [_has_field(program.field) for program in PROGRAMS.values() if not program.field.startswith("_")]
     job = {"$ref": "#/definitions/job"}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 _Path = str | os.PathLike[str]
-_Inventory = _Path | Sequence[_Path] | None
+Inventory = _Path | Sequence[_Path] | None
 _Point = str | Mapping[str, object] | None
 _Variables = Mapping[str, object] | None
 _AnyJob = TypeVar("_AnyJob", bound="Job")
@@ -141,13 +141,9 @@ class Job:
 class Session:
     """This module's functions, over one playbook and one connection to each host. Any thread may call them."""
 
-    def __init__(self, inventory: _Inventory, extra_vars: _Variables, is_open: bool) -> None:
+    def __init__(self, inventory: Inventory, extra_vars: _Variables, is_open: bool) -> None:
         """Not for users: a session comes from `connect`. In one that is not open, each call has its own playbook."""
-        if isinstance(inventory, Mapping):
-            raise InvalidJob("inventory: give the path of a file, or a list of paths, not a dict.")
-        sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory or []
-        settings = Settings([os.fspath(source) for source in sources], [dict(extra_vars)] if extra_vars else [])
-        self._channel = Channel(settings)
+        self._channel = Channel(settings_of(inventory, extra_vars))
         if is_open:
             try:
                 self._channel.open()
@@ -244,14 +240,14 @@ class Session:
         return Client(Channel(settings), target)
 
 
-def connect(inventory: _Inventory = None, *, extra_vars: _Variables = None) -> Session:
+def connect(inventory: Inventory = None, *, extra_vars: _Variables = None) -> Session:
     """Start Ansible once, for many calls. The session lasts until it is closed, or Python ends."""
     return Session(inventory, extra_vars, is_open=True)
 
 
 def run(
     job: _Path | Mapping[str, object],
-    inventory: _Inventory = None,
+    inventory: Inventory = None,
     *,
     target: str | None = None,
     wait: bool = True,
@@ -271,7 +267,7 @@ def run(
 
 def run_all(
     jobs: _Path | Iterable[_Path | Mapping[str, object]],
-    inventory: _Inventory = None,
+    inventory: Inventory = None,
     *,
     target: str | None = None,
     wait: bool = True,
@@ -290,7 +286,7 @@ def run_all(
 
 def get(
     name: str,
-    inventory: _Inventory = None,
+    inventory: Inventory = None,
     *,
     target: str | None = None,
     run: int | None = None,
@@ -300,14 +296,14 @@ def get(
     return Session(inventory, extra_vars, is_open=False).get(name, target=target, run=run)
 
 
-def jobs(inventory: _Inventory = None, *, target: str | None = None, extra_vars: _Variables = None) -> list[Job]:
+def jobs(inventory: Inventory = None, *, target: str | None = None, extra_vars: _Variables = None) -> list[Job]:
     """List each job's latest run, and any that are active ahead of it."""
     return Session(inventory, extra_vars, is_open=False).jobs(target=target)
 
 
 def prune(
     older_than: str,
-    inventory: _Inventory = None,
+    inventory: Inventory = None,
     *,
     name: str | None = None,
     target: str | None = None,
@@ -324,7 +320,7 @@ def prune(
 
 
 def doctor(
-    inventory: _Inventory = None,
+    inventory: Inventory = None,
     *,
     target: str | None = None,
     job: bool = False,
@@ -336,6 +332,14 @@ def doctor(
     With `job`, each target also runs a job of at most one minute, which has `timeout` to start, by default two minutes.
     """
     return Session(inventory, extra_vars, is_open=False).doctor(target=target, job=job, timeout=timeout)
+
+
+def settings_of(inventory: Inventory, extra_vars: _Variables) -> Settings:
+    """Not for users."""
+    if isinstance(inventory, Mapping):
+        raise InvalidJob("inventory: give the path of a file, or a list of paths, not a dict.")
+    sources = [inventory] if isinstance(inventory, str | os.PathLike) else inventory or []
+    return Settings([os.fspath(source) for source in sources], [dict(extra_vars)] if extra_vars else [])
 
 
 def _run(

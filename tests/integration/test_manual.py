@@ -111,7 +111,11 @@ def test_the_readmes_session_runs_as_shown(local_user):
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("docs/python.md", ["42\n42\n\n", "[0, 1, 4, 9]\n"]), ("docs/pipelines.md", [f"{['succeeded'] * 4}\n"])],
+    [
+        ("docs/python.md", ["42\n42\n\n", "[0, 1, 4, 9]\n"]),
+        ("docs/pipelines.md", [f"{['succeeded'] * 4}\n"]),
+        ("docs/functions.md", ["49 [0, 1, 4, 9]\n"]),
+    ],
 )
 def test_the_python_examples_run(local_user, page, printed):
     assert [local_user.call(sys.executable, "-c", code).stdout for code in texts("python", page=page)] == printed

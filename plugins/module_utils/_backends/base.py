@@ -12,7 +12,7 @@ from .._job.errors import Unavailable as Unavailable
 from .._job.memory_sizes import Limits
 from .._job.types import Claim, Intent, IntentChanges, Receipt, Site, Spec, Status
 from .._store import job_dir, logs
-from .._store.store import Attempt, Run, Store
+from .._store.store import Attempt, Run, Store, Task
 
 if TYPE_CHECKING:
     from .._job.messages import GpusReply, Request
@@ -117,6 +117,10 @@ class Backend(ABC):
     @abstractmethod
     def cancel(self, run: Run, force: bool) -> None:
         """Hasten the end of a run that has its cancel marker. Raises Refused if the scheduler will not end it."""
+
+    def cancel_points(self, run: Run, points: list[Task]) -> None:
+        """As `cancel`, for points that have markers of their own while the rest of their sweep goes on."""
+        return
 
     def amend(self, run: Run, spec: Spec) -> str:
         """Tell the scheduler of an active run's new limits, or raise Refused. Returns what the user should know."""

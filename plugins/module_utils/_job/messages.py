@@ -14,6 +14,7 @@ from .types import (
     MetricsReading,
     OutputFile,
     Params,
+    Point,
     Predecessor,
     Process,
     Project,
@@ -22,6 +23,7 @@ from .types import (
     Site,
     Spec,
     State,
+    Status,
 )
 
 
@@ -166,6 +168,7 @@ class StartRequest(Request):
     gang_key: str
     after: NotRequired[dict[str, Predecessor]]
     behind: NotRequired[list[str]]  # The jobs before it in `each` that it comes after.
+    attachment: NotRequired[Path | str | None]  # It travels as an Archive's `path` does. None: only if asked for.
     may_pass_on: NotRequired[bool]  # There is a further target to fall back on.
     # By the runtime:
     archive: NotRequired[Archive | None]
@@ -460,6 +463,73 @@ class DigestsReply(Reply):
     digests: list[str | None]
 
 
+# The executor's calls
+
+
+class FindCallsRequest(Request):
+    prefix: str  # Of the jobs' names.
+    identity: str
+    keys: list[str]
+
+
+class FoundCall(TypedDict):
+    key: str
+    name: str
+    run: int
+    index: int
+    state: State
+
+
+class FindCallsReply(RecordsReply):
+    calls: list[FoundCall]
+    active: list[str]  # Those of their jobs that have an active run.
+
+
+class CallsOfRun(TypedDict):
+    name: str
+    run: int
+    indices: list[int]
+
+
+class CancelCallsRequest(Request):
+    runs: list[CallsOfRun]
+
+
+class AwaitCallsRequest(CancelCallsRequest):
+    timeout: float
+
+
+class EndedCall(TypedDict):
+    index: int
+    status: Status
+    point: NotRequired[Point]  # Unless its run has been removed.
+
+
+class CallsProgress(TypedDict):
+    ended: list[EndedCall]
+    running: list[int]
+    message: str | None  # The run's, if that has been asked for.
+
+
+class AwaitCallsReply(Reply):
+    runs: list[CallsProgress]
+
+
+class ResultFilesRequest(Request):
+    points: list[tuple[str, Point]]  # Each after its job's name.
+
+
+class ResultFile(TypedDict):
+    position: int  # Among the request's points.
+    rank: int
+    path: str
+    size: int
+
+
+class ResultFilesReply(Reply):
+    files: list[ResultFile]
+
+
 # Controlling
 
 
@@ -631,6 +701,10 @@ KEEP_METRICS: Operation[KeepMetricsRequest, Reply] = Operation("keep_metrics", "
 OUTPUTS: Operation[OutputsRequest, OutputsReply] = Operation("outputs", "_operations.info")
 READ_FILES: Operation[ReadFilesRequest, ReadFilesReply] = Operation("read_files", "_operations.reading_files")
 DIGESTS: Operation[DigestsRequest, DigestsReply] = Operation("digests", "_operations.reading_files")
+FIND_CALLS: Operation[FindCallsRequest, FindCallsReply] = Operation("find_calls", "_operations.calls")
+AWAIT_CALLS: Operation[AwaitCallsRequest, AwaitCallsReply] = Operation("await_calls", "_operations.calls")
+RESULT_FILES: Operation[ResultFilesRequest, ResultFilesReply] = Operation("result_files", "_operations.calls")
+CANCEL_CALLS: Operation[CancelCallsRequest, Reply] = Operation("cancel_calls", "_operations.calls")
 CANCEL: Operation[ControlRequest, ControlReply] = Operation("cancel", "_operations.control")
 REMOVE: Operation[ControlRequest, ControlReply] = Operation("remove", "_operations.removal")
 PRUNE: Operation[PruneRequest, ControlReply] = Operation("prune", "_operations.removal")

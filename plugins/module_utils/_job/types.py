@@ -243,6 +243,13 @@ class _OptionalFields(Amendment, total=False):
     dml: DmlBlock
 
 
+class Attachment(TypedDict):
+    """Of a sweep whose points are calls of Python functions. The file itself lies in the run's folder."""
+
+    python: str  # The path of the one that has made the calls.
+    identity: str  # A digest of the job without its calls, as the controller has it.
+
+
 class Derived(TypedDict, total=False):
     """What jobyard works out about a job and keeps with it."""
 
@@ -260,6 +267,7 @@ class Derived(TypedDict, total=False):
     _paddlecloud: PaddleCloudJob
     _paddlerec: PaddleRecFile
     _packaged: Packaged
+    _attachment: Attachment
 
 
 class Spec(_OptionalFields, Derived):

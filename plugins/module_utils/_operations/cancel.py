@@ -28,9 +28,7 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: Outcome, force: bool
         with contextlib.suppress(Unreachable):
             timeouts = run.intent["site"]["timeouts"]
             timeout = max(timeout, timeouts["stop"] + (_FORCED_TIMEOUT if force else timeouts["silence"] + 30))
-            with contextlib.suppress(Refused) if force else contextlib.nullcontext():
-                backend.cancel(run, force=False)
-            prevent_start(backend, run, outcome)
+            tell_to_stop(backend, run, outcome, force)
     deadline = time.monotonic() + timeout
     # One that has its outcome is as gone as it will be, even if its files cannot be read.
     while not all(run.has("outcome") for run in active) and time.monotonic() < deadline:
@@ -50,6 +48,13 @@ def cancel_runs(backend: Backend, runs: list[Run], outcome: Outcome, force: bool
         files.replace(run.path / "outcome.json", forced)
     for run in told:  # Or each would wait for an allocation, only to fail.
         end_successors(backend, run)
+
+
+def tell_to_stop(backend: Backend, run: Run, outcome: Outcome, force: bool = False) -> None:
+    """For a run that has its cancel marker."""
+    with contextlib.suppress(Refused) if force else contextlib.nullcontext():
+        backend.cancel(run, force=False)
+    prevent_start(backend, run, outcome)
 
 
 def _active(backend: Backend, runs: list[Run]) -> list[Run]:

@@ -13,7 +13,7 @@ from .._machine import login
 from .._store.data_root import data_root_of
 from .._store.record import record_of
 from .._store.store import Run, Store
-from . import aliases, environments, intent, payload
+from . import aliases, attachments, environments, intent, payload
 from .cancel import cancel_runs
 from .replacing import check_python
 from .sending import secure_snapshot, send
@@ -57,6 +57,7 @@ def join(backend: Backend, store: Store, request: JoinRequest) -> Reply:
         if "environments" in leaders:
             own["environments"] = environments.for_member(store, leaders, request)
         payload.install_snapshot(store, own["snapshot"], request.get("archive"))
+        attachments.source_for(job, own, request)
         run.publish("intent", own)
     if run.intent["key"] != ticket["intent"]["key"]:
         raise Conflict(

@@ -14,7 +14,7 @@ from .._machine import logind
 from .._store import inputs, job_dir
 from .._store.after import announce, awaited, failure
 from .._store.store import Run
-from . import end_watcher, environments, on_end, payload, queueing
+from . import attachments, end_watcher, environments, on_end, payload, queueing
 from .hooks import run_hook
 from .replacing import replace_earlier
 from .settle import prevent_start
@@ -78,8 +78,9 @@ def _held_by(backend: Backend, run: Run, ahead: list[Run]) -> list[Run]:
 
 
 def secure_snapshot(run: Run, request: StartRequest) -> None:
-    """Until the intent was published, a removal could take the snapshot for one that nothing needs."""
+    """Until the intent was published, a removal could take the snapshot, and the attachment had no folder."""
     payload.install_snapshot(run.job.store, run.intent["snapshot"], request.get("archive"))
+    attachments.store(run, request)
 
 
 def _deliver(backend: Backend, run: Run, request: StartRequest) -> str:

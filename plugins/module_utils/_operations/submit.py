@@ -18,7 +18,7 @@ from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
-from . import aliases, environments, folders, intent, metrics, migration, payload, sizing
+from . import aliases, attachments, environments, folders, intent, metrics, migration, payload, sizing
 from .amending import amend
 from .changes import compare
 from .dependencies import with_references
@@ -85,6 +85,7 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
         _plan(backend, run, records, request)
         if not is_check:
             payload.install_snapshot(store, request["snapshot"], request.get("archive"))
+            attachments.source_for(job, run.intent, request)
         if program_of(spec).assigns_hosts:  # Only now, since a call that lacks its snapshot is made again.
             program_of(spec).assign_hosts(run, request, records)
         comparison = compare(run, readable)

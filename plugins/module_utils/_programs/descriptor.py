@@ -36,7 +36,7 @@ class ResumePlan(NamedTuple):
 
 class Program:
     name: str  # Of its folder, and of its block if it has one.
-    field: str  # The one that gives a job this program: a field, or BLOCK.KEY.
+    field: str  # What gives a job this program: a field, BLOCK.KEY, or with _ a key that no job file has.
     backend: str | None = None  # The only one that can run it.
     module: str | None = None  # An Ansible module for this program alone.
     # The runtime's command words, each with the "file:function" in its folder that takes the arguments.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from .descriptor import Program
 from .dml.descriptor import Dml
+from .function.descriptor import Function
 from .paddlerec.descriptor import PaddleRec
 from .script.descriptor import BatchScript
 from .shell.descriptor import Shell
@@ -21,13 +22,14 @@ PROGRAMS: dict[str, Program] = {
         PaddleRec(),
         Singa(),
         Dml(),
+        Function(),
         Shell(),
     )
 }
 
 
 def programs_in(spec: Spec) -> list[Program]:
-    """A valid job has exactly one."""
+    """A valid job file has exactly one. Once the engine has added an attachment, the first counts."""
     return [program for program in PROGRAMS.values() if program.is_in(spec)]
 
 

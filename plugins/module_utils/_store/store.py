@@ -103,6 +103,10 @@ class Run(_Parts):
         return self.whole.path / "supervisor.log"
 
     @property
+    def attachment(self) -> Path:
+        return self.whole.path / "attachment"
+
+    @property
     def private(self) -> Path:
         """For files that a back end has to write secrets into."""
         return self.path / "private"
@@ -369,6 +373,16 @@ class Task(Run):
 
     def gang_keys(self) -> list[str]:
         return super().gang_keys() or self.whole.gang_keys()
+
+    def ask_to_stop_alone(self) -> None:
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        disk_reserve.mark(self.path / "cancel.json", states.cancelled())
+
+    def is_cancelled(self) -> bool:
+        return super().is_cancelled() or self.has("cancel")
+
+    def cancellation(self) -> Outcome | None:
+        return super().cancellation() or (states.cancelled() if self.has("cancel") else None)
 
     def inherits(self) -> bool:
         """End as a success if a run that this one was queued behind has finished the same point."""

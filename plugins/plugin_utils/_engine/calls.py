@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from ...module_utils._job.errors import InvalidJob, NoSuchJob
 from ...module_utils._job.fields import NAME
@@ -19,6 +19,8 @@ from .._jobfile.order import predecessors_first
 from .._jobfile.project import with_project
 from . import controlling, launch, reading
 from .access import ACCESS_OPTIONS, access
+from .batches import BatchOptions, submit_batch
+from .collecting import CollectOptions, collect
 from .doctor.detection import detect
 from .doctor.examination import DOCTOR_OPTIONS, examine
 from .fetching import Fetch
@@ -33,7 +35,7 @@ from .watching import watch
 class Request(TypedDict):
     """It is about the jobs of `file` or `jobs`, about the job called `name`, or with none of them about all."""
 
-    verb: Literal["run", "list", "watch", "info", "control", "access", "doctor", "detect"]
+    verb: Literal["run", "submit_batch", "collect", "list", "watch", "info", "control", "access", "doctor", "detect"]
     folder: str  # Where relative paths start.
     check: bool
     target: str | None
@@ -70,7 +72,8 @@ def prepare(request: Request, play: Play) -> PreparedCall:
     jobs, subjects = [], []
     if "file" in request or "jobs" in request:
         source = request["file"] if "file" in request else request["jobs"]
-        loaded = loading.load(source, request["folder"], play.render, settings, target, is_launching=verb == "run")
+        is_launching = verb in ("run", "submit_batch")
+        loaded = loading.load(source, request["folder"], play.render, settings, target, is_launching)
         jobs = list(map(with_project, loaded))
         subjects = list(map(launch.subject_of, jobs))
     elif "name" in request:
@@ -79,6 +82,10 @@ def prepare(request: Request, play: Play) -> PreparedCall:
     act: Callable[[Call], Result]
     if verb == "run":
         act = partial(launch.run, jobs=jobs, **submit_options(options))
+    elif verb == "submit_batch":
+        act = partial(submit_batch, job=jobs[0], options=cast(BatchOptions, options))
+    elif verb == "collect":
+        act = partial(collect, options=cast(CollectOptions, options))
     elif verb == "list":
         act = partial(reading.list_jobs, with_gpus=True)
     elif verb == "watch":

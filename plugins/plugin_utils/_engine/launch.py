@@ -56,7 +56,7 @@ def subject_of(job: LoadedJob) -> Subject:
     return Subject(spec["name"], spec.get("target"), spec.get("_project"))
 
 
-def run(call: Call, jobs: list[LoadedJob], again: bool, wait: bool) -> Result:
+def run(call: Call, jobs: list[LoadedJob], again: bool, wait: bool, snapshots: Snapshots | None = None) -> Result:
     _warn_of_unread_variables(call)
     searches = look_for(call, map(subject_of, jobs))
     if len(jobs) > 1:
@@ -65,12 +65,13 @@ def run(call: Call, jobs: list[LoadedJob], again: bool, wait: bool) -> Result:
         Submission(call, job, search, targets_of(call, search), again)
         for job, search in zip(jobs, searches, strict=True)
     ]
-    return launch(call, submissions, wait)
+    return launch(call, submissions, wait, snapshots)
 
 
-def launch(call: Call, submissions: list[Submission], wait: bool) -> Result:
+def launch(call: Call, submissions: list[Submission], wait: bool, snapshots: Snapshots | None = None) -> Result:
+    """`snapshots` are those that the caller has already taken."""
     with tempfile.TemporaryDirectory(prefix="jobyard-", dir=call.play.scratch) as scratch:
-        return _Pipeline(call, submissions, Snapshots(call, Path(scratch))).run(wait and not call.is_check)
+        return _Pipeline(call, submissions, snapshots or Snapshots(call, Path(scratch))).run(wait and not call.is_check)
 
 
 def _warn_of_unread_variables(call: Call) -> None:
@@ -189,7 +190,7 @@ class _Pipeline:
             with about(name, self._are_several):
                 request = submission.submit_request(order, predecessors, self._launch)
             request |= {"behind": behind, "objection": self._objection(submission, order)}
-            shipments[name] = Shipment(request, submission.snapshot)
+            shipments[name] = Shipment(request, submission.snapshot, submission.job.get("attachment"))
         names = by_host((each.order.leader, name) for name, each in due.items())
         replies = self._send(SUBMIT, {host: {name: shipments[name] for name in own} for host, own in names.items()})
         unprepared = {}
@@ -280,7 +281,9 @@ class _Pipeline:
                 members[name] = []
                 continue
             for host, request in requests.items():
-                shipments.setdefault(host, {})[name] = Shipment(request, submission.snapshot)
+                shipments.setdefault(host, {})[name] = Shipment(
+                    request, submission.snapshot, submission.job.get("attachment")
+                )
         replies = self._send(JOIN, shipments)
         for name, hosts in members.items():
             for reply in (replies[host][name] for host in hosts):
@@ -350,7 +353,10 @@ class _Pipeline:
         failed = [record for record in records if has_waited and record["state"] != "succeeded"]
         failure = "\n".join(map(_failure_text, failed[:_MOST_ERRORS_SHOWN]))
         hosts = {host for run in runs.values() for host in (*run.order.placement.hosts, *run.record["hosts"])}
-        return Result(records, bool(changed), not self._are_several, diffs, hosts=hosts, failure=failure)
+        leaders = {name: run.order.leader for name, run in runs.items()}
+        return Result(
+            records, bool(changed), not self._are_several, diffs, hosts=hosts, leaders=leaders, failure=failure
+        )
 
     def _summed_up(self, active: list[str]) -> JobError:
         lines = [str(error) for error in self._errors[:_MOST_ERRORS_SHOWN]]

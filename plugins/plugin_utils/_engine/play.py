@@ -69,6 +69,7 @@ class Result:
     diffs: list[Diff] = field(default_factory=list)
     disk: list[DiskRow] = field(default_factory=list)
     hosts: set[str] = field(default_factory=set)  # Those that a submit has needed.
+    leaders: dict[str, str] = field(default_factory=dict)  # By job, the host that has its records.
     failure: str = ""  # Why the task fails although the call has worked, as when a job has failed.
 
 

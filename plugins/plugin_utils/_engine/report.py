@@ -4,10 +4,27 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Mapping
+from typing import TypedDict
 
 from ...module_utils._job.errors import JobError
-from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding, GpusReply
+from ...module_utils._job.messages import CallsProgress, DetectReply, Diff, DiskRow, Finding, GpusReply
 from ...module_utils._job.types import Record, State
+
+
+class PlacedCalls(TypedDict):
+    """Calls of the executor that have a run."""
+
+    host: str
+    record: Record
+    indices: dict[str, int]  # By key, each one's place among the record's points.
+
+
+class CollectedCalls(TypedDict):
+    host: str
+    name: str
+    run: int
+    progress: CallsProgress
+    results: list[list[tuple[int, str]]]  # For each call that has ended: its ranks, each with a file on the controller.
 
 
 class Report:
@@ -51,6 +68,10 @@ class Report:
     def stream(self, title: str, host: str, is_running: bool) -> socket.socket:
         """A connection to the user's end of a shell or a forwarded port."""
         raise NotImplementedError
+
+    def placed(self, calls: PlacedCalls) -> None: ...
+
+    def collected(self, calls: CollectedCalls) -> None: ...
 
     def fetched(self, folder: str, names: list[str]) -> None: ...
 

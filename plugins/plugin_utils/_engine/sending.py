@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from ...module_utils._job.errors import JobError, error_of_kind
@@ -14,11 +16,13 @@ from .play import Call
 from .snapshots import Snapshots
 
 StartT = TypeVar("StartT", bound=StartRequest)
+_SMALL_BYTES = 1 << 20
 
 
 class Shipment(NamedTuple, Generic[StartT]):
     request: StartT
     snapshot: Snapshot | None
+    attachment: str | None = None
 
 
 def send(
@@ -30,6 +34,10 @@ def send(
 ) -> Iterator[tuple[str, ReplyT | JobError]]:
     """Yield each job's reply or error as soon as it is known. A job that comes after one with an error has neither."""
     requests = {name: shipment.request for name, shipment in shipments.items()}
+    for shipment in shipments.values():
+        if shipment.attachment:  # A large one goes only when asked for, since the host may first want other things.
+            is_small = os.path.getsize(shipment.attachment) <= _SMALL_BYTES
+            shipment.request["attachment"] = Path(shipment.attachment) if is_small else None
     archives: dict[str, Archive] = {}
     while True:
         # A login or an upload may outlast the user's Ctrl-C, and no job is to start after that.
@@ -49,7 +57,9 @@ def send(
         # If an archive was not enough, a removal has taken what it drew on.
         sent, archives = archives, {}
         for name in lacking:
-            snapshot = shipments[name].snapshot
+            _, snapshot, attachment = shipments[name]
+            if attachment:
+                requests[name]["attachment"] = Path(attachment)
             if snapshot and snapshot["digest"] not in archives:
                 in_full = snapshot["digest"] in sent
                 archives[snapshot["digest"]] = snapshots.archive_for(host, name, snapshot, in_full)

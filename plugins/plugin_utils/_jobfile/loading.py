@@ -44,6 +44,7 @@ class LoadedJob(TypedDict):
     file: str | None
     recipe: NotRequired[Declared]  # Of a program that packages its files itself. Only that knows the keys.
     inputs: NotRequired[dict[str, Declared]]  # By environment, what it is built from. No run stores that.
+    attachment: NotRequired[str]  # The path of the executor's calls.
     stored: NotRequired[Stored]  # For a retry.
 
 

@@ -21,7 +21,7 @@ from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding, G
 from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.calls import Request, prepare
-from .._engine.report import Report
+from .._engine.report import CollectedCalls, PlacedCalls, Report
 from . import askpass
 from . import session_protocol as protocol
 from .play import Play
@@ -98,6 +98,12 @@ class DriverReport(Report):
         with self._asking, self._open():
             self._send("stream", title=title, host=host, is_running=is_running)
             return protocol.receive_stream(self._connection)
+
+    def placed(self, calls: PlacedCalls) -> None:
+        self._send("placed", calls=calls)
+
+    def collected(self, calls: CollectedCalls) -> None:
+        self._send("collected", calls=calls)
 
     def fetched(self, folder: str, names: list[str]) -> None:
         self._send("fetched", folder=folder, names=names)

@@ -116,7 +116,11 @@ class _Dispatcher:
         return {node: self._capacities[node] - load for node, load in self._spread.load.items()}
 
     def _place(self, index: int, hosts: Hosts) -> None:
-        if self._run.one_task(index).inherits():
+        point = self._run.one_task(index)
+        if point.is_cancelled():
+            self._spread.free(hosts)
+            point.finish(states.cancelled())
+        elif point.inherits():
             self._spread.free(hosts)
         elif self._broker:
             self._broker.take(hosts, partial(self._granted, index, hosts))

@@ -14,7 +14,7 @@ from ..._job.memory_sizes import Limits
 from ..._job.messages import Request
 from ..._job.types import Arrays, IntentChanges, Receipt, Site, Spec, Status
 from ..._store import after, job_dir
-from ..._store.store import Attempt, Run, Store, target_path
+from ..._store.store import Attempt, Run, Store, Task, target_path
 from ..base import Backend, Launcher, Refused, Unavailable, Unclear
 from . import arrays, endings, feeding, limits, login_cache, refusals, settings, time_limits, translation, trial
 from .batch import Batch, cluster_of, tag_of
@@ -263,6 +263,9 @@ class Slurm(Backend):
                 listing = squeue(self._commands, cluster, timeout=5).values()
                 ids |= {job.id.partition("_")[0] for job in listing if job.is_live and tag_of(run) in job.comment}
         self._commands.scancel(sorted(ids), cluster)
+
+    def cancel_points(self, run: Run, points: list[Task]) -> None:
+        self._commands.scancel([each for point in points for each in point.native_ids()], cluster_of(run))
 
     def amend(self, run: Run, spec: Spec) -> str:
         return time_limits.change(run, spec, self._commands, self.live_ids([run]))

@@ -15,13 +15,13 @@ from ..._job.typed import Declared
 from ..._job.types import Claim, IntentChanges, Receipt, Site, Spec, Status, YarnBlock
 from ..._job.units import seconds
 from ..._store import files, job_dir, unpacking
-from ..._store.store import Attempt, Run
+from ..._store.store import Attempt, Run, Task
 from ..base import Backend, Refused, Unavailable, Unclear, folder_of_host
 from . import application, call_token, environments, localising, pieces, shared_folder, staging, submitting
 from .cluster import Cluster, settings_of
 from .resource_manager import Offer
 from .submitting import before_sending
-from .types import Application
+from .types import Application, CancelledPoints
 from .watch import Watch
 
 
@@ -152,6 +152,10 @@ class Yarn(Backend):
                 cluster.manager.kill(application_id)
         if force:
             cluster.staging.clear_code()
+
+    def cancel_points(self, run: Run, points: list[Task]) -> None:
+        part = f"{staging.CANCELLED_POINTS}{os.urandom(8).hex()}"
+        Cluster(run).staging.publish(part, CancelledPoints(indices=[point.index for point in points]))
 
     def take_claim(self, run: Run) -> Claim:
         run.publish("application", Application())  # If this is first, nothing has been sent, and nothing will be.

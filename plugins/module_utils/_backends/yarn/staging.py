@@ -18,7 +18,8 @@ from .hdfs import FileStatus, Hdfs
 from .wire.protocol import Resource
 
 RUNTIME, STARTER, INTENT, SNAPSHOT, SECRETS = "runtime.pyz", "start.sh", "run.json", "snapshot.tar.gz", "secrets.json"
-AUTHORITIES = "authorities.pem"
+AUTHORITIES, ATTACHMENT = "authorities.pem", "attachment"
+CANCELLED_POINTS = "cancelled-points-"  # The beginning of a part's name.
 
 _Content = TypeVar("_Content", bound=Declared)
 

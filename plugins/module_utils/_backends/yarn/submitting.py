@@ -76,6 +76,8 @@ def stage(run: Run, cluster: Cluster, deadline: float | None) -> dict[str, Resou
     if intent["snapshot"]:
         with snapshots.archive(run.job.store, intent["snapshot"], localising.passing_through(run)) as archive:
             _upload(cluster, staging.SNAPSHOT, archive)
+    if "_attachment" in intent["spec"]:
+        _upload(cluster, staging.ATTACHMENT, run.attachment)
     keys = run.gang_keys()
     if not keys:  # They go when the run ends.
         raise Unclear(ENDED_WHILE_STAGED)

@@ -48,3 +48,7 @@ class Members(TypedDict):
     master: str
     port: int
     listens_on: str
+
+
+class CancelledPoints(TypedDict):
+    indices: list[int]

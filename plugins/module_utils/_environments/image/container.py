@@ -85,6 +85,7 @@ class AttemptContainer(Container):
             same(intent["job_dir"]),
             same(run.host_file(attempt), is_read_only=True),
             same(run.done_file(attempt).parent),
+            *([same(run.attachment, is_read_only=True)] if "_attachment" in spec else []),
         ]
         self._needs = Needs(view(mounts, own_folders(run), scratch), spec.get("resources", {}).get("gpus"))
 

@@ -11,7 +11,8 @@ from ...._job.typed import Declared
 from ...._job.types import Outcome
 from ...._store.store import Run
 from .. import ledger
-from ..staging import claim_of
+from ..staging import CANCELLED_POINTS, claim_of
+from ..types import CancelledPoints
 from ..web import Denied
 from ..wire.protocol import Container, Exit, Scheduler, Superseded
 from ..wire.rpc import RpcError
@@ -94,6 +95,12 @@ class Contact:
             raise Superseded("Another application master has taken over, or the run has been given up.")
         if "cancel" in parts and not run.is_cancelled():
             run.publish("cancel", staging.read("cancel", Outcome))
+        for part in parts:
+            if part.startswith(CANCELLED_POINTS) and not run.has(part):
+                cancelled = staging.read(part, CancelledPoints)
+                for index in cancelled["indices"]:
+                    run.one_task(index).ask_to_stop_alone()
+                run.publish(part, cancelled)
 
     def is_cut_off(self) -> bool:
         """A master that hears from neither YARN nor HDFS may have a successor, which waits only so long."""

@@ -103,4 +103,6 @@ def _rebuilt(intent: Intent, number: int) -> ContainerRun:
         own["data_root"], own["job_dir"] = str(here / "data"), str(here / "data" / intent["name"])
     run = ContainerRun(store.job("yarn", intent["name"]).run(number).path)
     run.publish("intent", own)
+    if "_attachment" in intent["spec"]:
+        run.attachment.symlink_to(here / staging.ATTACHMENT)
     return run

@@ -1,0 +1,1 @@
+"""`jobyard.Executor`: calls of Python functions, as points of sweeps."""

@@ -1,0 +1,227 @@
+"""The key of a named executor's call: a digest of all that would be pickled, which is the same in a new process.
+
+Pickled bytes are not. They hold the order of sets, random ids of classes, the names of notebook cells, and addresses.
+"""
+
+import copy
+import copyreg
+import dis
+import hashlib
+import inspect
+import io
+import marshal
+import pickle
+import sys
+import sysconfig
+import types
+import typing
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from .._errors import InvalidJob
+
+_PLAIN = {type(None), bool, int, float, complex, str, bytes}
+_PLAIN_AT_ONCE = 4096
+_LARGEST_CHECKED = 1 << 20
+# Python adds these to a class by itself, some only when first needed. A dataclass's __doc__ may hold addresses.
+_OF_NO_ACCOUNT = {
+    *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__static_attributes__", "_abc_impl"),
+    *("__annotations__", "__annotations_cache__", "__annotate_func__"),
+}
+_CODE_PARTS = (
+    *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_exceptiontable"),
+    *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flags", "co_name"),
+)
+
+
+class Keys:
+    """It remembers what it has learnt of modules and types, so one serves many calls."""
+
+    def __init__(self) -> None:
+        self.pickler = cloudpickle.Pickler(io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        self.checked_types: set[type] = set()
+        self._sources: dict[str, bytes] = {}
+
+    def of(self, value: object) -> str:
+        try:
+            return _Digest(self).of(value).hex()[:32]
+        except RecursionError:
+            raise _no_key("it is nested too deeply") from None
+
+    def source_of(self, name: str) -> bytes:
+        """A digest of one of the user's modules and those that it imports, which nodes may read from a shared disk."""
+        if name not in self._sources:
+            found: dict[str, Path] = {}
+            waiting = [name]
+            while waiting:
+                each = waiting.pop()
+                if each not in found and (path := _own_file(each)):
+                    found[each] = path
+                    waiting += _imported_by(sys.modules[each])
+            self._sources[name] = b"".join(hashlib.sha256(found[each].read_bytes()).digest() for each in sorted(found))
+        return self._sources[name]
+
+
+class _Digest:
+    def __init__(self, keys: Keys, outer: "_Digest | None" = None) -> None:
+        self._keys = keys
+        self._hash = hashlib.sha256()
+        self._size = 0
+        # By id, each object's number. It keeps the object, or a temporary one's id would be used again.
+        self._seen: ChainMap[int, tuple[int, object]] = outer._seen.new_child() if outer else ChainMap()
+        self._count: int = outer._count if outer else 0
+        self._open: set[int] = set()  # The objects that hold the one that is being added.
+        self._around: set[int] = outer._around | outer._open if outer else set()  # Those that hold the sets around it.
+        self._sets_around: int = outer._sets_around + 1 if outer else 0
+
+    def of(self, value: object) -> bytes:
+        self._add(value)
+        return self._hash.digest()
+
+    def _write(self, tag: str, data: bytes | memoryview = b"") -> None:
+        self._hash.update(f"{tag} {len(data)} ".encode())
+        self._hash.update(data)
+        self._size += len(data) + 1
+
+    def _add(self, value: Any) -> None:
+        kind = type(value)
+        if kind in (bytes, bytearray):
+            self._write(kind.__name__, value)
+        elif kind is pickle.PickleBuffer:
+            self._write("buffer", value.raw())
+        elif kind in _PLAIN:
+            self._write("plain", marshal.dumps(value, 2))  # Later versions tell which strings are one object.
+        elif kind is tuple:
+            self._add_row("tuple", value)
+        elif kind is types.CodeType:
+            self._add_row("code", [getattr(value, part) for part in _CODE_PARTS])
+        elif self._sets_around > 1 and id(value) in self._around and not isinstance(value, type | types.FunctionType):
+            # Each member is digested by itself, so a graph would be walked along all its paths.
+            raise _no_key("its objects lead to each other through sets, which have no order. Use lists")
+        elif id(value) in self._seen:
+            self._write(f"again {self._seen[id(value)][0]}")
+        else:
+            self._seen[id(value)], self._count = (self._count, value), self._count + 1
+            self._open.add(id(value))
+            self._add_new(value)
+            self._open.remove(id(value))
+
+    def _add_row(self, tag: str, items: list[Any] | tuple[Any, ...]) -> None:
+        self._write(f"{tag} {len(items)}")
+        for start in range(0, len(items), _PLAIN_AT_ONCE):
+            part = items[start : start + _PLAIN_AT_ONCE]
+            if set(map(type, part)) <= _PLAIN - {bytes}:
+                self._write("row", marshal.dumps(part, 2))
+            else:
+                for item in part:
+                    self._add(item)
+
+    def _add_new(self, value: Any) -> None:
+        kind = type(value)
+        if kind is list:
+            self._add_row("list", value)
+        elif kind is dict:
+            self._add_row("keys", list(value))
+            self._add_row("values", list(value.values()))
+        elif isinstance(value, set | frozenset):
+            self._add_set(value)
+        elif isinstance(value, types.ModuleType) and not self._is_module_by_value(value):
+            self._write(f"module {value.__name__}", self._keys.source_of(value.__name__))
+        elif isinstance(value, type | types.FunctionType):
+            self._add_definition(value)
+        elif isinstance(value, typing.TypeVar):
+            self._write(f"type variable {value.__name__}")
+        elif kind.__module__ == "torch.storage":  # Its pickle holds its address.
+            self._add(_bytes_of_storage(value))
+        else:
+            self._add_object(value)
+
+    def _is_module_by_value(self, module: types.ModuleType) -> bool:
+        return bool(self._keys.pickler.dispatch_table[types.ModuleType](module)[1] != (module.__name__,))
+
+    def _add_set(self, members: set[Any] | frozenset[Any]) -> None:
+        self._add_row("set", [type(members), getattr(members, "__dict__", None)])
+        self._write("members", b"".join(sorted(_Digest(self._keys, self).of(member) for member in members)))
+
+    def _add_definition(self, value: type | types.FunctionType) -> None:
+        self._write(f"definition {value.__module__} {value.__qualname__}")
+        if self._keys.pickler.reducer_override(value) is NotImplemented or value.__module__ == "builtins":
+            self._write("by name", self._keys.source_of(value.__module__))
+        elif isinstance(value, type):
+            attributes = {name: each for name, each in sorted(vars(value).items()) if name not in _OF_NO_ACCOUNT}
+            self._add_row("class", [type(value), value.__bases__, attributes])
+        else:
+            names = sorted(set(_global_names(value.__code__)) & value.__globals__.keys())
+            used = {name: value.__globals__[name] for name in names}
+            parts = value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value), used
+            self._add_row("function by value", parts)
+
+    def _add_object(self, value: Any) -> None:
+        kind, size_before = type(value), self._size
+        reducer = self._keys.pickler.dispatch_table.get(kind)
+        reduced = reducer(value) if reducer else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        if isinstance(reduced, str):
+            module = getattr(value, "__module__", None) or ""
+            self._write(f"global {module} {reduced}", self._keys.source_of(module))
+            return
+        self._add_row("object", [list(part) if isinstance(part, Iterator) else part for part in reduced])
+        is_small = self._size - size_before <= _LARGEST_CHECKED
+        if is_small and kind not in self._keys.checked_types and _has_own_pickling(kind):
+            self._keys.checked_types.add(kind)
+            if not self._is_like_its_copy(value):
+                self._keys.checked_types.remove(kind)
+                raise _no_key(
+                    f"a {kind.__qualname__} is pickled differently from its own copy. Pass what it is made from"
+                )
+
+    def _is_like_its_copy(self, value: object) -> bool:
+        """A copy has other addresses, and is made at another time, as in a new process."""
+        first = copy.deepcopy(value)  # The original may share parts that a copy has apart.
+        return _Digest(self._keys).of(first) == _Digest(self._keys).of(copy.deepcopy(first))
+
+
+def _no_key(why: str) -> InvalidJob:
+    return InvalidJob(f"With name=, a call has to be known again in a new process. This one cannot be, since {why}.")
+
+
+def _has_own_pickling(kind: type) -> bool:
+    methods = [getattr(kind, name, None) for name in ("__reduce_ex__", "__reduce__", "__getstate__")]
+    return any(map(inspect.isfunction, [*methods, copyreg.dispatch_table.get(kind)]))
+
+
+def _bytes_of_storage(storage: Any) -> tuple[str, pickle.PickleBuffer]:
+    torch = sys.modules["torch"]
+    untyped = getattr(storage, "_untyped_storage", storage).cpu()
+    array = torch.empty(0, dtype=torch.uint8).set_(untyped).numpy()
+    return str(getattr(storage, "dtype", "")), pickle.PickleBuffer(array)
+
+
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname.endswith("_GLOBAL") or instruction.opname == "LOAD_NAME":
+            yield instruction.argval
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _global_names(constant)
+
+
+def _own_file(name: str) -> Path | None:
+    """None for the script itself, for Python's own modules and for installed ones."""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if name == "__main__" or not file:
+        return None
+    path = Path(file)
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(
+        sysconfig.get_path("stdlib")
+    )
+    return path if path.is_file() and not is_installed else None
+
+
+def _imported_by(module: types.ModuleType) -> Iterable[str]:
+    values = list(vars(module).values())
+    modules = [value.__name__ for value in values if isinstance(value, types.ModuleType)]
+    return [*modules, *(value.__module__ for value in values if isinstance(value, type | types.FunctionType))]
