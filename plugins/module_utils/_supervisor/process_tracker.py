@@ -6,6 +6,7 @@ import os
 import time
 
 from .._machine import processes
+from . import tree
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 # A scheduler's daemon forks a while before the program, with the job's variables, takes the child's place.
@@ -19,7 +20,8 @@ class ProcessTracker:
         self._marks = marks
         self.me = os.getpid()
         self._roots: dict[int, int] = {}
-        self._strangers: set[int] = set()
+        # Looking at every process of a large machine would hold up the start, and without a child none can be ours.
+        self._strangers = set(processes.pids()) if not marks and tree.is_empty() else set()
 
     def take(self) -> dict[int, int]:
         """Give each of the job's processes with the root of its tree, which is mostly this process."""
