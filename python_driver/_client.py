@@ -99,6 +99,7 @@ class Client:
     channel: Channel
     target: str | None = None
     observer: Observer = field(default_factory=Observer)
+    folder: str | None = None  # Where relative paths start, if not in the current folder.
 
     def run_file(self, file: str, check: bool, **options: object) -> Answer:
         """The options are `wait`, `again` and `set`."""
@@ -156,7 +157,7 @@ class Client:
 
     def _current_folder(self) -> str:
         try:
-            return os.getcwd()
+            return self.folder or os.getcwd()
         except FileNotFoundError:
             return self.channel.settings.folder
 

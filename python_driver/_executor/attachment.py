@@ -2,11 +2,9 @@
 
 import hashlib
 import json
-import marshal
 import os
 import sys
 import tempfile
-import types
 import zipfile
 from collections.abc import Sequence
 from importlib import resources
@@ -16,10 +14,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from .._errors import InvalidJob
+from .pickling import Pickler
 
 MOST_BYTES = 16 << 30  # Of a function, of a call's arguments, and of a result.
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_PROTOCOL = 5  # It writes and reads an array where that lies.
 # Positional and keyword arguments.
 Arguments = tuple[Sequence[object], dict[str, object]]
 
@@ -27,16 +25,6 @@ Arguments = tuple[Sequence[object], dict[str, object]]
 class Pickled(NamedTuple):
     offset: int
     has_code: bool
-
-
-class _Pickler(cloudpickle.Pickler):
-    has_code = False
-
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, types.CodeType):
-            return super().reducer_override(value)
-        self.has_code = True
-        return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name, which tracebacks need.
 
 
 class Attachment:
@@ -51,9 +39,10 @@ class Attachment:
     def add_pickle(self, value: object) -> Pickled:
         """One that is already there is not kept twice."""
         self._offset, self._digest = self._file.tell(), hashlib.sha256()
-        pickler = _Pickler(self, _PROTOCOL)
+        pickler = Pickler(self)
         try:
             pickler.dump(value)
+            pickler.dump(dict(pickler.of_script))  # It only refers to parts of the first.
         except BaseException:
             self._file.seek(self._offset)
             raise
@@ -76,7 +65,7 @@ class Attachment:
         pickled = self.add_pickle(arguments)
         self._calls[key] = function.offset, pickled.offset, function.has_code or pickled.has_code
 
-    def finish(self, workdir: str | None) -> None:
+    def finish(self, workdir: Path | None) -> None:
         index = {"calls": self._calls, "are_chunks": self._are_chunks, "python": PYTHON, "most_bytes": MOST_BYTES}
         with self._file:
             self._file.truncate()
@@ -95,11 +84,11 @@ class Attachment:
         self.path.unlink(missing_ok=True)
 
 
-def _import_paths(workdir: str | None) -> list[str]:
+def _import_paths(workdir: Path | None) -> list[str]:
     """The folders of `workdir` from which the script imports, such as its own."""
     if workdir is None:
         return []
-    root, prefix = Path(workdir).resolve(), Path(sys.prefix).resolve()
+    root, prefix = workdir, Path(sys.prefix).resolve()
     folders = [Path(each or os.curdir).resolve() for each in sys.path]
     own = [folder for folder in folders if folder.is_relative_to(root) and not folder.is_relative_to(prefix)]
     return list(dict.fromkeys([*(str(folder.relative_to(root)) for folder in own), "."]))

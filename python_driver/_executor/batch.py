@@ -37,7 +37,7 @@ class Batch:
 
 
 def checked_fields(given: Mapping[str, object]) -> dict[str, Any]:
-    """The job without its calls. Its paths are made whole, since the script may change its folder."""
+    """The job without its calls."""
     for field in given.keys() & _REFUSED:
         raise InvalidJob(f"{field}: an executor does not take this, since {_REFUSED[field]}.")
     job: Any = as_json({field: value for field, value in given.items() if value is not None})
@@ -49,9 +49,6 @@ def checked_fields(given: Mapping[str, object]) -> dict[str, Any]:
         fields.parse(job_of(job, "call", ["0"]))
     except FieldError as error:
         raise InvalidJob(str(error)) from None
-    for field in ("workdir", "packages"):
-        if isinstance(job.get(field), str):
-            job[field] = os.path.abspath(os.path.expanduser(job[field]))
     return dict(job)
 
 

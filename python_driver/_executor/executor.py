@@ -50,10 +50,11 @@ class Executor(concurrent.futures.Executor):
         self, inventory: Inventory = None, *, extra_vars: Mapping[str, object] | None = None, **fields: object
     ) -> None:
         self._job = checked_fields(fields)
+        self._workdir = Path(self._job["workdir"]).expanduser().resolve() if "workdir" in self._job else None
         self._is_named = "name" in self._job
         self._channel = Channel(settings_of(inventory, extra_vars))
         self._channel.open()
-        self._client = Client(self._channel)
+        self._client = Client(self._channel, folder=os.getcwd())  # The script may change its folder.
         self._folder = Path(tempfile.mkdtemp(prefix="jobyard-calls-"))
         self._pid = os.getpid()
         self._numbers = itertools.count()
@@ -61,7 +62,6 @@ class Executor(concurrent.futures.Executor):
         self._lock = threading.Condition()
         self._batches: deque[Batch] = deque()
         self._futures: set[Future[Any]] = set()  # Those that are not done.
-        self._left: set[Future[Any]] = set()  # Those whose calls go on, although nobody waits for them.
         self._is_shut_down = False
         self._poll = Poll(self._client, self._folder, self._lock)
         self._sender = threading.Thread(target=self._send_until_done, name="jobyard-submit", daemon=True)
@@ -111,7 +111,7 @@ class Executor(concurrent.futures.Executor):
         """`cancel_futures` also stops the calls that are running."""
         with self._pickling, self._lock:
             self._is_shut_down = True
-            futures = list(self._futures - self._left)
+            futures = list(self._futures)
             self._lock.notify_all()
         for future in futures if cancel_futures else ():
             future.cancel()
@@ -142,11 +142,9 @@ class Executor(concurrent.futures.Executor):
         """Nobody will ask for their results. Those of a named executor may serve the next script."""
         for future in futures:
             if self._is_named:
-                with self._lock:
-                    self._left.add(future)
-                    self._poll.forget(future)
-            else:
-                future.cancel()
+                future.is_left = True
+                self._poll.forget(future)
+            future.cancel()
 
     def _check_is_open(self) -> None:
         if self._is_shut_down:
@@ -219,18 +217,14 @@ class Executor(concurrent.futures.Executor):
             time.sleep(rest)
 
     def _send(self, batch: Batch) -> None:
-        waiting = {key: own for key, own in batch.futures.items() if not all(each.cancelled() for each in own)}
-
-        def on_placed(calls: "PlacedCalls") -> None:
-            with self._lock:
-                self._poll.add(calls, waiting)
-                for future in self._left:
-                    self._poll.forget(future)
+        waiting = {
+            key: own for key, own in batch.futures.items() if any(each.is_left or not each.cancelled() for each in own)
+        }
 
         try:
             if waiting:
-                batch.attachment.finish(self._job.get("workdir"))
-                client = dataclasses.replace(self._client, observer=_Placing(on_placed))
+                batch.attachment.finish(self._workdir)
+                client = dataclasses.replace(self._client, observer=_Placing(self._poll, waiting))
                 client.submit_batch(job_of(self._job, batch.label, list(waiting)), **options_of(self._job, batch))
         except Exception as error:
             for future in itertools.chain.from_iterable(waiting.values()):
@@ -241,8 +235,9 @@ class Executor(concurrent.futures.Executor):
 
 
 class _Placing(Warnings):
-    def __init__(self, on_placed: Callable[["PlacedCalls"], None]) -> None:
-        self._on_placed = on_placed
+    def __init__(self, poll: Poll, waiting: dict[str, list[Future[Any]]]) -> None:
+        self._poll = poll
+        self._waiting = waiting
 
     def placed(self, calls: "PlacedCalls") -> None:
-        self._on_placed(calls)
+        self._poll.add(calls, self._waiting)

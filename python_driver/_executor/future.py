@@ -22,6 +22,7 @@ class Future(concurrent.futures.Future[_Result]):
         self.key = key
         self.place: Job | None = None
         self.has_started = False
+        self.is_left = False  # Its call goes on, although nobody waits for it.
         self._placing = lock
         self._on_cancel = on_cancel
         self._of_ranks: list[_Result] = []

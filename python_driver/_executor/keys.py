@@ -5,32 +5,33 @@ Pickled bytes are not. They hold the order of sets, random ids of classes, the n
 
 import copy
 import copyreg
-import dis
 import hashlib
 import inspect
 import io
 import marshal
 import pickle
 import sys
-import sysconfig
 import types
 import typing
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import cloudpickle
 
 from .._errors import InvalidJob
+from .own_modules import OwnModules, imports_in, instructions_of
+from .pickling import own_reduction
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
 _PLAIN_AT_ONCE = 4096
 _LARGEST_CHECKED = 1 << 20
-# Python adds these to a class by itself, some only when first needed. A dataclass's __doc__ may hold addresses.
-_OF_NO_ACCOUNT = {
+# These follow from the rest of a class. Some appear only when they are first needed, and pydantic's hold addresses.
+_DERIVED = {
     *("__dict__", "__weakref__", "__doc__", "__slotnames__", "__firstlineno__", "__static_attributes__", "_abc_impl"),
-    *("__annotations__", "__annotations_cache__", "__annotate_func__"),
+    *("__annotations__", "__annotations_cache__", "__annotate_func__", "__signature__"),
+    *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__", "__pydantic_parent_namespace__"),
+    "__pydantic_setattr_handlers__",
 }
 _CODE_PARTS = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars", "co_exceptiontable"),
@@ -44,26 +45,13 @@ class Keys:
     def __init__(self) -> None:
         self.pickler = cloudpickle.Pickler(io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         self.checked_types: set[type] = set()
-        self._sources: dict[str, bytes] = {}
+        self.modules = OwnModules()
 
     def of(self, value: object) -> str:
         try:
             return _Digest(self).of(value).hex()[:32]
         except RecursionError:
             raise _no_key("it is nested too deeply") from None
-
-    def source_of(self, name: str) -> bytes:
-        """A digest of one of the user's modules and those that it imports, which nodes may read from a shared disk."""
-        if name not in self._sources:
-            found: dict[str, Path] = {}
-            waiting = [name]
-            while waiting:
-                each = waiting.pop()
-                if each not in found and (path := _own_file(each)):
-                    found[each] = path
-                    waiting += _imported_by(sys.modules[each])
-            self._sources[name] = b"".join(hashlib.sha256(found[each].read_bytes()).digest() for each in sorted(found))
-        return self._sources[name]
 
 
 class _Digest:
@@ -130,13 +118,18 @@ class _Digest:
         elif isinstance(value, set | frozenset):
             self._add_set(value)
         elif isinstance(value, types.ModuleType) and not self._is_module_by_value(value):
-            self._write(f"module {value.__name__}", self._keys.source_of(value.__name__))
+            self._write(f"module {value.__name__}", self._keys.modules.digest_of(value.__name__))
         elif isinstance(value, type | types.FunctionType):
             self._add_definition(value)
         elif isinstance(value, typing.TypeVar):
             self._write(f"type variable {value.__name__}")
         elif kind.__module__ == "torch.storage":  # Its pickle holds its address.
             self._add(_bytes_of_storage(value))
+        elif (kind.__module__, kind.__name__) == ("pydantic._internal._decorators", "Decorator"):
+            self._add_row("validator", [value.cls_var_name, value.info])  # It also has its class's address.
+        elif (kind.__module__, kind.__name__) == ("numpy", "ndarray") and value.dtype.names:
+            # Between its fields lie bytes that nobody has written.
+            self._add_row("fields", [value.dtype, *(value[name] for name in value.dtype.names)])
         else:
             self._add_object(value)
 
@@ -150,23 +143,34 @@ class _Digest:
     def _add_definition(self, value: type | types.FunctionType) -> None:
         self._write(f"definition {value.__module__} {value.__qualname__}")
         if self._keys.pickler.reducer_override(value) is NotImplemented or value.__module__ == "builtins":
-            self._write("by name", self._keys.source_of(value.__module__))
+            self._write("by name", self._keys.modules.digest_of(value.__module__))
         elif isinstance(value, type):
-            attributes = {name: each for name, each in sorted(vars(value).items()) if name not in _OF_NO_ACCOUNT}
-            self._add_row("class", [type(value), value.__bases__, attributes])
+            attributes = {name: each for name, each in sorted(vars(value).items()) if name not in _DERIVED}
+            self._add_row(
+                "class", [type(value), value.__bases__, _doc_of(value), inspect.get_annotations(value), attributes]
+            )
         else:
-            names = sorted(set(_global_names(value.__code__)) & value.__globals__.keys())
-            used = {name: value.__globals__[name] for name in names}
-            parts = value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value), used
-            self._add_row("function by value", parts)
+            self._add_function(value)
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        code, namespace = function.__code__, function.__globals__
+        reading = (
+            each for each in instructions_of(code) if each.opname.endswith("_GLOBAL") or each.opname == "LOAD_NAME"
+        )
+        used = {name: namespace[name] for name in sorted({each.argval for each in reading} & namespace.keys())}
+        imported = list(map(self._keys.modules.digest_of, imports_in(code, namespace.get("__package__") or "")))
+        signature = function.__defaults__, function.__kwdefaults__, function.__annotations__
+        self._add_row(
+            "copied", [code, signature, function.__doc__, function.__closure__, vars(function), used, imported]
+        )
 
     def _add_object(self, value: Any) -> None:
         kind, size_before = type(value), self._size
         reducer = self._keys.pickler.dispatch_table.get(kind)
-        reduced = reducer(value) if reducer else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        reduced = own_reduction(value) or (reducer(value) if reducer else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL))
         if isinstance(reduced, str):
             module = getattr(value, "__module__", None) or ""
-            self._write(f"global {module} {reduced}", self._keys.source_of(module))
+            self._write(f"global {module} {reduced}", self._keys.modules.digest_of(module))
             return
         self._add_row("object", [list(part) if isinstance(part, Iterator) else part for part in reduced])
         is_small = self._size - size_before <= _LARGEST_CHECKED
@@ -200,28 +204,7 @@ def _bytes_of_storage(storage: Any) -> tuple[str, pickle.PickleBuffer]:
     return str(getattr(storage, "dtype", "")), pickle.PickleBuffer(array)
 
 
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname.endswith("_GLOBAL") or instruction.opname == "LOAD_NAME":
-            yield instruction.argval
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _global_names(constant)
-
-
-def _own_file(name: str) -> Path | None:
-    """None for the script itself, for Python's own modules and for installed ones."""
-    file = getattr(sys.modules.get(name), "__file__", None)
-    if name == "__main__" or not file:
-        return None
-    path = Path(file)
-    is_installed = {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
-    return path if path.is_file() and not is_installed else None
-
-
-def _imported_by(module: types.ModuleType) -> Iterable[str]:
-    values = list(vars(module).values())
-    modules = [value.__name__ for value in values if isinstance(value, types.ModuleType)]
-    return [*modules, *(value.__module__ for value in values if isinstance(value, type | types.FunctionType))]
+def _doc_of(kind: type) -> str | None:
+    """The one that a dataclass is given by default may hold addresses."""
+    doc = vars(kind).get("__doc__")
+    return doc if isinstance(doc, str) and not doc.startswith(f"{kind.__name__}(") else None

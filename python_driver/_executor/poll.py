@@ -63,7 +63,7 @@ class Poll(Warnings):
         with self._lock:
             run = self._runs.setdefault(place, _AwaitedRun(Job(record, self._client)))
             for key, index in calls["indices"].items():
-                for future in futures.pop(key, ()):
+                for future in (each for each in futures.pop(key, ()) if not each.is_left):
                     future.place, self._points[future] = run.job, (place, index)
                     run.futures.setdefault(index, []).append(future)
                     if future.cancelled():
@@ -168,7 +168,8 @@ class Poll(Warnings):
 
 def _unwanted_of(run: _AwaitedRun) -> list[int]:
     """Equal calls of a named executor share a point."""
-    return [index for index in run.unwanted if all(future.cancelled() for future in run.futures.get(index, ()))]
+    awaited = run.unwanted & run.futures.keys()
+    return [index for index in awaited if all(future.cancelled() for future in run.futures[index])]
 
 
 def _by_host(points: dict[_Place, list[int]]) -> dict[str, list[CallsOfRun]]:

@@ -17,6 +17,8 @@ import zipimport
 from typing import IO, Any
 
 _PROTOCOL = 5
+_OF_OS_ERRORS = ("errno", "strerror", "filename", "filename2")
+_names_in_script: dict[int, tuple[str, object]] = {}  # By id.
 
 
 class CannotRun(Exception):
@@ -42,6 +44,8 @@ def main() -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     sys.path[1:1] = [os.path.normpath(os.path.join(os.environ["JOB_DIR"], each)) for each in index["import_paths"]]
     worker = os.getpid()
+    # The script's definitions go there, where pickle looks for them. This file's must not be in their way.
+    sys.modules["__jobyard_worker__"], sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
     try:
         function, calls, is_chunk = _load(attachment, index)
         results = [function(*arguments, **keywords) for arguments, keywords in calls]
@@ -66,14 +70,23 @@ def _load(attachment: str, index: dict[str, Any]) -> tuple[Any, Any, bool]:
         raise CannotRun(f"The function cannot be loaded: {versions}. {mend}")
     try:
         with open(attachment, "rb") as file:
-            file.seek(function_at)
-            function = pickle.load(file)
-            file.seek(calls_at)
-            return function, pickle.load(file), index["are_chunks"]
+            return _unpickled(file, function_at), _unpickled(file, calls_at), index["are_chunks"]
     except Exception as error:
         if isinstance(error, ModuleNotFoundError):
             mend = "Ship your own modules with `workdir`, and name the others in `packages`."
         raise CannotRun(f"The function or its arguments cannot be loaded ({error!r}): {versions}. {mend}") from error
+
+
+def _unpickled(file: IO[bytes], offset: int) -> Any:
+    file.seek(offset)
+    unpickler = pickle.Unpickler(file)
+    value, of_script = unpickler.load(), unpickler.load()
+    for name, definition in of_script.items():
+        definition.__qualname__ = name
+        _names_in_script[id(definition)] = name, definition
+        if "." not in name:
+            vars(sys.modules["__main__"]).setdefault(name, definition)
+    return value
 
 
 def _version() -> str:
@@ -103,7 +116,9 @@ class _Bare:
 
 def _has_own_arguments(kind: type[BaseException]) -> bool:
     """pickle would call such an `__init__` with the message that it has made."""
-    return kind.__reduce__ is BaseException.__reduce__ and isinstance(kind.__init__, types.FunctionType)
+    return kind.__reduce__ in (BaseException.__reduce__, OSError.__reduce__) and isinstance(
+        kind.__init__, types.FunctionType
+    )
 
 
 def _new_error(kind: type[BaseException], arguments: tuple[object, ...], attributes: dict[str, Any]) -> tuple[Any, ...]:
@@ -116,15 +131,15 @@ def _save(path: str, header: dict[str, object], value: object, index: dict[str, 
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, each: Any) -> Any:
-            if isinstance(each, type) and each.__module__ == "__main__" and "<" not in each.__qualname__:
-                # The script has this class. A copy would pass no isinstance test there.
-                return operator.attrgetter(each.__qualname__), (sys.modules["__main__"],)
+            if id(each) in _names_in_script:  # A copy of a class would pass no isinstance test there.
+                return operator.attrgetter(_names_in_script[id(each)][0]), (sys.modules["__main__"],)
             if each is sys.modules["__main__"]:
                 return __import__, ("__main__",)
             if isinstance(each, types.CodeType) and _version() != index["python"]:
                 raise CannotRun(f"The result holds code of Python {_version()}, and the script's is {index['python']}.")
             if isinstance(each, BaseException) and _has_own_arguments(type(each)):
-                return _new_error(type(each), each.args, vars(each))
+                of_system = {name: getattr(each, name) for name in _OF_OS_ERRORS if getattr(each, name, None)}
+                return _new_error(type(each), each.args, {**of_system, **vars(each)})
             return super().reducer_override(each)
 
     with open(f"{path}-draft", "wb") as file:

@@ -27,7 +27,9 @@ def source_for(job: StoredJob, intent: Intent, request: StartRequest) -> Path | 
                 return earlier.attachment
     if "attachment" in request:
         raise SnapshotNeeded
-    raise InvalidJob(f"{request['host']} no longer has the calls of {job.name}. Run its script again.")
+    raise InvalidJob(
+        f"The calls of {job.name} are stored only for the job as its script has made it. Run the script again."
+    )
 
 
 def store(run: Run, request: StartRequest) -> None:

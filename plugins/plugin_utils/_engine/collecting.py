@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,7 +73,7 @@ def _results(call: Call, reader: str, name: str, ended: list[EndedCall], folder:
         files = call.play.host(host).ask(RESULT_FILES, request)["files"]
         for file, pieces in contents_of(call, host, files):
             position = positions[host][file["position"]]
-            path = folder / f"{name}-{ended[position]['index']}-{file['rank']}"
+            path = folder / os.urandom(16).hex()
             _write(path, pieces)
             results[position].append((file["rank"], str(path)))
 

@@ -88,6 +88,50 @@ def flaky():
     assert (output(local_user), ran(local_user)) == ("Score(value=20) None", [1, 2])
 
 
+def test_results_from_two_runs_of_one_job_keep_apart(local_user):
+    body = """
+def flaky(number):
+    is_first = not os.path.exists("checkpoint")
+    open("checkpoint", "w").close()
+    assert number % 2 == 0 or not is_first
+    return number
+futures = [pool.submit(flaky, number) for number in range(4)]
+print([None if each.exception() else each.result() for each in futures])
+"""
+    script(local_user, body, name="n", parallel=4)
+    assert [output(local_user) for _ in range(3)] == ["[0, None, 2, None]", "[0, 1, 2, 3]", "[0, 1, 2, 3]"]
+
+
+def test_the_scripts_definitions_are_themselves_on_the_node_and_when_they_come_back(local_user):
+    body = """
+import collections, functools, multiprocessing, pickle
+from random import random
+class Config: pass
+class Model:
+    class Config: pass
+class Missing(FileNotFoundError):
+    def __init__(self, *, path):
+        super().__init__(2, "It is missing", path)
+Row = collections.namedtuple("Result", "a")
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+def main():
+    class Local: pass
+    def work():
+        with multiprocessing.get_context("fork").Pool(1) as processes:
+            numbers = processes.map(fibonacci, [50])
+        return numbers, pickle.loads(pickle.dumps(Score(1))), Model.Config(), Row(1), Local(), Missing(path="x")
+    future, drawn = pool.submit(work), pool.map(lambda _: random(), "ab")
+    numbers, *made = future.result()
+    assert list(map(type, made)) == [Score, Model.Config, Row, Local, Missing]
+    print(numbers, made[-1], len(set(drawn)))
+main()
+"""
+    script(local_user, body, parallel=2)
+    assert output(local_user) == "[12586269025] [Errno 2] It is missing: 'x' 2"
+
+
 def test_a_failed_call_runs_again_behind_the_rest_of_its_sweep(local_user):
     body = """
 def flaky(number):

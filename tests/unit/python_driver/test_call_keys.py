@@ -12,6 +12,8 @@ from support.cluster import built
 SCRIPT = """
 import abc, collections, dataclasses, enum, functools, logging, pathlib, re, typing, numpy
 import helper
+from random import choice, random
+from numpy.random import rand
 T = typing.TypeVar("T")
 class Mode(enum.Enum):
     FAST = 1
@@ -20,6 +22,8 @@ class Config(typing.Generic[T]):
     tags: frozenset = frozenset({"a", "b", "c", "d"})
     hook: object = lambda: 1
 class Model(abc.ABC):
+    'A prompt.'
+    size: int
     __slots__ = ("size",)
     @property
     def doubled(self):
@@ -28,19 +32,27 @@ class Model(abc.ABC):
     def make(cls):
         return cls()
 SCALE = 3
-def inner(x, power=2):
+@functools.cache
+def inner(x: int, power=2):
+    from lazy import part
     return x ** power * SCALE if x in {"p", "q", "r"} else inner(x - 1)
 def outer(offset):
     return lambda x: inner(x) + offset + helper.VALUE + Model.make().doubled + Mode.FAST.value
+padded = numpy.frombuffer(bytearray(numpy.random.bytes(32)), numpy.dtype("u1,f8", align=True))
+padded[:] = (1, 2.5)
 ring = []
 ring.append(ring)
 CALL = outer(5), [
     {Config(), Config(frozenset("xy"))}, numpy.arange(6.0).reshape(2, 3).T, numpy.random.default_rng(1), ring,
     functools.partial(inner, 4), collections.defaultdict(set, k={1, "z"}), pathlib.Path("/a"), re.compile("a+"),
-    logging.getLogger("x"), {"lr": 0.1, "on": True},
+    choice, random, rand, padded, logging.getLogger("x"), {"lr": 0.1, "on": True},
 ]
 """
 CHANGES = [
+    ("A prompt.", "Another."),
+    ("size: int", "size: str"),
+    ("x: int", "x: str"),
+    ("(1, 2.5)", "(1, 3.5)"),
     ("SCALE = 3", "SCALE = 4"),
     ("power=2", "power=3"),
     ("outer(5)", "outer(6)"),
@@ -66,13 +78,19 @@ def key(folder, text, seed, python=sys.executable):
 
 
 def test_a_new_process_gives_the_same_key_until_a_module_of_the_users_changes(tmp_path):
-    (tmp_path / "helper.py").write_text("import deeper\nVALUE = 1\n")
-    (tmp_path / "deeper.py").write_text("")
+    (tmp_path / "helper.py").write_text("from deeper import VALUE\n")
+    (tmp_path / "deeper.py").write_text("VALUE = 1\n")
+    (tmp_path / "lazy").mkdir()
+    (tmp_path / "lazy/__init__.py").write_text("")
+    (tmp_path / "lazy/part.py").write_text("from . import other\n")
+    (tmp_path / "lazy/other.py").write_text("")
     used = "# Other lines.\n\n" + SCRIPT + "import pickle, cloudpickle; cloudpickle.dumps(CALL); Model.__annotations__"
     first = key(tmp_path, SCRIPT, 1)
     assert key(tmp_path, used, 2) == key(tmp_path, SCRIPT, 3) == first
-    (tmp_path / "deeper.py").write_text("CHANGED = True\n")
-    assert key(tmp_path, SCRIPT, 1) != first
+    (tmp_path / "deeper.py").write_text("VALUE = 2\n")
+    second = key(tmp_path, SCRIPT, 1)
+    (tmp_path / "lazy/other.py").write_text("CHANGED = True\n")
+    assert len({first, second, key(tmp_path, SCRIPT, 1)}) == 3
 
 
 def test_every_change_gives_another_key():
@@ -91,7 +109,9 @@ def test_tensors_and_data_frames_count_by_their_contents(tmp_path):
     text = (
         "import sys\nsys.path.sort(key=lambda each: 'packages' in each and not each.startswith(sys.prefix))\n"
         "import torch, pandas\ntorch.manual_seed(0)\n"
-        "CALL = torch.nn.Linear(2, 2), torch.ones(3).bfloat16(), pandas.DataFrame({'a': [1, 2], 'b': ['x', 'y']})"
+        "from sklearn.ensemble import RandomForestClassifier as Forest\n"
+        "CALL = Forest(2, random_state=0).fit([[0], [1]], [0, 1]), torch.nn.Linear(2, 2), torch.ones(3).bfloat16(), "
+        "pandas.DataFrame({'a': [1, 2], 'b': ['x', 'y']})"
     )
     assert key(tmp_path, text, 1, python) == key(tmp_path, text, 2, python)
     assert key(tmp_path, text, 1, python) != key(tmp_path, text.replace("seed(0)", "seed(1)"), 1, python)
