@@ -36,7 +36,7 @@ quick: .build/dev
 	pytest tests/unit
 
 # BENCH names scripts in benchmarks/, as in BENCH="commands following".
-BENCH ?= commands session gangs large_log following shipping packages gpu_sweep
+BENCH ?= commands session executor gangs large_log following shipping packages gpu_sweep
 bench: .build/dev .build/wheels/installed packages
 	$(INSTALL) --python .venv --group bench
 	for name in $(BENCH); do tests/clusters/isolated python benchmarks/$$name.py || exit; done
