@@ -331,7 +331,7 @@ class Site(TypedDict):
     dml: DmlBlock
     # No variable of the inventory gives these.
     login: NotRequired[LoginSettings]  # Only where the login shell is to be asked.
-    slurm_variables: NotRequired[dict[str, str]]  # Those of the login that lead to Slurm.
+    scheduler_variables: NotRequired[dict[str, str]]  # Those of the login that lead to the batch scheduler.
     slurm_settings: NotRequired[list[str]]  # The names of the user's own SLURM_* variables.
 
 
@@ -413,8 +413,11 @@ class _Additions(SweepPlan, total=False):
     is_job_dir_open: bool  # To all, since the job runs under another account.
     yarn: YarnBlock  # The block over its defaults.
     gpu_pool: GpuPool  # Each member has its own.
-    # On Slurm:
+    # Under a batch scheduler:
     array_size: int
+    first_slot: int  # Where the scheduler's arrays do not begin at 0.
+    task_variable: str  # The one that numbers the tasks of a script's array.
+    # On Slurm:
     script_folder: str | None
     translated_options: dict[str, str | bool]  # What sbatch makes of the script's #PBS and #BSUB lines.
     signals_whole_steps: bool
@@ -486,7 +489,7 @@ class Claim(TypedDict, total=False):
     """Who has the right to an attempt. An empty one was made for nobody, so that nothing can start."""
 
     receipt: Receipt
-    # On Slurm:
+    # Under a batch scheduler:
     job_id: str
     raw_id: str  # An array's task has a number of its own too.
     restarts: int

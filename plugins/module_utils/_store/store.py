@@ -332,6 +332,7 @@ class Task(Run):
         if "array_size" in whole.intent:
             self.position = bisect.bisect_left(whole.intent["tasks"], index)
             self.array, self.slot = divmod(self.position, whole.intent["array_size"])
+            self.slot += whole.intent.get("first_slot", 0)
 
     @cached_property
     def path(self) -> Path:  # type: ignore[override]
@@ -339,7 +340,9 @@ class Task(Run):
 
     @cached_property
     def params(self) -> Params:
-        return self.whole.matrix.params(self.index) if self.whole.matrix else {"SLURM_ARRAY_TASK_ID": str(self.index)}
+        if self.whole.matrix:
+            return self.whole.matrix.params(self.index)
+        return {self.whole.intent.get("task_variable", "SLURM_ARRAY_TASK_ID"): str(self.index)}
 
     @property
     def label(self) -> str:

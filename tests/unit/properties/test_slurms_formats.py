@@ -2,6 +2,7 @@ import contextlib
 import shlex
 from types import SimpleNamespace
 
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.queue import by_task
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import directives, endings, options, queue
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from hypothesis import example, given
@@ -76,7 +77,7 @@ def test_a_listing_gives_back_its_jobs_whatever_their_comments_hold(jobs):
 @example(["1|1|1|1|²|1|1|1|1|1"])
 def test_other_lines_in_a_listing_break_nothing(lines):
     listing = queue.parse("\n".join([*lines, "7|N/A|RUNNING|None|0|N/A|main|1:00|N/A|"]))
-    assert queue.by_task(listing)[None]["7"].state == "RUNNING"
+    assert by_task(listing)[None]["7"].state == "RUNNING"
 
 
 @given(st.dictionaries(NUMBERS, st.sampled_from(["COMPLETED", "CANCELLED by 0", "RUNNING", "REQUEUED", "TIMEOUT"])))

@@ -10,8 +10,10 @@ from ..._job.errors import JobError
 from ..._job.types import Arrays, Receipt
 from ..._store.store import Run
 from ..base import Unclear
-from .batch import Batch, tag_of
-from .commands import Commands, Silence, on_cluster
+from ..batch.commands import Silence
+from ..batch.queue import tag_of
+from .batch import Batch
+from .commands import Commands, on_cluster
 from .queue import squeue
 
 _DEFAULT_SIZE = 1001

@@ -6,45 +6,44 @@ import contextlib
 import os
 import re
 import shlex
-import time
 from pathlib import Path
 
 from ..._job.memory import AUTO
 from ..._job.memory_sizes import Limits
 from ..._job.messages import Request
-from ..._job.types import Arrays, IntentChanges, Receipt, Site, Spec, Status
+from ..._job.types import IntentChanges, Receipt, Site, Spec
+from ..._machine import login
 from ..._store import after, job_dir
 from ..._store.store import Attempt, Run, Store, Task, target_path
-from ..base import Backend, Launcher, Refused, Unavailable, Unclear
-from . import arrays, endings, feeding, limits, login_cache, refusals, settings, time_limits, translation, trial
-from .batch import Batch, cluster_of, tag_of
+from ..base import Launcher, Refused, Unavailable, Unclear
+from ..batch.backend import BatchBackend, all_ids, first_ids, make_folders
+from ..batch.commands import Silence
+from ..batch.queue import cluster_of, tag_of
+from . import arrays, feeding, limits, refusals, settings, time_limits, translation, trial
+from .batch import Batch
 from .block import script_of
-from .commands import Commands, Silence, on_cluster
+from .commands import Commands, on_cluster, users_settings
+from .dialect import SlurmDialect
 from .feeding import Feeder
 from .options import Options, array_indices, count
-from .polling import Polling
+from .polling import FeedingPolling
 from .queue import squeue
 
-_SEARCH_TIMEOUT = 45
 
-
-class Slurm(Backend):
+class Slurm(BatchBackend):
     can_wait = True
-    can_amend = True
-    is_filed_by_host = False
+    dialect = SlurmDialect
+    polling = FeedingPolling
+    _commands: SlurmDialect
 
     def __init__(self, site: Site, is_following: bool = False) -> None:
         super().__init__(site, is_following)
-        self._commands = Commands(site)
-        self._polling = Polling(self._commands, is_following)
         self._vetting = limits.Vetting(self._commands)
 
-    @classmethod
-    def prepare_site(cls, store: Store, request: Request) -> None:
-        login_cache.recall(store, request)
-
     def after_login(self, store: Store, request: Request) -> None:
-        login_cache.refresh(self, store, request)
+        # Stored, since later attempts are queued from inside a job.
+        request["site"]["slurm_settings"] = users_settings(login.variables())
+        super().after_login(store, request)
 
     def can_wait_for(self, others: list[Run]) -> bool:
         # Nothing can depend on jobs that are yet to be sent, and it would take the room that they need.
@@ -54,10 +53,6 @@ class Slurm(Backend):
         # sbatch has to start in the folder, and tells a script where a link led at that moment.
         spec, folder = run.intent["spec"], Batch(run).submit_folder()
         return "chdir" in spec and (not folder.is_dir() or (bool(script_of(spec)) and folder.resolve() != folder))
-
-    def target_folder(self, host: str) -> str:
-        # Login nodes of one cluster are one target, and clusters that share a home are not.
-        return f"slurm-{self._commands.cluster_name()}"
 
     def plan(self, run: Run) -> IntentChanges:
         spec, site = run.intent["spec"], run.intent["site"]
@@ -121,7 +116,7 @@ class Slurm(Backend):
     def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
         batch = Batch(run)
         if not (run.intent.get("is_unsettled") and self.needs_holding(run)):
-            _make_folders(batch)
+            make_folders([batch.working_folder(), *batch.log_folders()])
         arguments = batch.first_arguments([])
         answer = self._commands.run(["sbatch", "--test-only", *arguments], script=batch.script())
         if answer.exit_code != 0:
@@ -154,7 +149,7 @@ class Slurm(Backend):
         # The tasks of an array would unpack under each other's feet, and a sweep's script has one folder for all.
         if (run.has_tasks and (not run.matrix or script_of(spec))) or "chdir" in batch.options:
             job_dir.fill_unless_in_use(run)
-        _make_folders(batch)
+        make_folders([batch.working_folder(), *batch.log_folders()])
         for name, text in (("batch.sh", batch.script()), ("script", script_of(spec))):
             if text:
                 (run.path / name).write_bytes(text.encode(errors="surrogateescape"))
@@ -177,7 +172,7 @@ class Slurm(Backend):
                 with batch.script_arguments(array) as script:
                     return commands.sbatch([*arguments, *script], batch.submit_folder())
             except Unclear as unclear:
-                return self._search(run, array, unclear)
+                return self._search(lambda: self.find(run) if run.is_fed else self._find_array(run, array), unclear)
 
         def send(array: int, behind: list[str]) -> Receipt:
             return sbatch(batch.first_arguments([*ahead, *behind], array), array)
@@ -201,43 +196,15 @@ class Slurm(Backend):
             "the others go out only while `jobyard wait` runs, or when `jobyard status` does."
         ]
 
-    def _ids_ahead(self, run: Run) -> list[str]:
-        is_queued = run.intent["spec"]["if_active"] == "queue"
-        return self.live_ids([*(run.ahead() if is_queued else []), *after.awaited(run)])
-
-    def live_ids(self, runs: list[Run]) -> list[str]:
-        """Newer releases refuse a dependency on an id that they have forgotten."""
-        known = {number for run in runs for number in _all_ids(run)}
-        tags = [tag_of(run) for run in runs]
-        clusters = set(map(cluster_of, runs))
-        live = [job for cluster in clusters for job in squeue(self._commands, cluster).values() if job.is_live]
-        comments = {job.id.partition("_")[0]: job.comment for job in live}
-        ours = [
-            number for number, comment in comments.items() if number in known or any(tag in comment for tag in tags)
-        ]
-        return sorted(ours, key=int)
-
-    def _search(self, run: Run, array: int, unclear: Unclear) -> Receipt:
-        # sbatch can time out after slurmctld has accepted the job, or before it gets round to it.
-        deadline, answers = time.monotonic() + _SEARCH_TIMEOUT, 0
-        while answers < 3 and time.monotonic() < deadline:
-            with contextlib.suppress(Silence):
-                receipt = self.find(run) if run.is_fed else self._find_array(run, array)
-                if receipt:
-                    return receipt
-                answers += 1
-            time.sleep(1)
-        raise Unclear(f"{unclear}\nIt was not found there, and can no longer start. Submit it again.")
-
     def _check_it_can_start(self, run: Run, batch: Batch, receipt: Receipt) -> None:
         with contextlib.suppress(Silence):
             job = self._vetting.doubtful(run, batch.options, receipt)
             why = job and limits.why_hopeless(run, job)
             if why:
-                self._commands.scancel(_first_ids(run) or [receipt["native_id"]], receipt["cluster"])
+                self._commands.scancel(first_ids(run) or [receipt["native_id"]], receipt["cluster"])
                 raise Refused(f"Slurm took the job, but {why}. It has been taken back.")
             if job and not run.attempts():
-                run.note_waiting(endings.waiting_message(job))
+                run.note_waiting(self._commands.waiting(job)["message"])
 
     def find(self, run: Run) -> Receipt | None:
         if run.is_fed:
@@ -253,11 +220,8 @@ class Slurm(Backend):
                     return {"native_id": job.id.partition("_")[0], "cluster": cluster or None}
         return None
 
-    def poll(self, runs: list[Run]) -> list[Status | None]:
-        return self._polling.poll(runs)
-
     def cancel(self, run: Run, force: bool) -> None:
-        ids, cluster = _all_ids(run), cluster_of(run)
+        ids, cluster = all_ids(run), cluster_of(run)
         if run.is_fed:  # It may have had very many pieces.
             with contextlib.suppress(Silence):
                 listing = squeue(self._commands, cluster, timeout=5).values()
@@ -277,14 +241,6 @@ class Slurm(Backend):
         return guests.launcher(run, attempt, node, needs_devices, commands)
 
 
-def _make_folders(batch: Batch) -> None:
-    try:
-        for folder in [batch.working_folder(), *batch.log_folders()]:
-            folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Refused(f"The folder {error.filename} cannot be made: {error.strerror}.") from None
-
-
 def _script_folder(run: Run) -> str | None:
     """Where a script's neighbours are on the target."""
     spec = run.intent["spec"]
@@ -297,13 +253,3 @@ def _script_folder(run: Run) -> str | None:
     folders += [Path(place["folder"])] if place else []
     beside = (folder for folder in folders if os.path.isfile(folder / Path(spec["slurm"]["script"]).name))
     return str(next(beside, Batch(run).submit_folder()))
-
-
-def _first_ids(run: Run) -> list[str]:
-    sent = run.read("arrays", Arrays)
-    return sent["ids"] if sent else []
-
-
-def _all_ids(run: Run) -> set[str]:
-    later = [each for index in run.begun_tasks() for each in run.one_task(index).later_submissions()]
-    return {*_first_ids(run), *run.native_ids(), *(receipt["native_id"] for receipt in later)}

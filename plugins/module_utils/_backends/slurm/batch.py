@@ -15,27 +15,14 @@ from ..._job import memory
 from ..._job.types import Spec
 from ..._store import files
 from ..._store.job_dir import starting_folder
-from ..._store.store import Run, Task
+from ..._store.store import Run
+from ..batch.queue import tag_of
 from . import directives
 from .block import script_of
 from .options import Options, as_arguments, effective, options_in_block
 
 # A later attempt must be free of these, and the command line cannot take them back from a script.
 _FIRST_SUBMISSION_ONLY = ("hold", "begin", "dependency", "clusters")
-
-
-def tag_of(run: Run, array: int | None = None) -> str:
-    """The word in a Slurm job's comment by which it is found when its id was never learnt."""
-    array = run.array if isinstance(run, Task) else array
-    # The arrays of a sweep use the same indices, so only the tag tells their tasks apart.
-    suffix = f":{array}:" if array is not None and run.whole.matrix else ""
-    return f"jobyard:{run.whole.intent['key']}{suffix}"
-
-
-def cluster_of(run: Run) -> str | None:
-    """None for the login node's own, or if the run has not been sent."""
-    receipt = run.whole.read("receipt")
-    return receipt.get("cluster") if receipt else None
 
 
 class Batch:

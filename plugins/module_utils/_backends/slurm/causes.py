@@ -13,15 +13,16 @@ import re
 from ..._job import states
 from ..._job.types import Outcome
 from ..._store.store import Attempt, Run
+from ..batch.dialect import forced_requeue
+from ..batch.queue import QueuedJob
 from . import endings
-from .queue import SlurmJob
 
 _LAST_BYTES = 1 << 16
 NODE_FAILED = "one of its nodes failed"
 UNEXPLAINED = states.failed("lost", "it was told to stop, and Slurm did not say why")
 
 
-def of_term(run: Run, attempt: Attempt, job: SlurmJob | None) -> Outcome:
+def of_term(run: Run, attempt: Attempt, job: QueuedJob | None) -> Outcome:
     """What the keeper notes. `job` is None if Slurm is silent."""
     cause = endings.interruption(job, _restarts(attempt)) if job else None
     if job and cause and cause.get("was_requeued"):
@@ -29,7 +30,7 @@ def of_term(run: Run, attempt: Attempt, job: SlurmJob | None) -> Outcome:
     return run.cancellation() or cause or UNEXPLAINED
 
 
-def of_end(run: Run, attempt: Attempt, job: SlurmJob | None) -> Outcome | None:
+def of_end(run: Run, attempt: Attempt, job: QueuedJob | None) -> Outcome | None:
     """None if Slurm has had no part in it."""
     noted = attempt.read("interruption")
     shown = endings.interruption(job, _restarts(attempt)) if job else None
@@ -41,7 +42,7 @@ def of_end(run: Run, attempt: Attempt, job: SlurmJob | None) -> Outcome | None:
     return shown if shown and noted in (None, UNEXPLAINED) else noted
 
 
-def _requeue(run: Run, attempt: Attempt, job: SlurmJob, cause: Outcome, was_told: bool) -> Outcome:
+def _requeue(run: Run, attempt: Attempt, job: QueuedJob, cause: Outcome, was_told: bool) -> Outcome:
     """As under sbatch, a requeue restarts the job. Only one that nobody has asked for counts against `retry.lost`."""
     if _has_said(attempt, r"JOB {} ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE"):
         cause = {**cause, "message": NODE_FAILED}
@@ -50,13 +51,6 @@ def _requeue(run: Run, attempt: Attempt, job: SlurmJob, cause: Outcome, was_told
     elif was_told:  # A node that has died tells nobody.
         return {**cause, "is_free": True}
     return forced_requeue(run, cause)
-
-
-def forced_requeue(run: Run, cause: Outcome) -> Outcome:
-    bound = run.current_spec().get("retry", {}).get("lost")
-    # A run that cannot be amended has stored a bound that was not written as 0.
-    is_bounded = bound is not None if run.intent.get("is_amendable") else bool(bound)
-    return {**cause, "was_requeued": True, "is_free": not is_bounded}
 
 
 def killed_for_memory(attempt: Attempt) -> Outcome | None:

@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
-import shutil
-import subprocess
-from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
-from ..._job.errors import Unreachable
-from ..._job.types import Receipt, Site
-from ..._machine import login
-from ..._machine.processes import MARKER
+from ..._job.types import Receipt
 from ..base import Refused, Unavailable, Unclear
-
-if TYPE_CHECKING:
-    from ..._machine.login_shell import Login
+from ..batch import commands as batch
+from ..batch.commands import Answer, Silence
 
 # Variables of an enclosing job would shape the new one, and a user's display preferences would hide jobs from us.
 _SLURMS_OWN = re.compile(r"SLURM_(?!CONF|JWT|CLUSTERS)|SLURMD_|SQUEUE_|SCANCEL_|SINFO_|SACCT_|SRUN_CPUS_PER_TASK")
-_NEVER_PASSED = ("SBATCH_WAIT", "SBATCH_ARRAY_INX", "JOBYARD_SENTINEL", MARKER)
 _NEVER_SENT = re.compile(r"Unable to contact slurm controller \(connect failure\)|Could not establish a configuration")
 _QUEUE_FULL = "submission failed: Resource temporarily unavailable"
 _MAYBE_SENT = re.compile(
@@ -36,81 +26,18 @@ _CONF_FILES = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slur
 _SBATCH_TIMEOUT = 180
 
 
-class Silence(Unreachable):
-    """Slurm gave no answer. That says nothing about any job."""
+class Commands(batch.Commands):
+    label = "Slurm"
+    submit_command = "sbatch"
+    own_variables = _SLURMS_OWN
+    never_passed = ("SBATCH_WAIT", "SBATCH_ARRAY_INX")
+    locating_variables = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
 
-
-class Answer(NamedTuple):
-    exit_code: int | None  # None if it was killed for taking too long.
-    stdout: str
-    stderr: str
-
-    @property
-    def words(self) -> str:
-        return (self.stderr.strip() or self.stdout.strip() or "no answer")[-2000:]
-
-
-class Commands:
-    def __init__(self, site: Site, hidden: Iterable[str] = (), as_login: Login | None = None) -> None:
-        """`as_login` takes the place of this call's own environment, umask and limits."""
-        self._as_login = as_login
-        # Secrets are among them: sbatch hands its environment to Slurm, and some sites keep that in accounting.
-        self._hidden = {*hidden, *_NEVER_PASSED}
-        self._site = site
-        # A supervisor changes its environment later, and a call may yet capture the login's.
-        self._inherited = {**login.variables(), **site.get("slurm_variables", {})}
-        self._answers: dict[tuple[str, ...], str] = {}
-
-    @property
-    def environment(self) -> dict[str, str]:
-        return self._environment_with(())
-
-    def _environment_with(self, settings: Container[str]) -> dict[str, str]:
-        source = self._as_login or login.captured()
-        inherited = source.variables if source else self._inherited
-        kept = {name: value for name, value in inherited.items() if name in settings or not _SLURMS_OWN.match(name)}
-        # Debian's profile sets PATH afresh, and so may lose a Slurm that sshd or ~/.bashrc had put there.
-        sbatch = shutil.which("sbatch")
-        if sbatch and not shutil.which("sbatch", path=kept.get("PATH")):
-            kept["PATH"] += os.pathsep + os.path.dirname(sbatch)
-        return {name: value for name, value in {**kept, **self._site["env"]}.items() if name not in self._hidden}
-
-    def run(self, argv: list[str], timeout: float = 60, folder: Path | None = None, script: str = "") -> Answer:
-        settings = self._site.get("slurm_settings", ()) if argv[0] == "sbatch" else ()
+    def environment_for(self, command: str) -> dict[str, str]:
+        settings = self.site.get("slurm_settings", ()) if command == "sbatch" else ()
         # By default squeue gives local times without their zone.
-        time_format = {"SLURM_TIME_FORMAT": "%s"} if argv[0] == "squeue" else {}
-        try:
-            result = subprocess.run(
-                [word.encode(errors="surrogateescape") for word in argv],
-                env={**self._environment_with(settings), **time_format},
-                cwd=folder,
-                input=script.encode(errors="surrogateescape"),
-                capture_output=True,
-                timeout=timeout,
-                # sbatch hands its umask and limits on to the job.
-                preexec_fn=self._as_login.impose if self._as_login else login.before_exec(),
-            )
-        except subprocess.TimeoutExpired:
-            return Answer(None, "", f"{argv[0]} gave no answer in {timeout:g}s")
-        except OSError as error:
-            advice = "Is this a Slurm login node? The login profile or jobyard_env can set its PATH."
-            raise Unavailable(f"{argv[0]} cannot be run on {os.uname().nodename}: {error.strerror}. {advice}") from None
-        return Answer(result.returncode, result.stdout.decode(errors="replace"), result.stderr.decode(errors="replace"))
-
-    def ask(self, *argv: str, timeout: float = 60) -> str:
-        try:
-            answer = self.run(list(argv), timeout)
-        except Unavailable as error:
-            raise Silence(str(error)) from None
-        if answer.exit_code != 0:
-            raise Silence(f"Slurm does not answer ({answer.words.splitlines()[-1]})")
-        return answer.stdout
-
-    def ask_once(self, *argv: str, timeout: float = 60) -> str:
-        """For the cluster's settings, which the many jobs of one call would each ask for."""
-        if argv not in self._answers:
-            self._answers[argv] = self.ask(*argv, timeout=timeout)
-        return self._answers[argv]
+        time_format = {"SLURM_TIME_FORMAT": "%s"} if command == "squeue" else {}
+        return {**self.environment_with(settings), **time_format}
 
     def sbatch(self, arguments: list[str], folder: Path) -> Receipt:
         """Return a receipt, or raise what the failure allows us to conclude."""
@@ -126,8 +53,7 @@ class Commands:
             return Unavailable(f"Slurm does not answer: {answer.words}")
         if _QUEUE_FULL in answer.stderr:
             return Unavailable(f"Slurm takes no more jobs for now: {answer.words}")
-        was_killed = answer.exit_code is None or answer.exit_code < 0 or 124 <= answer.exit_code < 255
-        if was_killed or answer.exit_code == 0 or _MAYBE_SENT.search(answer.stderr):
+        if answer.was_killed or answer.exit_code == 0 or _MAYBE_SENT.search(answer.stderr):
             return Unclear(f"It is unclear whether Slurm took the job: {answer.words}")
         return Refused(f"Slurm refused the job:\n{answer.words}")
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 
 from ..._job import states
-from ..._job.types import Outcome, Reason, Status
-from ..._store import files
-from .queue import SlurmJob
+from ..._job.types import Outcome, Reason
+from ..batch.queue import QueuedJob
 
-UNASKED_ARRAY = states.failed("error", "Slurm has made a job array of it. Ask for that by #SBATCH or slurm.array.")
 _FAILURES: dict[str, tuple[Reason, str]] = {
     "TIMEOUT": ("timeout", "reached Slurm's time limit"),
     "DEADLINE": ("timeout", "missed its deadline in Slurm"),
@@ -41,7 +39,7 @@ _SENTENCES = {
 }
 
 
-def why_hopeless(job: SlurmJob) -> str | None:
+def why_hopeless(job: QueuedJob) -> str | None:
     """Slurm accepts some jobs that it will never start."""
     if job.state != "PENDING":
         return None
@@ -56,20 +54,7 @@ def why_hopeless(job: SlurmJob) -> str | None:
     return why and f"it can never start ({job.reason}): {why.format(job.partition)}"
 
 
-def waiting(job: SlurmJob) -> Status:
-    status: Status = {"state": "pending", "message": waiting_message(job)}
-    if job.expected_start:
-        status["expected_start"] = files.stamp(job.expected_start)
-    return status
-
-
-def waiting_message(job: SlurmJob) -> str:
-    if job.state != "PENDING":
-        return "starting"
-    return f"in Slurm's queue as job {job.id}" + (f" ({job.reason})" if job.reason else "")
-
-
-def interruption(job: SlurmJob, restarts: int) -> Outcome | None:
+def interruption(job: QueuedJob, restarts: int) -> Outcome | None:
     """Say why Slurm is ending, or has ended, a job that it had started `restarts` times before. None if it is not."""
     if job.restarts > restarts:
         cause = "it was preempted" if job.was_preempted else "Slurm requeued it"

@@ -20,14 +20,17 @@ from ..._job.errors import JobError
 from ..._job.typed import TypedDict, only
 from ..._job.types import Outcome, Process, Receipt
 from ..._machine import login, processes
-from ..._machine.login_shell import Login
 from ..._store import files
 from ..._store.pieces import Piece
 from ..._store.store import Run
 from ..base import Refused
-from .batch import Batch, tag_of
-from .commands import Commands, Silence
-from .queue import SlurmJob, squeue
+from ..batch import kept_login
+from ..batch.commands import Silence
+from ..batch.polling import has_unsent
+from ..batch.queue import QueuedJob, tag_of
+from .batch import Batch
+from .commands import Commands
+from .queue import squeue
 
 # As in AssocMaxSubmitJobLimit, QOSMaxSubmitJobPerUserLimit, MaxSubmitJobsPerAccount and QOSGrpSubmitJobsLimit.
 _SUBMIT_LIMIT = re.compile(r"\w*(Max|Grp)SubmitJob\w*")
@@ -39,12 +42,6 @@ NEEDS_READER = "so they go out only while `jobyard wait` runs, or when `jobyard 
 
 class _Feeding(TypedDict):
     limit: str  # The one that the whole sweep was over.
-
-
-class _StoredLogin(TypedDict):
-    variables: dict[str, str]
-    umask: int
-    limits: dict[int, tuple[int, int]]  # JSON makes text of the numbers.
 
 
 class _Tries(TypedDict, total=False):
@@ -67,30 +64,21 @@ def waiting_message(limit: str) -> str:
     return f"further points wait for room in Slurm's queue ({limit})"
 
 
-def has_unsent(run: Run, sent: int) -> bool:
-    return (sent < len(run.intent["tasks"]) or bool(run.pieces.owed())) and not run.is_cancelled()
-
-
 def prepare(run: Run, limit: str) -> None:
     """Mark a run as going out in pieces, and keep the submit's environment, so that all points get the same."""
-    own = login.in_effect()
-    secrets = run.intent["spec"].get("secrets", ())
-    variables = {name: value for name, value in own.variables.items() if name not in secrets}
-    for folder in (run.private, run.pieces.path):
-        folder.mkdir(mode=0o700, exist_ok=True)
-    files.replace(run.private / "login.json", _StoredLogin(variables=variables, umask=own.umask, limits=own.limits))
+    own, secrets = login.in_effect(), run.intent["spec"].get("secrets", ())
+    kept_login.keep(run, {name: value for name, value in own.variables.items() if name not in secrets})
+    run.pieces.path.mkdir(mode=0o700, exist_ok=True)
     run.publish("feeding", _Feeding(limit=limit))
     run.pieces.explain(waiting_message(limit))
-    if run.has("outcome"):  # It was cancelled just now, and has cleared up before we wrote.
-        run.forget_secrets()
 
 
 class Queued:
     """A sweep's live jobs, by the position of their points."""
 
-    def __init__(self, run: Run, jobs: list[SlurmJob]) -> None:
+    def __init__(self, run: Run, jobs: list[QueuedJob]) -> None:
         self.of_user = [job for job in jobs if job.is_live]
-        self.jobs: list[tuple[int, SlurmJob]] = []
+        self.jobs: list[tuple[int, QueuedJob]] = []
         pattern = re.compile(re.escape(tag_of(run)) + r":([0-9]+):")
         for job in self.of_user:
             tag, slot = pattern.search(job.comment), job.id.partition("_")[2]
@@ -208,11 +196,9 @@ class Feeder:
 
     def fill(self, queued: Queued) -> bool:
         """Send as many points as Slurm and `parallel` allow. Returns whether any went out."""
-        kept = files.read(self._run.private / "login.json", _StoredLogin)
-        if kept is None:  # The run has ended.
+        as_submitted = kept_login.of(self._run)
+        if as_submitted is None:  # The run has ended.
             return False
-        limits = {int(number): (soft, hard) for number, (soft, hard) in kept["limits"].items()}
-        as_submitted = Login(kept["variables"], kept["umask"], limits)
         hidden = [*self._run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"]
         commands = Commands(self._run.intent["site"], hidden, as_submitted)
         sent, wanted, self.refusal = self._pieces.sent(), self._parallel - len(queued.open), None

@@ -7,8 +7,9 @@ import os
 from ..._store import files
 from ..._store.store import Attempt, Run
 from ..base import Launcher, Unavailable
+from ..batch.queue import cluster_of
 from .allocation import steps
-from .batch import Batch, cluster_of
+from .batch import Batch
 from .commands import Commands, on_cluster
 
 _NOTE = "guest-"

@@ -8,11 +8,12 @@ import re
 from ..._job.types import Receipt
 from ..._store.store import Run
 from ..base import Refused
+from ..batch.queue import QueuedJob
 from . import endings
 from .batch import Batch
 from .commands import Commands, on_cluster
 from .options import Options, minutes
-from .queue import SlurmJob, squeue
+from .queue import squeue
 
 # By the reason that Slurm gives such a job, the flag with which a QOS lifts the limit.
 _LIFTED_BY = {"PartitionTimeLimit": "PartitionTimeLimit", "PartitionNodeLimit": "PartitionMaxNodes"}
@@ -52,7 +53,7 @@ class Vetting:
         self._commands = commands
         self._partitions: dict[str, str] = {}
 
-    def doubtful(self, run: Run, options: Options, receipt: Receipt) -> SlurmJob | None:
+    def doubtful(self, run: Run, options: Options, receipt: Receipt) -> QueuedJob | None:
         """The job as Slurm has it, unless one like it was fine and its time is within the partition's."""
         cluster, nodes = receipt["cluster"], run.intent["nodes"]
         needs = repr([cluster, *sorted(item for item in options.items() if item[0] not in _NO_NEEDS)])
@@ -68,14 +69,14 @@ class Vetting:
         return shown if why_hopeless(run, shown) else job
 
 
-def why_hopeless(run: Run, job: SlurmJob) -> str | None:
+def why_hopeless(run: Run, job: QueuedJob) -> str | None:
     """With --time-min, a job shows as over the limit until backfill shortens it."""
     if job.reason in ("PartitionConfig", "PartitionTimeLimit") and "time-min" in Batch(run).options:
         return None
     return endings.why_hopeless(job)
 
 
-def _foreseen(commands: Commands, cluster: str | None, job: SlurmJob, nodes: int) -> SlurmJob:
+def _foreseen(commands: Commands, cluster: str | None, job: QueuedJob, nodes: int) -> QueuedJob:
     """Give a new job the reason that Slurm shows only once it has tried to start it, after any dependency."""
     if job.state != "PENDING" or "," in job.partition:
         return job

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import re
 
-from .commands import Commands, Silence, on_cluster
+from ..batch.commands import Silence
+from .commands import Commands, on_cluster
 from .options import minutes
 
 _STOCK_KILL_WAIT = 30

@@ -11,8 +11,10 @@ from ..._job.types import Spec
 from ..._job.units import seconds
 from ..._store.store import Run
 from ..base import Refused
-from .batch import Batch, cluster_of
-from .commands import Commands, Silence, on_cluster
+from ..batch.commands import Silence
+from ..batch.queue import cluster_of
+from .batch import Batch
+from .commands import Commands, on_cluster
 from .options import Options, minutes
 
 

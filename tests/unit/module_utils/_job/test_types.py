@@ -60,7 +60,7 @@ def test_a_declared_dict_is_a_plain_dict():
 
 
 def test_a_site_declares_exactly_the_inventorys_variables():
-    learnt = {"login", "slurm_variables", "slurm_settings"}
+    learnt = {"login", "scheduler_variables", "slurm_settings"}
     assert {f"jobyard_{key}" for key in annotations_of(types.Site).keys() - learnt} == SITE_VARIABLES.keys()
 
 

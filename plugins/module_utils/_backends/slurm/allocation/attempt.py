@@ -12,12 +12,13 @@ from ...._store import disk_reserve, files
 from ...._store.store import Attempt, Run
 from ...._supervisor.attempt import take_part
 from ...._supervisor.keeper import Keeper
+from ...batch.commands import Silence
+from ...batch.dialect import forced_requeue
+from ...batch.queue import QueuedJob
+from ...batch.successors import Successors
 from .. import causes, guests, settings
-from ..commands import Silence
-from ..queue import SlurmJob
 from . import cgroup
 from .nodes import Allocation, OomNote, note_oom_kills
-from .successors import Successors
 from .this_job import ThisJob
 
 # A program may ask for a requeue and exit before Slurm's TERM has come.
@@ -74,14 +75,14 @@ class SlurmAttempt:
         cause = causes.of_term(self._run, self._attempt, job)
         # Slurm says why it requeues a job only in the job's output, which may be /dev/null.
         if cause.get("is_free") and self._job.has_lost_a_node():
-            cause = causes.forced_requeue(self._run, {**cause, "message": causes.NODE_FAILED})
+            cause = forced_requeue(self._run, {**cause, "message": causes.NODE_FAILED})
         # Slurm's KILL may come before the ranks have stopped, and take this process too.
         if self._attempt.publish("interruption", cause) and self._run.earns_attempt(
             [*self._run.attempt_outcomes(), cause]
         ):
             self._successors.secure(self._attempt, cause)
 
-    def _ask_slurm(self) -> SlurmJob | None:
+    def _ask_slurm(self) -> QueuedJob | None:
         """Our own cancel outranks whatever it would say, and needs no slurmctld."""
         return None if self._run.is_cancelled() else self._job.as_slurm_has_it()
 
@@ -112,7 +113,7 @@ class SlurmAttempt:
         """A program that saves and leaves early must be requeued like one that stays. Not every release does that."""
         place = os.environ["SLURM_JOB_PARTITION"], os.environ.get("SLURM_JOB_QOS", "")
         if settings.requeues_when_preempted(self._job.commands, *place) and self._successors.requeue(self._attempt):
-            return causes.forced_requeue(self._run, cause)
+            return forced_requeue(self._run, cause)
         return cause
 
     def _has_finished_unannounced(self, was_signalled: bool) -> bool:

@@ -25,10 +25,10 @@ from ...._supervisor import sentinel, tree
 from ...._supervisor.follower import Follower
 from ...._supervisor.keeper import Keeper
 from ...._supervisor.membership import Membership, Script
+from ...batch.commands import Silence
 from .. import guests
 from ..batch import Batch
 from ..block import script_of
-from ..commands import Silence
 from . import cgroup, srun_guards, steps, this_job
 from .scheduler import SlurmScheduler
 

@@ -10,9 +10,9 @@ from ...._job.errors import JobError
 from ...._store import files
 from ...._store.store import Task
 from ...base import Refused
+from ...batch.commands import Silence
 from .. import endings
 from ..batch import Batch
-from ..commands import Silence
 from ..feeding import NEEDS_READER, Feeder, JobNote, Queued, waiting_message
 from ..queue import squeue
 from .this_job import ThisJob

@@ -6,12 +6,17 @@ import os
 
 from ...._job.types import Receipt
 from ...._store.store import Run
+from ...batch import this_job as batch
+from ...batch.commands import Silence
+from ...batch.queue import QueuedJob
 from ..batch import Batch
-from ..commands import Commands, Silence
-from ..queue import SlurmJob, squeue
+from ..dialect import SlurmDialect
+from ..queue import squeue
 
 
-class ThisJob:
+class ThisJob(batch.ThisJob):
+    commands: SlurmDialect
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self.raw_id = os.environ["SLURM_JOB_ID"]
@@ -21,11 +26,18 @@ class ThisJob:
         self.node = os.environ["SLURMD_NODENAME"]
         self.node_count = int(os.environ["SLURM_JOB_NUM_NODES"])
         # A successor must stay here, since a dependency means nothing on another cluster.
-        self.commands = Commands(run.intent["site"], [*run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"])
+        self.commands = SlurmDialect(run.intent["site"], [*run.intent["spec"].get("secrets", ()), "SBATCH_CLUSTERS"])
 
     def receipt(self) -> Receipt:
         is_remote = "clusters" in Batch(self._run).options or "SBATCH_CLUSTERS" in os.environ
         return {"native_id": self.number, "cluster": os.environ["SLURM_CLUSTER_NAME"] if is_remote else None}
+
+    def requeue(self) -> bool:
+        try:
+            self.commands.ask("scontrol", "requeue", self.id)
+        except Silence:
+            return False
+        return True
 
     def signal_for_steps(self) -> str | None:
         """That of a --signal without B:, by the name or number that the user gave it."""
@@ -33,7 +45,7 @@ class ThisJob:
         flags, _, name = asked.upper().partition("@")[0].rpartition(":")
         return name if name and "B" not in flags else None
 
-    def as_slurm_has_it(self, timeout: float = 20) -> SlurmJob | None:
+    def as_slurm_has_it(self, timeout: float = 20) -> QueuedJob | None:
         """None if Slurm is silent. A busy slurmctld is worth a wait, or a preemption could pass for a success."""
         try:
             # By its id in an array, slurmctld would send all the array's tasks.
@@ -49,7 +61,7 @@ class ThisJob:
         except Silence:
             return False
 
-    def goes_on(self, job: SlurmJob | None) -> bool:
+    def goes_on(self, job: QueuedJob | None) -> bool:
         return job is not None and job.state in ("RUNNING", "SUSPENDED") and job.restarts == self.restarts
 
 

@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.base import Refused, Unavailable, Unclear
-from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.commands import Answer, Commands
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.commands import Answer
+from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.commands import Commands
 
 
 @pytest.mark.parametrize(

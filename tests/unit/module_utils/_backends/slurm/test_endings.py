@@ -1,6 +1,6 @@
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.queue import QueuedJob
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import endings
-from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue import SlurmJob
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue
     ],
 )
 def test_why_slurm_ends_a_job(state, details, ending):
-    outcome = endings.interruption(SlurmJob("7", state, **details), restarts=0)
+    outcome = endings.interruption(QueuedJob("7", state, **details), restarts=0)
     assert (outcome and outcome.get("reason", outcome["state"])) == ending
 
 
@@ -74,7 +74,7 @@ def test_why_slurm_ends_a_job(state, details, ending):
     ],
 )
 def test_which_pending_jobs_can_never_start(reason, partition, is_hopeless):
-    assert bool(endings.why_hopeless(SlurmJob("7", "PENDING", reason, partition=partition))) is is_hopeless
+    assert bool(endings.why_hopeless(QueuedJob("7", "PENDING", reason, partition=partition))) is is_hopeless
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.queue import QueuedJob, by_task
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import queue
-from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue import SlurmJob
 
 
 @pytest.mark.parametrize(
@@ -8,19 +8,19 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.queue
     [
         (
             "7|N/A|RUNNING|None|0|N/A|main|9:58|1700000000|(null)",
-            SlurmJob("7", "RUNNING", "", 0, False, "main", "9:58", "(null)"),
+            QueuedJob("7", "RUNNING", "", 0, False, "main", "9:58", "(null)"),
         ),
         (
             "7|3|PENDING|Priority|2|None|a,b|1:00|1800000000|x",
-            SlurmJob("7_3", "PENDING", "Priority", 2, False, "a,b", "1:00", "x", 1800000000),
+            QueuedJob("7_3", "PENDING", "Priority", 2, False, "a,b", "1:00", "x", 1800000000),
         ),
         (
             "7|N/A|PREEMPTED|None|0|1735725600|main|0:01|1735725000|a|b jobyard:k",
-            SlurmJob("7", "PREEMPTED", "", 0, True, "main", "0:01", "a|b jobyard:k"),
+            QueuedJob("7", "PREEMPTED", "", 0, True, "main", "0:01", "a|b jobyard:k"),
         ),
         (
             "7 |N/A |PENDING |ReqNodeNotAvail, May be reserved |0 |N/A |main |UNLIMITED |N/A | ",
-            SlurmJob("7", "PENDING", "ReqNodeNotAvail, May be reserved", 0, False, "main", "UNLIMITED", ""),
+            QueuedJob("7", "PENDING", "ReqNodeNotAvail, May be reserved", 0, False, "main", "UNLIMITED", ""),
         ),
     ],
 )
@@ -37,12 +37,12 @@ def test_a_line_is_read_among_other_text(line, job):
     ],
 )
 def test_only_a_known_end_is_an_end(state, is_live):
-    assert SlurmJob("7", state).is_live is is_live
+    assert QueuedJob("7", state).is_live is is_live
 
 
 def test_a_listing_is_split_by_task():
-    listing = {job_id: SlurmJob(job_id, "PENDING") for job_id in ("6", "7_0", "7_1", "8_1")}
-    assert {task: list(part) for task, part in queue.by_task(listing).items()} == {
+    listing = {job_id: QueuedJob(job_id, "PENDING") for job_id in ("6", "7_0", "7_1", "8_1")}
+    assert {task: list(part) for task, part in by_task(listing).items()} == {
         None: ["6"],
         0: ["7_0"],
         1: ["7_1", "8_1"],

@@ -1,4 +1,4 @@
-"""The Slurm jobs of one run, or of one task of its array: the first, and those that carry on after it."""
+"""The scheduler's jobs for one run, or of one task of its array: the first, and those that carry on after it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,8 @@ from ..._job import states
 from ..._job.types import Claim, Outcome, Status
 from ..._store import files
 from ..._store.store import Attempt, Run
-from . import causes, endings, limits
-from .batch import cluster_of, tag_of
-from .commands import Commands
-from .queue import Listing, SlurmJob, accounted
+from .dialect import Dialect
+from .queue import STUCK, Listing, QueuedJob, cluster_of, tag_of
 
 # On top of the grace: for a supervisor to see that it must stop, and for KILL to work.
 _STOP_MARGIN = 5
@@ -23,17 +21,17 @@ class NeedsFreshListing(Exception):
     """A job is missing from the listing, or has ended in it. The listing may be older than the job, or its id."""
 
 
-def with_forgotten(listing: Listing, chains: list[Chain], commands: Commands) -> Listing:
+def with_forgotten(listing: Listing, chains: list[Chain], dialect: Dialect) -> Listing:
     """Add to a fresh listing what accounting knows of the jobs that these chains, of one cluster, will miss in it."""
     wanted = {job_id for chain in chains for job_id in chain.deciding_ids}
     missing = sorted({job_id.partition("_")[0] for job_id in wanted - listing.keys()})
-    return {**accounted(commands, chains[0].cluster, missing), **listing} if missing else listing
+    return {**dialect.accounted(chains[0].cluster, missing), **listing} if missing else listing
 
 
 def fence_off(abandoned: list[Chain]) -> None:
-    """Tell attempts that Slurm no longer counts to stop, and give them a moment to do so.
+    """Tell attempts that the scheduler no longer counts to stop, and give them a moment to do so.
 
-    Slurm's word is not enough. It gives up on a node that it cannot reach, and it ends a job whose batch script was
+    Its word is not enough. It gives up on a node that it cannot reach, and it ends a job whose batch script was
     killed while the supervisor's other process is still stopping the ranks.
     """
     fenced = [chain for chain in abandoned if chain.last and chain.last.publish("fence", {})]
@@ -45,9 +43,9 @@ def fence_off(abandoned: list[Chain]) -> None:
 class Chain:
     """Reads the files at once, since they must be older than the listing that they are compared with."""
 
-    def __init__(self, run: Run, commands: Commands) -> None:
+    def __init__(self, run: Run, dialect: Dialect) -> None:
         self.run = run
-        self._commands = commands
+        self._dialect = dialect
         self.cluster = cluster_of(run)
         self.last: Attempt | None = next(reversed(run.attempts()), None)
         self.claim: Claim = (self.last.read("claim") if self.last else None) or {}
@@ -65,12 +63,12 @@ class Chain:
         return bool(self.last and outcome and (outcome.get("was_requeued") or self.last.has("own-requeue")))
 
     def cancellation_after_requeue(self, listing: Listing) -> Outcome | None:
-        """scancel of a job that waits for its restart ends the run. The spare must not take its place."""
+        """Cancelling a job that waits for its restart ends the run. The spare must not take its place."""
         job = listing.get(self.claim["job_id"]) if self.is_requeued else None
         is_cancelled = job is not None and job.state == "CANCELLED" and not self._is_overtaken()
-        return states.cancelled("cancelled in Slurm") if is_cancelled else None
+        return self._dialect.cancelled() if is_cancelled else None
 
-    def live_jobs(self, listing: Listing) -> list[SlurmJob]:
+    def live_jobs(self, listing: Listing) -> list[QueuedJob]:
         """Among the jobs of its task: the known ones, and those that a submit with an unclear end has left."""
         tag = tag_of(self.run)
         return [job for job in listing.values() if job.is_live and (job.id in self.ids or tag in job.comment)]
@@ -86,7 +84,7 @@ class Chain:
         return outcomes[-1] if outcomes else states.cancelled()
 
     def _is_overtaken(self) -> bool:
-        """Say whether an attempt has been claimed since the files were read, as while squeue was answering.
+        """Say whether an attempt has been claimed since the files were read, as while the scheduler was answering.
 
         Ask this after a look at the cancel marker: a supervisor looks at the two in the other order.
         """
@@ -100,11 +98,15 @@ class Chain:
         return bool(max(map(files.age, told)) < self.run.intent["site"]["timeouts"]["stop"] + _STOP_MARGIN)
 
     def is_abandoned(self, listing: Listing, is_fresh: bool) -> bool:
-        """Say whether Slurm is done with the job of an attempt that has no outcome, and is not known to be stopping."""
+        """Say whether the scheduler is done with an attempt that has no outcome, and is not known to be stopping."""
         if not self.is_in_attempt or self.is_stopping():
             return False
         job = self._find(self.claim["job_id"], listing, is_fresh)
-        return not (job and job.is_live and (job.restarts <= self.claim["restarts"] or job.state == "COMPLETING"))
+        if not (job and job.is_live):
+            return True
+        if is_fresh and job.state == "PENDING" and not self._dialect.counts_restarts:
+            return True
+        return job.restarts > self.claim["restarts"] and job.state != "COMPLETING"
 
     def close_attempt(self, listing: Listing, is_fresh: bool) -> bool:
         """After `fence_off`, write the outcome of an abandoned attempt. False if the attempt is still running."""
@@ -113,11 +115,9 @@ class Chain:
         if not self.is_abandoned(listing, is_fresh):
             return False
         job = listing.get(self.claim["job_id"])
-        gone = (
-            f"its supervisor died{self.run.last_words()}" if job else "Slurm has forgotten it, and it left no outcome"
-        )
-        cause = causes.killed_for_memory(self.last) or causes.of_end(self.run, self.last, job)
-        self.last.end(cause or causes.oom_kill(self.last) or states.failed("lost", gone))
+        forgotten = f"{self._dialect.label} has forgotten it, and it left no outcome"
+        gone = f"its supervisor died{self.run.last_words()}" if job else forgotten
+        self.last.end(self._dialect.cause_of_end(self.run, self.last, job) or states.failed("lost", gone))
         self.is_in_attempt = False
         return True
 
@@ -125,43 +125,57 @@ class Chain:
         """Give the outcome, or what it waits for, or None while an attempt runs."""
         if not self.close_attempt(listing, is_fresh):
             return None
+        status = self._status(listing, is_fresh)
+        stuck = [each for each in self.ids if each in listing and listing[each].state == STUCK]
+        if stuck and is_fresh:
+            if status and status["state"] in states.FINAL:  # First, since the reason goes with the job.
+                self.run.finish(status)
+            self._dialect.cancel(stuck, self.cluster)
+        return status
+
+    def _status(self, listing: Listing, is_fresh: bool) -> Status | None:
         live = self.live_jobs(listing)
         outcome = self.outcome_by_files() or self.cancellation_after_requeue(listing) or self._hopeless(live)
         if outcome:
-            # The job that wrote the outcome is about to exit, and Slurm's record of it would say CANCELLED.
-            author = self.claim.get("job_id"), self.claim.get("restarts")
-            self._commands.scancel([job.id for job in live if (job.id, job.restarts) != author], self.cluster)
+            # The job that wrote the outcome is about to exit, and the scheduler's record would call it cancelled.
+            self._dialect.cancel([job.id for job in live if not self._has_made_last_attempt(job)], self.cluster)
             return outcome
         if self._is_overtaken():
             return None
         if live:
             requeued = [job for job in live if job.id == self.claim.get("job_id") and job.state == "PENDING"]
-            return endings.waiting([*requeued, *live][0])
+            return self._dialect.waiting([*requeued, *live][0])
         if self.last and self.last.has("left-to-feeder") and self.ids[-1] == self.claim.get("job_id"):
-            return {"state": "pending", "message": "its next attempt waits for room in Slurm's queue", "is_owed": True}
+            message = f"its next attempt waits for room in {self._dialect.label}'s queue"
+            return {"state": "pending", "message": message, "is_owed": True}
         return self._never_started(self._find(self.ids[-1], listing, is_fresh))
 
-    def _find(self, job_id: str, listing: Listing, is_fresh: bool) -> SlurmJob | None:
+    def _has_made_last_attempt(self, job: QueuedJob) -> bool:
+        if self._dialect.counts_restarts:
+            return (job.id, job.restarts) == (self.claim.get("job_id"), self.claim.get("restarts"))
+        return job.id == self.claim.get("job_id") and job.state != "PENDING"
+
+    def _find(self, job_id: str, listing: Listing, is_fresh: bool) -> QueuedJob | None:
         job = listing.get(job_id)
         if not is_fresh and not (job and job.is_live):
             raise NeedsFreshListing
         return job
 
-    def _hopeless(self, live: list[SlurmJob]) -> Outcome | None:
-        # A run that is under way is worth a wait for the administrator, and a node limit can be due to repairs.
-        if self.last or len(live) != 1 or live[0].reason == "PartitionNodeLimit":
+    def _hopeless(self, live: list[QueuedJob]) -> Outcome | None:
+        # A run that is under way is worth a wait for the administrator.
+        if self.last or len(live) != 1 or self._dialect.is_worth_a_wait(live[0]):
             return None
-        why = limits.why_hopeless(self.run, live[0])
+        why = self._dialect.why_hopeless(self.run, live[0])
         return states.failed("error", why) if why else None
 
-    def _never_started(self, job: SlurmJob | None) -> Outcome:
+    def _never_started(self, job: QueuedJob | None) -> Outcome:
         outcomes, said = self.run.attempt_outcomes(), self.run.last_words()
-        if outcomes and self.ids[-1] == self.claim.get("job_id"):
+        if outcomes and self.ids[-1] == self.claim.get("job_id") and not (job and job.state == STUCK):
             return {**outcomes[-1], "message": f"{outcomes[-1]['message']}; no further attempt could be queued{said}"}
-        interruption = endings.interruption(job, job.restarts) if job else None
+        interruption = self._dialect.interruption(job, job.restarts) if job else None
         if interruption:
             return interruption
         if job or said:
             advice = "Do the nodes see jobyard_home, jobyard_python and the folder of the job's output?"
-            return states.failed("error", f"Slurm could not start its supervisor{said}. {advice}")
-        return states.cancelled("it left Slurm's queue without starting")
+            return states.failed("error", f"{self._dialect.label} could not start its supervisor{said}. {advice}")
+        return states.cancelled(f"it left {self._dialect.label}'s queue without starting")

@@ -6,14 +6,11 @@ import contextlib
 import sys
 from typing import cast
 
-from ...._job import states
-from ...._job.errors import JobError
-from ...._job.types import Outcome, Reason
-from ...._store import after
-from ...._store.store import Attempt, Run, Task
-from .. import endings
-from ..batch import Batch
-from ..commands import Silence
+from ..._job import states
+from ..._job.errors import JobError
+from ..._job.types import Outcome, Reason
+from ..._store import after
+from ..._store.store import Attempt, Run, Task
 from .this_job import ThisJob
 
 
@@ -24,7 +21,7 @@ class Successors:
 
     def queue_spare(self) -> None:
         """Do it at the start: if a node fails, nobody will be left to. The spare is cancelled if it is not needed."""
-        # A sweep has too many points for each to trouble slurmctld, unless something goes wrong with it.
+        # A sweep has too many points for each to trouble the scheduler, unless something goes wrong with it.
         if self._run.whole.matrix:
             return
         outcomes, retry = self._run.attempt_outcomes(), self._run.current_spec().get("retry", {})
@@ -37,7 +34,7 @@ class Successors:
         if outcome.get("was_requeued") or attempt.has("own-requeue") or attempt.has("left-to-feeder"):
             return
         # Only a requeued task stays within its array's limit.
-        if "parallel" in self._run.intent["spec"] and self.requeue(attempt):
+        if (self._job.prefers_requeue or "parallel" in self._run.intent["spec"]) and self.requeue(attempt):
             return
         # Some sites let no node submit, and others allow one job at a time.
         if not self._queue() and not self.requeue(attempt):
@@ -52,12 +49,10 @@ class Successors:
         return True
 
     def submit(self, behind: list[str]) -> str | None:
-        batch, array = Batch(self._run), self._run.array if isinstance(self._run, Task) else 0
+        if not self._job.can_submit:
+            return None
         try:
-            with batch.script_arguments(array) as script:
-                receipt = self._job.commands.sbatch(
-                    [*batch.later_arguments(behind, self._run), *script], batch.submit_folder()
-                )
+            receipt = self._job.commands.submit_again(self._run, behind)
         except JobError as error:
             print(error, file=sys.stderr, flush=True)
             return None
@@ -73,9 +68,7 @@ class Successors:
         return bool(successor)
 
     def requeue(self, attempt: Attempt) -> bool:
-        try:
-            self._job.commands.ask("scontrol", "requeue", self._job.id)
-        except Silence:
+        if not self._job.requeue():
             return False
         attempt.publish("own-requeue", {})  # Unlike one that the program asks for, it is paid for by `retry`.
         return True
@@ -89,9 +82,4 @@ class Successors:
             if not later.has("outcome"):
                 with contextlib.suppress(JobError):
                     for job_id in later.native_ids()[-1:]:
-                        self._add_dependency(job_id, f"afterany:{successor}")
-
-    def _add_dependency(self, job_id: str, condition: str) -> None:
-        shown = self._job.commands.ask("squeue", "--noheader", f"--jobs={job_id}", "--format=%E").split()
-        dependency = ",".join([*endings.open_dependencies(shown[0] if shown else ""), condition])
-        self._job.commands.ask("scontrol", "update", f"JobId={job_id}", f"Dependency={dependency}")
+                        self._job.commands.add_dependency(job_id, successor)
