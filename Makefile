@@ -12,7 +12,7 @@ demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
 
 setup: .build/dev .build/examples/installed .build/python3.8/installed .build/hadoop/installed .build/guest/installed
-setup: .build/containers/installed .build/wheels/installed
+setup: .build/containers/installed .build/wheels/installed .build/schedulers/installed
 
 packages:
 	tests/clusters/install
@@ -97,6 +97,10 @@ $(UV):
 
 # Apptainer and a registry.
 .build/containers/installed: tests/clusters/fetch-containers | packages
+	$< $(@D)
+
+# Grid Engine and HTCondor.
+.build/schedulers/installed: tests/clusters/unpack-schedulers | packages
 	$< $(@D)
 
 # Hadoop's daemons, which only Maven Central packages.

@@ -10,7 +10,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._programs.registry im
 
 def schema() -> dict[str, object]:
     """In draft 7, which is the latest that all editors read."""
-    programs = [_has_field(program.field) for program in PROGRAMS.values() if not program.field.startswith("_")]
+    fields = [field for program in PROGRAMS.values() for field in program.fields()]
+    programs = [_has_field(field) for field in fields if not field.startswith("_")]
     job = {"$ref": "#/definitions/job"}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

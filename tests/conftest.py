@@ -16,7 +16,10 @@ def pytest_runtest_makereport():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Hadoop is costly to start and to keep, so one worker takes all the tests that share a cluster."""
+    """Some clusters are costly to start and to keep, so one worker takes all the tests that share a cluster."""
     for item in items:
         if "shared_yarn" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("yarn"))
+        scheduler = item.callspec.params.get("scheduler") if hasattr(item, "callspec") else None
+        if scheduler in ("gridengine", "htcondor"):
+            item.add_marker(pytest.mark.xdist_group(scheduler))

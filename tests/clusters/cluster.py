@@ -135,9 +135,10 @@ class Cluster:
 
     def start_again(self, name: str) -> None:
         recipe = self._recipe(name)
-        if self._pid(name) is None:
+        if self.pid(name) is None:
             self._pid_file(name).unlink(missing_ok=True)
             if self.namespace.is_symlink():
+                mounts.enter_network(self.namespace.readlink().parent)
                 mounts.enter(self.namespace)
             self.start(name, **json.loads(recipe.read_text()))
 
@@ -151,16 +152,16 @@ class Cluster:
     def publish_namespace(self) -> None:
         """Let others join this process's mount namespace, through a process that lasts as long as the cluster."""
         self.start("mounts", ["sleep", "infinity"], ready="")
-        self.namespace.symlink_to(f"/proc/{self._pid('mounts')}/ns/mnt")
+        self.namespace.symlink_to(f"/proc/{self.pid('mounts')}/ns/mnt")
 
     def stop(self, name: str) -> None:
         """Stop one daemon, and leave what it started running."""
         self._recipe(name)
-        pid = self._pid(name)
+        pid = self.pid(name)
         if pid is not None:
             processes.send(pid, signal.SIGTERM)
             processes.send(pid, signal.SIGCONT)
-            self.wait_until(f"{name} to stop", lambda: self._pid(name) is None)
+            self.wait_until(f"{name} to stop", lambda: self.pid(name) is None)
         self._pid_file(name).unlink(missing_ok=True)
 
     def wait_until(self, what: str, done: Callable[[], bool]) -> None:
@@ -208,7 +209,7 @@ class Cluster:
     def _pid_file(self, name: str) -> Path:
         return self.dir / "run" / f"{name}.pid"
 
-    def _pid(self, name: str) -> int | None:
+    def pid(self, name: str) -> int | None:
         if not self._pid_file(name).exists():
             return None
         pid = int(self._pid_file(name).read_text())

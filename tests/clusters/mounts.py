@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import stat
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -15,6 +16,8 @@ USER = "researcher"
 UID = 61234  # Also the id of the user's group. Debian gives no account an id from this range.
 SERVICE_UID = UID + 1  # For daemons that do not run as root.
 _CLONE_NEWNS = 0x00020000
+_CLONE_NEWUTS = 0x04000000
+_CLONE_NEWNET = 0x40000000
 _PR_SET_DUMPABLE = 4
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -29,6 +32,29 @@ def enter(namespace: Path) -> None:
     """Join a cluster's namespace. The process must have one thread, and its working folder becomes /."""
     with namespace.open() as file:
         _check(_libc.setns(file.fileno(), _CLONE_NEWNS))
+
+
+def unshare_network() -> None:
+    """From now on, this process has a network and a host name of its own."""
+    _check(_libc.unshare(_CLONE_NEWNET | _CLONE_NEWUTS))
+
+
+def enter_network(namespaces: Path) -> None:
+    """Have this thread join the network and host name of the process whose /proc/PID/ns this is."""
+    for name, kind in (("net", _CLONE_NEWNET), ("uts", _CLONE_NEWUTS)):
+        with (namespaces / name).open() as file:
+            _check(_libc.setns(file.fileno(), kind))
+
+
+@contextlib.contextmanager
+def in_network(namespaces: Path) -> Iterator[None]:
+    with open("/proc/thread-self/ns/net") as network, open("/proc/thread-self/ns/uts") as name:
+        enter_network(namespaces)
+        try:
+            yield
+        finally:
+            for before in (network, name):
+                _check(_libc.setns(before.fileno(), 0))
 
 
 def become_user() -> None:
@@ -54,6 +80,11 @@ def overlay(upper: Path, target: str, work: Path) -> None:
     """Lay a folder over the target. It takes all that is written there."""
     work.mkdir()
     _mount("-t", "overlay", "-o", f"lowerdir={target},upperdir={upper},workdir={work}", "overlay", target)
+
+
+def underlay(lower: Path, target: str) -> None:
+    """Show a folder's files in the target too, and make that read-only."""
+    _mount("-t", "overlay", "-o", f"lowerdir={lower}:{target}", "overlay", target)
 
 
 def add_user(home: Path, scratch: Path, user: str = USER, uid: int = UID) -> None:

@@ -1,7 +1,9 @@
 import tempfile
 
 import pytest
+from support.batch import site_apart
 from support.cluster import started
+from support.slurm import PREEMPTION, slurm_cluster
 from support.user import User
 from support.witness import Witness
 
@@ -9,6 +11,25 @@ from support.witness import Witness
 @pytest.fixture(scope="session")
 def ssh(tmp_path_factory):
     with started("ssh", tmp_path_factory.mktemp("ssh")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def shared_slurm(tmp_path_factory):
+    settings = {"EXTRA_CONF": PREEMPTION, "HIDDEN": "1", "MESSAGE_TIMEOUT": "3"}
+    with slurm_cluster(tmp_path_factory.mktemp("slurm"), **settings) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def shared_gridengine(tmp_path_factory):
+    with site_apart("gridengine", tmp_path_factory.mktemp("gridengine"), CONTAINERS="1") as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def shared_htcondor(tmp_path_factory):
+    with site_apart("htcondor", tmp_path_factory.mktemp("htcondor"), CONTAINERS="1") as cluster:
         yield cluster
 
 

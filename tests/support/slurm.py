@@ -3,9 +3,10 @@ import os
 import re
 import shutil
 import subprocess
-import uuid
+from typing import ClassVar
 
-from .accounts import ClusterWithUser, UsersTarget
+from .batch import BatchCluster, BatchLogin
+from .batch import faulty as faulty
 from .cluster import needs_isolation, started
 from .modules import write_profile
 from .waiting import eventually
@@ -21,10 +22,14 @@ PartitionName=urgent Nodes=n[1-2] PriorityTier=9
 """
 
 
-class Slurm(ClusterWithUser):
+class Slurm(BatchCluster):
     """A real Slurm, as its administrator sees it."""
 
-    login_node = "slurm"
+    login_node, label, target_folder, submit_command = "slurm", "Slurm", "slurm-jobyard", "sbatch"
+    timed_out = "sbatch: error: Socket timed out on send/recv"
+    controller = "slurmctld"
+    held: ClassVar[dict] = {"hold": True}
+    impossible: ClassVar[dict] = {"partition": "short", "time": "1:00:00"}
 
     @property
     def user_environment(self):
@@ -50,6 +55,9 @@ class Slurm(ClusterWithUser):
 
     def live(self, name):
         return self.queue(f"--name={name}")
+
+    def cancel(self, job_id):
+        self.run("scancel", job_id)
 
     def shown(self, job_id):
         return dict(re.findall(r"(\S+?)=(\S*)", self.run("scontrol", "show", "job", job_id)))
@@ -99,14 +107,6 @@ class Slurm(ClusterWithUser):
         self.await_idle()
 
     @contextlib.contextmanager
-    def without_controller(self):
-        self.daemon("stop", "slurmctld")
-        try:
-            yield
-        finally:
-            self.daemon("start", "slurmctld")
-
-    @contextlib.contextmanager
     def without_node(self, node):
         """Give a node up, as Slurm does when its slurmd is silent. What runs there goes on."""
         self.daemon("stop", f"slurmd-{node}")
@@ -119,30 +119,10 @@ class Slurm(ClusterWithUser):
             self.await_idle()
 
 
-class Login(UsersTarget):
-    """The login node without Ansible."""
-
+class Login(BatchLogin):
     def __init__(self, path, slurm):
         super().__init__(path, slurm)
         self.slurm = slurm
-        self.name = f"job-{uuid.uuid4().hex[:8]}"
-        self.variables |= {"jobyard_backend": "slurm", "jobyard_env": {}}
-        self.logs_in = False  # Whether a submit takes the environment of a login shell, as it does over ssh.
-
-    def site(self, host="n1"):
-        return super().site(host) | ({"login": {"outranked_by": [], "has_become": False}} if self.logs_in else {})
-
-    def target_folder(self, host="n1"):
-        return "slurm-jobyard"
-
-    def submit_script(self, text, args=(), **fields):
-        (self.folder / "job.slurm").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return self.submit(slurm={"script": "job.slurm", "args": list(args), **fields.pop("slurm", {})}, **fields)
-
-    def await_outcome(self):
-        """Wait without asking jobyard, which would help the run along."""
-        eventually(lambda: self.stored().has("outcome") and not self.slurm.live(self.name), timeout=200)
-        return self.record()
 
 
 @contextlib.contextmanager
@@ -159,11 +139,3 @@ def give(folder):
     """Make a folder the Slurm user's, with all that is in it."""
     needs_isolation()
     subprocess.run(["chown", "-R", f"{Slurm.uid}:{Slurm.uid}", folder], check=True)
-
-
-def faulty(folder, command, script):
-    """Put a stand-in before a Slurm command in order to inject a fault; $REAL is the true one. Returns a PATH."""
-    folder.mkdir(exist_ok=True)
-    (folder / command).write_text(f"#!/bin/bash\nREAL={shutil.which(command)}\n{script}\n")
-    (folder / command).chmod(0o755)
-    return f"{folder}:{os.environ['PATH']}"

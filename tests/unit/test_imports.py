@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "_job": [*DESCRIPTORS, "_store.store"],
     "_machine": ["_job"],
     "_store": ["_job", "_machine", *DESCRIPTORS],
-    "_programs": [*BASE, "_operations.payload"],
+    "_programs": [*BASE, "_backends.registry", "_operations.payload"],
     "_environments": [*BASE, *DESCRIPTORS, "_doctor.findings"],
     "_supervisor": BASE,
     "_operations": [*BASE, "_backends.base", *DESCRIPTORS],

@@ -26,6 +26,8 @@ class BackendDescriptor:
     uses_inventory_hosts = False  # jobyard itself puts the ranks on the inventory's hosts.
     hosts_share_records = False  # The hosts of a target submit to one cluster, and see the same runs.
     has_own_time_limit = False  # Its block may give the limit that `checkpoint` comes before.
+    runs_scripts = False  # Its block has `script` and `args`.
+    scripts_need_shebang = True
     has_supervisor = True
     nodes_see_store = False  # So they can run in an environment that has been prepared there.
     ships_environments = False  # Its nodes get those that can be packed.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from .._job.errors import InvalidJob
 from .descriptor import BackendDescriptor
+from .gridengine.descriptor import GridEngineDescriptor
 from .host.descriptor import HostDescriptor
+from .htcondor.descriptor import HTCondorDescriptor
 from .paddlecloud.descriptor import PaddleCloudDescriptor
 from .slurm.descriptor import SlurmDescriptor
 from .yarn.descriptor import YarnDescriptor
@@ -14,6 +16,8 @@ BACKENDS: dict[str, BackendDescriptor] = {
     for each in (
         HostDescriptor(),
         SlurmDescriptor(),
+        GridEngineDescriptor(),
+        HTCondorDescriptor(),
         YarnDescriptor(),
         PaddleCloudDescriptor(),
     )

@@ -29,10 +29,10 @@ FILE_FIELDS = (
 def for_backend(spec: Spec, backend: str) -> Spec:
     """Give a job as it may be stored. Other back ends' blocks go, so that one file can serve several targets."""
     program = program_of(spec)
-    if program.backend not in (None, backend):
-        raise InvalidJob(
-            f"{program.field}: this needs a target with jobyard_backend: {program.backend}, not {backend}."
-        )
+    needed = program.backends_for(spec)
+    if needed and backend not in needed:
+        field = program.fields_in(spec)[0]
+        raise InvalidJob(f"{field}: this needs a target with jobyard_backend: {' or '.join(needed)}, not {backend}.")
     others = BACKENDS.keys() - {backend}
     own, credentials = job_without_credentials(without(spec, others))
     if "_files" in own:

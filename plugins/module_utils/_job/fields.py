@@ -298,15 +298,15 @@ def _only_program(spec: Spec) -> Program:
     if not programs:
         raise FieldError("is required.", ("run",))
     if len(programs) > 1:
-        path = tuple(programs[1].field.split("."))
-        raise FieldError(f"does not go with {programs[0].field}. A job has one program.", path)
+        path = tuple(programs[1].fields_in(spec)[0].split("."))
+        raise FieldError(f"does not go with {programs[0].fields_in(spec)[0]}. A job has one program.", path)
     return programs[0]
 
 
 def _check_program(program: Program, spec: Spec) -> None:
     for key, why in program.refused_fields.items():
         if spec.get(key, 1) != 1:  # One node or process is as good as unset.
-            raise FieldError(f"does not go with {program.field}, {why}.", (key,))
+            raise FieldError(f"does not go with {program.fields_in(spec)[0]}, {why}.", (key,))
     program.check(spec)
 
 

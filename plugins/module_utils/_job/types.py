@@ -116,6 +116,18 @@ class DmlBlock(TypedDict, total=False):
     home: str
 
 
+class GridEngineBlock(TypedDict, total=False):
+    script: str
+    args: list[str]
+    queue: str
+    project: str
+    pe: str
+    resources: dict[str, str]
+    memory_resource: str
+    gpu_resource: str
+    options: list[str]
+
+
 class SlurmBlock(TypedDict, total=False):
     """Every other key is a long option of sbatch."""
 
@@ -237,6 +249,8 @@ class _OptionalFields(Amendment, total=False):
     hooks: Hooks
     benchmark: Benchmark
     slurm: SlurmBlock
+    gridengine: GridEngineBlock
+    htcondor: dict[str, str]
     yarn: YarnBlock
     paddlecloud: PaddleCloudBlock
     singa: SingaBlock
@@ -325,6 +339,8 @@ class Site(TypedDict):
     timeouts: Timeouts
     container: NotRequired[ContainerSettings]
     slurm: dict[str, str | bool]
+    gridengine: GridEngineBlock
+    htcondor: dict[str, str]
     yarn: YarnBlock
     paddlecloud: PaddleCloudBlock
     singa: SingaBlock
@@ -406,6 +422,20 @@ class SweepPlan(TypedDict, total=False):
     kin: str  # The fingerprint without the points.
 
 
+class _NodesAndWords(TypedDict):
+    nodes: int
+    words: list[str]  # Options, or the lines of a submit file.
+
+
+class SchedulerRequest(_NodesAndWords, total=False):
+    """A job in a batch scheduler's words."""
+
+    tasks: list[int]  # Of a script's own array.
+    folder: str  # Where it asks to start, from the folder of its submit.
+    log_folders: list[str]  # From there.
+    variables: list[str]  # The names of those that it has the scheduler set.
+
+
 class _Additions(SweepPlan, total=False):
     working_folder: str | None  # Where the job starts, if the back end or the program decides that.
     unavailable: str  # Why the scheduler could not be asked for the plan.
@@ -414,6 +444,7 @@ class _Additions(SweepPlan, total=False):
     yarn: YarnBlock  # The block over its defaults.
     gpu_pool: GpuPool  # Each member has its own.
     # Under a batch scheduler:
+    scheduler_request: SchedulerRequest
     array_size: int
     first_slot: int  # Where the scheduler's arrays do not begin at 0.
     task_variable: str  # The one that numbers the tasks of a script's array.

@@ -54,10 +54,24 @@ class Program:
     def block(self) -> Block | None:
         return None
 
+    def fields(self) -> list[str]:
+        """Some programs have one in the block of each back end that can run them."""
+        return [self.field]
+
+    def fields_in(self, spec: Spec) -> list[str]:
+        def is_given(field: str) -> bool:
+            name, _, key = field.partition(".")
+            block = spec.get(name)
+            return (isinstance(block, dict) and key in block) if key else name in spec
+
+        return list(filter(is_given, self.fields()))
+
     def is_in(self, spec: Spec) -> bool:
-        name, _, key = self.field.partition(".")
-        block = spec.get(name)
-        return (isinstance(block, dict) and key in block) if key else name in spec
+        return bool(self.fields_in(spec))
+
+    def backends_for(self, spec: Spec) -> list[str]:
+        """The only ones that can run this job. Empty if any can."""
+        return [self.backend] if self.backend else []
 
     def check(self, spec: Spec) -> None:
         """Raise FieldError for what else is wrong with a job whose fields are each valid."""

@@ -1,13 +1,6 @@
 import pytest
-from support.slurm import PREEMPTION, Login, give, slurm_cluster
+from support.slurm import Login, give, slurm_cluster
 from support.user import User
-
-
-@pytest.fixture(scope="session")
-def shared_slurm(tmp_path_factory):
-    settings = {"EXTRA_CONF": PREEMPTION, "HIDDEN": "1", "MESSAGE_TIMEOUT": "3"}
-    with slurm_cluster(tmp_path_factory.mktemp("slurm"), **settings) as cluster:
-        yield cluster
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ from support.pipelines import (
     NOTE,
     await_alone,
     check_a_failure_fails_all_successors,
-    check_pin_and_chdir_are_settled_in_turn,
     steps,
 )
 from support.target import ending, until
@@ -62,7 +61,3 @@ def test_the_records_decide_once_slurm_has_forgotten(login, slurm):
     assert ending(late.run(run=NOTE, after=[good.name, bad.name])) == ("failed", "dependency", None)
     assert late.run(run=NOTE, after=[good.name])["state"] == "succeeded"
     assert login.marked("ran") == ["late"]
-
-
-def test_pin_and_chdir_are_settled_in_the_turn(login):
-    check_pin_and_chdir_are_settled_in_turn(login, {"procs": 2, "resources": SMALL}, {"nodes": 2, "resources": SMALL})

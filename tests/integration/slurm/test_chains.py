@@ -34,19 +34,6 @@ def test_slurms_own_limit_is_a_timeout(login, slurm):
     assert (record["state"], record["attempts"][0]["message"]) == ("succeeded", "reached Slurm's time limit")
 
 
-def test_an_ordinary_error_does_not_spend_the_timeout_budget(login, slurm):
-    login.submit(run=f"{NOTE_ATTEMPT}; exit 3", time="1m", retry={"timeout": 5})
-    assert (ending(login.await_outcome()), login.marked("ran")) == (("failed", "error", 3), ["1"])
-
-
-def test_one_cancel_ends_the_chain(login, slurm):
-    login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT != 1 ] || exit 75; sleep 600", retry={"timeout": 9, "lost": 9})
-    login.await_marks("ran", 2)
-    assert login.cancel()[0]["state"] == "cancelled"
-    eventually(lambda: not slurm.live(login.name))
-    assert login.marked("ran") == ["1", "2"]
-
-
 def test_scancel_of_the_spare_job_ends_the_chain_after_this_attempt(login, slurm):
     login.submit(run=f"{NOTE_ATTEMPT}; {until('go')}; echo saved; exit 75", retry={"timeout": 9})
     login.await_marks("ran")

@@ -76,20 +76,6 @@ def test_a_site_may_wrap_sbatch(login, slurm, tmp_path, wrapper):
     assert [login.submit(run="true", slurm={"hold": True})["native_id"]] == slurm.jobs(login.name)
 
 
-def test_a_job_whose_submitter_died_before_the_receipt_is_found_by_its_key(login, slurm, tmp_path):
-    login.variables["jobyard_env"]["PATH"] = faulty(tmp_path / "bin", "sbatch", '$REAL "$@"; kill -KILL $PPID')
-    submitter = os.fork()
-    if not submitter:
-        try:
-            login.become_user()
-            login.submit(run=ONCE, slurm={"hold": True})
-        finally:
-            os._exit(0)
-    assert os.waitpid(submitter, 0)[1] == signal.SIGKILL
-    record = login.submit(run=ONCE, slurm={"hold": True})
-    assert (record["changed"], [record["native_id"]]) == (False, slurm.jobs(login.name))
-
-
 def test_without_slurmctld_nothing_is_invented(login, slurm):
     login.submit(run=f"{ONCE}; {until('go')}; exit 5")
     login.await_marks("ran")

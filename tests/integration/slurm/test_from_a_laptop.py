@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.cluster import ROOT, built
-from support.packages import without_packages
+from support.cluster import ROOT
 from support.target import until
 from support.waiting import eventually
 
@@ -89,16 +88,6 @@ def test_the_pretrain_example_launched_three_times_never_overlaps(user, conda):
     logs = "".join(logs_of(user.record("wait", user.name)))
     assert sorted(re.findall(r"begins at step (\d+), and has 2700 s", logs)) == ["0", "5", "5"]
     assert logs.count(f"in {conda / 'v1'}\n") == 3
-
-
-@pytest.mark.timeout(900)
-@pytest.mark.slow
-def test_digits_trains_across_both_nodes(user, slurm):
-    as_hpc(user, slurm, jobyard_setup=f"export PATH={built('examples/installed').parent}/bin:$PATH")
-    assert user.record("run", without_packages(user.folder / "digits/job.yml"), "-t", "hpc")["hosts"] == ["n1", "n2"]
-    user.jobyard("fetch", "digits", "-o", "results")
-    metrics = json.loads((user.folder / "results/digits/metrics.json").read_text())
-    assert (metrics["accuracy"] > 0.9, metrics["world_size"]) == (True, 4)
 
 
 @pytest.mark.slow

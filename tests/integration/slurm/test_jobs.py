@@ -131,16 +131,6 @@ def test_scancel_of_a_gang_is_no_loss_although_slurm_is_slow_to_say_so(login, sl
     assert (login.record()["state"], len(login.marked("up"))) == ("cancelled", 2)
 
 
-def test_scancel_of_a_job_that_exits_cleanly_on_term_is_no_success(login, slurm):
-    record = login.submit(
-        run='trap "exit 0" TERM; echo >> "$MARKS/up"; sleep 600 & wait', retry={"lost": 3, "error": 3}
-    )
-    login.await_marks("up")
-    slurm.run("scancel", record["native_id"])
-    eventually(lambda: not slurm.live(login.name))
-    assert (login.record()["state"], len(login.marked("up"))) == ("cancelled", 1)
-
-
 def test_variables_of_an_enclosing_job_do_no_harm_and_secrets_stay_out_of_slurm(login, slurm, monkeypatch, tmp_path):
     for name, value in {
         "SLURM_MEM_PER_CPU": "9999999",
@@ -160,13 +150,6 @@ def test_variables_of_an_enclosing_job_do_no_harm_and_secrets_stay_out_of_slurm(
     sent = "\n".join(login.marked("sent"))
     assert "--job-name" in sent
     assert "s3cret" not in sent
-
-
-def test_a_python_that_the_nodes_lack_is_named(login):
-    login.variables["jobyard_python"] = "/no/python3"
-    record = login.run(run="true")
-    assert ending(record) == ("failed", "error", None)
-    assert "/no/python3" in record["message"]
 
 
 def test_check_shows_what_would_be_sent_and_sends_nothing(login, slurm):

@@ -1,10 +1,6 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from support.metrics import check_a_sweep_of_gangs, line, numbers
-
-
-def test_a_sweeps_metrics_are_read_on_its_nodes(login):
-    check_a_sweep_of_gangs(login, resources={"cpus": 1, "memory": "100M"})
+from support.metrics import line, numbers
 
 
 def test_a_batch_script_has_metrics_unless_its_tasks_would_share_the_file(login):

@@ -5,24 +5,13 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.backend import Slurm
 from ansible_collections.jobyard.core.plugins.module_utils._job import states
-from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob, Unreachable
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from ansible_collections.jobyard.core.plugins.module_utils._operations import submit
-from ansible_collections.jobyard.core.plugins.module_utils._operations.settle import settle
 from support import promise
-from support.crashes import END
 from support.promise import IGNORES_TERM
-from support.slurm import faulty
 from support.target import ending, until
 from support.waiting import eventually
-
-slow = pytest.mark.slow
-TIMED_OUT = 'echo "sbatch: error: Socket timed out on send/recv" >&2; exit 1'
-
-
-def stand_in(login, command, script):
-    login.variables["jobyard_env"]["PATH"] = faulty(login.path / "bin", command, script)
 
 
 def await_restart(slurm, number):
@@ -30,17 +19,6 @@ def await_restart(slurm, number):
     slurm.restart(number)
     eventually(lambda: slurm.shown(number)["JobState"] == "COMPLETED")
     assert slurm.shown(number)["Restarts"] == "1"
-
-
-def test_a_submit_killed_at_any_step_and_repeated_runs_once(login):
-    steps = promise.survives_killed_submitters(login)
-    assert {"os.link intent.json", "os.link receipt.json", END} <= set(steps)
-    assert any("sbatch" in step for step in steps)
-
-
-def test_twenty_racing_submits_make_one_job(login, slurm, witness):
-    promise.survives_racing_submits(login, witness)
-    assert len(slurm.jobs(login.name)) == 1
 
 
 def test_a_submit_does_not_attach_to_a_rival_that_is_then_refused(login, witness, monkeypatch):
@@ -66,42 +44,6 @@ def test_a_submit_does_not_attach_to_a_rival_that_is_then_refused(login, witness
     witness.check(starts=1, ends=1)
 
 
-@pytest.mark.parametrize("fault", ["sbatch times out", "the submitter is killed"])
-def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, slurm, witness, fault):
-    late = f'({until("accept")}; $REAL "$@") &>/dev/null &'
-    if fault == "sbatch times out":
-        stand_in(login, "sbatch", f"{late} {TIMED_OUT}")
-        with pytest.raises(Unreachable, match="Submit it again"):
-            login.submit(run=witness.held())
-    else:
-        stand_in(login, "sbatch", f"{late} kill -KILL $PPID")
-        with pytest.raises(ChildProcessError, match=f"ended with -{signal.SIGKILL:d}"):
-            login.submit(run=witness.held())
-    del login.variables["jobyard_env"]["PATH"]
-    assert login.submit(run=witness.held())["run_number"] == 2
-    witness.await_starts()
-    login.mark("accept")
-    eventually(lambda: slurm.jobs(login.name, "%T") == ["RUNNING", "COMPLETED"])
-    witness.release()
-    assert login.wait()["state"] == "succeeded"
-    witness.check(starts=1, ends=1)
-
-
-@pytest.mark.parametrize(
-    ("nodes", "rank", "which", "retries"),
-    [
-        (1, 0, "outer", 1),
-        (2, 0, "both", 0),
-        (2, 1, "both", 1),
-        pytest.param(2, 0, "inner", 1, marks=slow),
-        pytest.param(2, 1, "outer", 0, marks=slow),
-        pytest.param(2, 1, "inner", 0, marks=slow),
-    ],
-)
-def test_a_killed_supervisor_leaves_no_daemon(login, witness, nodes, rank, which, retries):
-    promise.survives_a_killed_supervisor(login, witness, nodes, rank, which, retries)
-
-
 def test_a_job_on_a_node_that_slurm_has_given_up_stops_before_the_next_attempt(login, slurm, witness):
     login.submit(run=promise.hangs_once(witness), retry={"lost": 1}, slurm={"requeue": False})
     witness.await_starts()
@@ -113,23 +55,9 @@ def test_a_job_on_a_node_that_slurm_has_given_up_stops_before_the_next_attempt(l
     witness.check(starts=2, ends=1)
 
 
-def test_a_wait_goes_through_a_restart_of_slurmctld(login, slurm, witness):
-    login.submit(run=witness.job(f"{witness.hold}; exit 5"), retry={"lost": 1})
-    witness.await_starts()
-    follower = Slurm(login.site(), is_following=True)
-    with slurm.without_controller():
-        (record,) = login.as_user(lambda: settle(follower, [login.stored()]))
-        assert (record["state"], record["message"][:21]) == ("running", "Slurm does not answer")
-    assert login.record()["state"] == "running"
-    witness.release()
-    assert ending(login.wait()) == ("failed", "error", 5)
-    eventually(lambda: not slurm.live(login.name))
-    witness.check(starts=1)
-
-
 def test_a_gang_that_starts_during_a_restart_of_slurmctld_waits_for_it(login, witness):
     away = 'echo >> "$MARKS/asked"; echo "Unable to contact slurm controller" >&2; exit 1'
-    stand_in(login, "scontrol", f'[[ "$*" != *"show node"* || -e "$MARKS/asked" ]] && exec $REAL "$@"; {away}')
+    login.stand_in("scontrol", f'[[ "$*" != *"show node"* || -e "$MARKS/asked" ]] && exec $REAL "$@"; {away}')
     assert login.run(run=witness.job(), nodes=2)["state"] == "succeeded"
     assert login.marked("asked")
     witness.check(starts=2, ends=2)
@@ -139,7 +67,7 @@ def test_a_gang_that_starts_during_a_restart_of_slurmctld_waits_for_it(login, wi
 def test_a_cancel_racing_a_requeue_starts_nothing(login, slurm, witness, first):
     number = login.submit(run=witness.held(before=IGNORES_TERM), retry={"lost": 3})["native_id"]
     witness.await_starts()
-    stand_in(login, "scancel", "exit 1")  # It comes too late or not at all, so the marker has to do.
+    login.stand_in("scancel", "exit 1")  # It comes too late or not at all, so the marker has to do.
     with ThreadPoolExecutor() as pool:
         if first == "requeue":
             slurm.run("scontrol", "requeue", number)
@@ -162,7 +90,7 @@ def test_a_cancel_racing_a_requeue_starts_nothing(login, slurm, witness, first):
 def test_a_slow_reader_does_not_end_a_run_that_has_begun_and_been_cancelled_meanwhile(login, slurm, witness, options):
     login.variables["jobyard_timeouts"] = {"stop": "5m"}
     number = login.submit(run=witness.held(before="trap '' TERM"), slurm={"hold": True, **options})["native_id"]
-    stand_in(login, "squeue", f'$REAL "$@"; echo >> "$MARKS/asked"; {until("answer")}')
+    login.stand_in("squeue", f'$REAL "$@"; echo >> "$MARKS/asked"; {until("answer")}')
     with ThreadPoolExecutor() as pool:
         reader = pool.submit(login.record)
         login.await_marks("asked")
@@ -177,7 +105,7 @@ def test_a_slow_reader_does_not_end_a_run_that_has_begun_and_been_cancelled_mean
 
 
 def test_a_program_that_exits_with_0_when_it_is_cancelled_has_not_succeeded(login, witness):
-    stand_in(login, "scancel", 'kill $(<"$MARKS/rank"); $REAL "$@"')  # Slurm signals a job's processes in any order.
+    login.stand_in("scancel", 'kill $(<"$MARKS/rank"); $REAL "$@"')  # Slurm signals a job's processes in any order.
     login.submit(run=witness.job("sleep 600 & wait", before="trap 'exit 0' TERM; echo $$ > \"$MARKS/rank\""))
     witness.await_starts()
     assert login.cancel()[0]["state"] == "cancelled"
@@ -186,7 +114,7 @@ def test_a_program_that_exits_with_0_when_it_is_cancelled_has_not_succeeded(logi
 
 def test_a_program_that_obeys_a_term_that_slurm_does_not_explain_has_not_succeeded(login, slurm, witness):
     silent = f'echo >> "$MARKS/asked"; {until("told")}; exit 1'
-    stand_in(login, "squeue", f'[ -e "$MARKS/rank" ] || exec $REAL "$@"; {silent}')
+    login.stand_in("squeue", f'[ -e "$MARKS/rank" ] || exec $REAL "$@"; {silent}')
     before = f"trap 'exit 0' TERM; {promise.NOTE_SUPERVISOR}; echo $$ > \"$MARKS/rank\""
     run = witness.job("sleep 600 & wait", before=before)
     number = login.submit(run=run, slurm={"hold": True})["native_id"]
@@ -199,10 +127,6 @@ def test_a_program_that_obeys_a_term_that_slurm_does_not_explain_has_not_succeed
     eventually(lambda: login.stored().has("outcome"))
     assert ending(login.record())[:2] == ("failed", "lost")
     witness.check(starts=1, ends=0)
-
-
-def test_replace_waits_for_a_job_that_is_slow_to_die(login, witness):
-    promise.replaces_a_job_that_is_slow_to_die(login, witness)
 
 
 def test_finished_jobs_that_are_requeued_by_hand_run_nothing(login, slurm, witness):

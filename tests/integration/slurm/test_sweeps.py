@@ -59,11 +59,3 @@ def test_split_arrays_keep_parallel_and_each_point_its_budget(login, slurm):
         login.submit(run='touch "$MARKS/refused"', **fields)
     eventually(lambda: not slurm.live(login.name))
     assert not (login.marks / "refused").exists()
-
-
-def test_a_point_that_slurm_ends_is_no_success(login, slurm):
-    run = """trap 'exit 0' TERM; echo >> "$MARKS/up"; [ $N = 0 ] || { sleep 300 & wait; }"""
-    record = login.submit(run=run, matrix={"N": [0, 1]}, resources=SMALL)
-    login.await_marks("up", 2)
-    slurm.run("scancel", f"{record['native_id']}_1")
-    assert [point["state"] for point in login.wait()["points"]] == ["succeeded", "cancelled"]

@@ -9,7 +9,7 @@ from ..._job.types import Claim, Outcome, Status
 from ..._store import files
 from ..._store.store import Attempt, Run
 from .dialect import Dialect
-from .queue import STUCK, Listing, QueuedJob, cluster_of, tag_of
+from .queue import GIVEN_UP, STUCK, Listing, QueuedJob, cluster_of, tag_of
 
 # On top of the grace: for a supervisor to see that it must stop, and for KILL to work.
 _STOP_MARGIN = 5
@@ -170,7 +170,7 @@ class Chain:
 
     def _never_started(self, job: QueuedJob | None) -> Outcome:
         outcomes, said = self.run.attempt_outcomes(), self.run.last_words()
-        if outcomes and self.ids[-1] == self.claim.get("job_id") and not (job and job.state == STUCK):
+        if outcomes and self.ids[-1] == self.claim.get("job_id") and not (job and job.state in GIVEN_UP):
             return {**outcomes[-1], "message": f"{outcomes[-1]['message']}; no further attempt could be queued{said}"}
         interruption = self._dialect.interruption(job, job.restarts) if job else None
         if interruption:

@@ -12,11 +12,14 @@ _ENDED = frozenset(
 )
 # It will never run, but stays in the queue until it is cancelled.
 STUCK = "STUCK"
+# The scheduler has ended it, for the reason given.
+DROPPED = "DROPPED"
+GIVEN_UP = (STUCK, DROPPED)
 
 
 class QueuedJob(NamedTuple):
     id: str  # 12, or 12_3 for a task of an array.
-    state: str  # PENDING, RUNNING, SUSPENDED, COMPLETING, STUCK, or one of those that have ended.
+    state: str  # PENDING, RUNNING, SUSPENDED, COMPLETING, or one of those above.
     reason: str = ""
     restarts: int = 0
     was_preempted: bool = False
@@ -28,7 +31,7 @@ class QueuedJob(NamedTuple):
     @property
     def is_live(self) -> bool:
         """Releases add states, and one that we do not know may well hold processes."""
-        return self.state not in _ENDED and self.state != STUCK
+        return self.state not in _ENDED and self.state not in GIVEN_UP
 
 
 Listing = Dict[str, QueuedJob]

@@ -13,6 +13,7 @@ from ..._job.memory_sizes import Limits
 from ..._job.messages import Request
 from ..._job.types import IntentChanges, Receipt, Site, Spec
 from ..._machine import login
+from ..._programs.script.descriptor import script_of
 from ..._store import after, job_dir
 from ..._store.store import Attempt, Run, Store, Task, target_path
 from ..base import Launcher, Refused, Unavailable, Unclear
@@ -21,7 +22,6 @@ from ..batch.commands import Silence
 from ..batch.queue import cluster_of, tag_of
 from . import arrays, feeding, limits, refusals, settings, time_limits, translation, trial
 from .batch import Batch
-from .block import script_of
 from .commands import Commands, on_cluster, users_settings
 from .dialect import SlurmDialect
 from .feeding import Feeder

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from ..._job import memory
 from ..._job.types import Spec
+from ..._programs.script.descriptor import script_of
 from ..._store import files
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run
 from ..batch.queue import tag_of
 from . import directives
-from .block import script_of
 from .options import Options, as_arguments, effective, options_in_block
 
 # A later attempt must be free of these, and the command line cannot take them back from a script.

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from ..._job.kinds import FLAG, TEXT, TEXT_OR_TEXTS, Block, FieldError, Kind, list_of, mapping, text, within
-from ..._job.types import Spec
 
 # Options that need no value. For all others, "no" and "off" are text.
 FLAGS = frozenset(
@@ -64,11 +63,6 @@ def _block(given: Any) -> dict[str, object]:
     if "args" in block and "script" not in block:
         raise FieldError("needs script, which they are passed to.", ("args",))
     return block
-
-
-def script_of(spec: Spec) -> str:
-    """The text of the user's batch script. Empty if the job has none."""
-    return spec.get("_files", {}).get("slurm.script", "")
 
 
 _SCHEMA = {

@@ -28,6 +28,7 @@ class SlurmDescriptor(BackendDescriptor):
     nodes_see_store = True
     gives_access = True
     has_own_time_limit = True
+    runs_scripts = True
 
     def load(self) -> type[Backend]:
         from .backend import Slurm

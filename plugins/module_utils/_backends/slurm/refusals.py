@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from ..._programs.script.descriptor import script_of
 from ..._store import after
 from ..._store.store import Run
 from ..base import Refused
 from . import directives, feeding, time_limits
 from .batch import Batch
-from .block import script_of
 from .commands import Commands
 from .options import Options, count
 

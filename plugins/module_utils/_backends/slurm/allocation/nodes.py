@@ -18,6 +18,7 @@ from pathlib import Path
 from ...._job.gang import procs_of
 from ...._job.typed import TypedDict
 from ...._machine import network, processes
+from ...._programs.script.descriptor import script_of
 from ...._store import files
 from ...._store.job_dir import starting_folder
 from ...._store.store import Attempt, Run, run_at
@@ -28,7 +29,6 @@ from ...._supervisor.membership import Membership, Script
 from ...batch.commands import Silence
 from .. import guests
 from ..batch import Batch
-from ..block import script_of
 from . import cgroup, srun_guards, steps, this_job
 from .scheduler import SlurmScheduler
 

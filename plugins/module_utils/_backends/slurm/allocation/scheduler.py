@@ -10,13 +10,13 @@ import time
 from pathlib import Path
 
 from ...._machine import processes
+from ...._programs.script.descriptor import script_of
 from ...._programs.variables import Layout
 from ...._store.store import Run
 from ...._supervisor.scheduler import Handlers, Scheduler, TimeAccount
 from ...batch.commands import Silence
 from .. import time_limits
 from ..batch import Batch
-from ..block import script_of
 from . import srun_guards, steps, this_job
 
 # When a gang falls silent, the leader would otherwise ask once for each node.

@@ -1,0 +1,7 @@
+from __future__ import annotations
+
+from ..plugin_utils._transport.submit_task import SubmitAction
+
+
+class ActionModule(SubmitAction):
+    backend = "gridengine"

@@ -1,0 +1,91 @@
+"""The Grid Engine job that this process is in."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import time
+from pathlib import Path
+
+from ..._job.types import Outcome
+from ..._store.store import Run
+from ..._supervisor.membership import Script
+from ..batch.commands import Silence
+from ..batch.standard import supervise as standard
+from ..batch.standard.allocation import Allocation
+from .dialect import GridEngine, GridEngineDialect, asked_limit, options_of
+from .options import limit_in
+
+
+def supervise(*arguments: str) -> None:
+    standard.supervise(GridEngineJob, *arguments)
+
+
+class GridEngineJob(Allocation):
+    backend = GridEngine
+    commands: GridEngineDialect
+    stop_signals = (signal.SIGUSR2, signal.SIGTERM)
+    other_signals = (signal.SIGUSR1,)  # It comes before a suspension, and at s_rt.
+    requeue_code = 99
+    reserved_codes = (100,)  # It would leave the job in the queue for good.
+
+    @classmethod
+    def here(cls, run: Run) -> Allocation:
+        job = cls(run, os.environ["JOB_ID"], os.environ.get("HOSTNAME") or os.uname().nodename)
+        job.prefers_requeue = run.task is not None  # A further job would wait for the whole array.
+        with contextlib.suppress(OSError, KeyError):  # The limit began before the prolog and the login profile.
+            config = Path(os.environ["SGE_JOB_SPOOL_DIR"], "config")
+            job.began_at -= max(0, time.time() - config.stat().st_mtime)
+            job.kill_wait = int("".join(re.findall(r"^notify=([0-9]+)", config.read_text(), re.MULTILINE)) or 0)
+        return job
+
+    @staticmethod
+    def slot() -> int | None:
+        task = os.environ.get("SGE_TASK_ID", "")
+        return int(task) if task.isdecimal() else None
+
+    def mark(self) -> str:
+        return f"JOB_ID={self.number}"
+
+    def hosts(self) -> list[str]:
+        if "PE_HOSTFILE" not in os.environ:
+            return [self.node]
+        lines = Path(os.environ["PE_HOSTFILE"]).read_text().splitlines()
+        return list(dict.fromkeys(line.split()[0] for line in lines))  # A host has a line for each queue.
+
+    def launcher(self, host: str, argv: list[str]) -> list[str]:
+        # If a task dies of a signal, Grid Engine deletes its job, and a lost node would pass for a qdel.
+        outliving = ["/bin/sh", "-c", 'trap : USR1 USR2; "$@" || exit 1', "sh", *argv]
+        return ["qrsh", "-inherit", "-nostdin", host, f"exec {shlex.join(outliving)}"]  # A shell reads it again.
+
+    def signals_to_ignore(self) -> list[signal.Signals]:
+        """They come because jobyard asks for -notify, and would kill the program."""
+        options, checkpoint = options_of(self.run), self.run.current_spec().get("checkpoint")
+        if "-notify" in options or "-l s_rt" in options:
+            return []
+        wanted = checkpoint and checkpoint.get("signal")
+        return [each for each in (signal.SIGUSR1, signal.SIGUSR2) if each.name != f"SIG{wanted}"]
+
+    def time_limit(self) -> float:
+        limits = re.findall(r"\bh_rt=([0-9:]+)", self.commands.details(self.id, "hard resource_list"))
+        with contextlib.suppress(Silence):
+            queue = self.commands.ask("qconf", "-sq", f"{os.environ['QUEUE']}@{self.node}", timeout=10)
+            limits += re.findall(r"^h_rt +([0-9:]+) *$", queue, re.MULTILINE)
+        return min([asked_limit(self.run), *map(limit_in, limits)])
+
+    def why_stopped(self) -> Outcome | None:
+        with contextlib.suppress(Silence):
+            job = self.commands.listing(None, timeout=10).get(self.id)
+            if job and job.state == "COMPLETING":
+                return self.commands.cancelled()
+        is_over = self.was_told_to_stop and time.monotonic() + 2 > self.began_at + self.time_limit()
+        return self.commands.timed_out() if is_over else None
+
+    def script(self) -> Script:
+        options = options_of(self.run)
+        arguments = self.run.intent["spec"]["gridengine"].get("args", [])
+        argv = [*options.get("-S", []), str(self.run.whole.path / "script"), *arguments]
+        return Script(argv, has_own_stderr=not options.get("-j", ["n"])[0].lower().startswith("y"))

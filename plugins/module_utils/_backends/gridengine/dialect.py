@@ -1,0 +1,171 @@
+"""Grid Engine's commands."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import pwd
+import re
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..._job.types import SchedulerRequest, Spec
+from ..._job.units import seconds
+from ..._programs.script.descriptor import script_of
+from ..._store.job_dir import starting_folder
+from ..._store.store import Run
+from ..base import Refused
+from ..batch.commands import Silence
+from ..batch.queue import DROPPED, STUCK, Listing, QueuedJob
+from ..batch.standard.backend import StandardBackend
+from ..batch.standard.dialect import Overview, StandardDialect, Submission, batch_script
+from . import options as qsub
+from . import request
+
+if TYPE_CHECKING:
+    from ..._job.messages import Choice
+
+_FIRST_SUBMISSION_ONLY = ("-h", "-a", "-hold_jid", "-hold_jid_ad", "-t", "-tc")
+# By the letters of qstat's state, the first that is there.
+_STATES = {"E": STUCK, "d": "COMPLETING", "q": "PENDING", "s": "SUSPENDED", "S": "SUSPENDED", "T": "SUSPENDED"}
+_ACCOUNTED_STATES = {"0": "COMPLETED", "25": "FAILED", "37": "TIMEOUT", "100": "FAILED"}  # By qacct's `failed`.
+
+
+class GridEngineDialect(StandardDialect):
+    label = "Grid Engine"
+    submit_command = "qsub"
+    own_variables = re.compile(
+        r"SGE_(?!ROOT|CELL|QMASTER_PORT|EXECD_PORT|CLUSTER_NAME|ARCH)|(JOB_(ID|NAME|SCRIPT)|N(SLOTS|HOSTS|QUEUES)"
+        r"|PE|PE_HOSTFILE|QUEUE|REQ(UEST|NAME)|RESTARTED|ENVIRONMENT|HOSTNAME|TMP|TMPDIR|CUDA_VISIBLE_DEVICES)$"
+    )
+    locating_variables = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_CLUSTER_NAME")
+    submitted = re.compile(r"^([0-9]+)(?:\.[0-9]+-[0-9]+:[0-9]+)?\s*$", re.MULTILINE)
+    never_sent = re.compile(r"Connection refused|unable to contact qmaster|jobs are allowed per")
+    maybe_sent = re.compile(r"commlib error|gdi request|got (send|read) (error|timeout)")
+    first_slot = 1
+    task_variable = "SGE_TASK_ID"
+    array_advice = "Ask for that by a #$ -t line."
+
+    def _common(self) -> Path:
+        given = self.environment
+        return Path(given.get("SGE_ROOT", "/var/lib/gridengine"), given.get("SGE_CELL", "default"), "common")
+
+    def cluster_name(self) -> str:
+        # Debian's packages give a cluster no name, and nearly every cell is called "default".
+        for file in ("cluster_name", "act_qmaster"):
+            with contextlib.suppress(OSError):
+                return re.sub(r"[^\w.-]", "", (self._common() / file).read_text())
+        return "cluster"
+
+    def request_for(self, spec: Spec) -> SchedulerRequest:
+        return request.request_for(self, spec)
+
+    def verdict(self, request: SchedulerRequest) -> str:
+        answer = self.run(["qsub", *request["words"], "-w", "v"], script="true\n")
+        if answer.exit_code != 0:
+            raise self.failure(answer)
+        return answer.words
+
+    def submission(self, part: Run, behind: list[str], is_first: bool) -> Submission:
+        intent = part.whole.intent
+        spec, options = intent["spec"], options_of(part)
+        if not is_first:
+            options = {name: values for name, values in options.items() if name not in _FIRST_SUBMISSION_ONLY}
+        if behind:  # A job can wait only for a whole array.
+            numbers = [each.partition("_")[0] for each in behind]
+            options["-hold_jid"] = [",".join([*options.get("-hold_jid", []), *numbers])]
+        if part.slot is not None:
+            options["-t"] = [str(part.slot)]
+        elif part.matrix:
+            options["-t"] = [f"1-{intent['array_size']}"]
+            options.update({"-tc": [str(spec["parallel"])]} if "parallel" in spec else {})
+        if not script_of(spec):  # It would leave two empty files in the starting folder.
+            options.update({"-o": ["/dev/null"], "-j": ["y"]})
+        # With -notify, a signal comes before the KILL. Only the name is both ours to choose and shown in a listing.
+        own = {"-N": [f"jy.{spec['name']}.{intent['key']}"], "-S": ["/bin/sh"], "-notify": [], "-terse": []}
+        words = qsub.as_words({"-r": ["y"], **options, **own, "-wd": [str(starting_folder(intent))]})
+        return Submission(["qsub", *words, str(batch_script(part))])
+
+    def listing(self, cluster: str | None, timeout: float = 60, is_local: bool = False) -> Listing:
+        user = pwd.getpwuid(os.getuid()).pw_name
+        shown = self.ask("qstat", "-xml", "-g", "d", "-s", "prs", "-u", user, timeout=timeout)
+        if "</job_info>" not in shown:  # Or an error that it has exited with 0 for would pass for an empty queue.
+            raise Silence(f"Grid Engine does not answer ({' '.join(shown.split())[-200:]})")
+        jobs = [_job(dict(re.findall(r"<(\w+)>([^<]*)</", each))) for each in shown.split("<job_list ")[1:]]
+        return {job.id: job for job in jobs}
+
+    def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
+        jobs = {}
+        with contextlib.suppress(Silence):  # qacct fails for a job that it has not heard of, or not yet.
+            for number in numbers:
+                for record in re.split(r"^=+$", self.ask("qacct", "-j", number, timeout=10), flags=re.MULTILINE)[1:]:
+                    fields = dict(re.findall(r"^(\w+) +(.*?) *$", record, re.MULTILINE))
+                    job_id = f"{number}_{fields['taskid']}" if fields["taskid"].isdecimal() else number
+                    state = _ACCOUNTED_STATES.get(fields["failed"].split()[0], DROPPED)
+                    jobs[job_id] = QueuedJob(job_id, state, " ".join(fields["failed"].split()))
+        return jobs
+
+    def details(self, job_id: str, line: str) -> str:
+        """The rest of a line of `qstat -j`. Empty if there is none, or no answer."""
+        with contextlib.suppress(Silence):
+            shown = self.ask("qstat", "-j", job_id.partition("_")[0], timeout=10)
+            return "".join(re.findall(rf"^{line}: +(.*)", shown, re.MULTILINE)[:1])
+        return ""
+
+    def why_given_up(self, job: QueuedJob) -> str:
+        said = self.details(job.id, r"error reason +[0-9]+") if job.state == STUCK else ""
+        return said.partition("]: ")[2] or said or job.reason
+
+    def cancel(self, ids: list[str], cluster: str | None) -> None:
+        with contextlib.suppress(Silence):
+            if ids:
+                self.ask("qdel", *map(self.shown_id, ids), timeout=5 + len(ids) / 100)
+
+    def add_dependency(self, job_id: str, predecessor: str) -> None:
+        before = self.details(job_id, "jid_predecessor_list")
+        self.ask("qalter", "-hold_jid", ",".join(filter(None, [before, predecessor])), job_id)
+
+    def shown_id(self, job_id: str) -> str:
+        return job_id.replace("_", ".")
+
+    def check_new_limits(self, run: Run, spec: Spec) -> None:
+        limit = asked_limit(run)
+        request.check_checkpoint(spec, limit)
+        wanted = seconds(spec["time"]) if "time" in spec else math.inf
+        if spec.get("time") != run.current_spec().get("time") and wanted > limit:
+            raise Refused(f"Grid Engine cannot raise the limit of a job, which is {limit:g}s.")
+
+    def overview(self) -> Overview | None:
+        # PBS has a qsub too.
+        if not shutil.which("qconf", path=self.environment.get("PATH")) or not self._common().is_dir():
+            return None
+        version = self.ask("qstat", "-help").partition("\n")[0].split()[-1]
+        return Overview(version, len(request.hosts_up(self)), len(self.run(["qconf", "-sel"]).stdout.split()))
+
+    def choices(self) -> list[Choice]:
+        rows = [line.split() for line in self.ask("qstat", "-g", "c").splitlines()[2:]]
+        queues = {row[0]: f"{row[5]} slots" for row in rows if len(row) > 5}
+        # Without a queue, Grid Engine takes any that fits.
+        return [{"key": "queue", "options": {"any": "whichever fits a job", **queues}, "default": "any"}]
+
+
+class GridEngine(StandardBackend):
+    dialect = GridEngineDialect
+    can_wait = True
+
+
+def options_of(part: Run) -> qsub.Options:
+    return qsub.parse(part.intent["scheduler_request"]["words"])
+
+
+def asked_limit(part: Run) -> float:
+    return qsub.limit_in(options_of(part).get("-l h_rt", [""])[0])
+
+
+def _job(fields: dict[str, str]) -> QueuedJob:
+    letters, task = fields["state"], fields.get("tasks")
+    job_id = fields["JB_job_number"] + (f"_{task}" if task else "")
+    state = next((state for letter, state in _STATES.items() if letter in letters), "RUNNING")
+    return QueuedJob(job_id, state, letters, comment=f"jobyard:{fields['JB_name'].rpartition('.')[2]}:0:")

@@ -1,0 +1,161 @@
+"""HTCondor's commands."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pwd
+import re
+from typing import Any
+
+from ..._job import states
+from ..._job.matrix import Matrix, is_sweep
+from ..._job.memory import is_auto
+from ..._job.types import Outcome, SchedulerRequest, Spec
+from ..._job.units import mebibytes
+from ..._store.store import Run
+from ..base import Refused
+from ..batch.commands import Silence
+from ..batch.queue import DROPPED, GIVEN_UP, STUCK, Listing, QueuedJob, tag_of
+from ..batch.standard.backend import StandardBackend
+from ..batch.standard.dialect import Overview, StandardDialect, Submission, batch_script
+from . import pool
+
+REQUEUE_CODE = 85
+# On top of the grace: for the supervisor to write the outcome and leave.
+TIME_TO_LEAVE = 15
+_ATTRIBUTES = "ClusterId,ProcId,JobStatus,HoldReason,HoldReasonCode,RemoveReason,JobyardTag"
+_STATES = {1: "PENDING", 3: "CANCELLED", 4: "COMPLETED", 5: STUCK, 7: "SUSPENDED"}
+_MEANT_HOLDS = (1, 15)  # By condor_hold, and by `hold = true`.
+
+
+class HTCondorDialect(StandardDialect):
+    label = "HTCondor"
+    submit_command = "condor_submit"
+    own_variables = re.compile(
+        r"_CONDOR_(SCRATCH|SLOT|JOB_|MACHINE_AD|CHIRP|N?PROC|ANCESTOR|Assigned|REMOTE_SPOOL|WRAPPER|INHERIT)|_CHIRP_"
+        r"|(TMP|TEMP|TMPDIR|HOSTNAME|GPU_DEVICE_ORDINAL|(CUDA|NVIDIA)_VISIBLE_DEVICES)$"
+    )
+    locating_variables = ("CONDOR_CONFIG", "_CONDOR_SCHEDD_HOST", "_condor_SCHEDD_HOST")
+    submitted = re.compile(r"^([0-9]+)\.[0-9]+ - [0-9]+\.[0-9]+\s*$", re.MULTILINE)
+    never_sent = re.compile(r"Can't find address|Failed to connect to|MAX_JOBS_(SUBMITTED|PER_OWNER)")
+    maybe_sent = re.compile(r"Failed to commit job submission into the queue\.\s*\Z|imed out|CEDAR")
+    cancel_gives_grace = True
+
+    def cluster_name(self) -> str:
+        """Each schedd has a queue and ids of its own."""
+        for name in ("SCHEDD_HOST", "FULL_HOSTNAME"):
+            with contextlib.suppress(Silence):
+                return re.sub(r"[^\w.@-]", "", self.ask_once("condor_config_val", name))
+        return os.uname().nodename
+
+    def request_for(self, spec: Spec) -> SchedulerRequest:
+        wanted, nodes = spec.get("resources", {}), spec.get("nodes", 1)
+        if nodes != 1 and is_sweep(spec) and len(Matrix(spec["matrix"])) > 1:
+            raise Refused("matrix: HTCondor has no arrays of jobs with several nodes. Submit each point by itself.")
+        memory = mebibytes(wanted["memory"]) if "memory" in wanted and not is_auto(spec) else None
+        sizes = {"request_cpus": wanted.get("cpus"), "request_memory": memory, "request_gpus": wanted.get("gpus")}
+        of_fields = {name: str(size) for name, size in sizes.items() if size is not None}
+        asked = {**self.site["htcondor"], **of_fields, **spec.get("htcondor", {})}
+        places = pool.places_for(self, asked, is_gang=nodes != 1)
+        count = len(set(places)) if nodes == "all" else int(nodes)
+        if not count or (0 < len(places) < count and not pool.has_divisible_slots(self)):
+            raise Refused(f"nodes: HTCondor would never start the job, since only {len(places)} slot(s) fit it.")
+        if count > 1:
+            asked.update(universe="parallel", machine_count=str(count))
+        return {"nodes": count, "words": [f"{name} = {value}" for name, value in asked.items()]}
+
+    def verdict(self, request: SchedulerRequest) -> str:
+        text = "\n".join([*request["words"], "executable = /bin/sh", "queue", ""])
+        answer = self.run(["condor_submit", "-dry-run", os.devnull, "-"], script=text)
+        if answer.exit_code != 0:
+            raise self.failure(answer)
+        return "The pool has a slot that fits the job."
+
+    def submission(self, part: Run, behind: list[str], is_first: bool) -> Submission:
+        intent, spec = part.intent, part.intent["spec"]
+        size = intent["array_size"] if part.matrix else 1
+        quoted = _literal(str(batch_script(part))).replace("'", "''").replace('"', '""')
+        lines = [
+            f"batch_name = {spec['name']}",
+            *intent["scheduler_request"]["words"],
+            "executable = /bin/sh",
+            f"arguments = \"'{quoted}'\"",
+            f"initialdir = {_literal(str(part.path))}",
+            "transfer_executable = false",
+            "should_transfer_files = NO",
+            f"job_max_vacate_time = {intent['site']['timeouts']['stop'] + TIME_TO_LEAVE}",
+            # No node can submit, so a further attempt is this job again. That also settles a killed supervisor's.
+            f"on_exit_remove = ifThenElse(ExitBySignal, ExitSignal =!= 9, ExitCode =!= {REQUEUE_CODE})",
+            f'My.JobyardTag = "{tag_of(part, 0)}"',
+            *([f"max_materialize = {spec['parallel']}"] if size > 1 and "parallel" in spec else []),
+            f"queue {size}",
+        ]
+        return Submission(["condor_submit", "-terse", "-"], "".join(f"{line}\n" for line in lines))
+
+    def listing(self, cluster: str | None, timeout: float = 60, is_local: bool = False) -> Listing:
+        user, jobs = pwd.getpwuid(os.getuid()).pw_name, []
+        # With `parallel`, later tasks are not in the queue yet. They are read first, so that none falls in between.
+        attributes = "ClusterId,JobMaterializeNextProcId,TotalSubmitProcs,JobyardTag"
+        for ad in self._ads("condor_q", "-factory", user, "-attributes", attributes, timeout=timeout):
+            unborn = range(ad.get("JobMaterializeNextProcId", 0), ad.get("TotalSubmitProcs", 0))
+            jobs += [_job({**ad, "ProcId": task, "JobStatus": 1}) for task in unborn]
+        jobs += map(_job, self._ads("condor_q", user, "-attributes", _ATTRIBUTES, timeout=timeout))
+        return {job.id: job for job in jobs}
+
+    def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
+        which = ["-constraint", f"member(ClusterId, {{{','.join(numbers)}}})", "-scanlimit", "20000"]
+        with contextlib.suppress(Silence):
+            return {job.id: job for job in map(_job, self._ads("condor_history", *which, "-attributes", _ATTRIBUTES))}
+        return {}
+
+    def _ads(self, *argv: str, timeout: float = 10) -> list[dict[str, Any]]:
+        shown = self.ask(*argv, "-json", timeout=timeout)
+        try:
+            return [ad for ad in json.loads(shown.strip() or "[]") if "JobyardTag" in ad]
+        except ValueError:
+            raise Silence(f"HTCondor does not answer ({' '.join(shown.split())[-200:]})") from None
+
+    def interruption(self, job: QueuedJob, restarts: int) -> Outcome | None:
+        if job.state in GIVEN_UP and re.search(r"(?i)memory (limit|usage)|over.* memory", job.reason):
+            return states.failed("oom", f"HTCondor ended it for using too much memory: {job.reason}")
+        if job.state == "RUNNING" and job.restarts:  # As its next start sees it.
+            return states.failed("lost", "it was killed, or its node was lost")
+        return super().interruption(job, restarts)
+
+    def cancel(self, ids: list[str], cluster: str | None) -> None:
+        with contextlib.suppress(Silence):
+            if ids:
+                self.ask("condor_rm", *map(self.shown_id, ids), timeout=5 + len(ids) / 100)
+
+    def shown_id(self, job_id: str) -> str:
+        return job_id.replace("_", ".")
+
+    def overview(self) -> Overview | None:
+        if self.run(["condor_config_val", "COLLECTOR_HOST"]).exit_code != 0:
+            return None
+        self.ask("condor_q", "-totals")
+        nodes = len(set(pool.machines(self)))  # The collector forgets one that is down.
+        return Overview(self.ask("condor_version").split()[1], nodes, nodes)
+
+
+class HTCondor(StandardBackend):
+    dialect = HTCondorDialect
+
+
+def _literal(path: str) -> str:
+    if re.search(r"[\r\n]", path):
+        raise Refused("jobyard_home: a submit file cannot name a folder that has a line break in its name.")
+    return path.replace("$", "$(DOLLAR)")
+
+
+def _job(ad: dict[str, Any]) -> QueuedJob:
+    # Only the tag of a sweep ends in a colon.
+    job_id = f"{ad['ClusterId']}_{ad['ProcId']}" if ad["JobyardTag"].endswith(":") else str(ad["ClusterId"])
+    state, reason = _STATES.get(ad["JobStatus"], "RUNNING"), ""
+    if state == STUCK:
+        state, reason = "PENDING" if ad.get("HoldReasonCode") in _MEANT_HOLDS else STUCK, ad.get("HoldReason", "held")
+    elif state == "CANCELLED" and "condor_rm" not in ad.get("RemoveReason", "condor_rm"):
+        state, reason = DROPPED, ad["RemoveReason"]
+    return QueuedJob(job_id, state, reason, comment=ad["JobyardTag"])
