@@ -13,10 +13,12 @@ from support.cluster import ROOT
 from support.user import User
 
 # Of these options, which only some modules take, those that each takes.
-SPECIAL = {"run", "matrix", "checkpoint", "slurm", "yarn", "paddlecloud", "singa", "dml"}
+SPECIAL = {"run", "matrix", "checkpoint", "slurm", "gridengine", "htcondor", "yarn", "paddlecloud", "singa", "dml"}
 SUBMITTING = {
     "host_job": {"run", "matrix", "checkpoint", "singa", "dml"},
     "slurm_submit": {"run", "matrix", "checkpoint", "slurm", "dml"},
+    "gridengine_submit": {"run", "matrix", "checkpoint", "gridengine", "dml"},
+    "htcondor_submit": {"run", "matrix", "checkpoint", "htcondor", "dml"},
     "yarn_launch": {"run", "matrix", "checkpoint", "yarn", "dml"},
     "paddlecloud_job": {"run", "paddlecloud"},
     "singa_job": {"checkpoint", "singa"},

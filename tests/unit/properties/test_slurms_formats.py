@@ -2,7 +2,7 @@ import contextlib
 import shlex
 from types import SimpleNamespace
 
-from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.queue import by_task
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.queue import QueuedJob, by_task
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import directives, endings, options, queue
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
 from hypothesis import example, given
@@ -48,7 +48,7 @@ def test_a_header_of_any_text_stays_comments(text):
 
 
 JOBS = st.builds(
-    queue.SlurmJob,
+    QueuedJob,
     id=st.builds(str, NUMBERS) | st.builds("{}_{}".format, NUMBERS, NUMBERS),
     state=st.sampled_from(["PENDING", "RUNNING", "COMPLETED", "NOT_YET_INVENTED"]),
     reason=st.sampled_from(["", "Priority", "ReqNodeNotAvail, UnavailableNodes:n[1-2]"]),
@@ -62,7 +62,7 @@ JOBS = st.builds(
 
 
 @given(st.lists(JOBS, max_size=4, unique_by=lambda job: job.id))
-@example([queue.SlurmJob("1", "RUNNING", comment="a\u2028b jobyard:key")])
+@example([QueuedJob("1", "RUNNING", comment="a\u2028b jobyard:key")])
 def test_a_listing_gives_back_its_jobs_whatever_their_comments_hold(jobs):
     def line(job):
         number, _, task = job.id.partition("_")

@@ -11,9 +11,9 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..._job.batch_script import script_of
 from ..._job.types import SchedulerRequest, Spec
 from ..._job.units import seconds
-from ..._programs.script.descriptor import script_of
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run
 from ..base import Refused

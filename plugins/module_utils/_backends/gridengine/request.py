@@ -6,10 +6,10 @@ import math
 import os
 import re
 
+from ..._job.batch_script import script_of
 from ..._job.memory import is_auto
 from ..._job.types import GridEngineBlock, SchedulerRequest, Spec
 from ..._job.units import mebibytes, seconds
-from ..._programs.script.descriptor import script_of
 from ..base import Refused
 from ..batch.commands import Commands
 from . import options as qsub

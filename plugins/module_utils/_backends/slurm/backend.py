@@ -8,12 +8,12 @@ import re
 import shlex
 from pathlib import Path
 
+from ..._job.batch_script import script_of
 from ..._job.memory import AUTO
 from ..._job.memory_sizes import Limits
 from ..._job.messages import Request
 from ..._job.types import IntentChanges, Receipt, Site, Spec
 from ..._machine import login
-from ..._programs.script.descriptor import script_of
 from ..._store import after, job_dir
 from ..._store.store import Attempt, Run, Store, Task, target_path
 from ..base import Launcher, Refused, Unavailable, Unclear

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..._job import memory
+from ..._job.batch_script import script_of
 from ..._job.types import Spec
-from ..._programs.script.descriptor import script_of
 from ..._store import files
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ..._programs.script.descriptor import script_of
+from ..._job.batch_script import script_of
 from ..._store import after
 from ..._store.store import Run
 from ..base import Refused

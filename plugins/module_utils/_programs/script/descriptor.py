@@ -28,9 +28,3 @@ class BatchScript(Program):
 
     def backends_for(self, spec: Spec) -> list[str]:
         return [field.partition(".")[0] for field in self.fields_in(spec)]
-
-
-def script_of(spec: Spec) -> str:
-    """The text of the batch script of a job that has been fitted to its target. Empty if it has none."""
-    texts = spec.get("_files", {})
-    return next((texts[field] for field in BatchScript().fields() if field in texts), "")

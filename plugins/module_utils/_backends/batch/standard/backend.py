@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import shlex
 
+from ...._job.batch_script import script_of
 from ...._job.memory_sizes import Limits
 from ...._job.types import IntentChanges, Receipt, SchedulerRequest, Spec
-from ...._programs.script.descriptor import script_of
 from ...._store import job_dir
 from ...._store.store import Run, Task
 from ...base import Refused, Unavailable, Unclear

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from ...._job import states
+from ...._job.batch_script import script_of
 from ...._job.types import Outcome
 from ...._machine import processes
-from ...._programs.script.descriptor import script_of
 from ...._store import disk_reserve, files
 from ...._store.store import Attempt, Run
 from ...._supervisor import sentinel

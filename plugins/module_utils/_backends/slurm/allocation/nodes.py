@@ -15,10 +15,10 @@ import subprocess
 import time
 from pathlib import Path
 
+from ...._job.batch_script import script_of
 from ...._job.gang import procs_of
 from ...._job.typed import TypedDict
 from ...._machine import network, processes
-from ...._programs.script.descriptor import script_of
 from ...._store import files
 from ...._store.job_dir import starting_folder
 from ...._store.store import Attempt, Run, run_at

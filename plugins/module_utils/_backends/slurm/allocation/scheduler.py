@@ -9,8 +9,8 @@ import signal
 import time
 from pathlib import Path
 
+from ...._job.batch_script import script_of
 from ...._machine import processes
-from ...._programs.script.descriptor import script_of
 from ...._programs.variables import Layout
 from ...._store.store import Run
 from ...._supervisor.scheduler import Handlers, Scheduler, TimeAccount
