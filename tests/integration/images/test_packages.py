@@ -1,9 +1,11 @@
 """`packages` with `image`."""
 
 import functools
+import sys
 from pathlib import Path
 
 import pytest
+from jobyard import Executor
 from support import images
 from support.access import run_beside
 from support.cluster import ROOT, needs_isolation
@@ -44,5 +46,9 @@ def test_packages_are_built_inside_the_image_on_its_python(cluster, runtime, ind
         shown = user.jobyard("run", job, "-e", f'{{"jobyard_container": {{"runtime": "{runtime}"}}}}')
         assert (shown.stdout, "controller:" in shown.stderr) == ("alpha 1.0\n/opt/tool\n", False)
         assert run_beside(user, "sh", "-c", f"alpha; {WHERE}").stdout == b"alpha 1.0\n/opt/tool\n"
+        chosen = {"jobyard_container": {"runtime": runtime}}
+        with Executor(user.inventories, extra_vars=chosen, target="slurm", image=image, packages=["alpha"]) as pool:
+            future = pool.submit(lambda: (__import__("alpha").__name__, sys.base_prefix))
+        assert future.result() == ("alpha", "/opt/tool")
     finally:
         user.close_connections()
