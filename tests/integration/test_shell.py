@@ -86,7 +86,12 @@ def test_it_has_the_jobs_reserved_gpus_only_while_the_job_has_them(local_user):
     user.jobyard("run", "-d", user.job(resources={"gpus": 1}, run=HOLD))
     found = variables_beside(user)
     assert (found["CUDA_VISIBLE_DEVICES"], found["CUDA_DEVICE_ORDER"]) == ("1", "PCI_BUS_ID")
+    shell = user.on_terminal("shell", "job.yml")
+    shell.expect_exact("so it ends when the job does")
+    shell.sendline("echo open-$((1 + 1))")
+    shell.expect_exact("open-2")
     user.finish()
+    shell.expect_exact("The shell was stopped")
     user.jobyard("wait", "job.yml")
     assert variables_beside(user)["CUDA_VISIBLE_DEVICES"] == ""
 

@@ -11,9 +11,11 @@ import signal
 import struct
 import termios
 import threading
+from collections.abc import Callable
 from functools import partial
 
 from .._programs.shell import command_line
+from .._supervisor import rank_note
 from .guest import ContainedGuest, Guest
 from .multiplexer import PIECE_SIZE, Multiplexer, in_thread, write_all
 from .notes import ERRORS, INPUT, OUTPUT, Note, ShellWanted, Window
@@ -49,7 +51,7 @@ class Shell:
             user.start()
             user.tell({"type": "ready", "remarks": surroundings.remarks, "network": ""})
             senders = self._carry(ours)
-            ending = self._await_ending(guest)
+            ending = self._await_ending(guest, self._watch_of_gpus(surroundings))
         finally:
             guest.end()
         self._has_ended.set()
@@ -107,8 +109,17 @@ class Shell:
             if has_ended:
                 return b""
 
-    def _await_ending(self, guest: Guest) -> Note:
+    def _watch_of_gpus(self, surroundings: Surroundings) -> Callable[[], bool]:
+        """Tells whether the GPUs that the shell's variables name may be another job's by now."""
+        if not surroundings.has_reserved_gpus:
+            return lambda: False
+        sign_of_life = rank_note.path_of(self._place.run, self._place.attempt, self._place.node)
+        return lambda: sign_of_life is None or not os.path.exists(sign_of_life)
+
+    def _await_ending(self, guest: Guest, has_lost_gpus: Callable[[], bool]) -> Note:
         while (exit_code := guest.exit_code()) is None:
+            if has_lost_gpus():
+                return {"type": "job_ended"}
             with contextlib.suppress(queue.Empty):
                 note = self._user.notes.get(timeout=_WATCH_INTERVAL)
                 if note["type"] == "window":

@@ -30,6 +30,7 @@ class Surroundings(NamedTuple):
     is_complete: bool  # The environment holds the image's own variables too.
     activation: str  # Bash that has yet to run, inside the container.
     remarks: list[str]
+    has_reserved_gpus: bool = False  # They go to the next job when the attempt ends.
 
 
 def surroundings_at(place: Place) -> Surroundings:
@@ -37,7 +38,9 @@ def surroundings_at(place: Place) -> Surroundings:
     if ranks is None:
         return _rebuilt(place)
     environment, outside = _less_marks(ranks.environment), _less_marks(ranks.outside)
-    return Surroundings(environment, ranks.state, _container(place), outside, ranks.is_complete, "", [])
+    has_gpus = "gpu_pool" in place.run.intent
+    remarks = ["This shell has the job's GPUs, so it ends when the job does."] if has_gpus else []
+    return Surroundings(environment, ranks.state, _container(place), outside, ranks.is_complete, "", remarks, has_gpus)
 
 
 def _less_marks(environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
