@@ -2,7 +2,9 @@
 
 import csv
 import io
+import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -118,6 +120,31 @@ def test_an_earlier_runs_file_that_is_named_afterwards_does_not_count(target):
     assert (record["metrics"], record["metrics_message"]) == ({}, "m.json does not count: run 1 wrote it")
 
 
+def test_a_file_that_is_named_afterwards_has_its_secrets_masked(target):
+    target.variables["TOKEN"] = "s3cr3t"
+    both = line(**{"$TOKEN": 1, "list-$TOKEN": "[]"})
+    job = {"name": "job", "run": f"{both}; {both}", "secrets": ["TOKEN"]}
+    Play(target).run(job)
+    (record,) = Play(target).run({**job, "metrics": "m.json"}).records
+    (curves,) = target.call(metrics.curves, run_path=str(target.stored().path), places=[0])["curves"]
+    assert (record["metrics"], list(curves["lines"])) == ({"********": 1}, ["********"])
+    assert "list-******** is left out" in record["metrics_message"]
+
+
+@pytest.mark.parametrize("older", ["run", "shipped"])
+def test_a_file_that_is_named_afterwards_has_no_curves_if_older_lines_may_be_in_it(target, older):
+    job = {"name": "job", "run": f"{line(loss=2)}; {line(loss=1)}", "workdir": "."}
+    if older == "run":
+        Play(target).run(job)
+    else:
+        (target.folder / "m.json").write_text('{"loss": 9}\n')
+    Play(target).run(job, again=True)
+    (record,) = Play(target).run({**job, "metrics": "m.json"}).records
+    assert record["metrics"] == {"loss": 1} and "there are no curves" in record["metrics_message"]
+    path = target.stored().job.run(record["run_number"]).path
+    assert target.call(metrics.curves, run_path=str(path), places=[0])["curves"] == [None]
+
+
 def test_a_retry_has_the_field_that_the_active_run_was_given(target):
     job = {"run": f"{until('go')}; {line(loss=1)}; [ -e tried ] || {{ touch tried; exit 1; }}"}
     target.submit(**job)
@@ -176,6 +203,20 @@ def test_python_takes_globs_and_fetches_exactly_the_best_point(tmp_path, monkeyp
         assert numbers(job.record) == [5, 0, 3]
         with pytest.raises(runner.InvalidJob, match="does not lie inside"):
             job.fetch(tmp_path, outputs=["../*"])
+
+
+def test_the_playbook_sorts_and_fetches_globs_of_the_best_point(local_user):
+    user = local_user
+    run = f"echo $N > model.txt; touch other; {line(acc='$N')}"
+    user.jobyard("run", user.job(run=run, matrix={"N": [2, 3, 1]}, parallel=3, metrics="m.json", outputs=["other"]))
+
+    def play(**variables):
+        given = json.dumps({"job_file": "job.yml", **variables})
+        return user.call("ansible-playbook", "jobyard.core.job_info", "-v", "-e", given).stdout
+
+    assert re.findall(r'"params": {"N": "(.)"}', play(job_sort="-acc"))[:3] == ["3", "2", "1"]
+    play(job_best="-acc", job_outputs=["*.txt"], job_dest="out")
+    assert list(user.folder.glob("out/*/*/*")) == [user.folder / "out" / user.name / "N=3/model.txt"]
 
 
 @pytest.mark.slow

@@ -123,6 +123,21 @@ def test_many_files_take_one_line(submitter):
     assert submitter.said[0] == "Changed since run 2: data/1500."
 
 
+@pytest.mark.parametrize("check", [False, True])
+def test_a_conflict_with_the_active_run_names_the_files_and_uploads_none(submitter, check):
+    held, snapshots = until("go"), submitter.target.home("n1") / "snapshots"
+    submitter.submit(wait=False, run=held)
+    stored = set(snapshots.iterdir())
+    submitter.write("NOTES.md")
+    submitter.write("more.txt")
+    with pytest.raises(Conflict) as conflict:
+        submitter.submit(check, run=held, env={"LR": "3"})
+    differences = str(conflict.value).splitlines()[1:-1]
+    assert differences == ['  + env.LR: "3"', "  files in workdir differ: NOTES.md, more.txt (new)"]
+    assert set(snapshots.iterdir()) == stored
+    submitter.target.mark("go")
+
+
 def test_resume_from_is_not_answered_by_the_same_job_in_another_folder(submitter):
     target, held = submitter.target, f"{COUNT}; {until('go')}"
     first = submitter.submit()

@@ -34,6 +34,19 @@ class Conflict(JobError):
     kind = "conflict"
 
 
+class OtherFiles(Conflict):
+    """The active run has shipped other files. Nothing has been uploaded, so only the controller can name them."""
+
+    LINE = "  files in workdir differ"
+
+    def __init__(self, message: str, snapshot: str | None) -> None:
+        super().__init__(message)
+        self.snapshot = snapshot  # The active run's.
+
+    def naming(self, files: str) -> Conflict:
+        return Conflict(str(self).replace(f"\n{self.LINE}\n", f"\n{self.LINE}: {files}\n")) if files else self
+
+
 class Unreachable(JobError):
     """A host, a scheduler or a record gave no usable answer, so the job's state is unknown."""
 

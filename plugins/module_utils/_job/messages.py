@@ -75,6 +75,7 @@ class Reply(TypedDict, total=False):
     """What any reply may hold. With one of these, it has none of its operation's keys."""
 
     error: ErrorNote
+    active_snapshot: str | None  # With an error that is OtherFiles.
     needs_snapshot: bool
     needs_environment: dict[str, Resolved]  # With what each has to resolve to, where that is fixed.
     passed_over: bool  # A job that it comes after in the same request has got no run.
@@ -368,6 +369,7 @@ class ReadMetricsRequest(JobRequest):
     file: str
     parts: list[UnreadPart]
     is_leader: bool
+    secrets: dict[str, str]  # Today's, since the run's own were deleted at its end.
 
 
 class ReadMetricsReply(Reply):

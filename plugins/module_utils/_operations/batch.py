@@ -7,7 +7,7 @@ from functools import partial
 from typing import Callable, cast
 
 from .._backends.base import Backend
-from .._job.errors import EnvironmentNeeded, JobError, SnapshotNeeded
+from .._job.errors import EnvironmentNeeded, JobError, OtherFiles, SnapshotNeeded
 from .._job.messages import Reply, Request, StartRequest, Ticket
 from .._store import after, disk_reserve
 from .._store.store import Store
@@ -39,6 +39,8 @@ def error_reply(error: Exception, host: str) -> Reply:
         return {"needs_snapshot": True}
     if isinstance(error, EnvironmentNeeded):
         return {"needs_environment": error.pinned}
+    if isinstance(error, OtherFiles):
+        return {"error": {"kind": error.kind, "message": str(error)}, "active_snapshot": error.snapshot}
     if isinstance(error, JobError):
         return {"error": {"kind": error.kind, "message": str(error)}}
     advice = _ON_FULL_DISK if disk_reserve.is_out_of_space(error) else ""

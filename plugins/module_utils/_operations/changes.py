@@ -6,10 +6,11 @@ import os
 
 from .._backends.base import Backend
 from .._backends.registry import BACKENDS
-from .._job.fingerprint import contents_of, former_digest, parts
+from .._job.errors import Conflict, OtherFiles
+from .._job.fingerprint import contents_of, describe, difference, former_digest, parts
 from .._job.messages import Changes, Comparison, ManifestReply, ManifestRequest, Resumption
 from .._job.states import FINAL
-from .._job.types import Record
+from .._job.types import Record, Spec
 from .._store import amendment
 from .._store.job_dir import starts_elsewhere
 from .._store.store import Run, Store
@@ -23,6 +24,19 @@ def compare(run: Run, earlier: list[tuple[Run, Record]], is_sent: bool = False) 
     return {"changes": _changes(run, earlier), "resumption": _resumption(run, earlier, is_sent)}
 
 
+def conflict_with(active: Run, spec: Spec, snapshot: str | None) -> Conflict:
+    opening = f"{active.job.name} is active (run {active.number}), and this job differs from it:"
+    fields = difference(describe(active.intent["spec"], None), describe(spec, None))
+    has_other_files = _differ(active.intent["snapshot"], snapshot, spec)
+    files = OtherFiles.LINE if has_other_files else ""
+    message = "\n".join(filter(None, [opening, fields, files, "Cancel it, or set if_active to queue or replace."]))
+    return OtherFiles(message, active.intent["snapshot"]) if has_other_files else Conflict(message)
+
+
+def _differ(before: str | None, after: str | None, spec: Spec) -> bool:
+    return contents_of(before or "") not in (contents_of(after or ""), former_digest(spec))
+
+
 def _changes(run: Run, earlier: list[tuple[Run, Record]]) -> Changes | None:
     if not earlier:
         return None
@@ -31,7 +45,7 @@ def _changes(run: Run, earlier: list[tuple[Run, Record]]) -> Changes | None:
     fields = {name for name, _ in old.items() ^ new.items()} | set(amendment.changes(last, spec))
     fields |= {name for name in ("hooks", "outputs", "metrics") if last.intent["spec"].get(name) != spec.get(name)}
     before, after = last.intent["snapshot"], run.intent["snapshot"]
-    has_other_files = contents_of(before or "") not in (contents_of(after or ""), former_digest(spec))
+    has_other_files = _differ(before, after, spec)
     return {
         "since": last.number,
         "fields": sorted(fields),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from .._backends.base import Backend
@@ -22,7 +23,7 @@ from .._job.states import FINAL
 from .._job.types import Curves, MetricsReading, Record, Spec
 from .._store import files, job_dir, outputs
 from .._store import metrics as stored
-from .._store.metrics_file import read, without_numbers
+from .._store.metrics_file import mask_of, read, without_numbers
 from .._store.store import Run, Store, Task, run_at
 from . import aliases
 
@@ -80,13 +81,13 @@ def read_metrics(backend: Backend, store: Store, request: ReadMetricsRequest) ->
     job, file = store.job(request["target_folder"], request["name"]), request["file"]
     runs = {part["run"]: job.run(part["run"]) for part in request["parts"]}
     history = aliases.all_runs(backend, job)
-    found = []
+    found, mask = [], mask_of(request["secrets"].values())
     for part in request["parts"]:
         try:
             run = run_at(part["path"]) if request["is_leader"] else runs[part["run"]]
             if run.task is None and run.matrix:
                 run = run.one_task(run.matrix.index_of(part["params"]) or 0)
-            found.append(_read_afterwards(backend, run, file, history))
+            found.append(_read_afterwards(backend, run, file, history, mask))
         except (OSError, Unreachable) as error:
             found.append((without_numbers(file, f"cannot be read ({error})"), None))
     return {"found": found}
@@ -99,7 +100,7 @@ def keep_metrics(backend: Backend, store: Store, request: KeepMetricsRequest) ->
 
 
 def _read_afterwards(
-    backend: Backend, part: Run, file: str, history: list[Run]
+    backend: Backend, part: Run, file: str, history: list[Run], mask: Callable[[str], str]
 ) -> tuple[MetricsReading, Curves | None]:
     """The file counts if this very run has written it, as a fetch would judge that."""
     name, is_scratch = os.path.normpath(metrics.name_in_folder(file)), part.intent.get("is_scratch")
@@ -110,7 +111,10 @@ def _read_afterwards(
     for each in (each for each in found.files if each["name"] == name):
         if each["continued_from"]:
             return without_numbers(file, f"does not count: run {each['continued_from']} wrote it"), None
-        return read(root / name, file)
+        reading, lines = read(root / name, file, mask=mask)
+        if lines and not is_scratch and outputs.may_have_found(part, root, name, history):
+            return stored.with_remark(reading, f"there are no curves, since {file} may hold older lines too"), None
+        return reading, lines
     if name in found.left_out:
         return without_numbers(file, f"does not count: {found.left_out[name]}"), None
     if is_scratch:

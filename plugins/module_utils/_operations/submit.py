@@ -9,7 +9,7 @@ from .._backends.base import Backend
 from .._environments.registry import environments_of
 from .._job import memory, states
 from .._job.errors import Conflict, TooFewGpus, Unavailable, Unreachable
-from .._job.fingerprint import describe, difference, fingerprint
+from .._job.fingerprint import describe, fingerprint
 from .._job.messages import Diff, SubmitReply, SubmitRequest, Ticket
 from .._job.repeat import decide
 from .._job.types import Record, Spec
@@ -20,7 +20,7 @@ from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
 from . import aliases, attachments, environments, folders, intent, metrics, migration, payload, sizing
 from .amending import amend
-from .changes import compare
+from .changes import compare, conflict_with
 from .dependencies import with_references
 from .sending import add_gang_key, carry_out, check_available
 from .settle import history, is_being_submitted, prevent_start, settle
@@ -66,10 +66,7 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
                 f"resume in. Cancel it with `jobyard cancel {job.name}`, and submit again."
             )
         if about and action == "conflict":
-            raise Conflict(
-                f"{job.name} is active (run {about[0].number}), and this job differs from it:\n"
-                f"{difference(before, after)}\nCancel it, or set if_active to queue or replace."
-            )
+            raise conflict_with(about[0], spec, request["snapshot"])
         if about and action in ("attach", "done"):
             return {**_take_up(backend, *about, known, request), "comparison": None, "action": action, "diff": diff}
         if not request["may_start"]:

@@ -56,12 +56,12 @@ def reading_of(attempts: list[Attempt]) -> MetricsReading | None:
         reading = _read(attempt, LAST, MetricsReading) or live
         if reading and not reading.get("is_unwritten"):
             is_outdated = unwritten and not unwritten.get("is_live")
-            return _with_remark(reading, f"they are from attempt {attempt.number}") if is_outdated else reading
+            return with_remark(reading, f"they are from attempt {attempt.number}") if is_outdated else reading
         unwritten = unwritten or reading
     return unwritten
 
 
-def _with_remark(reading: MetricsReading, remark: str) -> MetricsReading:
+def with_remark(reading: MetricsReading, remark: str) -> MetricsReading:
     return {**reading, "message": "; ".join(filter(None, [reading["message"], remark]))}
 
 
@@ -88,7 +88,7 @@ def add_to_point(point: Point, part: Run, field: MetricsField, reading: MetricsR
     if not reading or reading["file"] != file:
         reading = _read(part, _late(LAST, file), MetricsReading) if has_ended else None
     if reading and reading.get("is_live") and has_ended:
-        reading = _with_remark(reading, "they were read before the end, and may not be the last")
+        reading = with_remark(reading, "they were read before the end, and may not be the last")
     if reading:
         point["metrics"], point["metrics_message"] = reading["values"], reading["message"]
         return

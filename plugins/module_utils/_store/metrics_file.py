@@ -6,7 +6,7 @@ import json
 import math
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Dict, NamedTuple
 
@@ -14,6 +14,7 @@ from .._job.metrics import STEP_NAMES
 from .._job.types import Curves, Metrics, MetricsReading
 from .._job.words import some
 from . import files
+from .logs import Masker
 
 _MOST_BYTES = 1 << 20  # Of an object, and of what is read of a longer file's lines.
 _MOST_METRICS = 100
@@ -63,6 +64,11 @@ def version_of(path: Path) -> Version | None:
 
 def without_numbers(name: str, problem: str) -> MetricsReading:
     return {"file": name, "values": {}, "message": f"{name} {problem}"}
+
+
+def mask_of(secrets: Iterable[str]) -> Callable[[str], str]:
+    masker = Masker(secrets)
+    return lambda name: masker.feed(name.encode(errors="replace"), last=True).decode(errors="replace")
 
 
 def read(

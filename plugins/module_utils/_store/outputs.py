@@ -72,6 +72,15 @@ def matching(root: Path, patterns: list[str]) -> Listing:
     return listing
 
 
+def may_have_found(run: Run, root: Path, name: str, history: list[Run]) -> bool:
+    """Whether the file may have been there before the run began, so that the run has only added to it."""
+    if job_dir.starts_elsewhere(run.intent) or run.job.removed_up_to():
+        return True
+    shipped = files.read(root / job_dir.SHIPPED, SnapshotNote)
+    is_shipped = shipped is not None and name in shipped["files"]
+    return is_shipped or any(period.run.number < run.number for period in _periods(run, history))
+
+
 def _names(root: Path, pattern: str) -> list[str]:
     names = globs.matching(root, [pattern]) if root.is_dir() else []
     return [name for name in names if not name.startswith(job_dir.NOTES + "/")]

@@ -10,7 +10,6 @@ from .._job import metrics
 from .._job.types import Intent, MetricsField
 from .._store import metrics_file
 from .._store.job_dir import starting_folder
-from .._store.logs import Masker
 from .loop import Loop
 from .messages import Report
 
@@ -29,12 +28,9 @@ class MetricsWatch:
         folder = Path(intent["job_dir"]) if self._file.startswith(metrics.IN_JOB_DIR) else starting_folder(intent)
         self._path = folder / metrics.name_in_folder(self._file)
         self._before = self._seen = metrics_file.version_of(self._path)
-        self._masker = Masker(secrets)
+        self._mask = metrics_file.mask_of(secrets)
         self._has_finished = False
         loop.after(_INTERVAL, self._look)
-
-    def _mask(self, name: str) -> str:
-        return self._masker.feed(name.encode(errors="replace"), last=True).decode(errors="replace")
 
     def _look(self) -> None:
         if self._has_finished:

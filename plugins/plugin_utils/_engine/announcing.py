@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._job.errors import JobError
+from ...module_utils._job.errors import JobError, OtherFiles
 from ...module_utils._job.messages import MANIFEST, Changes, ManifestRequest, Resumption, SubmitReply
 from ...module_utils._job.types import Source
 from ...module_utils._job.words import commit_of, printable, some
@@ -13,6 +13,7 @@ from .play import Call
 from .submission import Submission
 
 _MOST_FIELDS = 6
+_MOST_FILES_IN_A_CONFLICT = 10
 _MOST_FILES_IN_A_CHECK = 50
 
 
@@ -85,12 +86,24 @@ class Announcer:
         return "--resume", f"--resume-from {number}"
 
 
+def with_file_names(conflict: OtherFiles, submission: Submission, host: Host) -> JobError:
+    snapshot = submission.snapshot
+    if snapshot and not snapshot["root"]:  # It is a retry, whose snapshot only the host has.
+        after = _members_of(host, snapshot["digest"])
+    else:
+        after = [source.member for source in snapshot["sources"]] if snapshot else []
+    before = _members_of(host, conflict.snapshot)
+    if before is None or after is None:
+        return conflict
+    return conflict.naming(manifests.difference(before, after, _MOST_FILES_IN_A_CONFLICT))
+
+
 def _members_of(host: Host, digest: str | None) -> list[Member] | None:
     if not digest:
         return []
     try:
         rows = host.ask(MANIFEST, ManifestRequest(snapshot=digest), is_check=True)["members"]
-    except JobError:  # The check has its answer, and only the names are missing.
+    except JobError:  # The call has its answer, and only the names are missing.
         return None
     return None if rows is None else [Member(*row) for row in rows]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils._job.errors import InvalidJob, JobError, Unavailable, Unreachable, error_of_kind
+from ...module_utils._job.errors import InvalidJob, JobError, OtherFiles, Unavailable, Unreachable, error_of_kind
 from ...module_utils._job.kinds import suggestion
 from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.messages import (
@@ -33,7 +33,7 @@ from ...module_utils._store.after import reference_to
 from ...module_utils._store.logs import harmless
 from .._jobfile.loading import LoadedJob
 from .._jobfile.order import predecessors_first
-from .announcing import Announcer
+from .announcing import Announcer, with_file_names
 from .following import Feed, Following
 from .gpu_room import GpuRoom, gpus_of
 from .late_metrics import with_late_metrics
@@ -203,9 +203,7 @@ class _Pipeline:
         self._complete_gangs([name for name in due if name in self._runs])
         for name, run in self._runs.items():
             if name in due:
-                run.record = with_late_metrics(
-                    self._call, run.order.leader, run.ticket, self._submissions[name].job["spec"]
-                )
+                run.record = with_late_metrics(self._call, run.order.leader, run.ticket, self._submissions[name])
         for name, pinned in unprepared.items() if not self._errors else ():
             with about(name, self._are_several):
                 self._prepare_environments(self._submissions[name], due[name].order.placement.hosts, pinned)
@@ -254,6 +252,8 @@ class _Pipeline:
     def _take(self, name: str, order: Order, reply: SubmitReply | JobError | None) -> None:
         """A job that has been passed over has no reply."""
         report, prefix = self._call.report, f"{name}: " if self._are_several else ""
+        if isinstance(reply, OtherFiles):
+            reply = with_file_names(reply, self._submissions[name], self._call.play.host(order.leader))
         if isinstance(reply, Unavailable) and order.fall_back:
             self._submissions[name].pass_on(order.target, order.fall_back, reply)
         elif isinstance(reply, JobError):

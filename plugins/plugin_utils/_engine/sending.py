@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar, cast
 
-from ...module_utils._job.errors import JobError, error_of_kind
+from ...module_utils._job.errors import JobError, OtherFiles, error_of_kind
 from ...module_utils._job.messages import Archive, Operation, Reply, ReplyT, StartRequest, Ticket
 from ...module_utils._store.after import reference_to
 from .._jobfile.snapshot import Snapshot
@@ -48,7 +48,7 @@ def send(
         left = {*lacking, *(name for name, reply in replies.items() if "passed_over" in reply)}
         for name, reply in replies.items():
             if name not in left:
-                yield name, error_of_kind(**reply["error"]) if "error" in reply else reply
+                yield name, _error_in(reply) if "error" in reply else reply
         if not lacking:
             return
         requests = {name: request for name, request in requests.items() if name in left}
@@ -63,6 +63,12 @@ def send(
             if snapshot and snapshot["digest"] not in archives:
                 in_full = snapshot["digest"] in sent
                 archives[snapshot["digest"]] = snapshots.archive_for(host, name, snapshot, in_full)
+
+
+def _error_in(reply: Reply) -> JobError:
+    if "active_snapshot" in reply:
+        return OtherFiles(reply["error"]["message"], reply["active_snapshot"])
+    return error_of_kind(**reply["error"])
 
 
 def _name_runs(request: StartRequest, replies: Mapping[str, Reply]) -> None:
