@@ -105,8 +105,11 @@ class Client:
         """The options are `wait`, `again` and `set`."""
         return self._call("run", {"file": file}, options, check)
 
-    def run_listed(self, jobs: Sequence[Given], is_one: bool, check: bool, **options: object) -> Answer:
-        return self._call("run", {"jobs": {"items": as_json(jobs), "is_one": is_one}}, options, check)
+    def run_listed(
+        self, jobs: Sequence[Given], is_one: bool, check: bool, saved_as: str | None = None, **options: object
+    ) -> Answer:
+        listed = {"items": as_json(jobs), "is_one": is_one, "saved_as": saved_as}
+        return self._call("run", {"jobs": listed}, options, check)
 
     def info(self, subject: Mapping[str, str], timeout: float | str | None = None, **options: object) -> Answer:
         """`subject` holds `name`, `file` or neither. The options are those of the module job_info."""

@@ -110,9 +110,9 @@ def _run_command(
     if "packages" in job and not any(setting.startswith("packages=") for setting in settings):
         terminal.notice(f"Packages come from {job['packages']}. --packages {_NO_PACKAGES} leaves them out.", "dim")
 
-    def submit() -> Answer:
+    def submit(saved_as: str | None = None) -> Answer:
         try:
-            return client.run_listed([job], is_one=True, check=check, wait=not detach, again=again)
+            return client.run_listed([job], is_one=True, check=check, saved_as=saved_as, wait=not detach, again=again)
         except Conflict as conflict:  # Its mends are written for a job file.
             raise Conflict(f"{conflict}\nHere, --name gives another name, and --set KEY=VALUE sets a field.") from None
 
@@ -125,10 +125,18 @@ def _run_command(
     else:
         terminal.document(as_job_file(job))
         with contextlib.redirect_stdout(sys.stderr):  # So that `> job.yml` gets the job file alone.
-            answer = submit()
+            answer = submit(_file_of_stdout())
             terminal.stop_status()
     invocation.warn_of_silences(answer)
     return 0
+
+
+def _file_of_stdout() -> str | None:
+    """If it is in the current folder. It would otherwise pass for a new file of the job."""
+    with contextlib.suppress(OSError):
+        stdout = os.fstat(1)
+        return next((os.path.realpath(name) for name in os.listdir() if os.path.samestat(os.lstat(name), stdout)), None)
+    return None
 
 
 def _settings_of(given: Mapping[str, str | None], job_folder: str) -> list[str]:

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import subprocess
 
 from support.target import target  # noqa: F401
+from support.user import BIN, HOLD
 
 WORDS = ["{{ 6*7 }}", "$HOME", "${#x}", "a 'b' \"c\"", "", "010", "0,1", "é\n*", "--json", "--", "-t"]
 
@@ -21,6 +23,19 @@ def test_the_words_arrive_as_given_and_the_printed_job_file_is_the_same_job(loca
     (local_user.folder / "job.yml").write_text(checked.stdout)
     repeat = local_user.record("run", "job.yml")
     assert (repeat["name"], repeat["fingerprint"], repeat["changed"]) == ("show", record["fingerprint"], False)
+
+
+def test_the_job_file_of_an_active_run_can_be_saved_into_its_folder(local_user):
+    user = local_user
+    command = ["--set", f"env.MARKS={user.marks}", "--", "bash", "-c", HOLD]
+    user.jobyard("run", "-d", *command)
+    with open(user.folder / "job.yml", "w") as file:
+        argv = [BIN / "jobyard", "run", "--check", *command]
+        checked = subprocess.run(
+            argv, cwd=user.folder, env=user.environment, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE
+        )
+    user.finish()
+    assert checked.returncode == 0 and b"(run 1 on localhost)" in checked.stderr, checked.stderr
 
 
 def test_resume_keeps_the_folder_of_a_changed_job(local_user):

@@ -53,6 +53,7 @@ class Listed(TypedDict):
 
     items: list[str | dict[str, Any]]  # Job files, and jobs.
     is_one: bool  # Whether a file of several is refused.
+    saved_as: NotRequired[str | None]  # The job file that the jobs are being written to, which is never shipped.
 
 
 class _Entry(NamedTuple):
@@ -133,7 +134,7 @@ def _entries_of_list(listed: Listed, folder: str, render: Callable[[str], str]) 
             entries += own_entries
             problems += own_problems
         else:
-            entries.append(_Entry(item, folder, None, partial(locate, number)))
+            entries.append(_Entry(item, folder, listed.get("saved_as"), partial(locate, number)))
     if listed["is_one"] and entries[1:]:
         raise InvalidJob(f"{listed['items'][0]}: it holds {len(entries)} jobs. Give it to run_all.")
     return entries, problems
