@@ -45,9 +45,7 @@ class PortEnd(UsersEnd):
             self.exit_code = 0
 
     def _listen(self, jobs_network: str) -> socket.socket:
-        mend = (
-            f"Choose another for this machine, as in 8000:{self._jobs_port}, or any free one with 0:{self._jobs_port}."
-        )
+        mend = f"Choose another with LOCAL:{self._jobs_port}, or take any free one with 0:{self._jobs_port}."
         # It would take the port from the job, and lead each connection back to itself.
         if self._own_port == self._jobs_port and jobs_network == network.identity():
             raise InvalidJob(f"The job runs on this machine, so its port is at {_ADDRESS}:{self._jobs_port} already.")

@@ -94,7 +94,7 @@ def _run(
     if words:
         return _run_command(invocation, words, settings, detach, again, check)
     if file.endswith(".py"):
-        raise InvalidJob(f"{file} is not a job file. To run it, write: jobyard run -- python {file}")
+        raise InvalidJob(f"{file} is not a job file. To run it, put this after your options: -- python {file}")
     answer = invocation.client.run_file(file, check, wait=not detach, again=again, set=settings)
     return invocation.conclude_submit(answer, detach, check)
 

@@ -187,6 +187,9 @@ def test_the_commands_show_sort_and_fetch_the_best_point(local_user):
     assert "Chose the highest acc 3 at N=3." in said and "1 of 4 points took no part" in said
     fetched = user.folder / user.name
     assert list(fetched.glob("*/*")) == [fetched / "N=3/model.txt"]
+    assert "By its name" not in said
+    said = user.jobyard("fetch", user.name, "*.txt", "--best", "acc").stderr
+    assert "lowest acc 1 at N=1." in said and "the highest acc is the best. For that, give --best=-acc." in said
     assert 'Did you mean "acc"' in user.jobyard("fetch", job, "other", "--best", "ac", exits=2).stderr
 
 

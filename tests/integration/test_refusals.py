@@ -37,13 +37,14 @@ def test_a_bad_job_gets_one_message_and_starts_nothing(user, ssh, lines, message
     ("arguments", "message"),
     [
         (["run", "absent.yml"], "absent.yml: No such file or directory."),
+        (["run", "a.py"], "a.py is not a job file. To run it, put this after your options: -- python a.py"),
         (["status", "absent"], 'There is no job "absent" on localhost.'),
         (["list", "-i", "absent.yml"], "absent.yml: there is no such inventory."),
         (["list", "-e", "@absent.yml"], "absent.yml: there is no such file of variables."),
         (["status", "a", "--run", "0"], "Invalid value for '--run'"),
         (["wait", "a", "--timeout", "soon"], 'timeout: "soon" is not a duration.'),
     ],
-    ids=["job file", "job", "inventory", "variables", "option", "timeout"],
+    ids=["job file", "script", "job", "inventory", "variables", "option", "timeout"],
 )
 @pytest.mark.slow
 def test_bad_arguments_are_an_error_in_json_too(local_user, arguments, message):

@@ -1,4 +1,4 @@
-"""The keys that people bring along from SkyPilot, dstack and sbatch, each with what to write here."""
+"""The keys that people bring along from SkyPilot, dstack, sbatch and executors, each with what to write here."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ _OF_A_JOB = {
     **dict.fromkeys(("cpus", "cpu"), _meant("resources.cpus")),
     **dict.fromkeys(("memory", "mem"), _meant("resources.memory")),
     "num_nodes": _meant("nodes"),
+    **dict.fromkeys(("max_workers", "array_parallelism"), _meant("parallel")),
     "envs": _meant("env"),
     "max_duration": _meant("time"),
     "working_dir": _meant("chdir", 'To ship a folder of this machine, write "workdir".'),

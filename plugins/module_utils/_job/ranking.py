@@ -110,10 +110,22 @@ def standing(record: Record, order: str | None = None) -> str:
     return f"so far, {words}" if words and record["state"] not in FINAL else words
 
 
+def usual_order(metric: str) -> str | None:
+    """The one that the metric's name suggests."""
+    words = _words_of(metric)
+    if bool(words & _LOWER) == bool(words & _HIGHER):
+        return None
+    return metric if words & _LOWER else f"-{metric}"
+
+
+def _words_of(metric: str) -> set[str]:
+    return set(re.split(r"[^a-z0-9]+", metric.lower()))
+
+
 def _likely_orders(names: list[str]) -> list[str]:
     """The end that a metric's name suggests, else both ends of the first metric."""
-    words = {name: set(re.split(r"[^a-z0-9]+", name.lower())) for name in names if name not in STEP_NAMES}
-    for name in sorted(words, key=lambda name: not words[name] & _HELD_OUT):
-        if bool(words[name] & _LOWER) != bool(words[name] & _HIGHER):
-            return [name if words[name] & _LOWER else f"-{name}"]
-    return [order for name in list(words)[:1] for order in (name, f"-{name}")]
+    metrics = [name for name in names if name not in STEP_NAMES]
+    for name in sorted(metrics, key=lambda name: not _words_of(name) & _HELD_OUT):
+        if order := usual_order(name):
+            return [order]
+    return [order for name in metrics[:1] for order in (name, f"-{name}")]

@@ -99,7 +99,10 @@ class Search:
         chosen = [match for match in matches if match["target"] == target] or matches
         if not chosen:
             named = " or ".join(target) if isinstance(target, list) else target
-            usual = "localhost or the hosts that set jobyard_backend. Give -t, or target= in Python"
+            usual = (
+                "localhost or the hosts that set jobyard_backend. `jobyard list` shows their jobs. "
+                "For another host, give -t, or target= in Python"
+            )
             raise next(iter(self.silences.values()), NoSuchJob(f'There is no job "{name}" on {named or usual}.'))
         if isinstance(target, list):
             chosen = [latest_of(chosen)]

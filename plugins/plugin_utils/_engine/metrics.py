@@ -51,8 +51,11 @@ def _best(record: Record, order: str, report: Report) -> int:
     ties = sum(ranking.value_of(points[place], order) == ranking.value_of(best, order) for place in rivals)
     among = f", the first of {ties:,} with that value" if ties > 1 else ""
     report.notice(f"Chose the {ranking.described(best, order)}{among}.")
-    if record.get("best_by") in (metric, f"-{metric}") and record["best_by"] != order:
-        report.warning(f"The job's own metrics.best is {record['best_by']}, which is the other way round.")
+    if record.get("best_by") in (metric, f"-{metric}"):
+        if record["best_by"] != order:
+            report.warning(f"The job's own metrics.best is {record['best_by']}, which is the other way round.")
+    elif (usual := ranking.usual_order(metric)) and usual != order:
+        report.warning(f"By its name, the {ranking.end_of(usual)} {metric} is the best. For that, give --best={usual}.")
     if len(rivals) < len(points):
         active = sum(point["state"] in ("pending", "running") for point in points)
         report.warning(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from .._programs.controller import controller_of
 
 _NO_HOSTS = (
     "It has no hosts. Add an ssh host with `jobyard init HOST`, or give an inventory with -i. "
+    "Python and playbooks read the one that init writes only if you give them its path, "
+    "~/.config/jobyard/inventory.yml. "
     "`ansible-inventory --graph` shows how Ansible reads one."
 )
 
@@ -71,6 +74,12 @@ def hosts_of(target: str | list[str], groups: Mapping[str, list[str]]) -> list[s
     if target not in groups:
         names = [*groups["all"], *(name for name in groups if name not in ("all", "ungrouped")), "localhost"]
         advice = suggestion(target, names, "targets") if groups["all"] else _NO_HOSTS
+        listed = re.split(r"\s*[,:]\s*", target)  # As in Ansible's patterns.
+        if set(listed) <= set(groups["all"]):
+            advice = (
+                "To use these hosts together, add a group at the top level of the inventory, as in "
+                f"`lab: {{hosts: {{{', '.join(listed)}}}}}`, and give its name."
+            )
         raise InvalidJob(f'target: "{target}" is not a host or group of the inventory. {advice}')
     if not groups[target]:
         raise InvalidJob(f'target: the group "{target}" has no hosts.')

@@ -46,6 +46,7 @@ def test_accepted_values_can_be_parsed_again(key, given, expected):
         *[({"hosts": "all", key: []}, "this is a play, not a job.") for key in ("tasks", "roles")],
         ({"node": 2}, 'node: unknown key. Did you mean "nodes"?'),
         ({"gpus": 2}, 'gpus: unknown key. Did you mean "resources.gpus"?'),
+        ({"max_workers": 2}, 'max_workers: unknown key. Did you mean "parallel"?'),
         ({"command": "true"}, 'command: unknown key. Did you mean "run"?'),
         ({"resources": {"gpu": 1}}, 'resources.gpu: unknown key. Did you mean "gpus"?'),
         ({"retry": {"xyz": 1}}, "retry.xyz: unknown key. The keys are timeout, lost, oom, error."),
