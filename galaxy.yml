@@ -23,6 +23,7 @@ build_ignore:
   - dist
   - extensions
   - hatch_build.py
+  - hydra_plugins
   - pyproject.toml
   - python_driver
   - run_job.yml

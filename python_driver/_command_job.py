@@ -34,7 +34,7 @@ def job_of(words: Sequence[str], settings: list[str], target: str | None) -> dic
         raise InvalidJob(str(error)) from None
     if "workdir" in spec:
         folder = Path(os.path.expanduser(spec["workdir"]))
-        _check_is_no_home(Path(os.path.realpath(folder)))
+        check_is_no_home(Path(os.path.realpath(folder)), "--set workdir=")
         brings_its_own = "image" in spec or PurePosixPath(words[0]).name in _OWN_ENVIRONMENT
         if "packages" not in job and not brings_its_own and (file := _packages_file_in(folder)):
             job["packages"] = os.path.normpath(os.path.join(spec["workdir"], file))
@@ -77,7 +77,7 @@ def _check_program(word: str) -> None:
         )
 
 
-def _check_is_no_home(folder: Path) -> None:
+def check_is_no_home(folder: Path, option: str) -> None:
     homes = [os.path.expanduser("~")]
     with contextlib.suppress(KeyError):  # As in a container.
         homes.append(pwd.getpwuid(os.getuid()).pw_dir)
@@ -87,7 +87,7 @@ def _check_is_no_home(folder: Path) -> None:
     if is_home or any(home.is_relative_to(folder) for home in real_homes):
         raise InvalidJob(
             f"{folder} {'is a home folder' if is_home else 'holds your home folder'}, and all of it would be shipped. "
-            "Run this in your project's folder, or add `--set workdir=` to ship nothing."
+            f"Run this in your project's folder, or add `{option}` to ship nothing."
         )
 
 

@@ -1,0 +1,1 @@
+"""What `hydra_plugins/jobyard_launcher.py` does once it is asked to launch. Only this package needs Hydra."""
