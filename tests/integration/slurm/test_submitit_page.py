@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support.submitit_page import PRINTED, WITH_JOBYARD, WITH_SUBMITIT, printed_by
 
@@ -6,7 +8,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_submitit_program_prints_what_the_page_says(user, slurm):
     configuration = slurm.inventory.parent / "etc/slurm.conf"
-    assert printed_by(WITH_SUBMITIT, user, SLURM_CONF=str(configuration)) == PRINTED
+    printed = printed_by(WITH_SUBMITIT, user, SLURM_CONF=str(configuration))
+    assert re.sub(r"submitit WARNING .* sacct .*\n", "", printed) == PRINTED  # This cluster has no accounting.
     assert list(user.folder.glob("logs/*_submission.sh"))
 
 
