@@ -52,6 +52,8 @@ class JobyardConf:
     outputs: Any = None
     metrics: Any = None
     slurm: dict[str, Any] = field(default_factory=_keys("partition", "account", "qos", "constraint"))
+    gridengine: dict[str, Any] = field(default_factory=dict)
+    htcondor: dict[str, Any] = field(default_factory=dict)
     yarn: dict[str, Any] = field(default_factory=_keys("queue"))
     hooks: dict[str, Any] = field(default_factory=_keys("package", "before_submit", "after_submit", "on_end"))
 
