@@ -23,3 +23,5 @@ def pytest_collection_modifyitems(items):
         scheduler = item.callspec.params.get("scheduler") if hasattr(item, "callspec") else None
         if scheduler in ("gridengine", "htcondor"):
             item.add_marker(pytest.mark.xdist_group(scheduler))
+        if any(scheduler in mark.args for mark in item.iter_markers("slow_on")):
+            item.add_marker(pytest.mark.slow)

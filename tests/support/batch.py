@@ -105,9 +105,9 @@ def only_on(*names):
 
 
 # For a test whose like is in tests/integration/slurm, with more that only Slurm can show.
-slow_on_slurm = only_on(pytest.param("slurm", marks=pytest.mark.slow), *SITES)
+slow_on_slurm = pytest.mark.slow_on("slurm")
 # For one whose subject is shared code, or that another test covers for the other schedulers.
-slow_elsewhere = only_on("slurm", *(pytest.param(name, marks=pytest.mark.slow) for name in SITES))
+slow_elsewhere = pytest.mark.slow_on(*SITES)
 
 
 class BatchLogin(UsersTarget):

@@ -34,6 +34,7 @@ def test_a_gang_is_warned_and_goes_on_through_its_limit(login):
     assert [login.output(rank) for rank in "01"] == [b"saved\n"] * 2
 
 
+@slow_elsewhere
 def test_one_cancel_ends_the_chain(login, scheduler):
     login.submit(run=f"{NOTE_ATTEMPT}; [ $JOB_ATTEMPT != 1 ] || exit 75; sleep 600", retry={"timeout": 9, "lost": 9})
     login.await_marks("ran", 2)
@@ -53,7 +54,7 @@ def test_later_runs_wait_for_every_attempt_of_those_before_them(login):
     assert login.marked("ran") == ["first", "first", "second", "queued"]
 
 
-@slow_on_slurm
+@pytest.mark.slow
 def test_a_failure_fails_all_successors_and_they_leave_the_queue(login, scheduler):
     for step in check_a_failure_fails_all_successors(login):
         eventually(lambda step=step: not scheduler.live(step.name))

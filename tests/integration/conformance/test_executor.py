@@ -12,6 +12,7 @@ def test_two_ranks_all_reduce(user, scheduler):
     functions.assert_two_ranks_all_reduce(user, target=scheduler.login_node)
 
 
+@slow_elsewhere
 def test_a_call_that_waits_in_the_queue_is_cancelled_alone(user, scheduler):
     with functions.executor(user, target=scheduler.login_node, **{scheduler.login_node: scheduler.held}) as pool:
         first, second = pool.submit(abs, 1), pool.submit(abs, 2)

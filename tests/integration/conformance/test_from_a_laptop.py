@@ -23,7 +23,7 @@ def test_init_finds_the_scheduler(scheduler, tmp_path):
     assert "2 of 2 nodes are up" in shown
 
 
-@slow_on_slurm
+@pytest.mark.slow
 def test_the_doctor_runs_a_job_and_names_defaults_that_no_job_could_start_with(user, scheduler, tmp_path):
     name = scheduler.login_node
     found = diagnosis(user, "-t", name, "--job", exits=0, jobyard_home=str(tmp_path / "store"))
@@ -64,6 +64,7 @@ def test_the_login_node_builds_before_anything_is_queued_and_two_nodes_run_in_it
 
 
 @only_on(*SITES)  # tests/integration/images has Slurm.
+@pytest.mark.slow
 def test_two_nodes_run_in_an_image(scheduler, user):
     registry = images.registry_of(scheduler)
     images.push(registry, "tiny:1", version="from the image")

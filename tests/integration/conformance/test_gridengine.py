@@ -41,6 +41,8 @@ def test_resources_are_divided_among_a_nodes_slots(login, scheduler):
         login.submit(**job | {"time": "1h"}, resources={"cpus": 2, "memory": "3G", "gpus": 2})
     login.cancel()
     refusals = {"no parallel environment": {"cpus": 3}, "for each of 2 slots": {"gpus": 1}, "auto": {"memory": "auto"}}
+    with pytest.raises(InvalidJob, match="Use env"):
+        login.submit(run="true", gridengine={"options": ["-v", "A=1"]})
     for words, resources in refusals.items():
         with pytest.raises(InvalidJob, match=words):
             login.submit(**job, resources=resources)

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from support.batch import slow_on_slurm
+from support.batch import slow_elsewhere, slow_on_slurm
 from support.hooks import TELL, told
 from support.pipelines import steps
 from support.target import ending, until
@@ -12,7 +12,7 @@ from support.waiting import eventually, is_running
 NOTE_ATTEMPT = 'echo $JOB_ATTEMPT >> "$MARKS/ran"'
 
 
-@slow_on_slurm
+@pytest.mark.slow
 def test_a_gang_has_the_submits_environment_and_is_measured(login, monkeypatch):
     odd = "a,b 'c' $(d)\ne"
     monkeypatch.setenv("INHERITED", odd)
@@ -84,6 +84,7 @@ def test_a_job_that_can_never_start_is_refused_and_replaces_nothing(login, sched
     assert (login.stored().is_cancelled(), len(scheduler.live(login.name))) == (False, 1)
 
 
+@slow_elsewhere
 def test_a_python_that_the_nodes_lack_is_named(login):
     login.variables["jobyard_python"] = "/no/python3"
     record = login.run(run="true")

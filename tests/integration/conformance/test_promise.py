@@ -49,7 +49,7 @@ def test_a_job_whose_submitter_died_before_the_receipt_is_found_by_its_key(login
     assert (record["changed"], [record["native_id"]]) == (False, scheduler.live(login.name))
 
 
-@pytest.mark.parametrize("fault", ["it times out", "the submitter is killed"])
+@pytest.mark.parametrize("fault", [pytest.param("it times out", marks=slow_elsewhere), "the submitter is killed"])
 def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, scheduler, witness, fault):
     late = f'given=$(cat); ({until("accept")}; $REAL "$@" <<<"$given" && echo >> "$MARKS/late") &>/dev/null &'
     if fault == "it times out":
@@ -75,8 +75,8 @@ def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, sch
 @pytest.mark.parametrize(
     ("nodes", "rank", "which", "retries"),
     [
-        (1, 0, "outer", 1),
-        (2, 0, "both", 0),
+        pytest.param(1, 0, "outer", 1, marks=slow_elsewhere),
+        pytest.param(2, 0, "both", 0, marks=slow_elsewhere),
         (2, 1, "both", 1),
         pytest.param(2, 0, "inner", 1, marks=slow),
         pytest.param(2, 1, "outer", 0, marks=slow),
@@ -87,6 +87,7 @@ def test_a_killed_supervisor_leaves_no_daemon(login, witness, nodes, rank, which
     promise.survives_a_killed_supervisor(login, witness, nodes, rank, which, retries)
 
 
+@slow_elsewhere
 def test_a_wait_goes_through_a_restart_of_the_scheduler(login, scheduler, witness):
     login.submit(run=witness.job(f"{witness.hold}; exit 5"), retry={"lost": 1})
     witness.await_starts()

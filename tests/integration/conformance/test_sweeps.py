@@ -1,6 +1,6 @@
 """A sweep is one of the scheduler's arrays."""
 
-from support.batch import only_on, slow_on_slurm
+from support.batch import only_on, slow_elsewhere, slow_on_slurm
 from support.metrics import check_a_sweep_of_gangs
 from support.sweeps import COUNTED, most_at_once
 from support.target import until
@@ -33,6 +33,7 @@ def test_a_cancel_ends_the_points_that_run_and_those_that_wait(login, scheduler)
     assert len(login.marked("ran")) == 1
 
 
+@slow_elsewhere
 def test_a_point_that_the_scheduler_ends_is_no_success(login, scheduler):
     run = """trap 'exit 0' TERM; echo >> "$MARKS/up"; [ $N = 0 ] || { sleep 300 & wait; }"""
     record = login.submit(run=run, matrix={"N": [0, 1]}, resources=SMALL)
@@ -42,5 +43,6 @@ def test_a_point_that_the_scheduler_ends_is_no_success(login, scheduler):
 
 
 @only_on("slurm", "gridengine")
+@slow_elsewhere
 def test_a_sweep_of_gangs_has_its_metrics(login):
     check_a_sweep_of_gangs(login, resources=SMALL)

@@ -127,7 +127,9 @@ class Chain:
             return None
         status = self._status(listing, is_fresh)
         stuck = [each for each in self.ids if each in listing and listing[each].state == STUCK]
-        if stuck and is_fresh:
+        if stuck and not is_fresh:
+            raise NeedsFreshListing
+        if stuck:
             if status and status["state"] in states.FINAL:  # First, since the reason goes with the job.
                 self.run.finish(status)
             self._dialect.cancel(stuck, self.cluster)

@@ -16,7 +16,7 @@ from ..._job.types import SchedulerRequest, Spec
 from ..._job.units import seconds
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run
-from ..base import Refused
+from ..base import Refused, Unavailable
 from ..batch.commands import Silence
 from ..batch.queue import DROPPED, STUCK, Listing, QueuedJob
 from ..batch.standard.backend import StandardBackend
@@ -98,13 +98,18 @@ class GridEngineDialect(StandardDialect):
 
     def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
         jobs = {}
-        with contextlib.suppress(Silence):  # qacct fails for a job that it has not heard of, or not yet.
-            for number in numbers:
-                for record in re.split(r"^=+$", self.ask("qacct", "-j", number, timeout=10), flags=re.MULTILINE)[1:]:
-                    fields = dict(re.findall(r"^(\w+) +(.*?) *$", record, re.MULTILINE))
-                    job_id = f"{number}_{fields['taskid']}" if fields["taskid"].isdecimal() else number
-                    state = _ACCOUNTED_STATES.get(fields["failed"].split()[0], DROPPED)
-                    jobs[job_id] = QueuedJob(job_id, state, " ".join(fields["failed"].split()))
+        for number in numbers:
+            try:
+                answer = self.run(["qacct", "-j", number], timeout=10)
+            except Unavailable:
+                break
+            if answer.was_killed:  # It reads the whole file for each job.
+                break
+            for record in re.split(r"^=+$", answer.stdout, flags=re.MULTILINE)[1:]:
+                fields = dict(re.findall(r"^(\w+) +(.*?) *$", record, re.MULTILINE))
+                job_id = f"{number}_{fields['taskid']}" if fields["taskid"].isdecimal() else number
+                state = _ACCOUNTED_STATES.get(fields["failed"].split()[0], DROPPED)
+                jobs[job_id] = QueuedJob(job_id, state, " ".join(fields["failed"].split()))
         return jobs
 
     def details(self, job_id: str, line: str) -> str:

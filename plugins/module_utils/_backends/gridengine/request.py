@@ -26,6 +26,9 @@ def request_for(commands: Commands, spec: Spec) -> SchedulerRequest:
     below, above = {**qsub.of_block(site), **qsub.of_script(script)}, qsub.of_block(own)
     given = {**below, **above}
     _check(spec, given)
+    for option, field in (("-v", "env"), ("-wd", "chdir")):
+        if option in above:
+            raise Refused(f"gridengine.options: a change of {option} would not run the job again. Use {field}.")
     nodes, of_fields = _layout(commands, spec, settings.get("pe"), given)
     slots = re.match(r"[0-9]+", {**below, **of_fields, **above}.get("-pe", ["", "1"])[1])
     of_fields.update(_resources(commands, spec, settings, nodes, int(slots[0]) if slots else 1))
