@@ -37,7 +37,7 @@ def up(cluster: Cluster) -> None:
     batch_site.serve_logins(cluster, "gridengine")
     cluster.wait_until("the nodes", lambda: "-NA-" not in cluster.run("qstat", "-f"))
     for node in NODES:
-        cluster.run("qconf", "-mattr", "exechost", "complex_values", "gpu=4,mem_free=64G", node)
+        cluster.run("qconf", "-mattr", "exechost", "complex_values", "gpu=4", node)
 
 
 def _make_cell(cluster: Cluster, unpacked: Path) -> None:
@@ -88,8 +88,8 @@ def _configure(cluster: Cluster) -> None:
     # These only make tests quicker. The accounting's delay and the queue's `notify` are stock.
     edit("-sconf", "-Mconf", "global", mailer="/bin/true", load_report_time="00:00:05")
     edit("-ssconf", "-Msconf", "scheduler", schedule_interval="0:0:2", flush_submit_sec="1", flush_finish_sec="1")
-    # As at a site that schedules memory and GPUs.
-    complexes = _with(cluster.run("qconf", "-sc"), mem_free="mf MEMORY <= YES YES 0 0")
+    # As at a site that schedules GPUs.
+    complexes = cluster.run("qconf", "-sc")
     load("-Mc", "complexes", f"{complexes}gpu gpu INT <= YES YES 0 0\n")
     for name, rule in _ENVIRONMENTS.items():
         template = (_SHARE / "util/resources/pe/mpi").read_text()

@@ -116,18 +116,6 @@ class DmlBlock(TypedDict, total=False):
     home: str
 
 
-class GridEngineBlock(TypedDict, total=False):
-    script: str
-    args: list[str]
-    queue: str
-    project: str
-    pe: str
-    resources: dict[str, str]
-    memory_resource: str
-    gpu_resource: str
-    options: list[str]
-
-
 class SlurmBlock(TypedDict, total=False):
     """Every other key is a long option of sbatch."""
 
@@ -249,8 +237,6 @@ class _OptionalFields(Amendment, total=False):
     hooks: Hooks
     benchmark: Benchmark
     slurm: SlurmBlock
-    gridengine: GridEngineBlock
-    htcondor: dict[str, str]
     yarn: YarnBlock
     paddlecloud: PaddleCloudBlock
     singa: SingaBlock
@@ -339,8 +325,6 @@ class Site(TypedDict):
     timeouts: Timeouts
     container: NotRequired[ContainerSettings]
     slurm: dict[str, str | bool]
-    gridengine: GridEngineBlock
-    htcondor: dict[str, str]
     yarn: YarnBlock
     paddlecloud: PaddleCloudBlock
     singa: SingaBlock
@@ -434,6 +418,7 @@ class SchedulerRequest(_NodesAndWords, total=False):
     folder: str  # Where it asks to start, from the folder of its submit.
     log_folders: list[str]  # From there.
     variables: list[str]  # The names of those that it has the scheduler set.
+    notes: dict[str, str]  # What its nodes need to know, and may be unable to ask the scheduler.
 
 
 class _Additions(SweepPlan, total=False):

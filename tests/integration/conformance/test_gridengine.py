@@ -1,5 +1,7 @@
 """What only Grid Engine has."""
 
+import re
+
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
 from support.batch import only_on
@@ -32,11 +34,12 @@ def test_an_existing_script_runs_as_under_qsub(login, monkeypatch):
 
 
 def test_resources_are_divided_among_a_nodes_slots(login, scheduler):
-    job = {"run": "true", "gridengine": scheduler.held, "nodes": 2, "time": "90s"}
+    job = {"run": "true", "nodes": 2, "time": "90s"}
+    job["gridengine"] = {**scheduler.held, "memory_resource": "h_vmem"}
     number = login.submit(**job, resources={"cpus": 2, "memory": "3G", "gpus": 2})["native_id"]
     shown = " ".join(scheduler.run("qstat", "-j", number).split())
     assert "pairs range: 4" in shown
-    assert all(each in shown for each in ("h_rt=120", "mem_free=1536M", "gpu=1"))
+    assert all(each in shown for each in ("h_rt=120", "h_vmem=1536M", "gpu=1"))
     with pytest.raises(Conflict, match="cannot raise the limit"):
         login.submit(**job | {"time": "1h"}, resources={"cpus": 2, "memory": "3G", "gpus": 2})
     login.cancel()
@@ -46,6 +49,77 @@ def test_resources_are_divided_among_a_nodes_slots(login, scheduler):
     for words, resources in refusals.items():
         with pytest.raises(InvalidJob, match=words):
             login.submit(**job, resources=resources)
+
+
+def test_memory_is_asked_for_where_hosts_only_measure_it(login, scheduler):
+    assert re.search(r"^mem_free +mf +MEMORY +<= +YES +NO ", scheduler.run("qconf", "-sc"), re.MULTILINE)
+    with pytest.raises(InvalidJob, match="no suitable queues"):
+        login.submit(run="true", resources={"memory": "9000G"})
+    run = 'qstat -j "$JOB_ID" | grep resource_list'
+    job = {"resources": {"memory": "100M", "cpus": 2}, "gridengine": {"resources": {"mem_used": "9000G"}}}
+    assert login.run(run=run, **job)["state"] == "succeeded"
+    assert b"mem_free=100M" in login.output()
+
+
+def test_a_parallel_environment_that_the_queue_lacks_is_passed_over(login, scheduler):
+    job = {"run": "true", "resources": {"cpus": 2}, "gridengine": {**scheduler.held, "queue": "short"}}
+    scheduler.run("qconf", "-dattr", "queue", "pe_list", "pairs", "short")
+    try:
+        number = login.submit(**job)["native_id"]
+    finally:
+        scheduler.run("qconf", "-aattr", "queue", "pe_list", "pairs", "short")
+    assert "smp range: 2" in " ".join(scheduler.run("qstat", "-j", number).split())
+
+
+def test_a_script_waits_for_a_job_by_its_number_and_is_refused_a_name(login, scheduler):
+    first, second = steps(login, "first", "second")
+    number = first.submit_script("#!/bin/sh\n#$ -N align -h\ntrue\n")["native_id"]
+    with pytest.raises(InvalidJob, match=r"-hold_jid align would not wait.*Use after"):
+        second.submit_script("#!/bin/sh\n#$ -hold_jid align\ntrue\n")
+    waiting = second.submit_script(f"#!/bin/sh\n#$ -hold_jid {number}\ntrue\n")["native_id"]
+    assert f"jid_predecessor_list: {number}" in " ".join(scheduler.run("qstat", "-j", waiting).split())
+
+
+def test_a_dollar_is_text_in_chdir_and_a_variable_in_a_scripts_wd(login):
+    plain, script = steps(login, "plain", "script")
+    folder = login.marks / "$HOME"
+    login.as_user(folder.mkdir)
+    with pytest.raises(InvalidJob, match=r"would replace \$HOME"):
+        script.submit_script("#!/bin/sh\npwd\n", chdir=str(folder))
+    plain.submit(run="pwd", chdir=str(folder))
+    login.variables["jobyard_env"]["USER"] = "researcher"
+    script.submit_script(f"#!/bin/sh\n#$ -wd {login.marks}/$USER\npwd\n")
+    assert [job.wait()["state"] for job in (plain, script)] == ["succeeded"] * 2
+    assert plain.output().decode() == f"{folder}\n"
+    assert script.output("script", number=2).decode() == f"{login.marks}/researcher\n"
+
+
+@pytest.fixture
+def nodes_may_not_ask(scheduler):
+    for option in ("-ds", "-dh"):
+        scheduler.run("qconf", option, "n1,n2")
+    yield
+    for option in ("-as", "-ah"):
+        scheduler.run("qconf", option, "n1,n2")
+
+
+@pytest.mark.parametrize("nodes", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_qdel_is_a_cancel_where_nodes_may_not_ask(login, scheduler, nodes_may_not_ask, nodes):
+    number = login.submit(run='echo >> "$MARKS/up"; sleep 600', nodes=nodes, retry={"lost": 3})["native_id"]
+    login.await_marks("up", nodes)
+    scheduler.cancel(number)
+    record = login.await_outcome()
+    assert (record["state"], record["message"]) == ("cancelled", "cancelled in Grid Engine")
+
+
+@pytest.mark.slow
+def test_a_queues_limit_is_no_cancel_where_nodes_may_not_ask(login, scheduler, nodes_may_not_ask):
+    scheduler.run("qconf", "-mattr", "queue", "h_rt", "0:0:20", "short")
+    try:
+        record = login.run(run="sleep 600", gridengine={"queue": "short"})
+    finally:
+        scheduler.run("qconf", "-mattr", "queue", "h_rt", "0:10:0", "short")
+    assert (record["reason"], record["message"]) == ("timeout", "reached Grid Engine's time limit")
 
 
 def test_a_job_that_is_in_error_or_on_too_few_hosts_ends_with_the_reason(login, scheduler):

@@ -15,6 +15,9 @@ def test_what_the_pool_cannot_run_is_refused_with_the_cause(login):
     refusals = {
         "large enough for request_cpus = 13": {"resources": {"cpus": 13}},
         "large enough for request_gpus = 1": {"resources": {"gpus": 1}},
+        "large enough for request_memory = 500GB": {"htcondor": {"request_memory": "500GB"}},
+        "large enough for request_disk = 900T": {"htcondor": {"request_disk": "900T"}},
+        "meets the requirements Memory > 99999": {"htcondor": {"requirements": "Memory > 99999"}},
         "only 2 slot": {"nodes": 3},
         "no arrays of jobs with several nodes": {"nodes": 2, "matrix": {"N": [1, 2]}},
         "Parse error": {"htcondor": {"rank": "("}},
@@ -26,6 +29,21 @@ def test_what_the_pool_cannot_run_is_refused_with_the_cause(login):
     login.variables["jobyard_env"]["_CONDOR_FILESYSTEM_DOMAIN"] = "head"
     with pytest.raises(InvalidJob, match="no slot of the pool shares a file system with this host"):
         login.submit(run="true")
+
+
+def test_requirements_that_a_slot_can_meet_are_accepted(login):
+    block = {"requirements": "Disk >= DiskUsage", "request_memory": "1GB", "request_disk": "10M"}
+    assert login.run(run="true", htcondor=block)["state"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_a_cancel_gives_a_gang_more_grace_than_condor_rm_would(login, scheduler):
+    login.variables["jobyard_timeouts"] = {"stop": "120s"}
+    run = """trap 'sleep 40; echo $RANK >> "$MARKS/saved"; exit 0' TERM; echo >> "$MARKS/up"; sleep 600 & wait"""
+    login.submit(run=run, nodes=2)
+    login.await_marks("up", 2)
+    assert (login.cancel()[0]["state"], sorted(login.marked("saved"))) == ("cancelled", ["0", "1"])
+    eventually(lambda: not scheduler.live(login.name))
 
 
 def test_an_evicted_job_starts_again_and_one_that_is_held_ends_with_the_reason(login, scheduler):

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
-from support.batch import slow_elsewhere, slow_on_slurm
+from support.batch import only_on, slow_elsewhere, slow_on_slurm
 from support.hooks import TELL, told
 from support.pipelines import steps
 from support.target import ending, until
@@ -54,6 +54,16 @@ def test_a_secret_reaches_the_job_and_not_the_scheduler_and_the_hook_runs(login,
     assert "batch.sh" in "".join(login.marked("sent"))
     left = [path for path in login.path.rglob("*") if path.is_file() and path.suffix != ".pyz"]
     assert [path for path in left if b"s3cret" in path.read_bytes()] == []
+
+
+@only_on("gridengine", "htcondor")
+def test_credentials_that_the_scheduler_forwards_outrank_the_logins(login, scheduler, monkeypatch):
+    forwarding = {"gridengine": "-v KRB5CCNAME=of-node", "htcondor": "-append environment=KRB5CCNAME=of-node"}
+    login.stand_in(scheduler.submit_command, f'$REAL {forwarding[scheduler.login_node]} "$@"')
+    monkeypatch.setenv("KRB5CCNAME", "of-login")
+    monkeypatch.setenv("X509_USER_PROXY", "of-login")
+    login.run(run="echo $KRB5CCNAME $X509_USER_PROXY")
+    assert login.output() == b"of-node of-login\n"
 
 
 @slow_on_slurm

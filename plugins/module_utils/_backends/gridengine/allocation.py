@@ -56,7 +56,7 @@ class GridEngineJob(Allocation):
         lines = Path(os.environ["PE_HOSTFILE"]).read_text().splitlines()
         return list(dict.fromkeys(line.split()[0] for line in lines))  # A host has a line for each queue.
 
-    def launcher(self, host: str, argv: list[str]) -> list[str]:
+    def command_on(self, host: str, argv: list[str]) -> list[str]:
         # If a task dies of a signal, Grid Engine deletes its job, and a lost node would pass for a qdel.
         outliving = ["/bin/sh", "-c", 'trap : USR1 USR2; "$@" || exit 1', "sh", *argv]
         return ["qrsh", "-inherit", "-nostdin", host, f"exec {shlex.join(outliving)}"]  # A shell reads it again.
@@ -71,21 +71,29 @@ class GridEngineJob(Allocation):
 
     def time_limit(self) -> float:
         limits = re.findall(r"\bh_rt=([0-9:]+)", self.commands.details(self.id, "hard resource_list"))
-        with contextlib.suppress(Silence):
-            queue = self.commands.ask("qconf", "-sq", f"{os.environ['QUEUE']}@{self.node}", timeout=10)
-            limits += re.findall(r"^h_rt +([0-9:]+) *$", queue, re.MULTILINE)
+        queue = os.environ["QUEUE"]
+        try:
+            shown = self.commands.ask("qconf", "-sq", f"{queue}@{self.node}", timeout=10)
+            limits += re.findall(r"^h_rt +([0-9:]+) *$", shown, re.MULTILINE)
+        except Silence:
+            limits.append(self.run.intent["scheduler_request"].get("notes", {}).get(queue, ""))
         return min([asked_limit(self.run), *map(limit_in, limits)])
 
     def why_stopped(self) -> Outcome | None:
-        with contextlib.suppress(Silence):
+        may_ask = True
+        try:
             job = self.commands.listing(None, timeout=10).get(self.id)
             if job and job.state == "COMPLETING":
                 return self.commands.cancelled()
-        is_over = self.was_told_to_stop and time.monotonic() + 2 > self.began_at + self.time_limit()
-        return self.commands.timed_out() if is_over else None
+        except Silence as silence:
+            may_ask = "denied" not in str(silence)
+        if self.was_told_to_stop and time.monotonic() + 2 > self.began_at + self.time_limit():
+            return self.commands.timed_out()
+        # Only qdel and the limits are announced. A job that is rescheduled is killed without notice.
+        return self.commands.cancelled() if not may_ask and "USR2" in self.signals_received else None
 
     def script(self) -> Script:
         options = options_of(self.run)
-        arguments = self.run.intent["spec"]["gridengine"].get("args", [])
+        arguments = self.commands.block_in(self.run.intent["spec"]).get("args", [])
         argv = [*options.get("-S", []), str(self.run.whole.path / "script"), *arguments]
         return Script(argv, has_own_stderr=not options.get("-j", ["n"])[0].lower().startswith("y"))

@@ -21,8 +21,8 @@ from ..batch.commands import Silence
 from ..batch.queue import DROPPED, STUCK, Listing, QueuedJob
 from ..batch.standard.backend import StandardBackend
 from ..batch.standard.dialect import Overview, StandardDialect, Submission, batch_script
+from . import cluster, request
 from . import options as qsub
-from . import request
 
 if TYPE_CHECKING:
     from ..._job.messages import Choice
@@ -36,6 +36,7 @@ _ACCOUNTED_STATES = {"0": "COMPLETED", "25": "FAILED", "37": "TIMEOUT", "100": "
 class GridEngineDialect(StandardDialect):
     label = "Grid Engine"
     submit_command = "qsub"
+    cancel_command = "qdel"
     own_variables = re.compile(
         r"SGE_(?!ROOT|CELL|QMASTER_PORT|EXECD_PORT|CLUSTER_NAME|ARCH)|(JOB_(ID|NAME|SCRIPT)|N(SLOTS|HOSTS|QUEUES)"
         r"|PE|PE_HOSTFILE|QUEUE|REQ(UEST|NAME)|RESTARTED|ENVIRONMENT|HOSTNAME|TMP|TMPDIR|CUDA_VISIBLE_DEVICES)$"
@@ -54,16 +55,22 @@ class GridEngineDialect(StandardDialect):
 
     def cluster_name(self) -> str:
         # Debian's packages give a cluster no name, and nearly every cell is called "default".
-        for file in ("cluster_name", "act_qmaster"):
-            with contextlib.suppress(OSError):
-                return re.sub(r"[^\w.-]", "", (self._common() / file).read_text())
-        return "cluster"
+        # The list of qmasters then stands for it, since the one that is acting changes at a failover.
+        own, shadows, acting = map(self._names_in, ("cluster_name", "shadow_masters", "act_qmaster"))
+        names = [*own, *self.environment.get("SGE_CLUSTER_NAME", "").split(), *shadows, *acting, "cluster"]
+        return re.sub(r"[^\w.-]", "", names[0])
+
+    def _names_in(self, file: str) -> list[str]:
+        with contextlib.suppress(OSError):
+            return re.findall(r"^\s*([^#\s]+)", (self._common() / file).read_text(), re.MULTILINE)
+        return []
 
     def request_for(self, spec: Spec) -> SchedulerRequest:
         return request.request_for(self, spec)
 
     def verdict(self, request: SchedulerRequest) -> str:
-        answer = self.run(["qsub", *request["words"], "-w", "v"], script="true\n")
+        words = qsub.as_words(cluster.without_load_values(self, qsub.parse(request["words"])))
+        answer = self.run(["qsub", *words, "-w", "v"], script="true\n")
         if answer.exit_code != 0:
             raise self.failure(answer)
         return answer.words
@@ -85,7 +92,7 @@ class GridEngineDialect(StandardDialect):
             options.update({"-o": ["/dev/null"], "-j": ["y"]})
         # With -notify, a signal comes before the KILL. Only the name is both ours to choose and shown in a listing.
         own = {"-N": [f"jy.{spec['name']}.{intent['key']}"], "-S": ["/bin/sh"], "-notify": [], "-terse": []}
-        words = qsub.as_words({"-r": ["y"], **options, **own, "-wd": [str(starting_folder(intent))]})
+        words = qsub.as_words({"-r": ["y"], **options, **own, "-wd": [_folder_for_qsub(part)]})
         return Submission(["qsub", *words, str(batch_script(part))])
 
     def listing(self, cluster: str | None, timeout: float = 60, is_local: bool = False) -> Listing:
@@ -123,11 +130,6 @@ class GridEngineDialect(StandardDialect):
         said = self.details(job.id, r"error reason +[0-9]+") if job.state == STUCK else ""
         return said.partition("]: ")[2] or said or job.reason
 
-    def cancel(self, ids: list[str], cluster: str | None) -> None:
-        with contextlib.suppress(Silence):
-            if ids:
-                self.ask("qdel", *map(self.shown_id, ids), timeout=5 + len(ids) / 100)
-
     def add_dependency(self, job_id: str, predecessor: str) -> None:
         before = self.details(job_id, "jid_predecessor_list")
         self.ask("qalter", "-hold_jid", ",".join(filter(None, [before, predecessor])), job_id)
@@ -147,7 +149,7 @@ class GridEngineDialect(StandardDialect):
         if not shutil.which("qconf", path=self.environment.get("PATH")) or not self._common().is_dir():
             return None
         version = self.ask("qstat", "-help").partition("\n")[0].split()[-1]
-        return Overview(version, len(request.hosts_up(self)), len(self.run(["qconf", "-sel"]).stdout.split()))
+        return Overview(version, len(cluster.hosts_up(self)), len(self.run(["qconf", "-sel"]).stdout.split()))
 
     def choices(self) -> list[Choice]:
         rows = [line.split() for line in self.ask("qstat", "-g", "c").splitlines()[2:]]
@@ -167,6 +169,16 @@ def options_of(part: Run) -> qsub.Options:
 
 def asked_limit(part: Run) -> float:
     return qsub.limit_in(options_of(part).get("-l h_rt", [""])[0])
+
+
+def _folder_for_qsub(part: Run) -> str:
+    """Grid Engine fills in variables, and has no way to quote a $. The supervisor starts the ranks in the true one."""
+    intent = part.whole.intent
+    folder = str(starting_folder(intent))
+    variable = re.search(r"\$(HOME|USER|HOSTNAME|JOB_ID|JOB_NAME|TASK_ID)", folder)
+    if variable and script_of(intent["spec"]):  # Its output files are named from there.
+        raise Refused(f"Grid Engine would replace {variable[0]} in the script's folder, {folder}. Use another.")
+    return "/" if variable else folder
 
 
 def _job(fields: dict[str, str]) -> QueuedJob:

@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import Dict, List
 
-from ..._job.types import GridEngineBlock
+from ..._job.typed import TypedDict
 from ..base import Refused
 
 # By option, its values. Each hard resource is an option of its own, as in "-l h_rt".
@@ -17,6 +17,18 @@ _LISTS = ("-ac", "-hold_jid", "-M", "-q", "-v")  # Given twice, they add up.
 # jobyard sets them itself, or does what they ask for anyway.
 _PASSED_OVER = ("-N", "-cwd", "-V", "-terse", "-w", "-C")
 _REFUSED = ("-@", "-b", "-clear", "-help", "-now", "-shell", "-sync", "-verify")
+
+
+class GridEngineBlock(TypedDict, total=False):
+    script: str
+    args: list[str]
+    queue: str
+    project: str
+    pe: str
+    resources: dict[str, str]
+    memory_resource: str
+    gpu_resource: str
+    options: list[str]
 
 
 def of_script(script: str) -> Options:

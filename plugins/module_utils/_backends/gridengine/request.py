@@ -8,24 +8,28 @@ import re
 
 from ..._job.batch_script import script_of
 from ..._job.memory import is_auto
-from ..._job.types import GridEngineBlock, SchedulerRequest, Spec
+from ..._job.types import SchedulerRequest, Spec
 from ..._job.units import mebibytes, seconds
 from ..base import Refused
 from ..batch.commands import Commands
+from ..batch.standard.dialect import StandardDialect
+from . import cluster
 from . import options as qsub
-from .options import Options
+from .options import GridEngineBlock, Options
 
 # h_vmem comes last, since it limits address space, of which CUDA and Java take far more than they use.
 _MEMORY_RESOURCES = ("m_mem_free", "h_rss", "mem_free", "h_vmem")
 _MOST_TASKS = 100_000
 
 
-def request_for(commands: Commands, spec: Spec) -> SchedulerRequest:
-    site, own, script = commands.site["gridengine"], spec.get("gridengine", {}), script_of(spec)
+def request_for(commands: StandardDialect, spec: Spec) -> SchedulerRequest:
+    site: GridEngineBlock = commands.block_in(commands.site)
+    own: GridEngineBlock = commands.block_in(spec)
+    script = script_of(spec)
     settings: GridEngineBlock = {**site, **own}
     below, above = {**qsub.of_block(site), **qsub.of_script(script)}, qsub.of_block(own)
     given = {**below, **above}
-    _check(spec, given)
+    _check(spec, own, given)
     for option, field in (("-v", "env"), ("-wd", "chdir")):
         if option in above:
             raise Refused(f"gridengine.options: a change of {option} would not run the job again. Use {field}.")
@@ -41,15 +45,19 @@ def request_for(commands: Commands, spec: Spec) -> SchedulerRequest:
         "log_folders": [folder for folder in logs if not re.search(r"[$~:,]", folder)],
         "variables": [each.partition("=")[0] for each in options.get("-v", [""])[0].split(",") if "=" in each],
         "tasks": _indices(options["-t"][0]) if "-t" in options else [],
+        "notes": cluster.queue_limits(commands),
     }
-    return {**request, "folder": os.path.expanduser(options["-wd"][0])} if "-wd" in options else request
+    if "-wd" in options:
+        folder = re.sub(r"\$(HOME|USER)", lambda name: commands.environment.get(name[1], name[0]), options["-wd"][0])
+        request["folder"] = os.path.expanduser(folder)
+    return request
 
 
-def _check(spec: Spec, given: Options) -> None:
+def _check(spec: Spec, own: GridEngineBlock, given: Options) -> None:
     script, secrets = script_of(spec), set(spec.get("secrets", ()))
     if script and "-S" not in given and not script.startswith("#!"):
         raise Refused("gridengine.script: it names no interpreter. Make #!/bin/bash its first line.")
-    if not script and "args" in spec.get("gridengine", {}):
+    if not script and "args" in own:
         raise Refused("gridengine.args: needs script, which they are passed to.")
     if "-t" in given and ("matrix" in spec or "-t" not in qsub.of_script(script)):
         raise Refused("gridengine: -t belongs among a script's #$ lines, in a job without matrix. Use one of the two.")
@@ -57,6 +65,12 @@ def _check(spec: Spec, given: Options) -> None:
         if option in given and not script:
             mend = "Write nodes, resources.cpus and pe." if option == "-pe" else "Redirect it there."
             raise Refused(f"gridengine.options: {option} does not go with `run`. {mend}")
+    for option in ("-hold_jid", "-hold_jid_ad"):  # A name that Grid Engine does not know holds nothing back.
+        if not re.fullmatch(r"[0-9,]*", given.get(option, [""])[0]):
+            raise Refused(
+                f"gridengine: {option} {given[option][0]} would not wait for a job of jobyard's, which has another "
+                "name in Grid Engine. Use after, or give job numbers."
+            )
     for name in secrets.intersection(re.split("[,=]", given.get("-v", [""])[0])):
         raise Refused(f"gridengine: -v would show the secret {name} to all. Remove it; the job gets it anyway.")
 
@@ -73,13 +87,14 @@ def _layout(commands: Commands, spec: Spec, named: str | None, given: Options) -
     asked, cpus = spec.get("nodes", 1), spec.get("resources", {}).get("cpus", 1)
     if "nodes" not in spec and "cpus" not in spec.get("resources", {}):
         return 1, {}
-    nodes = len(hosts_up(commands, given.get("-q", [""])[0])) if asked == "all" else int(asked)
+    queue = ["-q", *given["-q"]] if "-q" in given else []
+    nodes = len(cluster.hosts_up(commands, *queue)) if asked == "all" else int(asked)
     if not nodes:
         raise Refused("nodes: the queue has no usable hosts, so all of them are none.")
     if (nodes, cpus) == (1, 1) and "-pe" not in given:
         return 1, {}
     named = given["-pe"][0] if "-pe" in given else named
-    listed = [named] if named else commands.run(["qconf", "-spl"]).stdout.split()
+    listed = [named] if named else cluster.usable_environments(commands, *queue)
     fitting = []
     for name in listed:
         shown = commands.run(["qconf", "-sp", name]).stdout
@@ -107,8 +122,7 @@ def _resources(commands: Commands, spec: Spec, settings: GridEngineBlock, nodes:
     has_memory = "memory" in wanted and not is_auto(spec)
     if not has_memory and not wanted.get("gpus"):
         return options
-    rows = [line.split() for line in commands.ask_once("qconf", "-sc").splitlines()]
-    consumable = {name: row[5] for row in rows if len(row) > 5 for name in row[:2]}
+    consumable = {name: row[5] for name, row in cluster.complexes(commands).items()}
 
     def shares(name: str) -> float:
         """How many times a host is charged what is asked for."""
@@ -127,13 +141,6 @@ def _resources(commands: Commands, spec: Spec, settings: GridEngineBlock, nodes:
             raise Refused(f"resources.gpus: {name} is counted {how}, so no request gives a node {wanted['gpus']}.")
         options[f"-l {name}"] = [str(int(wanted["gpus"] // shares(name)))]
     return options
-
-
-def hosts_up(commands: Commands, queue: str = "") -> set[str]:
-    """Those with a queue that is not unknown, disabled or in error."""
-    shown = commands.ask("qstat", "-f", "-u", "nobody", *(["-q", queue] if queue else []), "-xml")
-    queues = re.findall(r"<Queue-List>.*?<name>[^@]*@(.*?)</name>(.*?)</Queue-List>", shown, re.DOTALL)
-    return {host for host, rest in queues if not re.search(r"<state>\w*[udDEco]", rest)}
 
 
 def _indices(array: str) -> list[int]:

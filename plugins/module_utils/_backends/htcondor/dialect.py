@@ -33,6 +33,7 @@ _MEANT_HOLDS = (1, 15)  # By condor_hold, and by `hold = true`.
 class HTCondorDialect(StandardDialect):
     label = "HTCondor"
     submit_command = "condor_submit"
+    cancel_command = "condor_rm"
     own_variables = re.compile(
         r"_CONDOR_(SCRATCH|SLOT|JOB_|MACHINE_AD|CHIRP|N?PROC|ANCESTOR|Assigned|REMOTE_SPOOL|WRAPPER|INHERIT)|_CHIRP_"
         r"|(TMP|TEMP|TMPDIR|HOSTNAME|GPU_DEVICE_ORDINAL|(CUDA|NVIDIA)_VISIBLE_DEVICES)$"
@@ -41,7 +42,6 @@ class HTCondorDialect(StandardDialect):
     submitted = re.compile(r"^([0-9]+)\.[0-9]+ - [0-9]+\.[0-9]+\s*$", re.MULTILINE)
     never_sent = re.compile(r"Can't find address|Failed to connect to|MAX_JOBS_(SUBMITTED|PER_OWNER)")
     maybe_sent = re.compile(r"Failed to commit job submission into the queue\.\s*\Z|imed out|CEDAR")
-    cancel_gives_grace = True
 
     def cluster_name(self) -> str:
         """Each schedd has a queue and ids of its own."""
@@ -57,21 +57,25 @@ class HTCondorDialect(StandardDialect):
         memory = mebibytes(wanted["memory"]) if "memory" in wanted and not is_auto(spec) else None
         sizes = {"request_cpus": wanted.get("cpus"), "request_memory": memory, "request_gpus": wanted.get("gpus")}
         of_fields = {name: str(size) for name, size in sizes.items() if size is not None}
-        asked = {**self.site["htcondor"], **of_fields, **spec.get("htcondor", {})}
-        places = pool.places_for(self, asked, is_gang=nodes != 1)
+        asked = {**self.block_in(self.site), **of_fields, **self.block_in(spec)}
+        places = pool.places_for(self, asked, self._job_ad(asked), is_gang=nodes != 1)
         count = len(set(places)) if nodes == "all" else int(nodes)
-        if not count or (0 < len(places) < count and not pool.has_divisible_slots(self)):
+        if not count or 0 < len(places) < count:
             raise Refused(f"nodes: HTCondor would never start the job, since only {len(places)} slot(s) fit it.")
         if count > 1:
             asked.update(universe="parallel", machine_count=str(count))
         return {"nodes": count, "words": [f"{name} = {value}" for name, value in asked.items()]}
 
-    def verdict(self, request: SchedulerRequest) -> str:
-        text = "\n".join([*request["words"], "executable = /bin/sh", "queue", ""])
-        answer = self.run(["condor_submit", "-dry-run", os.devnull, "-"], script=text)
+    def _job_ad(self, asked: dict[str, str]) -> dict[str, str]:
+        """The attributes that the job would have, by their names in lower case. Sizes have no units there."""
+        lines = [*(f"{name} = {value}" for name, value in asked.items()), "executable = /bin/sh", "queue", ""]
+        answer = self.run(["condor_submit", "-dry-run", "-", "-"], script="\n".join(lines))
         if answer.exit_code != 0:
             raise self.failure(answer)
-        return "The pool has a slot that fits the job."
+        return {name.lower(): value for name, value in re.findall(r"^(\w+) ?= ?(.*)", answer.stdout, re.MULTILINE)}
+
+    def verdict(self, request: SchedulerRequest) -> str:
+        return "The pool has a slot that fits the job."  # Or there would be no request.
 
     def submission(self, part: Run, behind: list[str], is_first: bool) -> Submission:
         intent, spec = part.intent, part.intent["spec"]
@@ -124,10 +128,9 @@ class HTCondorDialect(StandardDialect):
             return states.failed("lost", "it was killed, or its node was lost")
         return super().interruption(job, restarts)
 
-    def cancel(self, ids: list[str], cluster: str | None) -> None:
-        with contextlib.suppress(Silence):
-            if ids:
-                self.ask("condor_rm", *map(self.shown_id, ids), timeout=5 + len(ids) / 100)
+    def cancel_gives_grace(self, run: Run) -> bool:
+        """The nodes of a parallel job are killed 30 s after condor_rm, whatever job_max_vacate_time says."""
+        return run.intent["nodes"] == 1
 
     def shown_id(self, job_id: str) -> str:
         return job_id.replace("_", ".")

@@ -6,6 +6,9 @@ import typing
 from pathlib import Path
 
 import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.standard.descriptor import StandardDescriptor
+from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.options import GridEngineBlock
+from ansible_collections.jobyard.core.plugins.module_utils._backends.registry import BACKENDS
 from ansible_collections.jobyard.core.plugins.module_utils._job import messages, types
 from ansible_collections.jobyard.core.plugins.module_utils._job.fields import FIELDS
 from ansible_collections.jobyard.core.plugins.module_utils._job.options import (
@@ -17,6 +20,8 @@ from ansible_collections.jobyard.core.plugins.plugin_utils._engine import option
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import SITE_VARIABLES
 
 ROOT = Path(__file__).parents[4]
+# Their blocks are read through `block_in`, and are declared in their own folders if at all.
+SCHEDULERS = {name for name, backend in BACKENDS.items() if isinstance(backend, StandardDescriptor)}
 
 
 def annotations_of(declared):
@@ -31,7 +36,7 @@ def documented(page, heading):
 
 
 def test_a_job_declares_exactly_the_fields():
-    assert annotations_of(types.Spec).keys() - annotations_of(types.Derived).keys() == FIELDS.keys()
+    assert annotations_of(types.Spec).keys() - annotations_of(types.Derived).keys() == FIELDS.keys() - SCHEDULERS
     assert all(key.startswith("_") for key in annotations_of(types.Derived))
 
 
@@ -40,10 +45,16 @@ def test_a_field_is_always_there_if_it_is_required_or_has_a_default():
     assert types.Spec.__annotations__.keys() == always
 
 
-@pytest.mark.parametrize("name", [name for name, field in FIELDS.items() if field.kind.fields])
+@pytest.mark.parametrize(
+    "name", [name for name, field in FIELDS.items() if field.kind.fields and name not in SCHEDULERS]
+)
 def test_a_block_declares_exactly_its_fields(name):
     declared = getattr(types, annotations_of(types.Spec)[name])
     assert annotations_of(declared).keys() == FIELDS[name].kind.fields.keys()
+
+
+def test_grid_engines_block_declares_exactly_its_fields():
+    assert annotations_of(GridEngineBlock).keys() == FIELDS["gridengine"].kind.fields.keys()
 
 
 def test_the_record_declares_exactly_what_the_manual_documents():
@@ -61,7 +72,9 @@ def test_a_declared_dict_is_a_plain_dict():
 
 def test_a_site_declares_exactly_the_inventorys_variables():
     learnt = {"login", "scheduler_variables", "slurm_settings"}
-    assert {f"jobyard_{key}" for key in annotations_of(types.Site).keys() - learnt} == SITE_VARIABLES.keys()
+    assert {
+        f"jobyard_{key}" for key in (annotations_of(types.Site).keys() - learnt) | SCHEDULERS
+    } == SITE_VARIABLES.keys()
 
 
 @pytest.mark.parametrize(
@@ -88,6 +101,9 @@ def test_an_operation_is_carried_out_with_the_types_that_it_is_asked_with(name):
 
 
 USES = """
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.standard.descriptor import StandardDescriptor
+from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.options import GridEngineBlock
+from ansible_collections.jobyard.core.plugins.module_utils._backends.registry import BACKENDS
 from ansible_collections.jobyard.core.plugins.module_utils._job import messages
 from ansible_collections.jobyard.core.plugins.module_utils._job.types import Intent, Outcome, Record, Site, Spec
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.host import Host

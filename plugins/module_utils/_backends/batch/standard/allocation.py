@@ -60,14 +60,14 @@ class Allocation(ThisJob):
     def why_stopped(self) -> Outcome | None:
         """Why the scheduler is ending the job. None if it is not known to be."""
 
-    # For the other nodes, a scheduler has either a launcher, or starts the batch script on each of them itself.
+    # For the other nodes, a scheduler has a command that leads there, or starts the batch script on each itself.
 
-    def launcher(self, host: str, argv: list[str]) -> list[str] | None:
+    def command_on(self, host: str, argv: list[str]) -> list[str] | None:
         """The command line that runs `argv` on another of the job's hosts."""
         return None
 
     def place(self) -> tuple[int, str] | None:
-        """Without a launcher: this node's number, and a word that all nodes of this start of the job agree on."""
+        """Without `command_on`: this node's number, and a word that all nodes of this start of the job agree on."""
         return None
 
     def signals_to_ignore(self) -> list[signal.Signals]:

@@ -26,10 +26,11 @@ class StandardBackend(BatchBackend):
         return "chdir" in run.intent["spec"] and not submit_folder(run).is_dir()
 
     def plan(self, run: Run) -> IntentChanges:
+        commands = self._without_secrets(run) if run.intent["spec"].get("secrets") else self._commands
         try:
-            request = self._commands.request_for(run.intent["spec"])
+            request = commands.request_for(run.intent["spec"])
             self._verdict(run, request)
-        except (Silence, Unavailable) as error:
+        except (Silence, Unavailable, Unclear) as error:
             return {"unavailable": str(error)}
         planned: IntentChanges = {"scheduler_request": request, "nodes": request["nodes"]}
         if "folder" in request:
@@ -57,6 +58,7 @@ class StandardBackend(BatchBackend):
 
     def check_submit(self, run: Run, secrets: dict[str, str]) -> None:
         if not (run.intent.get("is_unsettled") and self.needs_holding(run)):
+            self._commands.submission(run, [], is_first=True)  # For what it refuses.
             self._make_folders(run)
 
     def _make_folders(self, run: Run) -> None:
@@ -102,13 +104,13 @@ class StandardBackend(BatchBackend):
         return next((Receipt(native_id=job.id.partition("_")[0], cluster=None) for job in own), None)
 
     def cancel(self, run: Run, force: bool) -> None:
-        self._cancel(all_ids(run), force)
+        self._cancel(run, all_ids(run), force)
 
     def cancel_points(self, run: Run, points: list[Task]) -> None:
-        self._cancel({each for point in points for each in point.native_ids()}, force=False)
+        self._cancel(run, {each for point in points for each in point.native_ids()}, force=False)
 
-    def _cancel(self, ids: set[str], force: bool) -> None:
-        if force or self.dialect.cancel_gives_grace:
+    def _cancel(self, run: Run, ids: set[str], force: bool) -> None:
+        if force or self._commands.cancel_gives_grace(run):
             self._commands.cancel(sorted(ids), None)
         elif ids:
             with contextlib.suppress(Silence):

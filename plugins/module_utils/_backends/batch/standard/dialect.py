@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ...._job import states
-from ...._job.types import Outcome, Receipt, SchedulerRequest, Spec
+from ...._job.types import Outcome, Receipt, SchedulerRequest, Site, Spec
 from ...._store.job_dir import starting_folder
 from ...._store.store import Run
 from ...base import Refused, Unavailable, Unclear
-from ..commands import Answer
+from ..commands import Answer, Silence
 from ..dialect import Dialect
 from ..queue import GIVEN_UP, QueuedJob
 
@@ -32,13 +33,12 @@ class Overview(NamedTuple):
 
 
 class StandardDialect(Dialect):
+    cancel_command: str  # It takes ids as `shown_id` writes them.
     submitted: re.Pattern[str]  # Finds the job's number in what the submit command prints.
     never_sent: re.Pattern[str]  # Finds the errors after which it surely has no job, but may take one later.
     maybe_sent: re.Pattern[str]  # And those after which it may have one. Any other is a refusal.
     first_slot = 0  # The index of an array's first task.
     task_variable = ""  # The variable that holds it.
-    # Whether its own cancel leaves a running job time to stop. If not, only the run's cancel marker is used for that.
-    cancel_gives_grace = False
 
     @abstractmethod
     def request_for(self, spec: Spec) -> SchedulerRequest:
@@ -55,6 +55,19 @@ class StandardDialect(Dialect):
     @abstractmethod
     def overview(self) -> Overview | None:
         """None if the submit command is there, but is another scheduler's or belongs to no cluster."""
+
+    def block_in(self, owner: Spec | Site) -> Any:
+        """A job's block for this scheduler, or the inventory's defaults for it. Its folder declares the type."""
+        return cast("dict[str, Any]", owner).get(self.site["backend"], {})
+
+    def cancel(self, ids: list[str], cluster: str | None) -> None:
+        with contextlib.suppress(Silence):
+            if ids:
+                self.ask(self.cancel_command, *map(self.shown_id, ids), timeout=5 + len(ids) / 100)
+
+    def cancel_gives_grace(self, run: Run) -> bool:
+        """Whether its own cancel leaves this run time to stop. If not, a job that runs gets only the cancel marker."""
+        return False
 
     def choices(self) -> list[Choice]:
         """What `jobyard init` offers for keys of the block."""

@@ -52,7 +52,7 @@ class Gang:
         job.run.publish(f"leader-{job.id}-{start}", note)
         environment = {name: value for name, value in os.environ.items() if name != sentinel.MARKER}
         for node, host in enumerate(hosts[1:], start=1):
-            argv = job.launcher(host, ["/bin/sh", str(batch_script(job.run)), str(node), start])
+            argv = job.command_on(host, ["/bin/sh", str(batch_script(job.run)), str(node), start])
             if argv:
                 apart = partial(_set_apart, job)
                 launcher = subprocess.Popen(argv, env=environment, stdin=subprocess.DEVNULL, preexec_fn=apart)  # noqa: PLW1509

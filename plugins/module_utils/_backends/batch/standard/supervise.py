@@ -29,6 +29,8 @@ from .allocation import Allocation
 
 # On top of the grace: for the supervisor to write the outcome and leave.
 _TIME_TO_LEAVE = 5
+# A scheduler that forwards credentials sets these to the node's copy. The login's name files that are not there.
+_CREDENTIALS = ("KRB5CCNAME", "X509_USER_PROXY", "BEARER_TOKEN_FILE")
 
 
 def supervise(kind: type[Allocation], run_path: str, node: str = "0", start: str = "") -> None:
@@ -53,7 +55,8 @@ def supervise(kind: type[Allocation], run_path: str, node: str = "0", start: str
 def _restore_environment(run: Run) -> None:
     login = kept_login.of(run)
     if login:  # Otherwise the run has ended.
-        os.environ.update(login.variables)
+        forwarded = (os.environ.keys() & _CREDENTIALS) - run.intent["site"]["env"].keys()
+        os.environ.update({name: value for name, value in login.variables.items() if name not in forwarded})
         os.umask(login.umask)
 
 
