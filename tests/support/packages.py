@@ -99,7 +99,7 @@ class Site:
 
     @property
     def progress(self):
-        return "\n".join(self.heard.notices)
+        return "\n".join(notice for notice in self.heard.notices if not notice.startswith("Changed since run"))
 
     def builds(self, host="n1"):
         return builds_in(self.target.home(host))

@@ -273,6 +273,8 @@ class Node:
 
     def _leave_rank_note(self) -> None:
         node, layout = self._membership.node, self._layout
+        if not self._ranks[node]:  # It takes part only for the checkpoints that it may have.
+            return
         environment = self._environment if self._membership.script else self._of_rank(self._ranks[node].start)
         environment = rank_note.without_ports(environment, self._environment, [layout.master_port, *layout.rank_ports])
         program = self._program([], environment)
