@@ -99,7 +99,8 @@ class Site:
 
     @property
     def progress(self):
-        return "\n".join(notice for notice in self.heard.notices if not notice.startswith("Changed since run"))
+        of_any_submit = ("Changed since run", "It starts afresh")
+        return "\n".join(notice for notice in self.heard.notices if not notice.startswith(of_any_submit))
 
     def builds(self, host="n1"):
         return builds_in(self.target.home(host))

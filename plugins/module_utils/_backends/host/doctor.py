@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import shutil
+
 from ..._doctor import findings
 from ..._doctor.checks import BackendChecks
 from ..._job.messages import Finding
 from ..._job.types import Site
-from .gpus import overview, pool
+from ..._machine import login
+from .gpus import overview
 
 
 class HostChecks(BackendChecks):
     def examine_machine(self, site: Site, host: str) -> list[Finding]:
+        path = login.environment_of(site, host).get("PATH")
+        if not site.get("gpus") and not shutil.which("nvidia-smi", path=path):
+            return []  # Looking further would run jobyard_setup on every host.
         found = overview.for_job(site, host, {})
         if "trouble" in found:
             return [findings.warning("gpus", found["trouble"], "Until it works, no job with resources.gpus starts.")]
@@ -18,7 +24,7 @@ class HostChecks(BackendChecks):
         if missing:
             message = f"jobyard_gpus names {', '.join(map(str, missing))}, but {host} {found['summary']}"
             return [findings.warning("gpus", message, "Give the indices that `nvidia-smi -L` shows there.")]
-        if found["summary"] == pool.NO_NVIDIA_SMI or site.get("gpus") == []:
+        if site.get("gpus") == []:
             return []
         if not found["gpus"]:
             mend = "Until that changes, a job with resources.gpus is refused."

@@ -13,7 +13,6 @@ from ...._job.matrix import Matrix, is_sweep
 from ...._job.types import Gpu, GpuPool, Intent, Site, Spec
 from ...._machine import gpus, login
 
-NO_NVIDIA_SMI = "has no nvidia-smi, and so no GPU"
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
@@ -57,7 +56,7 @@ def survey(site: Site, host: str, of_job: Mapping[str, str]) -> tuple[GpuPool, s
         gpus=[], nvidia_smi=nvidia_smi or "", variables=paths, inherited=given, arrival=time.time_ns(), is_queued=False
     )
     if not nvidia_smi:
-        return pool, NO_NVIDIA_SMI
+        return pool, "has no nvidia-smi, and so no GPU"
     try:
         present = gpus.listed(nvidia_smi, variables)
         seen = gpus.visible(present, variables)
