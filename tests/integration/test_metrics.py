@@ -175,7 +175,7 @@ def test_the_commands_show_sort_and_fetch_the_best_point(local_user):
     user = local_user
     run = f"echo $N > model.txt; touch other; {line(acc='$N')}; [ $N != 9 ] || {{ {HOLD}; exit 1; }}"
     job = user.job(run=run, matrix={"N": [2, 9, 3, 1]}, parallel=4, metrics="m.json")
-    terminal = user.on_terminal("run", job, COLUMNS="200")  # A line that is folded would not match.
+    terminal = user.on_terminal("run", job)
     terminal.expect("so far, highest acc 3 at N=3")
     user.finish()
     terminal.expect("Metrics: highest acc 3 at N=3.")

@@ -47,6 +47,8 @@ class User:
             name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "JOBYARD_HOME"))
         }
         self.environment["HOME"] = str(self.home)
+        for name in ("COLUMNS", "LINES"):  # pytest's workers have them, and they would outrank a terminal's size.
+            self.environment.pop(name, None)
 
     def job(self, file="job.yml", **fields):
         """Write a job file. The job finds in $MARKS a folder where the test can see what it did."""
