@@ -4,6 +4,7 @@ import contextlib
 import logging
 import multiprocessing
 import os
+import random
 import re
 import signal
 import subprocess
@@ -84,6 +85,16 @@ def one_result(pool: Pool) -> float:
     return time.perf_counter()
 
 
+def by_sbatch(_: Pool) -> float:
+    """The least that a call takes: Slurm starts a Python, which writes a file."""
+    result = Path(tempfile.mkdtemp(), "result")
+    script = f"{sys.executable} -c 'print(49)' > {result}"
+    subprocess.run(["sbatch", "--quiet", "--output=/dev/null", f"--wrap={script}"], check=True)
+    while not (result.exists() and result.read_text()):
+        time.sleep(0.005)
+    return time.perf_counter()
+
+
 def mapped(count: int, pool: Pool) -> float:
     (pool.map if isinstance(pool, Executor) else pool.map_array)(square, range(count))
     until_queued(count)
@@ -98,7 +109,12 @@ def kill(pid: int) -> None:
 def trial(work: Work, make: Callable[[], Pool], is_open: bool = False) -> float:
     """In a process of its own. An executor that `is_open` has already sent a call, and cancelled it."""
 
+    def pause() -> None:
+        """Slurm starts jobs in passes. Without this, what came before would decide how long a job waits."""
+        time.sleep(random.random() if work in (one_result, by_sbatch) else 0)
+
     def measure() -> None:
+        pause()
         began, pool = time.perf_counter(), make()
         if is_open:
             first = pool.submit(square, 0)
@@ -106,6 +122,7 @@ def trial(work: Work, make: Callable[[], Pool], is_open: bool = False) -> float:
             first.cancel()
             job.wait()
             until_queued(0)
+            pause()
             began = time.perf_counter()
         writer.send(work(pool) - began)
         signal.pause()
@@ -136,6 +153,8 @@ def submit(pairs: int) -> None:
 
 def call(pairs: int) -> None:
     beside_submitit(pairs, "one call, until its result", one_result)
+    floor = {"floor: sbatch of a Python": partial(trial, by_sbatch, object)}
+    compare(pairs, floor, {"submitit": partial(trial, one_result, theirs)})
 
 
 def map_1000(pairs: int) -> None:
