@@ -88,7 +88,7 @@ def _import_paths(workdir: Path | None) -> list[str]:
     """The folders of `workdir` from which the script imports, such as its own."""
     if workdir is None:
         return []
-    root, prefix = workdir, Path(sys.prefix).resolve()
+    prefix = Path(sys.prefix).resolve()
     folders = [Path(each or os.curdir).resolve() for each in sys.path]
-    own = [folder for folder in folders if folder.is_relative_to(root) and not folder.is_relative_to(prefix)]
-    return list(dict.fromkeys([*(str(folder.relative_to(root)) for folder in own), "."]))
+    own = [folder for folder in folders if folder.is_relative_to(workdir) and not folder.is_relative_to(prefix)]
+    return list(dict.fromkeys([*(str(folder.relative_to(workdir)) for folder in own), "."]))

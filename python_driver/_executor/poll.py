@@ -139,9 +139,10 @@ class Poll(Warnings):
         progress, run = calls["progress"], self._runs.get(_Place(calls["host"], calls["name"], calls["run"]))
         if progress["message"] is not None:
             self.message = progress["message"]
-        for index in progress["running"] if run else ():
-            for future in run.futures.get(index, ()) if run else ():
-                future.has_started = True
+        if run:
+            for index in progress["running"]:
+                for future in run.futures.get(index, ()):
+                    future.has_started = True
         reported_at = time.monotonic()
         for call, results in zip(progress["ended"], calls["results"], strict=True):
             files = {rank: Path(path) for rank, path in results}

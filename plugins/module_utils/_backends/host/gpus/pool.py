@@ -19,9 +19,9 @@ _VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 def pool_for(spec: Spec, site: Site, host: str) -> GpuPool:
     """Raises TooFewGpus if the job could never start here."""
     if is_sweep(spec):
-        matrix = Matrix(spec["matrix"])
+        parameters = Matrix(spec["matrix"]).names()
         for name in _VARIABLES:
-            if any(name in matrix.params(index) for index in range(len(matrix))):
+            if name in parameters:
                 raise InvalidJob(f"matrix: with resources.gpus, jobyard sets {name} for each point. Remove one.")
     pool, summary = survey(site, host, spec.get("env", {}))
     if len(pool["gpus"]) < spec["resources"]["gpus"]:
