@@ -62,7 +62,7 @@ requirements:
 notes:
   - The inventory variables C(jobyard_home), C(jobyard_data), C(jobyard_address), C(jobyard_python), C(jobyard_setup),
     C(jobyard_env), C(jobyard_login_shell) and C(jobyard_timeouts) describe a site. The collection's
-    C(docs/inventory.md) explains them.
+    C(docs/reference/inventory.md) explains them.
 """
     INFO = _fragment(INFO_OPTIONS)
     CONTROL = _fragment(CONTROL_OPTIONS)

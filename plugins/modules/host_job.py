@@ -46,7 +46,7 @@ EXAMPLES = """
 
 RETURN = """
 job:
-  description: The run's record. The collection's C(docs/record.md) lists all its keys.
+  description: The run's record. The collection's C(docs/reference/record.md) lists all its keys.
   returned: on the job's hosts, unless the job was refused
   type: dict
   contains:

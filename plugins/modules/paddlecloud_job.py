@@ -14,7 +14,7 @@ description:
   - The task is safe to repeat. It attaches to a run that is active, and does nothing if the same job has succeeded.
   - In check mode, C(job.request) holds the client's command, the job conf and the nodes' script, without credentials.
 notes:
-  - This module has not met the live service. The collection's C(docs/paddlecloud.md) lists what is unconfirmed.
+  - This module has not met the live service. C(docs/reference/paddlecloud.md) lists what is unconfirmed.
   - jobyard's supervisor does not run there. Options that need it, such as C(retry), C(checkpoint), C(secrets) and
     C(outputs), are refused, and a job that the client has sent twice is killed rather than prevented.
   - C(jobyard_paddlecloud) holds a site's defaults. Set C(jobyard_backend=paddlecloud) for the host, or

@@ -22,7 +22,7 @@ notes:
   - All the play's hosts are first asked for the job.
   - C(jobyard_singa) holds a site's defaults for O(singa.home), O(singa.exec) and O(singa.pass_host).
   - Paths on the controller start at the playbook's folder.
-  - For SINGA 3 and later, start C(mpiexec) with M(jobyard.core.host_job). The collection's C(docs/singa.md) shows how.
+  - For SINGA 3 and later, start C(mpiexec) with M(jobyard.core.host_job). See C(docs/reference/singa.md).
 extends_documentation_fragment:
   - jobyard.core.options
   - jobyard.core.options.singa_job

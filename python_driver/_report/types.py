@@ -1,4 +1,4 @@
-"""A report's content, which is also its JSON, as docs/measuring.md describes it."""
+"""A report's content, which is also its JSON, as docs/reference/measuring.md describes it."""
 
 from typing import NotRequired, TypedDict
 

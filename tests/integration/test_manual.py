@@ -15,7 +15,7 @@ from support.cluster import ROOT
 from support.schema import VALIDATOR, complaints, holds_jobs
 
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -72,8 +72,8 @@ def test_every_command_and_option_that_prose_names_exists_and_all_are_in_the_ref
     for name, rest in re.findall(r"`jobyard ([a-z]+)([^`]*)`", FENCED.sub("", "".join(PAGES.values()))):
         assert set(re.findall(r" (--?[a-z][a-z-]*)", rest)) <= options[name], name + rest
     for name, words in options.items():
-        assert f"| `jobyard {name}" in PAGES["docs/commands.md"]
-        assert [word for word in words if not re.search(f"`{word}[` ]", PAGES["docs/commands.md"])] == []
+        assert f"| `jobyard {name}" in PAGES["docs/reference/commands.md"]
+        assert [word for word in words if not re.search(f"`{word}[` ]", PAGES["docs/reference/commands.md"])] == []
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -112,9 +112,9 @@ def test_the_readmes_session_runs_as_shown(local_user):
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
-        ("docs/python.md", ["42\n42\n\n", "[0, 1, 4, 9]\n"]),
-        ("docs/pipelines.md", [f"{['succeeded'] * 4}\n"]),
-        ("docs/functions.md", ["49 [0, 1, 4, 9]\n"]),
+        ("docs/reference/python.md", ["42\n42\n\n", "[0, 1, 4, 9]\n"]),
+        ("docs/reference/pipelines.md", [f"{['succeeded'] * 4}\n"]),
+        ("docs/reference/functions.md", ["49 [0, 1, 4, 9]\n"]),
     ],
 )
 def test_the_python_examples_run(local_user, page, printed):

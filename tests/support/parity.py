@@ -12,7 +12,7 @@ from .cluster import make_folder
 from .waiting import eventually, lines_of
 
 PROBE = Path(__file__).with_name("parity_probe.py")
-MANUAL = Path(__file__).parents[2] / "docs/slurm.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/slurm.md"
 # Any two jobs differ in these, so only their presence is compared.
 EACH_JOBS_OWN = re.compile(
     r"SLURM_(\w*JOB_?ID|TASK_PID|\w+_PORT|JOB_NAME|JOB_(START|END)_TIME|(JOB|STEP)_GPUS)"

@@ -1,4 +1,4 @@
-"""The two programs of docs/submitit.md, and what they print."""
+"""The two programs of docs/reference/submitit.md, and what they print."""
 
 import re
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 from .cluster import ROOT
 
-_PAGE = (ROOT / "docs/submitit.md").read_text()
+_PAGE = (ROOT / "docs/reference/submitit.md").read_text()
 WITH_SUBMITIT, WITH_JOBYARD, PRINTED = re.findall(r"^```(?:py|text)\n(.*?)^```", _PAGE, re.MULTILINE | re.DOTALL)
 
 

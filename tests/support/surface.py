@@ -63,7 +63,7 @@ def is_documented(name):
 
 @functools.cache
 def _words_in_code(page):
-    text = "".join(path.read_text() for path in ROOT.glob(f"docs/{page}.md"))
+    text = "".join(path.read_text() for path in ROOT.glob(f"docs/**/{page}.md"))
     return set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))))
 
 

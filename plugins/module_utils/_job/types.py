@@ -692,7 +692,7 @@ class StoredSample(Outcome):
     is_warmup: bool
 
 
-# The record, as docs/record.md describes it
+# The record, as docs/reference/record.md describes it
 
 
 class Sample(Usage):

@@ -1,4 +1,4 @@
-"""The record store on a target. docs/architecture.md shows its layout."""
+"""The record store on a target. docs/contributing/architecture.md shows its layout."""
 
 from __future__ import annotations
 

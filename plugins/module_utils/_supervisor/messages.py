@@ -1,4 +1,4 @@
-"""What a gang's leader and its nodes say to each other. docs/architecture.md shows the order."""
+"""What a gang's leader and its nodes say to each other. docs/contributing/architecture.md shows the order."""
 
 from __future__ import annotations
 

@@ -95,7 +95,7 @@ def test_the_manuals_settings_are_a_job():
     from jobyard._executor.batch import checked_fields
     from jobyard._hydra.launch import given
 
-    text = re.search(r"```yml\n(.*?)```", (ROOT / "docs/hydra.md").read_text(), re.DOTALL)[1]
+    text = re.search(r"```yml\n(.*?)```", (ROOT / "docs/reference/hydra.md").read_text(), re.DOTALL)[1]
     settings = given(OmegaConf.to_container(OmegaConf.merge(JobyardConf, OmegaConf.create(text).hydra.launcher)))
     job = checked_fields({key: value for key, value in settings.items() if key in FIELDS})
     assert job["resources"] == {"gpus": 1, "memory": "32G"}

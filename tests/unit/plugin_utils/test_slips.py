@@ -114,7 +114,7 @@ def test_a_file_that_pyyaml_wrote_passes(read, words):
 
 
 def test_the_manual_and_the_examples_have_no_slips(read):
-    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
     texts = [textwrap.dedent(text) for text in re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL)]
     texts += [path.read_text() for path in ROOT.glob("examples/**/*.yml")]
     jobs = [text for text in texts if re.search(r"^(- )?name: ", text, re.MULTILINE)]

@@ -69,7 +69,7 @@ class OneJob(RuleBasedStateMachine):
         return self.call(submit.submit, **request | more, snapshot=None, secrets={}, gang_key="", runtime=None)
 
     def expected(self, code, if_active, again):
-        """The table of docs/running-again.md: an action, and the run that the submit answers with if it starts none."""
+        """The table of running-again.md: an action, and the run that the submit answers with if it starts none."""
         same = [run for run in self.active if run.code == code]
         if same and not (again and if_active == "queue"):
             return "attach", same[-1]

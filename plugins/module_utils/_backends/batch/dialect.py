@@ -1,4 +1,4 @@
-"""What the shared code asks of a batch scheduler. docs/back-ends.md describes it."""
+"""What the shared code asks of a batch scheduler. docs/contributing/back-ends.md describes it."""
 
 from __future__ import annotations
 
