@@ -24,7 +24,7 @@ from .user import BIN
 # The pages on which each kind of name has to stand. A job's fields and the inventory's variables may be on any.
 _PAGES = {
     "jobyard ": ["commands"],
-    "jobyard.": ["python"],
+    "jobyard.": ["python", "functions"],
     "runner.": ["python"],
     "module ": ["playbooks"],
     "playbook ": ["playbooks"],
@@ -84,9 +84,9 @@ def _commands():
 
 def _python():
     members = {f"runner.{name}": getattr(runner, name) for name in runner.__all__}
+    members |= {f"jobyard.{name}": getattr(jobyard, name) for name in jobyard.__all__}
     for owner, kind in [(name, each) for name, each in members.items() if inspect.isclass(each)]:
         members |= {f"{owner}.{name}": each for name, each in vars(kind).items() if not name.startswith("_")}
-    members |= {f"jobyard.{name}": getattr(jobyard, name) for name in jobyard.__all__}
     for name, member in members.items():
         yield name, f"class({member.__base__.__name__})" if inspect.isclass(member) else type(member).__name__
         parameters = inspect.signature(member).parameters.values() if inspect.isfunction(member) else ()
