@@ -36,9 +36,12 @@ given = {
     "(blocked signals)": repr(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
     **{f"({name})": repr(resource.getrlimit(kind)) for name, kind in vars(resource).items() if "RLIMIT_" in name},
 }
+Path(f"{label}.txt").write_text("written\n")
+if sys.argv[2:]:
+    (folder / f"{label}.alive").touch()
+# Last, since the test goes on when it sees this file.
 (folder / f"{label}.draft").write_text(json.dumps(given))
 (folder / f"{label}.draft").rename(folder / f"{label}.given")
-Path(f"{label}.txt").write_text("written\n")
 while sys.argv[2:] and not (folder / "release").exists() and time.time() < term_at + float(sys.argv[2]):
     (folder / f"{label}.alive").touch()
     time.sleep(0.2)

@@ -24,6 +24,10 @@ class Silence(Unreachable):
     """The scheduler gave no answer. That says nothing about any job."""
 
 
+class Interrupted(Silence):
+    """A signal ended the command. In a job, the scheduler's signals also reach the supervisor's own commands."""
+
+
 class Answer(NamedTuple):
     exit_code: int | None  # None if it was killed for taking too long.
     stdout: str
@@ -104,7 +108,8 @@ class Commands:
         except Unavailable as error:
             raise Silence(str(error)) from None
         if answer.exit_code != 0:
-            raise Silence(f"{self.label} does not answer ({answer.words.splitlines()[-1]})")
+            kind = Interrupted if answer.was_killed and answer.exit_code is not None else Silence
+            raise kind(f"{self.label} does not answer ({answer.words.splitlines()[-1]})")
         return answer.stdout
 
     def ask_once(self, *argv: str, timeout: float = 60) -> str:

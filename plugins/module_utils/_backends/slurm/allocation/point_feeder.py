@@ -123,8 +123,7 @@ class PointFeeder:
         would_wipe_log = batch.has_own_log and batch.options.get("open-mode", "append") != "append"
         if self._task.has("outcome") and self._job.restarts < _MOST_RETURNS and not would_wipe_log:
             files.replace(self._feeder.requeue_note, JobNote(job_id=self._job.id))
-            with contextlib.suppress(Silence):
-                self._job.commands.ask("scontrol", "requeue", self._job.id)
+            if self._job.requeue():
                 return
             self._feeder.requeue_note.unlink(missing_ok=True)
         self._pieces.explain(f"{waiting_message(self._feeder.limit)}, {NEEDS_READER}")

@@ -7,11 +7,14 @@ import os
 from ...._job.types import Receipt
 from ...._store.store import Run
 from ...batch import this_job as batch
-from ...batch.commands import Silence
+from ...batch.commands import Interrupted, Silence
 from ...batch.queue import QueuedJob
 from ..batch import Batch
 from ..dialect import SlurmDialect
 from ..queue import squeue
+
+# Slurm may send TERM twice in a row.
+_TRIES = 3
 
 
 class ThisJob(batch.ThisJob):
@@ -35,6 +38,9 @@ class ThisJob(batch.ThisJob):
     def requeue(self) -> bool:
         try:
             self.commands.ask("scontrol", "requeue", self.id)
+        except Interrupted:  # Perhaps by the TERM of this very requeue.
+            job = self.as_slurm_has_it()
+            return job is not None and job.restarts > self.restarts
         except Silence:
             return False
         return True
@@ -47,11 +53,15 @@ class ThisJob(batch.ThisJob):
 
     def as_slurm_has_it(self, timeout: float = 20) -> QueuedJob | None:
         """None if Slurm is silent. A busy slurmctld is worth a wait, or a preemption could pass for a success."""
-        try:
-            # By its id in an array, slurmctld would send all the array's tasks.
-            return squeue(self.commands, None, self.raw_id, timeout).get(self.id)
-        except Silence:
-            return None
+        for _ in range(_TRIES):
+            try:
+                # By its id in an array, slurmctld would send all the array's tasks.
+                return squeue(self.commands, None, self.raw_id, timeout).get(self.id)
+            except Interrupted:  # The TERM that ends the job may reach squeue before it reaches this process.
+                continue
+            except Silence:
+                break
+        return None
 
     def has_lost_a_node(self) -> bool:
         nodes = os.environ["SLURM_JOB_NODELIST"]
