@@ -51,6 +51,7 @@ lint: .build/dev
 	mypy
 	ansible-lint --profile production --offline
 	antsibull-docs lint-collection-docs --plugin-docs .
+	mkdocs build --strict
 
 $(UV):
 	$(PYTHON) -m venv .build/uv

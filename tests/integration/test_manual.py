@@ -12,12 +12,12 @@ from ansible_collections.jobyard.core.plugins.module_utils._job import fields
 from ansible_collections.jobyard.core.plugins.plugin_utils._engine.site import site_of
 from jobyard._cli import jobyard
 from support.cluster import ROOT
+from support.guides import FENCED, follow
 from support.schema import VALIDATOR, complaints, holds_jobs
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def blocks(*languages, page=None):
@@ -91,22 +91,13 @@ def test_the_changelog_has_the_current_version():
     assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
-def test_the_readme_lists_every_page():
-    assert [page for page in PAGES if page != "README.md" and f"({page})" not in PAGES["README.md"]] == []
+def test_the_readme_or_the_references_index_lists_every_page():
+    listed = PAGES["README.md"] + PAGES["docs/reference/README.md"].replace("](", "](docs/reference/")
+    assert [page for page in PAGES if page != "README.md" and f"({page})" not in listed] == []
 
 
 def test_the_readmes_session_runs_as_shown(local_user):
-    def lines(text):  # Ranks print in any order, and take their time.
-        return sorted(re.sub(r" in [0-9.]+s", "", text).splitlines())
-
-    for text in texts("yaml", page="README.md"):
-        (local_user.folder / re.match(r"# (\S+)", text)[1]).write_text(text)
-    (session,) = texts("console", page="README.md")
-    steps = re.findall(r"^\$ jobyard (.+)\n((?:[^$].*\n)*)", session, re.MULTILINE)
-    assert len(steps) == session.count("$ ")
-    for command, shown in steps:
-        result = local_user.jobyard(*shlex.split(command))
-        assert lines(result.stdout + result.stderr) == lines(shown)
+    follow(local_user, PAGES["README.md"], varying=[r"(?<=\[)[01]|(?<=rank )[01]"])  # Ranks print in any order.
 
 
 @pytest.mark.parametrize(

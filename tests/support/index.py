@@ -11,7 +11,7 @@ import zipfile
 import pytest
 from packaging.utils import canonicalize_name
 
-from .cluster import built
+from .cluster import built, make_folder
 
 
 def wheel(name, version, requires=(), code="", tag="py3-none-any"):
@@ -81,6 +81,11 @@ class Index(http.server.ThreadingHTTPServer):
 
     def add_numpy(self):
         self.files |= {path.name: path.read_bytes() for path in built("wheels/installed").parent.glob("numpy-*.whl")}
+
+    def become_default(self, home):
+        """As a site's mirror is, by the user's pip.conf."""
+        make_folder(home / ".config/pip")
+        (home / ".config/pip/pip.conf").write_text(f"[global]\nindex-url = {self.url}\n")
 
     def digest(self, file):
         return hashlib.sha256(self.files[file]).hexdigest()

@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from support.cluster import ROOT, make_folder
+from support.cluster import ROOT
 from support.slurm import faulty
 from support.ssh_alias import Newcomer
 
@@ -44,9 +44,7 @@ def newcomer(slurm, tmp_path):
 @pytest.mark.cluster(HIDDEN="0")  # Its user has a home in which nothing has run.
 def test_the_readmes_two_commands_train_on_two_nodes(slurm, newcomer, index):
     index.add_numpy()
-    mirror = slurm.home("slurm") / ".config/pip/pip.conf"
-    make_folder(mirror.parent)
-    mirror.write_text(f"[global]\nindex-url = {index.url}\n")
+    index.become_default(slurm.home("slurm"))
     (newcomer.folder / "train.py").write_text(TRAIN)
     (newcomer.folder / "requirements.txt").write_text("numpy\n")
     lines = re.search(r"```sh\njobyard (.+)\njobyard (.+)\n```", (ROOT / "README.md").read_text()).groups()
