@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from .._environments import warden
+from .._job.typed import known
 from .._machine import processes
 from .._programs.shell import command_line
 from .._programs.variables import as_bytes
@@ -112,8 +113,7 @@ class ContainedGuest(Guest):
     _reported: int | None = None
 
     def start(self, argv: list[str], stdio: list[int], has_terminal: bool) -> None:
-        around, container = self._surroundings, self._surroundings.container
-        assert container
+        around, container = self._surroundings, known(self._surroundings.container)
         self._scratch = Scratch(around.outside)
         container.lay_out(self._scratch.path)
         (reads_orders, orders), (self._reports, writes_reports) = os.pipe(), os.pipe()

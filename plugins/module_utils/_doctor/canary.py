@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from .._job.messages import Canary
+from .._job.typed import known
 from .._job.types import Process
 from .._machine import network, processes
 
@@ -65,9 +66,9 @@ def troubles_reaching(canaries: dict[str, Canary]) -> dict[str, str]:
 
 def _call(canary: Canary) -> str | None:
     word = canary["word"].encode()
-    assert canary["address"] and canary["listens_on"] and canary["port"]
+    address, listens_on, port = known(canary["address"]), known(canary["listens_on"]), known(canary["port"])
     try:
-        with network.connect(canary["address"], canary["listens_on"], canary["port"], _TIMEOUT) as connection:
+        with network.connect(address, listens_on, port, _TIMEOUT) as connection:
             heard = connection.makefile("rb").read(len(word))
     except (OSError, UnicodeError) as error:
         return getattr(error, "strerror", None) or str(error)

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .._job.typed import known
 from .._machine import login, processes
 from .._programs.shell import command_line
 from .._programs.variables import as_bytes, environment
@@ -46,11 +47,10 @@ def run_setup(script: str, variables: Mapping[str, str]) -> Setup:
 
 def _read_until_exit(process: subprocess.Popen[bytes]) -> bytes:
     """Its children may hold the pipe open for longer."""
-    assert process.stdout
-    read = b""
+    pipe, read = known(process.stdout), b""
     while True:
         has_ended = process.poll() is not None
-        more = os.read(process.stdout.fileno(), 1 << 20) if select.select([process.stdout], [], [], 0.05)[0] else b""
+        more = os.read(pipe.fileno(), 1 << 20) if select.select([pipe], [], [], 0.05)[0] else b""
         read += more
         if has_ended and not more:
             return read

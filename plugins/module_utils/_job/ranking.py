@@ -11,7 +11,7 @@ from .kinds import suggestion
 from .matrix import label_of
 from .metrics import STEP_NAMES
 from .states import FINAL
-from .typed import NotRequired, TypedDict
+from .typed import NotRequired, TypedDict, known
 from .types import Metrics, Params, Record, State
 
 _LOWER = {"loss", "error", "err", "mse", "rmse", "mae", "nll", "perplexity", "ppl", "wer"}
@@ -87,8 +87,7 @@ def check_order(option: str, record: Record, order: str) -> None:
 
 
 def described(point: Ranked, order: str, word: str | None = None) -> str:
-    value = value_of(point, order)
-    assert value is not None
+    value = known(value_of(point, order))
     return f"{word or end_of(order)} {metric_of(order)} {as_text(value)} at {label_of(point['params'])}"
 
 

@@ -1,4 +1,4 @@
-"""TypedDict for code that runs on targets.
+"""TypedDict, and other help with types, for code that runs on targets.
 
 mypy sees the real one. At run time it is a bare stand-in, since Python 3.8 has no NotRequired, and since the real one
 compiles every annotation, which each start of the runtime would pay for.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import TYPE_CHECKING, TypeVar, cast
 
-__all__ = ["Declared", "NotRequired", "TypedDict", "only", "without"]
+__all__ = ["Declared", "NotRequired", "TypedDict", "known", "only", "without"]
 
 if TYPE_CHECKING:
     from typing import NotRequired, TypedDict
@@ -29,6 +29,14 @@ class Declared(TypedDict):
 
 
 _Dict = TypeVar("_Dict", bound=Declared)
+_Value = TypeVar("_Value")
+
+
+def known(value: _Value | None) -> _Value:
+    """For a value that an earlier step has set, which mypy cannot see. Ansible's rules forbid `assert`."""
+    if value is None:
+        raise AssertionError("a value that an earlier step should have set is None")
+    return value
 
 
 def only(whole: _Dict, keys: Container[str]) -> _Dict:

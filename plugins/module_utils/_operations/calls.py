@@ -24,6 +24,7 @@ from .._job.messages import (
     ResultFilesReply,
     ResultFilesRequest,
 )
+from .._job.typed import known
 from .._job.types import Record, Status
 from .._store import files
 from .._store.points import points_of
@@ -134,8 +135,7 @@ def result_files(backend: Backend, store: Store, request: ResultFilesRequest) ->
     for position, (name, point) in enumerate(request["points"]):
         run = runs[name, point["run_number"]]
         with contextlib.suppress(FileNotFoundError, files.UnreadableRecord):  # It has been removed meanwhile.
-            assert run.matrix
-            task = run.one_task(run.matrix.index_of(point["params"]) or 0)
+            task = run.one_task(known(run.matrix).index_of(point["params"]) or 0)
             root = backend.gather_outputs(task) if run.intent.get("is_scratch") else task.job_dir
             wanted = stem_of(run.number, point["attempt"]), RETURNED if point["state"] == "succeeded" else RAISED
             for entry in os.scandir(os.path.join(root, RESULTS)):

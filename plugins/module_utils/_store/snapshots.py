@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from .._job.errors import InvalidJob
-from .._job.typed import TypedDict
+from .._job.typed import TypedDict, known
 from .._machine import disk
 from . import files
 from .packs import Contents, Damaged, Pack, compressed, decompressed, digest_of_pieces, pieces_of
@@ -88,9 +88,7 @@ class TarReader:
         return self._pieces(self._entries[member.name])
 
     def _pieces(self, entry: tarfile.TarInfo) -> Iterator[bytes]:
-        file = self._archive.extractfile(entry)
-        assert file is not None
-        return pieces_of(file)
+        return pieces_of(known(self._archive.extractfile(entry)))
 
 
 def packs_in(folder: Path) -> list[Path]:
@@ -156,7 +154,8 @@ def archive(store: Store, digest: str, without: Collection[str] = ()) -> Iterato
     # Without a name, a killed writer leaves nothing. /tmp may be too small.
     with tempfile.TemporaryFile(dir=store.path) as file:
         with read(store, digest) as reader:
-            assert isinstance(reader, PackReader)
+            if not isinstance(reader, PackReader):
+                raise AssertionError("only a snapshot in packs is made into an archive")
             reader.members = [member for member in reader.members if member.name not in without]
             file.writelines(_as_tar_gz(reader))
         file.seek(0)

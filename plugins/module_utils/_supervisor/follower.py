@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Literal, Protocol
 
 from .._job import states
+from .._job.typed import known
 from .._job.types import Outcome
 from .._machine import network
 from .._store.store import Run
@@ -62,8 +63,7 @@ class Follower:
         self._loop.every(0.25, self._tick)
         self._connect(time.monotonic() + self._timeouts["arrive"])
         self._loop.run_until(lambda: self._result is not None and self._node.has_stopped)
-        assert self._result is not None
-        return self._result
+        return known(self._result)
 
     def _connect(self, deadline: float) -> None:
         from . import tls  # A job on one node would pay for the import.
@@ -92,9 +92,9 @@ class Follower:
         self._channel = Channel(self._loop, connection, tls.client_session(self._keys[0]), self._greet, self._lose)
 
     def _greet(self, message: Challenge | Welcome) -> None:
-        assert self._channel is not None
+        channel = known(self._channel)
         if message["type"] == "challenge":
-            self._channel.send(
+            channel.send(
                 {
                     "type": "hello",
                     "proof": proof(self._keys[0], "follower", message["nonce"]),
@@ -105,8 +105,8 @@ class Follower:
             )
         elif message["type"] == "welcome" and key_behind(message["proof"], self._keys, "leader", self._nonce):
             self._is_admitted = True
-            self._channel.on_message = self._obey
-            self._channel.keep_alive(self._timeouts["silence"], self._membership.scheduler.is_job_running)
+            channel.on_message = self._obey
+            channel.keep_alive(self._timeouts["silence"], self._membership.scheduler.is_job_running)
         else:
             self._abandon(f"the port on {self._membership.leader_host} belongs to another program", False)
 

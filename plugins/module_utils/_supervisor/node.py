@@ -16,6 +16,7 @@ from .._environments.registry import container_of, environments_of
 from .._job.errors import JobError
 from .._job.gang import procs_of
 from .._job.metrics import field_of
+from .._job.typed import known
 from .._job.types import Cause
 from .._machine import processes
 from .._programs import variables
@@ -210,11 +211,12 @@ class Node:
         return [*activations, program_of(self._spec).setup(self._run), self._spec.get("setup")]
 
     def _enter(self, container: Container, of_job: dict[str, str]) -> None:
-        assert isinstance(self._children, ContainedChildren) and self._setup_state
+        if not isinstance(self._children, ContainedChildren):
+            raise AssertionError("only a job with an image enters a container")
         if self._is_stopping:
             return
         self._outside, self._environment = self._environment, container.variables(self._environment, of_job)
-        self._setup_state = self._setup_state._replace(folder=starting_folder(self._run.intent))
+        self._setup_state = known(self._setup_state)._replace(folder=starting_folder(self._run.intent))
         with self._reporting_breakage():
             self._children.enter(container, self._outside, self._setup_state)
             self._set_up(self._own_setups(), self._prepare_program)

@@ -20,6 +20,7 @@ from ...module_utils._job.messages import (
     Update,
 )
 from ...module_utils._job.states import FINAL
+from ...module_utils._job.typed import known
 from ...module_utils._job.types import Record
 from .host import Host
 from .log_text import LogText
@@ -67,16 +68,15 @@ class Feed:
         self.cursor = {"part": 0, "attempt": first, "offset": 0, "keeps_to_attempt": only_this_attempt, "only": points}
 
     def start_at_tail(self, lines: int, rank: int | None) -> None:
-        assert self.cursor
         most_bytes = _SEARCHED_BYTES + lines * _SEARCHED_BYTES_PER_LINE
-        self.cursor["tail"] = Tail(lines=lines, rank=rank, most_bytes=most_bytes, is_asked_for=True)
+        known(self.cursor)["tail"] = Tail(lines=lines, rank=rank, most_bytes=most_bytes, is_asked_for=True)
 
     def attach(self, rank: int | None = None) -> None:
         """Someone who watches wants to see what the run does now. A pipe or a program gets all of the log."""
-        assert self.cursor
-        is_one_log = len(self.cursor["only"] or self.record["points"]) == 1 or not has_points(self.record)
+        cursor = known(self.cursor)
+        is_one_log = len(cursor["only"] or self.record["points"]) == 1 or not has_points(self.record)
         if self._report.log_is_on_terminal and self.record["state"] == "running" and is_one_log:
-            self.cursor["tail"] = {**_ON_ATTACHING, "rank": rank}
+            cursor["tail"] = {**_ON_ATTACHING, "rank": rank}
 
     def question(self) -> FollowedRun:
         return {"run_path": self._run_path, "cursor": self.cursor, "seen": self._seen}

@@ -9,6 +9,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Iterator
 
+from ...module_utils._job.typed import known
 from ...module_utils._machine import processes
 from .loading import LoadedJob
 
@@ -29,9 +30,8 @@ def run(
         stderr=subprocess.STDOUT,
         start_new_session=True,
     ) as command:
-        assert command.stdout
         try:
-            for line in _lines(command.stdout.fileno(), check):
+            for line in _lines(known(command.stdout).fileno(), check):
                 show(line.decode(errors="replace"))
             while True:
                 check()

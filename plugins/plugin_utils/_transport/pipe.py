@@ -15,6 +15,7 @@ from typing import Protocol, cast
 
 from ...module_utils._job.errors import ConnectionLost, JobError, NoConnection, Unreachable
 from ...module_utils._job.messages import Reply, Request
+from ...module_utils._job.typed import known
 from ...module_utils._runtime import frames
 from ...module_utils._runtime.frames import BEAT_SECONDS, RUNTIME_LINGERS, Frame
 from .process import Process, last_words
@@ -177,9 +178,8 @@ class Pipe:
                 raise self._too_late()
 
     def _flush(self, timeout: float) -> None:
-        assert self._process
         try:
-            del self._unsent[: self._process.write(self._unsent, timeout)]
+            del self._unsent[: known(self._process).write(self._unsent, timeout)]
         except OSError:  # The thread that reads finds out why.
             self._closing.wait(timeout)
 

@@ -10,6 +10,7 @@ import subprocess
 import threading
 from collections.abc import Mapping
 
+from ...module_utils._job.typed import known
 from ...module_utils._runtime.frames import PIECE_SIZE
 
 _MOST_ERROR_BYTES = 64_000
@@ -50,9 +51,8 @@ class Process:
             raise
         finally:
             os.close(theirs)
-        assert self._popen.stdout and self._popen.stderr
-        self._output_files = (self._popen.stdout, self._popen.stderr)
-        self._output = self._popen.stdout.fileno()
+        self._output_files = (known(self._popen.stdout), known(self._popen.stderr))
+        self._output = known(self._popen.stdout).fileno()
         self._poll = select.poll()
         for file in self._output_files:
             self._poll.register(file, select.POLLIN)

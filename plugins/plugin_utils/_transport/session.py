@@ -18,6 +18,7 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils._job.errors import JobError, Unreachable
 from ...module_utils._job.messages import DetectReply, Diff, DiskRow, Finding, GpusReply
+from ...module_utils._job.typed import known
 from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.calls import Request, prepare
@@ -188,8 +189,7 @@ class _Server:
         signal.signal(signal.SIGUSR2, abandon)
 
     def _watch(self, lifeline: socket.socket, parent: int) -> None:
-        main = threading.main_thread().ident
-        assert main is not None
+        main = known(threading.main_thread().ident)
         with contextlib.suppress(OSError, ValueError):  # The main thread has closed the lifeline.
             while not select.select([lifeline], [], [], _WATCH_INTERVAL)[0] and os.getppid() == parent:
                 if (preparing := self._preparing) and _is_closed(preparing):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ..._job import states
+from ..._job.typed import known
 from ..._job.types import Outcome, Start
 from ..._machine import network, processes
 from ..._store import disk_reserve, files
@@ -128,10 +129,9 @@ class _Dispatcher:
             self._start(index, hosts, None)
 
     def _granted(self, index: int, hosts: Hosts, grant: Grant | None) -> None:
-        assert self._broker
         if not (grant and not self._ending and self._has_space_for(partial(self._start, index, hosts, grant))):
             if grant:
-                self._broker.release(grant)
+                known(self._broker).release(grant)
             self._spread.free(hosts)
             self._spread.add(index, self._homes.get(index, ()), is_next=True)
         self._dispatch()

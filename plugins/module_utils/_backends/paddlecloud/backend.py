@@ -65,8 +65,7 @@ class PaddleCloud(Backend):
     def plan(self, run: Run) -> IntentChanges:
         Client(run).program()
         train.arguments(run.intent, "", "", [])
-        nodes = run.intent["spec"].get("nodes", 1)
-        assert nodes != "all"  # The descriptor refuses it.
+        nodes = int(run.intent["spec"].get("nodes", 1))  # The descriptor refuses "all".
         # JOB_DIR only gathers the upload here, so nothing of an earlier run may be in it.
         return {"nodes": nodes, "job_dir": f"{run.intent['job_dir']}-{run.number}"}
 

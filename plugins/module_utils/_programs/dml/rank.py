@@ -10,6 +10,7 @@ from typing import Literal, NoReturn
 from ..._job.errors import InvalidJob
 from ..._job.matrix import Matrix
 from ..._job.memory_sizes import heap_within
+from ..._job.typed import known
 from ..._job.types import Cause, Reason
 from ..._store import files
 from ..._store.store import Run, run_at
@@ -68,8 +69,7 @@ def _relay(argv: list[str]) -> tuple[int, str]:
     """Run a program, and return its exit code and the end of its output."""
     kept = b""
     with subprocess.Popen(list(map(variables.as_bytes, argv)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as jvm:
-        assert jvm.stdout is not None
-        fd = jvm.stdout.fileno()
+        fd = known(jvm.stdout).fileno()
         for output in iter(lambda: os.read(fd, 65536), b""):
             sys.stdout.buffer.write(output)
             sys.stdout.buffer.flush()

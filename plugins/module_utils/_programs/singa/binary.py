@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._job.errors import InvalidJob
+from ..._job.typed import known
 from ..._job.types import Command, Intent, SingaBlock, Site, Spec
 from ..._store import files
 from ..._store.data_root import refuse_variable
@@ -83,9 +84,7 @@ def command(run: Run, attempt: int, ip_address: str) -> list[str]:
 
 
 def prepared(run: Run, attempt: int) -> Command:
-    found = files.read(run.command_file(attempt), Command)
-    assert found, "the preparation has left no command"
-    return found
+    return known(files.read(run.command_file(attempt), Command))
 
 
 def home_on(host: str, spec: Spec, site: Site) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ...._job import states
+from ...._job.typed import known
 from ...._job.types import Outcome
 from ...._store.store import Attempt, Run
 from ...._supervisor.follower import Follower
@@ -76,9 +77,8 @@ class _LeadersWait:
         self._broker.want({0} & set(self._nodes))  # Its place in line does not wait for the others to join.
         self._gathering.begin(partial(self._broker.want, self._nodes))
         self._loop.run_until(lambda: self._ending is not None)
-        assert self._ending
         self._agent.stop()
-        outcome = self._run.overruled(self._ending)
+        outcome = self._run.overruled(known(self._ending))
         again = outcome["state"] == "succeeded" or self._run.earns_attempt([*self._run.attempt_outcomes(), outcome])
         self._gathering.dismiss(outcome, again)
         return self._termination or outcome, None

@@ -14,6 +14,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ...._job.typed import known
 from ...._machine import processes
 from ...._store.store import Run
 from ...._supervisor import sentinel, tree
@@ -131,10 +132,10 @@ def _handlers_of_component(run: Run, number: int, suffix: str, options: list[str
     counts = [int(line) for line in _read_lines(step, nodes) if line.isdigit()]
 
     def send() -> None:
+        orders = known(step.stdin)
         with contextlib.suppress(BrokenPipeError):
-            assert step.stdin is not None
-            step.stdin.write(b"warn\n")
-            step.stdin.close()
+            orders.write(b"warn\n")
+            orders.close()
 
     # A site may allow no further step.
     return Handlers(sum(counts), send) if step.poll() is None else handlers_here(number, job_id)
@@ -149,10 +150,9 @@ def warn_on_order(number: str, job_id: str) -> None:
 
 def _read_lines(step: subprocess.Popen[bytes], count: int) -> list[bytes]:
     """Fewer, if the step ends or takes too long."""
-    assert step.stdout is not None
-    deadline, output = time.monotonic() + _TIMEOUT, b""
-    while output.count(b"\n") < count and select.select([step.stdout], [], [], max(0, deadline - time.monotonic()))[0]:
-        more = os.read(step.stdout.fileno(), 1 << 16)
+    pipe, deadline, output = known(step.stdout), time.monotonic() + _TIMEOUT, b""
+    while output.count(b"\n") < count and select.select([pipe], [], [], max(0, deadline - time.monotonic()))[0]:
+        more = os.read(pipe.fileno(), 1 << 16)
         if not more:
             break
         output += more

@@ -12,6 +12,7 @@ from typing import Callable, TypeVar
 
 from ...._job import states
 from ...._job.errors import JobError
+from ...._job.typed import known
 from ...._job.types import Claim, Outcome
 from .. import ledger, pieces, staging
 from ..web import Denied
@@ -68,8 +69,7 @@ class _Master:
             self._succeed_earlier_masters(number)
         self._patiently(self._contact.look)
         Allocation(self._context, self._contact).see_through()
-        outcome = self._context.run.read("outcome")
-        assert outcome is not None
+        outcome = known(self._context.run.read("outcome"))
         try:
             self._patiently(self._contact.ledger.catch_up)
             return self._patiently(partial(self._staging.publish, "outcome", outcome))

@@ -1,0 +1,8 @@
+---
+# As YAML, this documents the action plugin without putting it into ansible-doc's list of modules.
+DOCUMENTATION:
+  module: _session
+  author: The jobyard maintainers
+  version_added: 0.2.0
+  short_description: Private to the command and the Python package
+  description: Takes their calls. Do not call it from a play of your own, since it may change in any release.
