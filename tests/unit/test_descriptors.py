@@ -126,8 +126,8 @@ def test_the_registries_load_only_descriptors():
 
 
 def test_an_unknown_back_end_is_an_error():
-    with pytest.raises(InvalidJob, match=r'"pbs" is not a back end of this jobyard, which has host, slurm'):
-        backend_named("pbs")
+    with pytest.raises(InvalidJob, match=r'"nowhere" is not a back end of this jobyard, which has host, slurm'):
+        backend_named("nowhere")
 
 
 def test_every_key_of_a_block_is_in_the_fingerprint_unless_it_says_otherwise(monkeypatch):

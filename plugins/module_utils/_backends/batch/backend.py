@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -44,7 +45,8 @@ class BatchBackend(Backend):
 
     def target_folder(self, host: str) -> str:
         # Login nodes of one cluster are one target, and clusters that share a home are not.
-        return f"{self.site['backend']}-{self._commands.cluster_name()}"
+        name = re.sub(r"[^\w.@-]", "", self._commands.cluster_name())
+        return f"{self.site['backend']}-{name}"
 
     def poll(self, runs: list[Run]) -> list[Status | None]:
         return self._polling.poll(runs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import re
 import shutil
 import subprocess
@@ -117,3 +118,11 @@ class Commands:
         if argv not in self._answers:
             self._answers[argv] = self.ask(*argv, timeout=timeout)
         return self._answers[argv]
+
+    def unreadable(self, shown: str) -> Silence:
+        """For a command that has exited with 0, but has printed something other than its answer."""
+        return Silence(f"{self.label} does not answer ({' '.join(shown.split())[-200:]})")
+
+
+def user_name() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name

@@ -12,28 +12,29 @@ from pathlib import Path
 
 from ..._job.types import Outcome
 from ..._store.store import Run
-from ..._supervisor.membership import Script
 from ..batch.commands import Silence
+from ..batch.qsub.allocation import QsubAllocation
+from ..batch.qsub.options import limit_in
 from ..batch.standard import supervise as standard
-from ..batch.standard.allocation import Allocation
-from .dialect import GridEngine, GridEngineDialect, asked_limit, options_of
-from .options import limit_in
+from .dialect import GridEngine, GridEngineDialect
 
 
 def supervise(*arguments: str) -> None:
     standard.supervise(GridEngineJob, *arguments)
 
 
-class GridEngineJob(Allocation):
+class GridEngineJob(QsubAllocation):
     backend = GridEngine
     commands: GridEngineDialect
+    job_variable = "JOB_ID"
+    hosts_variable = "PE_HOSTFILE"
     stop_signals = (signal.SIGUSR2, signal.SIGTERM)
     other_signals = (signal.SIGUSR1,)  # It comes before a suspension, and at s_rt.
     requeue_code = 99
     reserved_codes = (100,)  # It would leave the job in the queue for good.
 
     @classmethod
-    def here(cls, run: Run) -> Allocation:
+    def here(cls, run: Run) -> GridEngineJob:
         job = cls(run, os.environ["JOB_ID"], os.environ.get("HOSTNAME") or os.uname().nodename)
         job.prefers_requeue = run.task is not None  # A further job would wait for the whole array.
         with contextlib.suppress(OSError, KeyError):  # The limit began before the prolog and the login profile.
@@ -42,20 +43,6 @@ class GridEngineJob(Allocation):
             job.kill_wait = int("".join(re.findall(r"^notify=([0-9]+)", config.read_text(), re.MULTILINE)) or 0)
         return job
 
-    @staticmethod
-    def slot() -> int | None:
-        task = os.environ.get("SGE_TASK_ID", "")
-        return int(task) if task.isdecimal() else None
-
-    def mark(self) -> str:
-        return f"JOB_ID={self.number}"
-
-    def hosts(self) -> list[str]:
-        if "PE_HOSTFILE" not in os.environ:
-            return [self.node]
-        lines = Path(os.environ["PE_HOSTFILE"]).read_text().splitlines()
-        return list(dict.fromkeys(line.split()[0] for line in lines))  # A host has a line for each queue.
-
     def command_on(self, host: str, argv: list[str]) -> list[str]:
         # If a task dies of a signal, Grid Engine deletes its job, and a lost node would pass for a qdel.
         outliving = ["/bin/sh", "-c", 'trap : USR1 USR2; "$@" || exit 1', "sh", *argv]
@@ -63,7 +50,7 @@ class GridEngineJob(Allocation):
 
     def signals_to_ignore(self) -> list[signal.Signals]:
         """They come because jobyard asks for -notify, and would kill the program."""
-        options, checkpoint = options_of(self.run), self.run.current_spec().get("checkpoint")
+        options, checkpoint = self.commands.options_of(self.run), self.run.current_spec().get("checkpoint")
         if "-notify" in options or "-l s_rt" in options:
             return []
         wanted = checkpoint and checkpoint.get("signal")
@@ -77,7 +64,7 @@ class GridEngineJob(Allocation):
             limits += re.findall(r"^h_rt +([0-9:]+) *$", shown, re.MULTILINE)
         except Silence:
             limits.append(self.run.intent["scheduler_request"].get("notes", {}).get(queue, ""))
-        return min([asked_limit(self.run), *map(limit_in, limits)])
+        return min([super().time_limit(), *map(limit_in, limits)])
 
     def why_stopped(self) -> Outcome | None:
         may_ask = True
@@ -87,13 +74,7 @@ class GridEngineJob(Allocation):
                 return self.commands.cancelled()
         except Silence as silence:
             may_ask = "denied" not in str(silence)
-        if self.was_told_to_stop and time.monotonic() + 2 > self.began_at + self.time_limit():
+        if self.has_reached_limit():
             return self.commands.timed_out()
         # Only qdel and the limits are announced. A job that is rescheduled is killed without notice.
         return self.commands.cancelled() if not may_ask and "USR2" in self.signals_received else None
-
-    def script(self) -> Script:
-        options = options_of(self.run)
-        arguments = self.commands.block_in(self.run.intent["spec"]).get("args", [])
-        argv = [*options.get("-S", []), str(self.run.whole.path / "script"), *arguments]
-        return Script(argv, has_own_stderr=not options.get("-j", ["n"])[0].lower().startswith("y"))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import pwd
 import re
 
-from ..batch.commands import Commands
-from .options import Options, limit_in
+from ..batch.commands import Commands, user_name
+from ..batch.qsub.options import Options, limit_in
 
 # The load values that never change.
 _FIXED = re.compile(r"arch|num_proc|\w+_total|m_(socket|core|thread|topology)")
@@ -39,7 +37,7 @@ def queue_limits(commands: Commands) -> dict[str, str]:
 def usable_environments(commands: Commands, *selection: str) -> list[str]:
     """The parallel environments that a queue offers to this user."""
     commands.ask("qconf", "-sql")  # The others also fail if they find none, so silence would pass for that.
-    qselect = ["qselect", "-U", pwd.getpwuid(os.getuid()).pw_name, *selection, "-pe"]
+    qselect = ["qselect", "-U", user_name(), *selection, "-pe"]
     names = commands.run(["qconf", "-spl"]).stdout.split()
     return [name for name in names if "@" in commands.run([*qselect, name]).stdout]
 

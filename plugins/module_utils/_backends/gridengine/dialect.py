@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
-import os
-import pwd
 import re
 import shutil
 from pathlib import Path
@@ -13,30 +10,29 @@ from typing import TYPE_CHECKING
 
 from ..._job.batch_script import script_of
 from ..._job.types import SchedulerRequest, Spec
-from ..._job.units import seconds
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run
 from ..base import Refused, Unavailable
-from ..batch.commands import Silence
+from ..batch.commands import Silence, user_name
+from ..batch.qsub.dialect import QsubDialect, tag_in
+from ..batch.qsub.options import Options, as_words
 from ..batch.queue import DROPPED, STUCK, Listing, QueuedJob
 from ..batch.standard.backend import StandardBackend
-from ..batch.standard.dialect import Overview, StandardDialect, Submission, batch_script
+from ..batch.standard.dialect import Overview
 from . import cluster, request
-from . import options as qsub
+from .options import GridEngineSyntax
 
 if TYPE_CHECKING:
     from ..._job.messages import Choice
 
-_FIRST_SUBMISSION_ONLY = ("-h", "-a", "-hold_jid", "-hold_jid_ad", "-t", "-tc")
 # By the letters of qstat's state, the first that is there.
 _STATES = {"E": STUCK, "d": "COMPLETING", "q": "PENDING", "s": "SUSPENDED", "S": "SUSPENDED", "T": "SUSPENDED"}
 _ACCOUNTED_STATES = {"0": "COMPLETED", "25": "FAILED", "37": "TIMEOUT", "100": "FAILED"}  # By qacct's `failed`.
 
 
-class GridEngineDialect(StandardDialect):
+class GridEngineDialect(QsubDialect):
     label = "Grid Engine"
-    submit_command = "qsub"
-    cancel_command = "qdel"
+    syntax = GridEngineSyntax()
     own_variables = re.compile(
         r"SGE_(?!ROOT|CELL|QMASTER_PORT|EXECD_PORT|CLUSTER_NAME|ARCH)|(JOB_(ID|NAME|SCRIPT)|N(SLOTS|HOSTS|QUEUES)"
         r"|PE|PE_HOSTFILE|QUEUE|REQ(UEST|NAME)|RESTARTED|ENVIRONMENT|HOSTNAME|TMP|TMPDIR|CUDA_VISIBLE_DEVICES)$"
@@ -57,8 +53,7 @@ class GridEngineDialect(StandardDialect):
         # Debian's packages give a cluster no name, and nearly every cell is called "default".
         # The list of qmasters then stands for it, since the one that is acting changes at a failover.
         own, shadows, acting = map(self._names_in, ("cluster_name", "shadow_masters", "act_qmaster"))
-        names = [*own, *self.environment.get("SGE_CLUSTER_NAME", "").split(), *shadows, *acting, "cluster"]
-        return re.sub(r"[^\w.-]", "", names[0])
+        return [*own, *self.environment.get("SGE_CLUSTER_NAME", "").split(), *shadows, *acting, "cluster"][0]
 
     def _names_in(self, file: str) -> list[str]:
         with contextlib.suppress(OSError):
@@ -69,37 +64,31 @@ class GridEngineDialect(StandardDialect):
         return request.request_for(self, spec)
 
     def verdict(self, request: SchedulerRequest) -> str:
-        words = qsub.as_words(cluster.without_load_values(self, qsub.parse(request["words"])))
+        words = as_words(cluster.without_load_values(self, self.syntax.parse(request["words"])))
         answer = self.run(["qsub", *words, "-w", "v"], script="true\n")
         if answer.exit_code != 0:
             raise self.failure(answer)
         return answer.words
 
-    def submission(self, part: Run, behind: list[str], is_first: bool) -> Submission:
+    def own_options(self, part: Run, behind: list[str], options: Options) -> Options:
         intent = part.whole.intent
-        spec, options = intent["spec"], options_of(part)
-        if not is_first:
-            options = {name: values for name, values in options.items() if name not in _FIRST_SUBMISSION_ONLY}
+        # With -notify, a signal comes before the KILL.
+        own = {"-notify": [], "-terse": [], "-wd": [_folder_for_qsub(part)]}
         if behind:  # A job can wait only for a whole array.
             numbers = [each.partition("_")[0] for each in behind]
-            options["-hold_jid"] = [",".join([*options.get("-hold_jid", []), *numbers])]
+            own["-hold_jid"] = [",".join([*options.get("-hold_jid", []), *numbers])]
         if part.slot is not None:
-            options["-t"] = [str(part.slot)]
+            own["-t"] = [str(part.slot)]
         elif part.matrix:
-            options["-t"] = [f"1-{intent['array_size']}"]
-            options.update({"-tc": [str(spec["parallel"])]} if "parallel" in spec else {})
-        if not script_of(spec):  # It would leave two empty files in the starting folder.
-            options.update({"-o": ["/dev/null"], "-j": ["y"]})
-        # With -notify, a signal comes before the KILL. Only the name is both ours to choose and shown in a listing.
-        own = {"-N": [f"jy.{spec['name']}.{intent['key']}"], "-S": ["/bin/sh"], "-notify": [], "-terse": []}
-        words = qsub.as_words({"-r": ["y"], **options, **own, "-wd": [_folder_for_qsub(part)]})
-        return Submission(["qsub", *words, str(batch_script(part))])
+            own["-t"] = [f"1-{intent['array_size']}"]
+            if "parallel" in intent["spec"]:
+                own["-tc"] = [str(intent["spec"]["parallel"])]
+        return own
 
     def listing(self, cluster: str | None, timeout: float = 60, is_local: bool = False) -> Listing:
-        user = pwd.getpwuid(os.getuid()).pw_name
-        shown = self.ask("qstat", "-xml", "-g", "d", "-s", "prs", "-u", user, timeout=timeout)
+        shown = self.ask("qstat", "-xml", "-g", "d", "-s", "prs", "-u", user_name(), timeout=timeout)
         if "</job_info>" not in shown:  # Or an error that it has exited with 0 for would pass for an empty queue.
-            raise Silence(f"Grid Engine does not answer ({' '.join(shown.split())[-200:]})")
+            raise self.unreadable(shown)
         jobs = [_job(dict(re.findall(r"<(\w+)>([^<]*)</", each))) for each in shown.split("<job_list ")[1:]]
         return {job.id: job for job in jobs}
 
@@ -137,13 +126,6 @@ class GridEngineDialect(StandardDialect):
     def shown_id(self, job_id: str) -> str:
         return job_id.replace("_", ".")
 
-    def check_new_limits(self, run: Run, spec: Spec) -> None:
-        limit = asked_limit(run)
-        request.check_checkpoint(spec, limit)
-        wanted = seconds(spec["time"]) if "time" in spec else math.inf
-        if spec.get("time") != run.current_spec().get("time") and wanted > limit:
-            raise Refused(f"Grid Engine cannot raise the limit of a job, which is {limit:g}s.")
-
     def overview(self) -> Overview | None:
         # PBS has a qsub too.
         if not shutil.which("qconf", path=self.environment.get("PATH")) or not self._common().is_dir():
@@ -163,14 +145,6 @@ class GridEngine(StandardBackend):
     can_wait = True
 
 
-def options_of(part: Run) -> qsub.Options:
-    return qsub.parse(part.intent["scheduler_request"]["words"])
-
-
-def asked_limit(part: Run) -> float:
-    return qsub.limit_in(options_of(part).get("-l h_rt", [""])[0])
-
-
 def _folder_for_qsub(part: Run) -> str:
     """Grid Engine fills in variables, and has no way to quote a $. The supervisor starts the ranks in the true one."""
     intent = part.whole.intent
@@ -185,4 +159,4 @@ def _job(fields: dict[str, str]) -> QueuedJob:
     letters, task = fields["state"], fields.get("tasks")
     job_id = fields["JB_job_number"] + (f"_{task}" if task else "")
     state = next((state for letter, state in _STATES.items() if letter in letters), "RUNNING")
-    return QueuedJob(job_id, state, letters, comment=f"jobyard:{fields['JB_name'].rpartition('.')[2]}:0:")
+    return QueuedJob(job_id, state, letters, comment=tag_in(fields["JB_name"]))

@@ -36,8 +36,8 @@ class HTCondorJob(Allocation):
         job.kill_wait = run.intent["site"]["timeouts"]["stop"] + TIME_TO_LEAVE
         return job
 
-    @staticmethod
-    def slot() -> int | None:
+    @classmethod
+    def slot(cls) -> int | None:
         return int(_attribute("ProcId")) if _attribute("JobyardTag").endswith(":") else None
 
     def mark(self) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import pwd
 import re
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..._job.types import Outcome, SchedulerRequest, Spec
 from ..._job.units import mebibytes
 from ..._store.store import Run
 from ..base import Refused
-from ..batch.commands import Silence
+from ..batch.commands import Silence, user_name
 from ..batch.queue import DROPPED, GIVEN_UP, STUCK, Listing, QueuedJob, tag_of
 from ..batch.standard.backend import StandardBackend
 from ..batch.standard.dialect import Overview, StandardDialect, Submission, batch_script
@@ -47,7 +46,7 @@ class HTCondorDialect(StandardDialect):
         """Each schedd has a queue and ids of its own."""
         for name in ("SCHEDD_HOST", "FULL_HOSTNAME"):
             with contextlib.suppress(Silence):
-                return re.sub(r"[^\w.@-]", "", self.ask_once("condor_config_val", name))
+                return self.ask_once("condor_config_val", name).strip()
         return os.uname().nodename
 
     def request_for(self, spec: Spec) -> SchedulerRequest:
@@ -99,7 +98,7 @@ class HTCondorDialect(StandardDialect):
         return Submission(["condor_submit", "-terse", "-"], "".join(f"{line}\n" for line in lines))
 
     def listing(self, cluster: str | None, timeout: float = 60, is_local: bool = False) -> Listing:
-        user, jobs = pwd.getpwuid(os.getuid()).pw_name, []
+        user, jobs = user_name(), []
         # With `parallel`, later tasks are not in the queue yet. They are read first, so that none falls in between.
         attributes = "ClusterId,JobMaterializeNextProcId,TotalSubmitProcs,JobyardTag"
         for ad in self._ads("condor_q", "-factory", user, "-attributes", attributes, timeout=timeout):
@@ -119,7 +118,7 @@ class HTCondorDialect(StandardDialect):
         try:
             return [ad for ad in json.loads(shown.strip() or "[]") if "JobyardTag" in ad]
         except ValueError:
-            raise Silence(f"HTCondor does not answer ({' '.join(shown.split())[-200:]})") from None
+            raise self.unreadable(shown) from None
 
     def interruption(self, job: QueuedJob, restarts: int) -> Outcome | None:
         if job.state in GIVEN_UP and re.search(r"(?i)memory (limit|usage)|over.* memory", job.reason):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import pwd
 import re
 import shlex
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from ..._job.types import Spec
 from ..._store import files
 from ..._store.job_dir import starting_folder
 from ..._store.store import Run
+from ..batch.commands import user_name
 from ..batch.queue import tag_of
 from . import directives
 from .options import Options, as_arguments, effective, options_in_block
@@ -152,7 +152,7 @@ class Batch:
 
     def log_folders(self) -> list[Path]:
         """In older releases, a job whose log has no folder fails without a word."""
-        common = {"%%": "%", "%x": str(self.options["job-name"]), "%u": _user_name()}
+        common = {"%%": "%", "%x": str(self.options["job-name"]), "%u": user_name()}
         patterns = self._log_folder_patterns()
         slots = {task.slot for task in self._run.tasks()} if patterns else ()
         meanings = [{**common, "%a": str(slot)} for slot in slots] or [common]
@@ -174,7 +174,3 @@ class Batch:
     def _log_folder_patterns(self) -> list[list[str]]:
         files = [str(self.options[name]) for name in ("output", "error") if name in self.options]
         return [re.findall(r"%[0-9]*.?|[^%]+", os.path.dirname(file)) for file in files]
-
-
-def _user_name() -> str:
-    return pwd.getpwuid(os.getuid()).pw_name

@@ -11,10 +11,10 @@ from ..._job.memory import AUTO, is_auto
 from ..._job.typed import without
 from ..._job.types import Spec
 from ..._job.units import mebibytes, seconds
+from ..batch.limits import MOST_TASKS, span_of
 
 Options = Dict[str, Union[str, bool]]
 
-_MOST_TASKS = 100_000
 _TIME_LIMIT = re.compile(r"(?:([0-9]{1,10})-)?([0-9]{1,10}(?::[0-9]{1,10}){0,2})")
 # Within a group, sbatch refuses to have two or adds them up, so a stronger source displaces the whole group.
 _RIVALS = (
@@ -98,13 +98,12 @@ def _spelt_out(layer: Options) -> Options:
 def array_indices(array: str) -> list[int]:
     indices: set[int] = set()
     for part in array.partition("%")[0].strip("[]").split(","):
-        match = re.fullmatch(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?", part.strip())
-        span = range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)) if match else range(0)
+        span = span_of(part.strip())
         if not span:
             raise InvalidJob(f'slurm: "{array}" is not a job array. Write 0-15, 1,3,5 or 0-15:4%2.')
-        indices.update(span[: _MOST_TASKS + 1])
-        if len(indices) > _MOST_TASKS:
-            raise InvalidJob(f"slurm: a job array may have {_MOST_TASKS:,} tasks at most.")
+        indices.update(span[: MOST_TASKS + 1])
+        if len(indices) > MOST_TASKS:
+            raise InvalidJob(f"slurm: a job array may have {MOST_TASKS:,} tasks at most.")
     return sorted(indices)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ..._job import states
 from ..._job.types import Spec
-from ..._job.units import seconds
 from ..._store.store import Run
 from ..base import Refused
+from ..batch import limits
 from ..batch.commands import Silence
 from ..batch.queue import cluster_of
 from .batch import Batch
@@ -43,12 +43,7 @@ def usages(commands: Commands, cluster: str | None, ids: list[str]) -> dict[str,
 
 
 def check_checkpoint(spec: Spec, options: Options) -> None:
-    if "checkpoint" not in spec:
-        return
-    if limit_of(options) == math.inf and "time" not in spec:
-        raise Refused("checkpoint: needs time, or sbatch's --time, the limit that it comes before.")
-    if seconds(spec["checkpoint"]["before"]) >= limit_of(options):
-        raise Refused(f"checkpoint.before: must be shorter than sbatch's --time ({options['time']}).")
+    limits.check_checkpoint(spec, limit_of(options), "sbatch's --time", str(options.get("time")))
 
 
 def change(run: Run, spec: Spec, commands: Commands, ids: list[str]) -> str:

@@ -43,9 +43,9 @@ class Allocation(ThisJob):
     def here(cls, run: Run) -> Allocation:
         """Read the job's `number` and this `node` from the scheduler's variables."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def slot() -> int | None:
+    def slot(cls) -> int | None:
         """The job's index in its array, if it is in one."""
 
     @abstractmethod

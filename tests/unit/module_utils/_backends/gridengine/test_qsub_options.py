@@ -1,8 +1,11 @@
 import math
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine import options
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.qsub import options
+from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.dialect import GridEngineDialect
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+
+SYNTAX = GridEngineDialect.syntax
 
 
 @pytest.mark.parametrize(
@@ -17,8 +20,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._job.errors import In
     ],
 )
 def test_a_scripts_lines_become_words_that_read_the_same_again(script, words):
-    assert options.as_words(options.of_script(script)) == words.split()
-    assert options.parse(words.split()) == options.of_script(script)
+    assert options.as_words(SYNTAX.of_script(script)) == words.split()
+    assert SYNTAX.parse(words.split()) == SYNTAX.of_script(script)
 
 
 @pytest.mark.parametrize(
@@ -27,9 +30,56 @@ def test_a_scripts_lines_become_words_that_read_the_same_again(script, words):
 )
 def test_what_cannot_be_passed_on_is_refused(script, problem):
     with pytest.raises(InvalidJob, match=problem):
-        options.of_script(script)
+        SYNTAX.of_script(script)
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("1:02:03", 3723), ("2::", 7200), ("INFINITY", math.inf)])
 def test_h_rt_is_read_as_grid_engine_does(text, seconds):
     assert options.limit_in(text) == seconds
+
+
+def request_for(script="", defaults=None, **fields):
+    """All but the part that asks the cluster."""
+    dialect = GridEngineDialect({"backend": "gridengine", "env": {}, "gridengine": defaults or {}})
+    layers = dialect.layers_of({"name": "a", "_files": {"gridengine.script": script}, **fields})
+    return dialect.request_of(1, layers.around({}))
+
+
+def test_the_block_outranks_the_fields_and_those_the_script_and_that_the_inventory():
+    sources = {
+        "gridengine": {"resources": {"h_rt": "7"}},
+        "time": "90s",
+        "script": "#!/bin/sh\n#$ -l h_rt=8",
+        "defaults": {"options": ["-l", "h_rt=9"]},
+    }
+    for strongest, limit in zip(list(sources), (7, 120, 8, 9), strict=True):
+        assert request_for(**sources)["words"] == ["-l", f"h_rt={limit}"]
+        del sources[strongest]
+
+
+def test_a_request_names_a_scripts_tasks_log_folders_and_variables():
+    request = request_for("#$ -S /bin/sh -t 2-6:2 -o logs/out -e $HOME/err -v A=1,B")
+    assert (request["tasks"], request["log_folders"], request["variables"]) == ([2, 4, 6], ["logs"], ["A"])
+
+
+@pytest.mark.parametrize(
+    ("job", "problem"),
+    [
+        ({"script": "true"}, "names no interpreter"),
+        ({"gridengine": {"args": ["a"]}}, "needs script"),
+        ({"gridengine": {"options": ["-t", "1-2"]}}, "belongs among a script's"),
+        ({"script": "#$ -S /bin/sh -t 1-2", "matrix": {}}, "without matrix"),
+        ({"script": "#$ -S /bin/sh -t 0-2"}, "is not an array"),
+        ({"script": "#$ -S /bin/sh -t 1,2"}, "is not an array"),
+        ({"script": "#$ -S /bin/sh -t 1-100001"}, "at most 100,000"),
+        ({"defaults": {"options": ["-o", "log"]}}, "-o does not go with `run`. Redirect"),
+        ({"gridengine": {"options": ["-pe", "smp", "2"]}}, "Write nodes"),
+        ({"defaults": {"options": ["-v", "A=1,TOKEN"]}, "secrets": ["TOKEN"]}, "would show the secret TOKEN"),
+        ({"gridengine": {"options": ["-wd", "there"]}}, "Use chdir"),
+        ({"checkpoint": {"before": "1m"}}, "needs time, or h_rt"),
+        ({"checkpoint": {"before": "1m"}, "defaults": {"resources": {"h_rt": "60"}}}, "shorter than h_rt"),
+    ],
+)
+def test_options_that_do_not_go_with_the_job_are_refused(job, problem):
+    with pytest.raises(InvalidJob, match=problem):
+        request_for(**job)
