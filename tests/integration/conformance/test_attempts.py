@@ -46,7 +46,9 @@ def test_one_cancel_ends_the_chain(login, scheduler):
 @slow_on_slurm
 def test_later_runs_wait_for_every_attempt_of_those_before_them(login):
     first, second = steps(login, "first", "second")
-    first.submit(run=f"{NOTE}; {until('go')}; [ $JOB_ATTEMPT = 2 ] || sleep 600", time="3s", retry={"timeout": 1})
+    # Only the attempts after "go" count, since any number may time out while the others are being submitted.
+    run = f"""{until("go")}; {NOTE}; [ "$(wc -l < "$MARKS/ran")" -ge 2 ] || sleep 600"""
+    first.submit(run=run, time="3s", retry={"timeout": 50})
     second.submit(run=NOTE, after=[first.name])
     second.submit(run='echo queued >> "$MARKS/ran"', if_active="queue")
     login.mark("go")
