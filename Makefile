@@ -18,6 +18,7 @@ packages:
 	tests/clusters/install
 
 test: SELECTION := -m "not slow"
+test-all: .build/digits/installed
 test test-all: setup lint
 	tests/clusters/isolated pytest --numprocesses 4 --dist loadgroup $(SELECTION)
 	$(MAKE) test-ansible
@@ -66,11 +67,13 @@ $(UV):
 	$(INSTALL) --python .venv --group dev
 	touch $@
 
-# The imports cache the bytecode, which the test Slurm's user may not write.
-.build/examples/installed: pyproject.toml | $(UV)
+.build/examples/installed: pyproject.toml tests/clusters/install-examples | $(UV)
+	tests/clusters/install-examples $(@D) $(UV) .build/uv/bin/python
+
+# One slow test has jobyard build the packages of examples/digits. It reaches no index, so this fills uv's cache.
+.build/digits/installed: | $(UV)
 	$(UV) venv --quiet --allow-existing --python .build/uv/bin/python $(@D)
-	$(INSTALL) --python $(@D) --group examples
-	$(@D)/bin/python -c "import accelerate.commands.accelerate_cli, lightning, pytorch_lightning"
+	$(INSTALL) --python $(@D) torch scikit-learn
 	touch $@
 
 # Each ansible-core runs on only a few Pythons, so a later release may need a later one here.

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from support.cluster import ROOT, built, needs_isolation
+from support.packages import without_packages
 from support.user import BIN
 
 LOAD_MODEL = "import sys, torch; print([tuple(each.shape) for each in torch.load(sys.argv[1]).values()])"
@@ -25,17 +26,26 @@ def trainer(user, ssh):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("target", "hosts"), [("trainers", ["node01", "node02"]), ("localhost", ["localhost"])])
 @pytest.mark.slow
-def test_digits_trains_and_its_model_is_fetched(trainer, target, hosts):
-    file = trainer.folder / "digits/job.yml"
-    file.write_text(file.read_text().replace("target: trainers", f"target: {target}"))
-    # No index is in reach, so PyTorch comes from the cache that `make setup` has filled.
+def test_digits_gets_pytorch_from_its_packages(trainer):
+    """No index is in reach, so PyTorch comes from uv's cache, which only `make test-all` fills."""
+    built("digits/installed")
     cache = subprocess.check_output([built("uv/bin/uv"), "cache", "dir"], text=True).strip()
     offline = {"UV_OFFLINE": "1", "UV_CACHE_DIR": cache}
     trainer.inventories[-1].write_text(json.dumps({"all": {"vars": {"jobyard_env": offline}}}))
-    record = trainer.record("run", file)
-    assert record["hosts"] == hosts and "torch" in record["environment"]["packages"]["versions"]
+    record = trainer.record("run", "digits/job.yml")
+    assert record["hosts"] == ["node01", "node02"] and "torch" in record["environment"]["packages"]["versions"]
+    trainer.jobyard("fetch", "digits/job.yml", "-o", "results")
+    assert json.loads((trainer.folder / "results/digits/metrics.json").read_text())["accuracy"] > 0.9
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("target", "hosts"), [("trainers", ["node01", "node02"]), ("localhost", ["localhost"])])
+@pytest.mark.slow
+def test_digits_trains_and_its_model_is_fetched(trainer, target, hosts):
+    file = without_packages(trainer.folder / "digits/job.yml")
+    file.write_text(file.read_text().replace("target: trainers", f"target: {target}"))
+    assert trainer.record("run", file)["hosts"] == hosts
     trainer.jobyard("fetch", file, "-o", "results")
 
     fetched = trainer.folder / "results/digits"
