@@ -62,7 +62,7 @@ def built(name):
 
 
 def systemds():
-    (home,) = built("examples/installed").parent.glob("lib/python3.??/site-packages/systemds")  # Not the link python3.1.
+    (home,) = built("examples/installed").parent.glob("lib/python*/site-packages/systemds")
     return home
 
 
