@@ -42,9 +42,9 @@ bench: .build/dev .build/wheels/installed packages
 	$(INSTALL) --python .venv --group bench
 	for name in $(BENCH); do tests/clusters/isolated python benchmarks/$$name.py || exit; done
 
-# SOAK takes options, as in SOAK="--submits 50 --seed 7 --yarn".
-soak: .build/dev packages
-	PYTHONPATH=tests tests/clusters/isolated python benchmarks/soak.py $(SOAK)
+# SOAK takes options, as in SOAK="--submits 500 --seed 7 --on host slurm".
+soak: .build/dev .build/hadoop/installed .build/schedulers/installed packages
+	PYTHONPATH=tests tests/clusters/isolated python -m benchmarks.soak $(SOAK)
 
 lint: .build/dev
 	ruff check

@@ -1,4 +1,7 @@
-"""Hosts that are reached over ssh: one sshd answers for several loopback addresses. HOSTS says how many."""
+"""Hosts that are reached over ssh: one sshd answers for several loopback addresses.
+
+Settings: HOSTS says how many; with ORDINARY=1 the logins are those of an ordinary user, and SHARED is as for Slurm.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import mounts
 from cluster import USER, Cluster, ClusterError, Unsupported, program, setting
 
 ADDRESSES_PER_SSHD = 16  # sshd's own limit
@@ -15,7 +19,15 @@ PYTHON = "/usr/bin/python3"
 
 def up(cluster: Cluster) -> None:
     count = setting("HOSTS", 8, range(1, 129))
-    hosts = serve(cluster, {f"node{number:02}": f"127.0.0.{number + 1}" for number in range(1, count + 1)})
+    addresses = {f"node{number:02}": f"127.0.0.{number + 1}" for number in range(1, count + 1)}
+    is_ordinary = setting("ORDINARY", 0, range(2))
+    if is_ordinary:
+        cluster.add_user(home(cluster, "node01"))
+        cluster.publish_namespace()
+        for name in addresses:
+            home(cluster, name).mkdir(exist_ok=True)
+            os.chown(home(cluster, name), mounts.UID, mounts.UID)
+    hosts = serve(cluster, addresses, user=mounts.USER if is_ordinary else USER)
     cluster.write_inventory({"ssh": {"hosts": hosts, "vars": {"jobyard_backend": "host"}}})
 
 
