@@ -13,6 +13,7 @@ from pathlib import Path
 import pexpect
 import pytest
 from jobyard import Conflict, InvalidJob, Unreachable, runner
+from support.files import files_holding
 from support.user import HOLD, MARK, command_lines, variables_of
 from support.waiting import eventually, is_running
 
@@ -200,6 +201,30 @@ def test_nothing_is_left_when_python_is_killed_while_ansible_starts(desk):
         python.kill()
     desk.user.finish()
     eventually(lambda: not desk.leftovers())
+
+
+@pytest.mark.parametrize("moment", ["os.remove", "ready"])
+def test_a_kill_of_python_and_ansible_together_leaves_no_secret_in_a_file(desk, moment):
+    secrets = [os.urandom(12).hex() for _ in range(2)]
+    script = f"""
+    import os, signal, sys
+    from jobyard import runner
+    def stop(event, arguments=()):
+        if event == {moment!r} and (event != "os.remove" or str(arguments[0]).endswith("/command")):
+            os.write(1, b"now\\n")
+            os.kill(os.getpid(), signal.SIGSTOP)
+    sys.addaudithook(stop)
+    yard = runner.connect(extra_vars={{"TOKEN": os.environ.pop("FIRST")}})
+    stop("ready")
+    """
+    variables = os.environ | {"FIRST": secrets[0], "SECOND": secrets[1]}
+    with subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(script)], env=variables, stdout=subprocess.PIPE
+    ) as python:
+        assert python.stdout.readline() == b"now\n"
+        desk.user.kill(python)
+    assert list(desk.temporary.iterdir())
+    assert not files_holding(secrets, [desk.temporary])
 
 
 def test_a_session_that_nothing_refers_to_ends(desk):
