@@ -47,6 +47,25 @@ def _kill(pids: list[int]) -> bool:
     return bool(living)
 
 
+def _living(known: list[Process]) -> list[int]:
+    return [each["pid"] for each in known if processes.is_alive(each)]
+
+
+def victims_in(session: Session, fault: Fault | None) -> list[Process]:
+    """They are sought before the submit, since the search may take longer than that."""
+    python = session.process
+    if fault in (None, Fault.SUBMITTER, Fault.RUNTIME) or not python or python.poll() is not None:
+        return []
+    pids = ssh = session.ssh_pids()
+    if fault is Fault.PYTHON:
+        pids = [python.pid]
+    elif fault is Fault.ANSIBLE:
+        pids = [pid for pid in processes.descendants([python.pid]) if pid not in ssh]
+    elif fault is Fault.SESSION:
+        pids = [python.pid, *processes.descendants([python.pid]), *ssh]
+    return [processes.identity(pid) for pid in pids]
+
+
 def _process_in(file: Path, key: str) -> Process | None:
     """The process that a file of the store names, if it is alive."""
     with contextlib.suppress(FileNotFoundError):
@@ -75,35 +94,20 @@ class Faults:
             if command.process.returncode == -signal.SIGKILL:
                 self._fired(Fault.COMMAND)
 
-    def kill_session(self, fault: Fault, session: Session, submit: Future[Answer], delay: float) -> None:
+    def kill_session(self, fault: Fault, victims: list[Process], submit: Future[Answer], delay: float) -> None:
         """Kill a part of a session, in the middle of a submit."""
-        python = session.process
-        below = processes.descendants([python.pid])
-        ssh = session.ssh_pids()
-        victims = {
-            Fault.PYTHON: [python.pid],
-            Fault.ANSIBLE: [pid for pid in below if pid not in ssh],
-            Fault.SESSION: [python.pid, *below, *ssh],
-            Fault.SSH: ssh,
-        }[fault]
-        if not wait([submit], delay).done and python.poll() is None and _kill(victims):
-            self._fired(fault, session.name)
+        if not wait([submit], delay).done and _kill(_living(victims)):
+            self._fired(fault)
 
-    def freeze(self, session: Session, submit: Future[Answer], delay: float, is_long: bool) -> None:
-        ssh = [processes.identity(pid) for pid in session.ssh_pids()]
-        if wait([submit], delay).done or not ssh or session.frozen_until > time.monotonic():
-            return
-
-        def send(number: int) -> None:
-            processes.send([each["pid"] for each in ssh if processes.is_alive(each)], number)
-
-        seconds = _LONG_FREEZE_S if is_long else _SHORT_FREEZE_S
-        session.frozen_until = time.monotonic() + seconds
-        send(signal.SIGSTOP)
-        threading.Timer(seconds, send, [signal.SIGCONT]).start()
-        self._fired(Fault.FREEZE, session.name)
-        if is_long:
-            self._fired(Fault.LONG_FREEZE)
+    def freeze(self, session: Session, ssh: list[Process], submit: Future[Answer], is_long: bool) -> None:
+        pids, seconds = _living(ssh), _LONG_FREEZE_S if is_long else _SHORT_FREEZE_S
+        if pids and not submit.done() and session.frozen_until < time.monotonic():
+            session.frozen_until = time.monotonic() + seconds
+            processes.send(pids, signal.SIGSTOP)
+            threading.Timer(seconds, lambda: processes.send(_living(ssh), signal.SIGCONT)).start()
+            self._fired(Fault.FREEZE, session.name)
+            if is_long:
+                self._fired(Fault.LONG_FREEZE)
 
     def intents(self) -> set[Path]:
         return {file for store in self._site.stores for file in store.glob(f"jobs/*/{self._job.name}/*/intent.json")}
@@ -164,6 +168,10 @@ class Faults:
 
 
 def restart_scheduler(site: Site, tally: Tally, dice: random.Random) -> None:
-    with site.without_scheduler():
-        time.sleep(dice.uniform(0, 5))
+    try:
+        with site.without_scheduler():
+            time.sleep(dice.uniform(0, 3))
+            site.has_scheduler.clear()
+    finally:
+        site.has_scheduler.set()
     tally.count(Fault.RESTART)

@@ -41,34 +41,40 @@ class Judge:
                 return answer
             time.sleep(2)
 
+    def _records(self) -> list[Record]:
+        """Of all runs, once they have ended or the time for that is up."""
+        last = self._ask("wait", timeout=TIMEOUT_S).record or self._ask("get").record
+        final = {each["run_number"]: each for each in self._story.answered if each["state"] in _FIGURE_OF_STATE}
+        records = [
+            final.get(number)
+            or self._ask("wait", run=number, timeout=TIMEOUT_S).record
+            or self._ask("get", run=number).record
+            for number in range(1, last["run_number"] if last else 0)
+        ]
+        return [record for record in [*records, last] if record]  # A run that was withdrawn has left a gap.
+
     def _stuck(self) -> Iterator[Finding]:
-        """The last run must end by itself, and then a plain repeat must leave the job succeeded."""
-        answer = self._ask("wait", timeout=TIMEOUT_S)
+        """Every run must end by itself, and then a plain repeat must leave the job succeeded."""
+        for record in self._records():
+            if record["state"] not in _FIGURE_OF_STATE:
+                yield Breach.STUCK, f"run {record['run_number']} is still {record['state']}: {record['message']}"
+                return
         for _ in range(_MOST_REPEATS):
-            if answer.error in ("TimeoutError", "Unreachable"):
-                break
             self._tally.count(Figure.LAST_REPEATS)
             answer = self._ask("submit", job=self._job.fields())
             if answer.record and answer.record["state"] != "succeeded":
-                answer = self._ask("wait", timeout=TIMEOUT_S)
+                answer = self._ask("wait", run=answer.record["run_number"], timeout=TIMEOUT_S)
             if answer.record and answer.record["state"] == "succeeded":
                 return
         yield Breach.STUCK, answer.record["message"] if answer.record else answer.text
 
     def _check(self) -> list[Record]:
         job, witness = self._job, self._job.witness
-        starts = witness.starts()
+        starts, records = witness.starts(), self._records()
         self._starts_judged = len(starts)
-        last = self._ask("get").record
-        # A run that was withdrawn has left a gap in the numbers.
-        earlier = [self._ask("get", run=number).record for number in range(1, last["run_number"])] if last else []
-        records = [record for record in [*earlier, last] if record]
         self._report(checks.double_starts(starts, records, job.retries, self._story.agains))
         self._report(checks.false_successes(witness, self._story.answered, job.nodes))
         self._report(checks.witnessed(witness))
-        for record in records[:-1]:
-            if record["state"] not in _FIGURE_OF_STATE:
-                self._report(iter([(Breach.STUCK, f"run {record['run_number']} is still {record['state']}")]))
         return records
 
     def _report(self, findings: Iterator[Finding]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import secrets
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _TIMEOUTS = {"stop": "2s", "silence": "20s", "arrive": "20s"}
 class Site:
     def __init__(self, backend: str, folder: Path, cluster: Cluster, index: Index) -> None:
         self.backend, self.folder, self.cluster, self.index = backend, folder, cluster, index
+        self.has_scheduler = threading.Event()
+        self.has_scheduler.set()
         self.secret = secrets.token_hex(20)
         index.login = f"me:{self.secret}"
         (group,) = json.loads(cluster.inventory.read_text()).values()
@@ -39,7 +42,7 @@ class Site:
         self.user.marks.chmod(0o777)
 
     def _with_settings(self, name: str, variables: dict[str, Any]) -> dict[str, Any]:
-        env = variables.get("jobyard_env", {}) | self.index.walled_in
+        env = variables.get("jobyard_env", {}) | {"UV_PYTHON_DOWNLOADS": "never"}
         if self.backend == "host":
             env |= Gpus(self.folder / "gpus" / name, GPUS_PER_HOST).variables
         return variables | {"jobyard_backend": self.backend, "jobyard_env": env, "jobyard_timeouts": _TIMEOUTS}

@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible_collections.jobyard.core.plugins.module_utils._job.states import FINAL
 
-from .faults import Faults, Submits
+from .faults import Faults, Submits, victims_in
 from .jobs import Job
 from .sites import Site
 from .submitters import Answer, Command, Record, Session
@@ -51,6 +51,7 @@ class Story:
         while left:
             left -= self._round(min(left, self._dice.choice([1, 2, 3, 4, 5])))
             self._interlude()
+            self._site.has_scheduler.wait()  # Or an outage would use up all the job's submits.
         # A request that was frozen on its way may yet arrive.
         time.sleep(max(0, self._last_thaw + 1 - time.monotonic()))
 
@@ -80,11 +81,12 @@ class Story:
     def _round(self, count: int) -> int:
         dice, known = self._dice, self._faults.intents()
         (fault,) = dice.choices(list(_FAULTS), list(_FAULTS.values()))
+        sessions = [self._session() for _ in range(count)]
+        victims = victims_in(sessions[-1], fault)
         submits: Submits = []
         commands: list[Command] = []
-        in_sessions: list[tuple[Session, Future[Answer]]] = []
-        for _ in range(count):
-            fields, again, session = self.job.fields(int(dice.random() < 0.06)), dice.random() < 0.04, self._session()
+        for session in sessions:
+            fields, again = self.job.fields(int(dice.random() < 0.06)), dice.random() < 0.04
             self.agains += again
             if dice.random() < _COMMAND_SHARE:
                 commands.append(Command(self._site, fields, again))
@@ -92,14 +94,14 @@ class Story:
                 self._tally.count(Figure.COMMANDS)
             else:
                 submits.append(self._submit(session, fields, again))
-                in_sessions.append((session, submits[-1]))
         delay, is_long = dice.random() ** 2 * 0.1, dice.random() < 0.2
         if fault in (Fault.SUBMITTER, Fault.RUNTIME):
             self._faults.kill_on_target(fault, known, submits, delay)
-        elif fault is Fault.FREEZE and in_sessions:
-            self._faults.freeze(*in_sessions[-1], delay, is_long)
-        elif fault and in_sessions:
-            self._faults.kill_session(fault, *in_sessions[-1], delay)
+        elif fault is Fault.FREEZE:
+            time.sleep(delay)
+            self._faults.freeze(sessions[-1], victims, submits[-1], is_long)
+        elif fault:
+            self._faults.kill_session(fault, victims, submits[-1], delay)
         for command in commands:
             if dice.random() < 0.5:
                 self._faults.kill_command(command, dice.uniform(0, 4))
