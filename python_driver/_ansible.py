@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -67,6 +67,7 @@ class Playbook:
             self._listener.bind(str(self._folder / protocol.LIFELINE))
             self._listener.listen()
             self._listener.settimeout(0.02)
+            self._unsent_variables = [_as_json(each) for each in settings.extra_vars if not isinstance(each, str)]
             config = _configure(self._folder, settings)
         except BaseException:
             self._listener.close()
@@ -95,8 +96,17 @@ class Playbook:
                 if self.has_ended or self.is_stopped:
                     raise self.failure()
                 with contextlib.suppress(OSError):  # The timeout, or another thread has closed the session.
-                    self._lifeline = self._listener.accept()[0]
+                    self._take(self._listener.accept()[0])
             self._listener.close()
+
+    def _take(self, connection: socket.socket) -> None:
+        """The playbook first fetches each mapping of variables. They may be secret, and a kill would leave a file."""
+        if self._unsent_variables:
+            with connection:
+                connection.settimeout(None)
+                connection.sendall(self._unsent_variables.pop(0))
+        else:
+            self._lifeline = connection
 
     def connect(self) -> socket.socket | None:
         """A connection for one call, or None if the playbook has died."""
@@ -164,13 +174,16 @@ class Playbook:
     def _run(self, config: "RunnerConfig", is_launching: threading.Event) -> None:
         from ansible_runner import Runner
 
+        note = Path(config.artifact_dir, "command")  # Runner writes the environment there, secrets included.
+
         def on_status(status: Mapping[str, object], runner_config: "RunnerConfig") -> None:
-            if status["status"] == "running":  # Runner has just written the environment there, secrets included.
-                Path(runner_config.artifact_dir, "command").unlink()
+            if status["status"] == "running":
+                note.unlink()
                 is_launching.set()
 
         try:
             with (
+                _kept_in_memory(note),
                 open(_prompts.TERMINAL if _prompts.has_terminal() else os.devnull, "rb") as config.input_fd,
                 open(os.dup(2) if self._settings.verbosity else os.devnull, "wb") as config.output_fd,
                 (self._folder / "errors").open("a+b") as config.error_fd,
@@ -186,6 +199,18 @@ class Playbook:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._has_exited.set()
             is_launching.set()
+
+
+@contextlib.contextmanager
+def _kept_in_memory(path: Path) -> Iterator[None]:
+    """Where the system can, what this process writes to that path reaches no disk."""
+    if not hasattr(os, "memfd_create"):
+        yield
+        return
+    with open(os.memfd_create(path.name), "rb") as memory:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.symlink_to(f"/proc/self/fd/{memory.fileno()}")
+        yield
 
 
 def _check_files(settings: Settings) -> None:
@@ -214,13 +239,9 @@ def _configure(folder: Path, settings: Settings) -> "RunnerConfig":
     own.symlink_to(_COLLECTIONS / "jobyard")
     shutil.copyfile(own / "core" / "playbooks" / "_session.yml", folder / "session.yml")
     arguments = [f"--inventory={source}" for source in settings.inventory]
-    for number, extra in enumerate(settings.extra_vars):
-        if isinstance(extra, str):
-            arguments.append(f"--extra-vars={extra}")
-        else:
-            path = folder / f"variables-{number}.json"
-            path.write_text(json.dumps(_literal(extra), default=_refuse))
-            arguments.append(f"--extra-vars=@{path}")
+    for extra in settings.extra_vars:
+        is_text = isinstance(extra, str)
+        arguments.append(f"--extra-vars={extra}" if is_text else f"--fetch-vars={folder / protocol.LIFELINE}")
     config = RunnerConfig(
         str(folder),
         playbook=str(folder / "session.yml"),
@@ -258,6 +279,10 @@ def _environment(folder: Path, settings: Settings) -> dict[str, str]:
 
 def _is_utf8(text: str) -> bool:
     return text.encode(errors="replace").decode() == text
+
+
+def _as_json(variables: Mapping[str, object]) -> bytes:
+    return json.dumps(_literal(variables), default=_refuse).encode() + b"\n"
 
 
 def _literal(value: object) -> object:

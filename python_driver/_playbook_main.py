@@ -1,6 +1,7 @@
 """The program that stands in for `ansible-playbook`, which need not be on PATH.
 
-Arguments: the session's private folder, the driver's pid, and those of ansible-playbook.
+Arguments: the session's private folder, the driver's pid, and those of ansible-playbook. Among these,
+`--fetch-vars=SOCKET` stands for the `--extra-vars` that the driver sends there.
 """
 
 import atexit
@@ -10,6 +11,7 @@ import os
 import runpy
 import shutil
 import signal
+import socket
 import sys
 import sysconfig
 import tempfile
@@ -45,6 +47,32 @@ def exit_when_cleared(folder: str, driver: int) -> NoReturn:
     os._exit(0)
 
 
+def with_variables_fetched(argument: str) -> str:
+    option, _, path = argument.partition("=")
+    if option != "--fetch-vars":
+        return argument
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(path)
+        line = connection.makefile("rb").readline()
+    if not line.endswith(b"\n"):
+        sys.exit("The caller has gone before it had sent its variables.")
+    # A file without a name goes with this process, however that ends.
+    with open(os.memfd_create("variables"), "wb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
+        file.write(line)
+        file.seek(0)
+        link = f"/dev/fd/{os.dup(file.fileno())}"
+    leave_unresolved(link)
+    return f"--extra-vars=@{link}"
+
+
+def leave_unresolved(link: str) -> None:
+    """Ansible would replace the link by the name that its file does not have."""
+    from ansible.cli.arguments import option_helpers
+
+    resolve = option_helpers.unfrackpath
+    option_helpers.unfrackpath = lambda path, *rest, **more: path if path == link else resolve(path, *rest, **more)
+
+
 def main() -> None:
     folder, driver, *arguments = sys.argv[1:]
     atexit.register(exit_when_cleared, folder, int(driver))  # The first to be registered runs last.
@@ -63,7 +91,8 @@ def main() -> None:
     # The newest Ansible keeps a socket in this folder. Setting TMPDIR would also move a local job's files.
     tempfile.tempdir = folder
     # The ssh plugin seeks its askpass program beside this path.
-    sys.argv = [os.path.join(sysconfig.get_path("scripts"), "ansible-playbook"), *arguments]
+    sys.argv = [os.path.join(sysconfig.get_path("scripts"), "ansible-playbook")]
+    sys.argv += map(with_variables_fetched, arguments)
     runpy.run_module("ansible.cli.playbook", run_name="__main__")
 
 
