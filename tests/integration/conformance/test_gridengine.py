@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob, Unreachable
 from support.batch import only_on
 from support.pipelines import steps
 from support.target import ending, until
@@ -49,6 +49,14 @@ def test_resources_are_divided_among_a_nodes_slots(login, scheduler):
     for words, resources in refusals.items():
         with pytest.raises(InvalidJob, match=words):
             login.submit(**job, resources=resources)
+
+
+@pytest.mark.parametrize("option", ["-spl", "-sp"])
+def test_a_qmaster_that_stops_between_two_questions_has_refused_nothing(login, option):
+    is_down = f'{{ [ "$1" = {option} ] && touch {login.marks}/down; [ -e {login.marks}/down ]; }}'
+    login.stand_in("qconf", f'{is_down} || exec $REAL "$@"; echo "unable to send message to qmaster" >&2; exit 1')
+    with pytest.raises(Unreachable, match="Grid Engine does not answer"):
+        login.submit(run="true", nodes=2)
 
 
 def test_memory_is_asked_for_where_hosts_only_measure_it(login, scheduler):

@@ -34,12 +34,20 @@ def queue_limits(commands: Commands) -> dict[str, str]:
     return {queue: f"{limit:.0f}" for queue, limit in limits.items()}
 
 
+def look_up(commands: Commands, *argv: str) -> str:
+    """For a command that also fails if it finds nothing, so that qmaster's silence would pass for that."""
+    answer = commands.run(list(argv))
+    if answer.exit_code != 0:
+        commands.ask("qconf", "-sql")
+        answer = commands.run(list(argv))  # qmaster may have only just come back.
+    return answer.stdout
+
+
 def usable_environments(commands: Commands, *selection: str) -> list[str]:
     """The parallel environments that a queue offers to this user."""
-    commands.ask("qconf", "-sql")  # The others also fail if they find none, so silence would pass for that.
     qselect = ["qselect", "-U", user_name(), *selection, "-pe"]
-    names = commands.run(["qconf", "-spl"]).stdout.split()
-    return [name for name in names if "@" in commands.run([*qselect, name]).stdout]
+    names = look_up(commands, "qconf", "-spl").split()
+    return [name for name in names if "@" in look_up(commands, *qselect, name)]
 
 
 def complexes(commands: Commands) -> dict[str, list[str]]:

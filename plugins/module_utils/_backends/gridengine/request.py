@@ -58,7 +58,7 @@ def _layout(commands: Commands, spec: Spec, named: str | None, given: Options) -
     listed = [named] if named else cluster.usable_environments(commands, *queue)
     fitting = []
     for name in listed:
-        shown = commands.run(["qconf", "-sp", name]).stdout
+        shown = cluster.look_up(commands, "qconf", "-sp", name)
         rule = "".join(re.findall(r"^allocation_rule\s+(\S+)", shown, re.MULTILINE))
         if nodes > 1 and (rule == "$pe_slots" or re.search(r"^control_slaves\s+FALSE", shown, re.MULTILINE)):
             continue
