@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 import signal
 import threading
 import time
@@ -149,7 +150,7 @@ class Faults:
             return
         inner = _parent(pid)
         outer = _parent(inner)
-        victims = {"inner": [inner], "outer": [outer], "both": [outer, inner]}.get(which) or self._masters(pid)
+        victims = {"inner": [inner], "outer": [outer], "both": [outer, inner]}.get(which) or self._masters(outer)
         if all(b".pyz\0" in processes.read_proc(each, "cmdline") for each in victims) and _kill(victims):
             self._fired(Fault.MASTER if which == "master" else Fault.SUPERVISOR, f"{which}, of rank {rank}")
 
@@ -159,12 +160,12 @@ class Faults:
         pids = map(int, lines_of(self._job.witness.path / f"pid-{rank}"))
         return next((pid for pid in pids if own <= set(variables_of(pid))), None)
 
-    def _masters(self, rank_pid: int) -> list[int]:
-        application = next(
-            (part for part in Path(processes.link_of(rank_pid, "cwd")).parts if "application_" in part), ""
-        )
+    def _masters(self, supervisor: int) -> list[int]:
+        """A container starts in a folder of its own, inside its application's."""
+        application = re.compile(r"application_[0-9_]+")
+        own = application.findall(processes.link_of(supervisor, "cwd"))
         masters = [pid for pid in self._site.pids() if processes.read_proc(pid, "cmdline").endswith(b"\0yarn-master\0")]
-        return [pid for pid in masters if application in Path(processes.link_of(pid, "cwd")).parts]
+        return [pid for pid in masters if own and application.findall(processes.link_of(pid, "cwd")) == own]
 
 
 def restart_scheduler(site: Site, tally: Tally, dice: random.Random) -> None:

@@ -66,6 +66,7 @@ class Judge:
                 answer = self._ask("wait", run=answer.record["run_number"], timeout=TIMEOUT_S)
             if answer.record and answer.record["state"] == "succeeded":
                 return
+            time.sleep(10)
         yield Breach.STUCK, answer.record["message"] if answer.record else answer.text
 
     def _check(self) -> list[Record]:

@@ -137,7 +137,7 @@ class Story:
     def _interlude(self) -> None:
         dice, job, session = self._dice, self.job, self._session()
         choice, share, rank = dice.random(), dice.random(), dice.randrange(job.nodes)
-        which = dice.choice(["outer", "inner", "both", *(["master"] if self._site.backend == "yarn" else [])])
+        which = dice.choice(["outer", "inner", "both", *(["master", "master"] if self._site.backend == "yarn" else [])])
         if choice < 0.3:
             is_active = self.answered and self.answered[-1]["state"] not in FINAL
             self._faults.kill_supervisor(rank, which, seconds=12 if is_active else 0)
