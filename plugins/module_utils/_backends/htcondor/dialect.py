@@ -24,9 +24,16 @@ from . import pool
 REQUEUE_CODE = 85
 # On top of the grace: for the supervisor to write the outcome and leave.
 TIME_TO_LEAVE = 15
-_ATTRIBUTES = "ClusterId,ProcId,JobStatus,HoldReason,HoldReasonCode,RemoveReason,JobyardTag"
+_ATTRIBUTES = "ClusterId,ProcId,JobStatus,HoldReason,HoldReasonCode,RemoveReason,JobyardTag,JobUniverse,ShadowBday"
 _STATES = {1: "PENDING", 3: "CANCELLED", 4: "COMPLETED", 5: STUCK, 7: "SUSPENDED"}
 _MEANT_HOLDS = (1, 15)  # By condor_hold, and by `hold = true`.
+_RUNNING, _PARALLEL = 2, 11
+# A schedd that shuts down evicts a parallel job, and then shows it as running for ever, without a shadow or claims.
+_IS_STRANDED = (
+    f"JobUniverse == {_PARALLEL} && JobStatus == {_RUNNING} && isUndefined(ShadowBday) && isUndefined(PublicClaimIds)"
+    " && time() - ifThenElse(isUndefined(LastJobLeaseRenewal), EnteredCurrentStatus, LastJobLeaseRenewal) > 10"
+)
+_STRANDED = "HTCondor does not start a job of several nodes again after its schedd has shut down"
 
 
 class HTCondorDialect(StandardDialect):
@@ -104,8 +111,16 @@ class HTCondorDialect(StandardDialect):
         for ad in self._ads("condor_q", "-factory", user, "-attributes", attributes, timeout=timeout):
             unborn = range(ad.get("JobMaterializeNextProcId", 0), ad.get("TotalSubmitProcs", 0))
             jobs += [_job({**ad, "ProcId": task, "JobStatus": 1}) for task in unborn]
-        jobs += map(_job, self._ads("condor_q", user, "-attributes", _ATTRIBUTES, timeout=timeout))
-        return {job.id: job for job in jobs}
+        ads = self._ads("condor_q", user, "-attributes", _ATTRIBUTES, timeout=timeout)
+        self._remove_stranded(ads, timeout)
+        return {job.id: job for job in [*jobs, *map(_job, ads)]}
+
+    def _remove_stranded(self, ads: list[dict[str, Any]], timeout: float) -> None:
+        """Also those whose runs have ended, since nothing else would. The next listing misses them."""
+        for ad in ads:
+            if (ad.get("JobUniverse"), ad["JobStatus"]) == (_PARALLEL, _RUNNING) and "ShadowBday" not in ad:
+                which = f"ClusterId == {ad['ClusterId']} && {_IS_STRANDED}"
+                self.run(["condor_rm", "-reason", _STRANDED, "-constraint", which], timeout)
 
     def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
         which = ["-constraint", f"member(ClusterId, {{{','.join(numbers)}}})", "-scanlimit", "20000"]
@@ -123,6 +138,8 @@ class HTCondorDialect(StandardDialect):
     def interruption(self, job: QueuedJob, restarts: int) -> Outcome | None:
         if job.state in GIVEN_UP and re.search(r"(?i)memory (limit|usage)|over.* memory", job.reason):
             return states.failed("oom", f"HTCondor ended it for using too much memory: {job.reason}")
+        if job.state == DROPPED and job.reason.startswith(_STRANDED):
+            return states.failed("lost", _STRANDED)
         if job.state == "RUNNING" and job.restarts:  # As its next start sees it.
             return states.failed("lost", "it was killed, or its node was lost")
         return super().interruption(job, restarts)
