@@ -17,7 +17,7 @@ from .story import SUBMITS_PER_JOB
 from .tally import Breach, Fault, Tally, table, totals
 
 # Each back end's part of the submits, and how many of its jobs are played at a time.
-_BACKENDS = {"host": (46, 8), "slurm": (24, 12), "gridengine": (13, 8), "htcondor": (13, 8), "yarn": (4, 4)}
+_BACKENDS = {"host": (46, 8), "slurm": (24, 12), "gridengine": (13, 8), "htcondor": (13, 8), "yarn": (4, 5)}
 
 
 def parsed_options() -> argparse.Namespace:

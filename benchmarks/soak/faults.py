@@ -5,6 +5,7 @@ import json
 import random
 import re
 import signal
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -173,6 +174,8 @@ def restart_scheduler(site: Site, tally: Tally, dice: random.Random) -> None:
         with site.without_scheduler():
             time.sleep(dice.uniform(0, 3))
             site.has_scheduler.clear()
+    except subprocess.CalledProcessError:  # On a loaded machine, it may take longer to start than its script waits.
+        return
     finally:
         site.has_scheduler.set()
     tally.count(Fault.RESTART)

@@ -80,7 +80,8 @@ def _cluster(backend: str, path: Path) -> contextlib.AbstractContextManager[Clus
     if backend == "host":
         return started("ssh", path, HOSTS="2", ORDINARY="1", SHARED=str(path.parent))
     if backend in SITES:
-        return site_apart(backend, path)
+        # After a restart, HTCondor would keep a slot for the old schedd for 40 minutes, and gangs have only two.
+        return site_apart(backend, path, LEASE="60")
     return slurm_cluster(path) if backend == "slurm" else yarn_cluster(path)
 
 
