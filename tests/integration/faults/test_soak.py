@@ -22,7 +22,7 @@ from benchmarks.soak.tally import Breach, Fault, Figure, totals
 @pytest.mark.parametrize(
     ("backends", "submits", "needs"),
     [
-        (["host", "slurm", "gridengine", "htcondor"], 240, "schedulers/installed"),
+        (["host", "slurm", "gridengine", "htcondor"], 260, "schedulers/installed"),
         pytest.param(["yarn"], 80, "hadoop/installed", marks=pytest.mark.slow),
     ],
     ids=["hosts and batch schedulers", "yarn"],
@@ -31,7 +31,7 @@ def test_a_short_soak_finds_no_breach(tmp_path, backends, submits, needs):
     needs_isolation()
     built(needs)
     file, path = tmp_path / "counts.jsonl", os.pathsep.join(filter(None, ["tests", os.environ.get("PYTHONPATH")]))
-    options = ["--seed=1", f"--submits={submits}", "--restarts=20", f"--counts={file}", "--on", *backends]
+    options = ["--seed=1", f"--submits={submits}", "--restarts=40", f"--counts={file}", "--on", *backends]
     soak = subprocess.run(
         [sys.executable, "-m", "benchmarks.soak", *options], cwd=ROOT, env=os.environ | {"PYTHONPATH": path}
     )
