@@ -77,6 +77,8 @@ class Playbook:
         is_launching = threading.Event()
         try:
             threading.Thread(target=self._run, args=(config, is_launching), name="jobyard", daemon=True).start()
+            if self._unsent_variables:
+                threading.Thread(target=self._send_variables, name="jobyard-variables", daemon=True).start()
             is_launching.wait()  # Or the caller's own work would hold that thread up.
         except BaseException:
             self.stop()
@@ -98,6 +100,13 @@ class Playbook:
                 with contextlib.suppress(OSError):  # The timeout, or another thread has closed the session.
                     self._take(self._listener.accept()[0])
             self._listener.close()
+
+    def _send_variables(self) -> None:
+        """Ansible cannot start without them, and the caller may not wait for it until much later."""
+        with self._accepting:
+            while self._unsent_variables and not self.has_ended and not self.is_stopped:
+                with contextlib.suppress(OSError):
+                    self._take(self._listener.accept()[0])
 
     def _take(self, connection: socket.socket) -> None:
         """The playbook first fetches each mapping of variables. They may be secret, and a kill would leave a file."""

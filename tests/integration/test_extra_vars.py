@@ -1,5 +1,6 @@
 import pytest
-from jobyard import InvalidJob, _extra_vars
+from jobyard import Executor, InvalidJob, _extra_vars
+from support.waiting import eventually
 
 
 def test_a_malformed_variable_is_blamed_and_not_the_inventory(local_user):
@@ -30,3 +31,11 @@ def test_the_cause_is_named_without_the_value(tmp_path, extra, cause):
     with pytest.raises(InvalidJob, match=cause) as raised:
         _extra_vars.check(extra, str(tmp_path))
     assert "hunter2" not in str(raised.value)
+
+
+def test_an_executor_with_variables_starts_ansible_before_its_first_call(tmp_path):
+    inventory = tmp_path / "inventory.sh"
+    inventory.write_text('#!/bin/sh\n: > "$0.read"\necho {}\n')
+    inventory.chmod(0o755)
+    with Executor(inventory, extra_vars={"answer": 42}):
+        eventually((tmp_path / "inventory.sh.read").exists)
