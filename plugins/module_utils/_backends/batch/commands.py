@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
 import re
 import shutil
 import subprocess
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -122,6 +123,14 @@ class Commands:
     def unreadable(self, shown: str) -> Silence:
         """For a command that has exited with 0, but has printed something other than its answer."""
         return Silence(f"{self.label} does not answer ({' '.join(shown.split())[-200:]})")
+
+    @contextlib.contextmanager
+    def reading(self, command: str) -> Iterator[None]:
+        """A reply with a missing or strange field is no answer. If its job were left out, that would pass for gone."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError) as error:
+            raise self.unreadable(f"jobyard cannot read what {command} has printed: {error!r}") from None
 
 
 def user_name() -> str:

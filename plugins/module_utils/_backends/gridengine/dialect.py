@@ -89,7 +89,8 @@ class GridEngineDialect(QsubDialect):
         shown = self.ask("qstat", "-xml", "-g", "d", "-s", "prs", "-u", user_name(), timeout=timeout)
         if "</job_info>" not in shown:  # Or an error that it has exited with 0 for would pass for an empty queue.
             raise self.unreadable(shown)
-        jobs = [_job(dict(re.findall(r"<(\w+)>([^<]*)</", each))) for each in shown.split("<job_list ")[1:]]
+        with self.reading("qstat"):
+            jobs = [_job(dict(re.findall(r"<(\w+)>([^<]*)</", each))) for each in shown.split("<job_list ")[1:]]
         return {job.id: job for job in jobs}
 
     def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
@@ -102,10 +103,11 @@ class GridEngineDialect(QsubDialect):
             if answer.was_killed:  # It reads the whole file for each job.
                 break
             for record in re.split(r"^=+$", answer.stdout, flags=re.MULTILINE)[1:]:
-                fields = dict(re.findall(r"^(\w+) +(.*?) *$", record, re.MULTILINE))
-                job_id = f"{number}_{fields['taskid']}" if fields["taskid"].isdecimal() else number
-                state = _ACCOUNTED_STATES.get(fields["failed"].split()[0], DROPPED)
-                jobs[job_id] = QueuedJob(job_id, state, " ".join(fields["failed"].split()))
+                fields = dict(re.findall(r"^(\w+) +(.*)", record, re.MULTILINE))
+                task, failed = fields.get("taskid", "").strip(), fields.get("failed", "").split()
+                if task and failed:
+                    job_id = f"{number}_{task}" if task.isdecimal() else number
+                    jobs[job_id] = QueuedJob(job_id, _ACCOUNTED_STATES.get(failed[0], DROPPED), " ".join(failed))
         return jobs
 
     def details(self, job_id: str, line: str) -> str:
@@ -157,6 +159,6 @@ def _folder_for_qsub(part: Run) -> str:
 
 def _job(fields: dict[str, str]) -> QueuedJob:
     letters, task = fields["state"], fields.get("tasks")
-    job_id = fields["JB_job_number"] + (f"_{task}" if task else "")
+    job_id = str(int(fields["JB_job_number"])) + (f"_{int(task)}" if task else "")
     state = next((state for letter, state in _STATES.items() if letter in letters), "RUNNING")
     return QueuedJob(job_id, state, letters, comment=tag_in(fields["JB_name"]))

@@ -108,12 +108,14 @@ class HTCondorDialect(StandardDialect):
         user, jobs = user_name(), []
         # With `parallel`, later tasks are not in the queue yet. They are read first, so that none falls in between.
         attributes = "ClusterId,JobMaterializeNextProcId,TotalSubmitProcs,JobyardTag"
-        for ad in self._ads("condor_q", "-factory", user, "-attributes", attributes, timeout=timeout):
-            unborn = range(ad.get("JobMaterializeNextProcId", 0), ad.get("TotalSubmitProcs", 0))
-            jobs += [_job({**ad, "ProcId": task, "JobStatus": 1}) for task in unborn]
-        ads = self._ads("condor_q", user, "-attributes", _ATTRIBUTES, timeout=timeout)
+        with self.reading("condor_q"):
+            for ad in self._ads("condor_q", "-factory", user, "-attributes", attributes, timeout=timeout):
+                unborn = range(ad.get("JobMaterializeNextProcId", 0), ad.get("TotalSubmitProcs", 0))
+                jobs += [_job({**ad, "ProcId": task, "JobStatus": 1}) for task in unborn]
+            ads = self._ads("condor_q", user, "-attributes", _ATTRIBUTES, timeout=timeout)
+            jobs += map(_job, ads)
         self._remove_stranded(ads, timeout)
-        return {job.id: job for job in [*jobs, *map(_job, ads)]}
+        return {job.id: job for job in jobs}
 
     def _remove_stranded(self, ads: list[dict[str, Any]], timeout: float) -> None:
         """Also those whose runs have ended, since nothing else would. The next listing misses them."""
@@ -124,16 +126,17 @@ class HTCondorDialect(StandardDialect):
 
     def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
         which = ["-constraint", f"member(ClusterId, {{{','.join(numbers)}}})", "-scanlimit", "20000"]
-        with contextlib.suppress(Silence):
+        with contextlib.suppress(Silence), self.reading("condor_history"):
             return {job.id: job for job in map(_job, self._ads("condor_history", *which, "-attributes", _ATTRIBUTES))}
         return {}
 
     def _ads(self, *argv: str, timeout: float = 10) -> list[dict[str, Any]]:
         shown = self.ask(*argv, "-json", timeout=timeout)
-        try:
-            return [ad for ad in json.loads(shown.strip() or "[]") if "JobyardTag" in ad]
-        except ValueError:
-            raise self.unreadable(shown) from None
+        with contextlib.suppress(ValueError):
+            ads = json.loads(shown.strip() or "[]")
+            if isinstance(ads, list):
+                return [ad for ad in ads if "JobyardTag" in ad]
+        raise self.unreadable(shown)
 
     def interruption(self, job: QueuedJob, restarts: int) -> Outcome | None:
         if job.state in GIVEN_UP and re.search(r"(?i)memory (limit|usage)|over.* memory", job.reason):

@@ -49,7 +49,8 @@ def places_for(commands: Commands, asked: dict[str, str], job: dict[str, str], i
         conditions = list(lacks)
         first = next(each for end, each in enumerate(conditions, 1) if not machines(commands, *conditions[:end]))
         raise Refused(f"HTCondor would never start the job: no slot of the pool {lacks[first]}.")
-    return [machine for slot in found for machine in places_in(slot, sizes.values())]
+    with commands.reading("condor_status"):
+        return [machine for slot in found for machine in places_in(slot, sizes.values())]
 
 
 def places_in(slot: str, sizes: Iterable[int]) -> list[str]:

@@ -24,7 +24,7 @@ _BAD_ARGUMENTS = {
 # Its last word after any exception, whether or not a request has gone out.
 _EXCEPTION = re.compile(r"^Error occurred: .*", re.MULTILINE)
 _ROW_RULE = re.compile(r"^\W*\d+\. row\W*$|^[ \t]*[-=*]{3,}[ \t]*$")
-_PAIR = re.compile(r"[ \t]*(\w+) ?:[ \t]*(.*?)\s*")
+_PAIR = re.compile(r"[ \t]*(\w+) ?:[ \t]*(.*)")
 
 
 class Listed(NamedTuple):
@@ -104,7 +104,7 @@ class Reply(NamedTuple):
         """A listing has a line of `key: value` for each field. A rule or a repeated key begins the next job."""
         rows: list[dict[str, str]] = [{}]
         for line in self.stdout.splitlines():
-            pair = _PAIR.fullmatch(line)
+            pair = _PAIR.fullmatch(line.rstrip())
             if _ROW_RULE.match(line) or (pair and pair[1] in rows[-1]):
                 rows.append({})
             if pair:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import shlex
+from collections import deque
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def is_foreign(line: str) -> bool:
 
 
 def options_of(header: list[str]) -> dict[str, str | bool]:
-    options = (option for line in _first_component(header) for option in _parse(_words(line)))
+    options = (option for line in _first_component(header) for option in _parse(line))
     return {option.name: option.value for option in options if option.name}
 
 
@@ -73,7 +74,7 @@ def without(header: list[str], names: Container[str]) -> list[str]:
     """Take options out. A line that has none of them stays as it was typed."""
     own, lines = _first_component(header), []
     for line in own:
-        options = list(_parse(_words(line)))
+        options = list(_parse(line))
         kept = [word for option in options if option.name not in names for word in option.words]
         if not any(option.name in names for option in options):
             lines.append(line)
@@ -94,9 +95,10 @@ def _words(line: str) -> list[str]:
         return []
 
 
-def _parse(words: list[str]) -> Iterator[_Option]:
+def _parse(line: str) -> Iterator[_Option]:
+    words = deque(_words(line))
     while words:
-        word, *words = words
+        word = words.popleft()
         if word.startswith("--"):
             typed, has_value, value = word[2:].partition("=")
             longer = [name for name in _ABBREVIABLE if name.startswith(typed)]
@@ -107,8 +109,9 @@ def _parse(words: list[str]) -> Iterator[_Option]:
             name, has_value, value = "", word, word
         if has_value:
             yield _Option(name, value, [word])
-        elif name not in FLAGS and words and not words[0].startswith("-"):
-            value, *words = words
+        # An option that is not known here may need no value. Any other takes the next word, whatever that is.
+        elif name not in FLAGS and words and (name in _ABBREVIABLE or not words[0].startswith("-")):
+            value = words.popleft()
             yield _Option(name, value, [word, value])
         else:
             yield _Option(name, True, [word])

@@ -28,7 +28,7 @@ def exceeded(commands: Commands, cluster: str | None, partition: str, time: str,
     over = {}
     if shown and (minutes(time) or 0) > (minutes(shown[1]) or float("inf")):
         over["PartitionTimeLimit"] = shown[1]
-    if shown and shown[2].isdigit() and nodes > int(shown[2]):
+    if shown and shown[2].isdecimal() and nodes > int(shown[2]):
         over["PartitionNodeLimit"] = f"{shown[2]} node(s)"
     return over
 
@@ -100,19 +100,23 @@ def _flags_of(commands: Commands, qos: str) -> str:
 def most_memory(commands: Commands, options: Options) -> int:
     """In MiB: the most that a job can have on the largest node of its partitions."""
     cluster, partitions = str(options.get("clusters", "")), str(options.get("partition", ""))
-    shown = commands.ask("scontrol", *on_cluster(cluster), "--all", "--oneliner", "show", "partition")
-    described = [dict(re.findall(r"(\w+)=(\S+)", line)) for line in shown.splitlines()]
-    caps = {
-        each["PartitionName"]: int(each["MaxMemPerNode"]) if each.get("MaxMemPerNode", "").isdigit() else math.inf
-        for each in described
-        if (each.get("PartitionName") in partitions.split(",") if partitions else each.get("Default") == "YES")
-    }
-    nodes = commands.ask("scontrol", *on_cluster(cluster), "--all", "--oneliner", "show", "node")
-    sizes = [
-        min(int(node["RealMemory"]) - int(node.get("MemSpecLimit", 0)), caps[partition])
-        for node in (dict(re.findall(r"(\w+)=(\S+)", line)) for line in nodes.splitlines())
-        for partition in caps.keys() & node.get("Partitions", "").split(",")
-    ]
+    with commands.reading("scontrol"):
+        caps = {
+            each["PartitionName"]: int(each["MaxMemPerNode"]) if each.get("MaxMemPerNode", "").isdecimal() else math.inf
+            for each in _described(commands, cluster, "partition")
+            if (each.get("PartitionName") in partitions.split(",") if partitions else each.get("Default") == "YES")
+        }
+        sizes = [
+            min(int(node["RealMemory"]) - int(node.get("MemSpecLimit", 0)), caps[partition])
+            for node in _described(commands, cluster, "node")
+            for partition in caps.keys() & node.get("Partitions", "").split(",")
+        ]
     if not sizes:
         raise Refused(f"resources.memory: auto finds no node in partition {partitions or '(default)'}.")
     return int(max(sizes))
+
+
+def _described(commands: Commands, cluster: str, kind: str) -> list[dict[str, str]]:
+    """Of a name that comes twice, the first counts: a line ends with an administrator's free text."""
+    shown = commands.ask("scontrol", *on_cluster(cluster), "--all", "--oneliner", "show", kind)
+    return [dict(reversed(re.findall(r"\b(\w+)=(\S+)", line))) for line in shown.splitlines()]

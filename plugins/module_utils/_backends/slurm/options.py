@@ -96,15 +96,15 @@ def _spelt_out(layer: Options) -> Options:
 
 
 def array_indices(array: str) -> list[int]:
-    indices: set[int] = set()
+    indices: list[int] = []
     for part in array.partition("%")[0].strip("[]").split(","):
         span = span_of(part.strip())
         if not span:
             raise InvalidJob(f'slurm: "{array}" is not a job array. Write 0-15, 1,3,5 or 0-15:4%2.')
-        indices.update(span[: MOST_TASKS + 1])
+        indices += span[: MOST_TASKS + 1]
         if len(indices) > MOST_TASKS:
             raise InvalidJob(f"slurm: a job array may have {MOST_TASKS:,} tasks at most.")
-    return sorted(indices)
+    return sorted(set(indices))
 
 
 def minutes(limit: str) -> float | None:

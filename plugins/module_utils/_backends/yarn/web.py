@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from http.client import HTTPException
-from typing import IO, Any, Callable, TypeVar, Union
+from typing import IO, Any, Callable, Dict, NoReturn, TypeVar, Union
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
 
@@ -39,6 +39,13 @@ class Denied(Unreachable):
         self.java_class = java_class
         self.is_missing_file = java_class == "FileNotFoundException"
         self.is_over_quota = bool(re.search(r"QuotaExceeded| quota .* is exceeded", f"{java_class} {message}"))
+
+
+class _Fields(Dict[str, Any]):
+    """An object in a service's JSON. A gateway may answer in its place, and with success."""
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise Silence(f'An answer of Hadoop lacks "{key}". Check that the addresses are those of its own services.')
 
 
 class Service:
@@ -73,7 +80,7 @@ class Service:
         body = json.dumps(content).encode() if content else None
         self.exchange(method, url, body, chunks.append, "application/json")
         try:
-            return dict(json.loads(b"".join(chunks) or b"{}"))
+            return _Fields(json.loads(b"".join(chunks) or b"{}", object_hook=_Fields))
         except (ValueError, TypeError):  # A standby that knows of no active peer answers in prose.
             raise Standby from None
 

@@ -84,10 +84,11 @@ class Syntax:
 
     def split(self, words: list[str]) -> Iterator[tuple[str, list[str]]]:
         """Each option, with its values."""
-        while words:
-            option, *words = words
-            count = self.value_count(option, words)
-            values, words = words[:count], words[count:]
+        at = 0
+        while at < len(words):
+            option, at = words[at], at + 1
+            count = self.value_count(option, words[at : at + 1])
+            values, at = words[at : at + count], at + count
             if option in self.refused:
                 raise Refused(f"{self.name}: qsub's {option} cannot be passed on. Remove it.")
             if not option.startswith("-") or len(values) < count:
@@ -95,6 +96,7 @@ class Syntax:
             yield option, values
 
     def value_count(self, option: str, following: list[str]) -> int:
+        """`following` holds the next word, if there is one."""
         return 0 if option in self.flags else 1
 
     def limit_of(self, options: Options) -> float:
@@ -110,6 +112,6 @@ def as_words(options: Options) -> list[str]:
 
 def limit_in(text: str) -> float:
     """Read a time limit, which is seconds or H:M:S with any part left out. Infinite for anything else."""
-    if not re.fullmatch(r"[0-9]+|[0-9]*:[0-9]*:[0-9]*", text):
+    if not re.fullmatch(r"[0-9]{1,18}|[0-9]{0,18}:[0-9]{0,18}:[0-9]{0,18}", text):
         return math.inf
     return sum(int(part or 0) * scale for part, scale in zip(reversed(text.split(":")), (1, 60, 3600)))

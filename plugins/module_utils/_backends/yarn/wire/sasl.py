@@ -8,6 +8,7 @@ import re
 from typing import Iterator
 
 _MAC_SIZE = 10
+_DIRECTIVE = re.compile(rb'\b(\w+)=(?:"([^"]*)"|([^,]*))')
 
 
 def rc4(key: bytes) -> Iterator[int]:
@@ -61,7 +62,7 @@ class Digest:
     """The answer to one challenge, with the strongest protection that both sides have."""
 
     def __init__(self, challenge: bytes, user: bytes, password: bytes, uri: bytes, client_nonce: bytes) -> None:
-        offer = {name: quoted or bare for name, quoted, bare in re.findall(rb'(\w+)=(?:"([^"]*)"|([^,]*))', challenge)}
+        offer = {name: quoted or bare for name, quoted, bare in _DIRECTIVE.findall(challenge)}
         offered = re.findall(rb"[\w-]+", offer.get(b"qop", b"auth"))
         has_rc4 = b"rc4" in re.findall(rb"[\w-]+", offer.get(b"cipher", b""))
         usable = [qop for qop in [b"auth-conf"] * has_rc4 + [b"auth-int", b"auth"] if qop in offered]

@@ -49,7 +49,10 @@ def url_text(token: Token) -> str:
 
 
 def from_url_text(text: str) -> Token:
-    return _read_token(Reader(base64.urlsafe_b64decode(text + "==")))
+    try:
+        return _read_token(Reader(base64.urlsafe_b64decode(text + "==")))
+    except ValueError:
+        raise Malformed("The token is not Base64.") from None
 
 
 def lifetime(delegation: Token) -> tuple[float, float]:

@@ -38,6 +38,10 @@ def test_h_rt_is_read_as_grid_engine_does(text, seconds):
     assert options.limit_in(text) == seconds
 
 
+def test_an_h_rt_beyond_any_number_is_left_for_qsub_to_refuse():
+    assert options.limit_in("9" * 5000) == math.inf
+
+
 def request_for(script="", defaults=None, **fields):
     """All but the part that asks the cluster."""
     dialect = GridEngineDialect({"backend": "gridengine", "env": {}, "gridengine": defaults or {}})

@@ -25,6 +25,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm impor
         ("##SBATCH -N 2", {}),
         ("# SBATCH -N 2", {}),
         ("#SBATCH --comment='open", {}),
+        ("#SBATCH -J -test --comment -x", {"job-name": "-test", "comment": "-x"}),
+        ("#SBATCH --flag-of-a-plugin -H", {"flag-of-a-plugin": True, "hold": True}),
     ],
 )
 def test_options_are_read_as_sbatch_reads_them(lines, options):

@@ -75,7 +75,7 @@ def test_array_indices(array, indices):
     assert options.array_indices(array) == indices
 
 
-@pytest.mark.parametrize("array", ["", "a", "3-1", "1-", "1,,2", "0-9:0", "0-99999999999999999999"])
+@pytest.mark.parametrize("array", ["", "a", "3-1", "1-", "1,,2", "0-9:0", "0-99999999999999999999", "0-99999,0-9"])
 def test_a_bad_array_is_refused(array):
     with pytest.raises(InvalidJob, match="job array"):
         options.array_indices(array)

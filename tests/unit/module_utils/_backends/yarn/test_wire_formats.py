@@ -10,6 +10,7 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.wire.s
 from ansible_collections.jobyard.core.plugins.module_utils._backends.yarn.wire.tokens import (
     Token,
     credentials,
+    from_url_text,
     read_credentials,
 )
 
@@ -68,6 +69,12 @@ def test_credentials_in_the_protobuf_format():
 def test_broken_credentials(data):
     with pytest.raises(OSError):
         read_credentials(data)
+
+
+@pytest.mark.parametrize("text", ["", "A", "AAAAA", "é"])
+def test_a_broken_token_from_webhdfs(text):
+    with pytest.raises(OSError):
+        from_url_text(text)
 
 
 def test_the_example_of_rfc_2831():
