@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/collections
 
-.PHONY: demo setup packages test test-all test-ansible quick lint bench soak
+.PHONY: demo setup packages test test-all test-ansible quick lint bench soak fuzz
 
 demo: .build/installed
 	JOBYARD_HOME="$(CURDIR)/.build/demo" jobyard run examples/demo/job.yml --again
@@ -45,6 +45,13 @@ bench: .build/dev .build/wheels/installed packages
 # SOAK takes options, as in SOAK="--submits 500 --seed 7 --on host slurm".
 soak: .build/dev .build/hadoop/installed .build/schedulers/installed packages
 	PYTHONPATH=tests tests/clusters/isolated python -m benchmarks.soak $(SOAK)
+
+# FUZZ names targets in tests/fuzz, as in FUZZ=hadoop FUZZ_SECONDS=30.
+FUZZ ?= directives replies hadoop units channel
+FUZZ_SECONDS ?= 600
+fuzz: .build/dev
+	$(INSTALL) --python .venv --group fuzz
+	for name in $(FUZZ); do PYTHONPATH=tests python -m fuzz $$name -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 lint: .build/dev
 	ruff check
