@@ -22,6 +22,7 @@ from .membership import Membership
 from .messages import Challenge, Order, Ports, Report, Result, Welcome
 
 _MOST_BACKLOG = 1 << 22
+_MOST_IDLE = 32767  # Seconds. Linux refuses more.
 
 
 class Runner(Protocol):
@@ -87,7 +88,7 @@ class Follower:
             return
         # A queued leader answers only in its turn, and until then only the kernel can notice its death.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, self._timeouts["silence"])
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, min(self._timeouts["silence"], _MOST_IDLE))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
         self._channel = Channel(self._loop, connection, tls.client_session(self._keys[0]), self._greet, self._lose)
 

@@ -123,3 +123,9 @@ def test_a_stranger_with_the_supervisors_pid_is_left_alone(target, witness, diff
         finally:
             stranger.kill()
     witness.check(starts=2, ends=1)
+
+
+def test_a_gang_runs_with_a_longer_silence_than_the_kernel_takes(target):
+    target.variables["jobyard_timeouts"]["silence"] = "24h"
+    target.submit(run="true", nodes=2)
+    assert target.wait()["state"] == "succeeded"
