@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.jobyard.core.plugins.module_utils._backends.htcondor.dialect import IS_STRANDED
 from clusters import mounts, processes
 from support.batch import SITES, site_apart
 from support.cluster import Cluster, started
@@ -73,6 +74,8 @@ class Site:
             return [each["id"] for each in self.cluster.applications() if each["finalStatus"] == "UNDEFINED"]
         if isinstance(self.cluster, Slurm):
             return self.cluster.queue()
+        if self.backend == "htcondor":  # jobyard leaves a stranded job alone, for the schedd's sake.
+            return self.cluster.run("condor_q", "-all", "-constraint", f"!({IS_STRANDED})", "-af", "ClusterId").split()
         return self.cluster.live("") if self.backend in SITES else []
 
 

@@ -67,16 +67,3 @@ def test_a_job_that_a_policy_holds_while_it_runs_ends_with_the_reason(login, sch
     eventually(lambda: login.stored().attempt(1).has("outcome"), timeout=200)  # Policies are applied once a minute.
     assert login.wait()["message"] == "HTCondor gave up on it: it has had its share"
     eventually(lambda: not scheduler.live(login.name))
-
-
-def test_a_gang_that_a_restart_of_the_schedd_has_stranded_is_lost_and_leaves_the_queue(login, scheduler, witness):
-    login.submit(run=witness.held(), nodes=2, retry={"lost": 1})
-    witness.await_starts(2)
-    with scheduler.without_controller():
-        eventually(lambda: not witness.alive())
-    record = login.wait()
-    assert (record["state"], record["reason"]) == ("failed", "lost")
-    assert "after its schedd has shut down" in record["message"]
-    eventually(lambda: not scheduler.live(login.name))
-    witness.check(starts=2, ends=0)
-    eventually(lambda: {"n1", "n2"} <= set(scheduler.run("condor_status", "-af", "Machine").split()))

@@ -29,11 +29,15 @@ _STATES = {1: "PENDING", 3: "CANCELLED", 4: "COMPLETED", 5: STUCK, 7: "SUSPENDED
 _MEANT_HOLDS = (1, 15)  # By condor_hold, and by `hold = true`.
 _RUNNING, _PARALLEL = 2, 11
 # A schedd that shuts down evicts a parallel job, and then shows it as running for ever, without a shadow or claims.
-_IS_STRANDED = (
+# It must stay in the queue: the schedd tries each minute to reconnect to it, and crashes if it has gone.
+IS_STRANDED = (
     f"JobUniverse == {_PARALLEL} && JobStatus == {_RUNNING} && isUndefined(ShadowBday) && isUndefined(PublicClaimIds)"
     " && time() - ifThenElse(isUndefined(LastJobLeaseRenewal), EnteredCurrentStatus, LastJobLeaseRenewal) > 10"
 )
-_STRANDED = "HTCondor does not start a job of several nodes again after its schedd has shut down"
+_STRANDED = (
+    "HTCondor does not start a job of several nodes again after its schedd has shut down. "
+    "Leave it in the queue and tell the administrator, since condor_rm of it can crash the schedd"
+)
 
 
 class HTCondorDialect(StandardDialect):
@@ -114,15 +118,11 @@ class HTCondorDialect(StandardDialect):
                 jobs += [_job({**ad, "ProcId": task, "JobStatus": 1}) for task in unborn]
             ads = self._ads("condor_q", user, "-attributes", _ATTRIBUTES, timeout=timeout)
             jobs += map(_job, ads)
-        self._remove_stranded(ads, timeout)
+            if any(map(_may_be_stranded, ads)):
+                which = ["-constraint", f'Owner == "{user}" && {IS_STRANDED}', "-attributes", _ATTRIBUTES]
+                stranded = map(_job, self._ads("condor_q", *which, timeout=timeout))
+                jobs += [job._replace(state=DROPPED, reason=_STRANDED) for job in stranded]
         return {job.id: job for job in jobs}
-
-    def _remove_stranded(self, ads: list[dict[str, Any]], timeout: float) -> None:
-        """Also those whose runs have ended, since nothing else would. The next listing misses them."""
-        for ad in ads:
-            if (ad.get("JobUniverse"), ad["JobStatus"]) == (_PARALLEL, _RUNNING) and "ShadowBday" not in ad:
-                which = f"ClusterId == {ad['ClusterId']} && {_IS_STRANDED}"
-                self.run(["condor_rm", "-reason", _STRANDED, "-constraint", which], timeout)
 
     def accounted(self, cluster: str | None, numbers: list[str]) -> Listing:
         which = ["-constraint", f"member(ClusterId, {{{','.join(numbers)}}})", "-scanlimit", "20000"]
@@ -141,7 +141,7 @@ class HTCondorDialect(StandardDialect):
     def interruption(self, job: QueuedJob, restarts: int) -> Outcome | None:
         if job.state in GIVEN_UP and re.search(r"(?i)memory (limit|usage)|over.* memory", job.reason):
             return states.failed("oom", f"HTCondor ended it for using too much memory: {job.reason}")
-        if job.state == DROPPED and job.reason.startswith(_STRANDED):
+        if job.state == DROPPED and job.reason == _STRANDED:
             return states.failed("lost", _STRANDED)
         if job.state == "RUNNING" and job.restarts:  # As its next start sees it.
             return states.failed("lost", "it was killed, or its node was lost")
@@ -170,6 +170,10 @@ def _literal(path: str) -> str:
     if re.search(r"[\r\n]", path):
         raise Refused("jobyard_home: a submit file cannot name a folder that has a line break in its name.")
     return path.replace("$", "$(DOLLAR)")
+
+
+def _may_be_stranded(ad: dict[str, Any]) -> bool:
+    return (ad.get("JobUniverse"), ad["JobStatus"]) == (_PARALLEL, _RUNNING) and "ShadowBday" not in ad
 
 
 def _job(ad: dict[str, Any]) -> QueuedJob:

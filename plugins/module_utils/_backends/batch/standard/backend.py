@@ -116,7 +116,7 @@ class StandardBackend(BatchBackend):
             with contextlib.suppress(Silence):
                 listing = self._commands.listing(None, timeout=5).values()
                 own = [job for job in listing if job.id in ids or job.id.partition("_")[0] in ids]
-                self._commands.cancel([job.id for job in own if job.state != "RUNNING"], None)
+                self._commands.cancel([job.id for job in own if job.is_live and job.state != "RUNNING"], None)
 
     def amend(self, run: Run, spec: Spec) -> str:
         self._commands.check_new_limits(run, spec)
