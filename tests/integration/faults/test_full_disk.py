@@ -50,7 +50,7 @@ def disk(target):
     target.home().mkdir(parents=True)
     with contextlib.closing(Namespace("mnt")) as namespace, namespace.entered():
         tool("mount", "--make-rprivate", "/")
-        tool("mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=400", "tmpfs", target.home())
+        tool("mount", "-t", "tmpfs", "-o", "size=12m,nr_inodes=400", "tmpfs", target.home())
         name, target.name = target.name, "other"
         target.run(run="true")
         target.name = name
@@ -219,4 +219,5 @@ def test_without_room_to_copy_shared_files_apart_nothing_starts(target, disk):
     record = target.run(**job, again=True)
     assert (record["state"], len(target.marked("ran"))) == ("failed", 1) and "No space left" in record["message"]
     disk.free()
-    assert target.run(**job)["state"] == "succeeded"
+    record = target.run(**job)
+    assert record["state"] == "succeeded", record["message"]
