@@ -99,7 +99,8 @@ class User:
         process = self.start(program, *arguments, **variables)
         stdout, stderr = process.communicate()
         assert process.returncode == exits, stdout + stderr
-        assert "Traceback" not in stdout + stderr
+        # Records may quote the traceback of a job that an earlier test has run on the same hosts.
+        assert "Traceback" not in (stderr if "--json" in arguments else stdout + stderr)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def jobyard(self, *arguments, **options):
