@@ -38,6 +38,26 @@ def test_resume_keeps_what_the_job_wrote_and_brings_the_new_files(target):
     assert target.output(number=2) == b"2\nnew\ncode\nsteps\n"
 
 
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_job_does_not_go_back_into_a_folder_that_a_changed_job_has_resumed_in(target, removed):
+    first = target.run(run=COUNT)
+    assert target.run(run=COUNT, env={"MORE": "1"}, resume=True)["job_dir"] == first["job_dir"]
+    if removed:
+        target.remove()
+    back = target.run(run=COUNT)
+    assert (back["job_dir"] != first["job_dir"], target.output(number=3)) == (True, b"1\n")
+    assert target.run(run=COUNT, again=True)["job_dir"] == back["job_dir"]
+    assert target.run(run=COUNT, env={"MORE": "1"})["job_dir"] == first["job_dir"]
+
+
+def test_a_resume_that_never_started_leaves_a_job_its_folder(target):
+    first = target.submit(run=until("go"))
+    target.submit(run="true", resume=True, if_active="queue")
+    target.cancel()
+    target.mark("go")
+    assert target.run(run=until("go"))["job_dir"] == first["job_dir"]
+
+
 def test_a_queued_run_has_the_files_of_its_submit_and_leaves_those_of_the_run_ahead(target):
     job = {"workdir": ".", "resume": True, "if_active": "queue", "hooks": {"before_submit": "true"}}
     for version in ("first", "second"):
@@ -68,7 +88,7 @@ def test_a_pin_is_resolved_once_per_job_dir(target):
 
     shutil.rmtree(old)
     with pytest.raises(InvalidJob, match=r"pin\.ENV: .* was pinned to .*v1, which does not exist"):
-        target.submit(**job)
+        target.submit(**job, resume_from=1)
 
 
 def test_queued_runs_of_one_job_dir_share_its_pins(target):

@@ -9,10 +9,10 @@ from .._backends.registry import BACKENDS
 from .._job.errors import Conflict, OtherFiles
 from .._job.fingerprint import contents_of, describe, difference, former_digest, parts
 from .._job.messages import Changes, Comparison, ManifestReply, ManifestRequest, Resumption
-from .._job.states import FINAL
 from .._job.types import Record, Spec
 from .._store import amendment
 from .._store.job_dir import starts_elsewhere
+from .._store.record import may_have_worked
 from .._store.store import Run, Store
 
 _MOST_FILES = 6
@@ -71,7 +71,7 @@ def _resumption(run: Run, earlier: list[tuple[Run, Record]], is_sent: bool) -> R
     intent = run.intent
     if intent.get("is_scratch") or not BACKENDS[intent["backend"]].honours("resume"):
         return None
-    worked = [pair for pair in earlier if _may_have_worked(pair[1])]
+    worked = [pair for pair in earlier if may_have_worked(pair[1])]
     here = [pair for pair in worked if pair[0].intent["dir"] == intent["dir"]]
     is_unknown = all(other.intent["dir"] != intent["dir"] for other, _ in earlier)
     if is_unknown and not is_sent and run.job.removed_up_to() and os.path.isdir(intent["job_dir"]):
@@ -86,10 +86,6 @@ def _resumption(run: Run, earlier: list[tuple[Run, Record]], is_sent: bool) -> R
         "is_last": other.intent["dir"] == earlier[-1][0].intent["dir"],
         "is_unfinished": record["state"] != "succeeded",
     }
-
-
-def _may_have_worked(record: Record) -> bool:
-    return record["state"] not in FINAL or any(attempt["started_at"] for attempt in record["attempts"])
 
 
 def manifest(backend: Backend, store: Store, request: ManifestRequest) -> ManifestReply:

@@ -8,12 +8,12 @@ from pathlib import Path
 from .._job.errors import InvalidJob
 from .._job.messages import SubmitRequest
 from .._job.typed import TypedDict
-from .._job.types import Spec
+from .._job.types import Record, Spec
 from .._job.words import some
 from .._store import files, job_dir
 from .._store.data_root import data_root_of
 from .._store.project import Project, is_same
-from .._store.record import counts
+from .._store.record import counts, may_have_worked
 from .._store.store import Run, StoredJob
 from . import migration
 from .ageing import intent_of
@@ -31,27 +31,40 @@ class _Note(TypedDict):
     runs: list[_Removed]
 
 
-def choose(job: StoredJob, request: SubmitRequest, earlier: list[Run]) -> str:
-    """The path under the data root. `earlier` has the readable runs."""
+def choose(job: StoredJob, request: SubmitRequest, known: list[tuple[Run, Record]]) -> str:
+    """The path under the data root. `known` has the readable runs."""
     base_fingerprints, resumes = migration.base_fingerprints(job, request), request["spec"]["resume"]
+    earlier = [run for run, _ in known]
     named = named_by(request["spec"], earlier)
     if named:
         return named
+    removed = _removed(job) if job.removed_up_to() else []
+    taken = set() if resumes else _taken_over(base_fingerprints, removed, known)
     for run in reversed(earlier):
-        if resumes or run.base_fingerprint in base_fingerprints:
+        if resumes or (run.base_fingerprint in base_fingerprints and Path(run.intent["dir"]).name not in taken):
             return run.intent["dir"]
     parent = f"{request['target_folder']}/{job.name}"
     own = [f"{parent}/{base_fingerprint[:12]}" for base_fingerprint in base_fingerprints]
-    if not job.removed_up_to():
-        return own[0]
-    root, removed = data_root_of(job.store, request["site"], request["host"]), _removed(job)
-    left = [each["dir"] for each in reversed(removed) if resumes or each["kin"] in base_fingerprints]
-    if resumes and not removed:
-        left = [f"{parent}/{path.name}" for path in _last_used_first(root / parent)]
-    foreign = of_other_projects(job, request["spec"].get("_project"))
-    new = f"{own[0]}-{job.removed_up_to()}" if Path(own[0]).name in foreign else own[0]
-    usable = (folder for folder in (*left, *own) if Path(folder).name not in foreign)
-    return next((folder for folder in usable if (root / folder).is_dir()), new)
+    if job.removed_up_to():
+        taken |= of_other_projects(job, request["spec"].get("_project"))
+        root = data_root_of(job.store, request["site"], request["host"])
+        left = [each["dir"] for each in reversed(removed) if resumes or each["kin"] in base_fingerprints]
+        if resumes and not removed:
+            left = [f"{parent}/{path.name}" for path in _last_used_first(root / parent)]
+        for folder in (*left, *own):
+            if Path(folder).name not in taken and (root / folder).is_dir():
+                return folder
+    last_number = max([job.removed_up_to(), *(run.number for run in earlier)])
+    return f"{own[0]}-{last_number}" if Path(own[0]).name in taken else own[0]
+
+
+def _taken_over(base_fingerprints: list[str], removed: list[_Removed], known: list[tuple[Run, Record]]) -> set[str]:
+    """The names of the JOB_DIRs in which another job has worked last. Their checkpoints are now that job's."""
+    last_user = {Path(each["dir"]).name: each["kin"] for each in removed}
+    for run, record in known:
+        if run.base_fingerprint in base_fingerprints or may_have_worked(record):
+            last_user[Path(run.intent["dir"]).name] = run.base_fingerprint
+    return {name for name, user in last_user.items() if user not in base_fingerprints}
 
 
 def named_by(spec: Spec, earlier: list[Run]) -> str | None:

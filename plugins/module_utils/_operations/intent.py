@@ -20,9 +20,9 @@ from . import folders, sweep
 from .unfingerprinted import environment_digests
 
 
-def draft(job: StoredJob, request: SubmitRequest, history: list[Record], earlier: list[Run]) -> Run:
-    """Plan the job's next run. Nothing is written. `earlier` holds its readable runs under all the host's names."""
-    spec = request["spec"]
+def draft(job: StoredJob, request: SubmitRequest, history: list[Record], known: list[tuple[Run, Record]]) -> Run:
+    """Plan the job's next run. Nothing is written. `known` holds its readable runs under all the host's names."""
+    spec, earlier = request["spec"], [run for run, _ in known]
     base_fingerprint = base_fingerprint_of(spec, request["snapshot"])
     readable = [record for record in history if record["fingerprint"]]
     key = os.urandom(16).hex()
@@ -43,7 +43,7 @@ def draft(job: StoredJob, request: SubmitRequest, history: list[Record], earlier
         "is_amendable": True,
         "fingerprint": fingerprint(spec, request["snapshot"]),
         "submitted_at": files.now(),
-        "dir": folders.choose(job, request, earlier),
+        "dir": folders.choose(job, request, known),
     }
     if is_sweep(spec):
         intent = {**intent, **sweep.plan(job, request, readable, base_fingerprint), "kin": base_fingerprint}

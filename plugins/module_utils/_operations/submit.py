@@ -76,7 +76,7 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
         if _needs_login(backend, spec):
             login.capture(request["site"], request["host"])
             backend.after_login(store, request)
-        run = intent.draft(job, request, records, earlier)
+        run = intent.draft(job, request, records, readable)
         if environments_of(spec):
             run.intent["environments"] = environments.for_new_run(store, run.intent, request)
         _plan(backend, run, records, request)

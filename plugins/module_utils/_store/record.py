@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._job import gang, memory, usage
+from .._job.states import FINAL
 from .._job.types import (
     AttemptRecord,
     MachineGroup,
@@ -228,6 +229,10 @@ def _readable_outcome(run: Run) -> Outcome | None:
         return run.read("outcome")
     except UnreadableRecord:
         return None
+
+
+def may_have_worked(record: Record) -> bool:
+    return record["state"] not in FINAL or any(attempt["started_at"] for attempt in record["attempts"])
 
 
 def counts(run: Run) -> bool:
