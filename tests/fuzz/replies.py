@@ -197,7 +197,13 @@ def condor_history(data):
 
 @TARGET.parser(
     NEXT.join(
-        ["RequestCpus=2\nRequestMemory = 1024\n", "example.org\n", "n1 Partitionable 8.0 4096\nn2 Static 2 2048\n"]
+        [
+            "RequestCpus=2\nRequestMemory = 1024\n",
+            "example.org\n",
+            "n1 Partitionable 8.0 4096\nn2 Static 2 2048\n",
+            "300\n",
+            "-900\n",
+        ]
     ),
     refusal=(InvalidJob, Silence),
 )

@@ -47,6 +47,9 @@ class BatchCluster(ClusterWithUser):
         finally:
             self.daemon("start", self.controller)
 
+    def await_all_nodes(self):
+        """Until jobyard believes that the scheduler knows them all."""
+
     def visited(self):
         """Puts the test into the cluster's network, if that has one of its own."""
         return contextlib.nullcontext()
@@ -95,6 +98,10 @@ class HTCondor(_SiteApart):
 
     def cancel(self, job_id):
         self.tried("condor_rm", job_id.replace("_", "."))
+
+    def await_all_nodes(self):
+        is_old = "StatsLifetime > 10"
+        eventually(lambda: self.tried("condor_status", "-collector", "-af", is_old).stdout.strip() == "true")
 
 
 SITES = {each.login_node: each for each in (GridEngine, HTCondor)}

@@ -12,6 +12,7 @@ def scheduler(request, tmp_path):
     give(tmp_path)
     cluster = request.getfixturevalue(f"shared_{request.param}")
     with cluster.visited():
+        cluster.await_all_nodes()
         yield cluster
         cluster.clear()
 

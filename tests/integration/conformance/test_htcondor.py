@@ -1,7 +1,7 @@
 """What only HTCondor has."""
 
 import pytest
-from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob, Unreachable
 from support.batch import only_on
 from support.pipelines import steps
 from support.target import ending
@@ -29,6 +29,14 @@ def test_what_the_pool_cannot_run_is_refused_with_the_cause(login):
     login.variables["jobyard_env"]["_CONDOR_FILESYSTEM_DOMAIN"] = "head"
     with pytest.raises(InvalidJob, match="no slot of the pool shares a file system with this host"):
         login.submit(run="true")
+
+
+def test_a_pool_whose_slots_may_not_all_have_reported_refuses_nothing_for_good(login):
+    login.variables["jobyard_env"]["_CONDOR_UPDATE_INTERVAL"] = "24 * 3600"  # Makes the collector look young.
+    for fields in ({"nodes": 3}, {"nodes": "all"}, {"resources": {"cpus": 13}}):
+        with pytest.raises(Unreachable, match="may not know all its slots yet"):
+            login.submit(run="true", **fields)
+    assert login.run(run="true")["state"] == "succeeded"
 
 
 def test_requirements_that_a_slot_can_meet_are_accepted(login):

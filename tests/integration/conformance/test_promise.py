@@ -96,6 +96,7 @@ def test_a_wait_goes_through_a_restart_of_the_scheduler(login, scheduler, witnes
         (record,) = login.as_user(lambda: settle(follower, [login.stored()]))
         assert record["state"] == "running"
         assert record["message"].startswith(f"{scheduler.label} does not answer")
+        assert "manual for details" not in record["message"]  # The end of HTCondor's advice.
     assert login.record()["state"] == "running"
     witness.release()
     assert ending(login.wait()) == ("failed", "error", 5)

@@ -44,6 +44,12 @@ class Answer(NamedTuple):
     def words(self) -> str:
         return (self.stderr.strip() or self.stdout.strip() or "no answer")[-2000:]
 
+    @property
+    def gist(self) -> str:
+        """One line. HTCondor follows its error with paragraphs of advice."""
+        lines = self.words.splitlines()
+        return next((line for line in reversed(lines) if re.search(r"(?i)\berror: *\S", line)), lines[-1])
+
 
 class Commands:
     label: str  # The scheduler's name in a sentence.
@@ -111,7 +117,7 @@ class Commands:
             raise Silence(str(error)) from None
         if answer.exit_code != 0:
             kind = Interrupted if answer.was_killed and answer.exit_code is not None else Silence
-            raise kind(f"{self.label} does not answer ({answer.words.splitlines()[-1]})")
+            raise kind(f"{self.label} does not answer ({answer.gist})")
         return answer.stdout
 
     def ask_once(self, *argv: str, timeout: float = 60) -> str:

@@ -70,6 +70,8 @@ class HTCondorDialect(StandardDialect):
         asked = {**self.block_in(self.site), **of_fields, **self.block_in(spec)}
         places = pool.places_for(self, asked, self._job_ad(asked), is_gang=nodes != 1)
         count = len(set(places)) if nodes == "all" else int(nodes)
+        if nodes == "all" or 0 < len(places) < count:
+            pool.require_all_slots_known(self)
         if not count or 0 < len(places) < count:
             raise Refused(f"nodes: HTCondor would never start the job, since only {len(places)} slot(s) fit it.")
         if count > 1:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 
 from ..base import Refused
-from ..batch.commands import Commands
+from ..batch.commands import Commands, Silence
 
+_LATE_UPDATE = 5
 _WHOLE_SLOTS = 'SlotType =!= "Dynamic"'
 _SIZES = {
     "request_cpus": "TotalSlotCpus",
@@ -24,6 +25,15 @@ def machines(commands: Commands, *conditions: str, also: Iterable[str] = ()) -> 
     """A line for each slot: its machine, and the attributes in `also`."""
     constraint = " && ".join(f"({each})" for each in (_WHOLE_SLOTS, *conditions))
     return commands.ask_once("condor_status", "-constraint", constraint, "-af", "Machine", *also).splitlines()
+
+
+def require_all_slots_known(commands: Commands) -> None:
+    """A collector that has just started learns of each slot only with that slot's next update."""
+    interval = commands.ask_once("condor_config_val", "UPDATE_INTERVAL").strip()  # An expression, such as 5 * 60.
+    left = commands.ask_once("condor_status", "-collector", "-af", f"({interval}) + {_LATE_UPDATE} - StatsLifetime")
+    # A collector that does not tell its age must not hold such jobs up for ever.
+    if left.strip().isdecimal() and int(left):
+        raise Silence(f"HTCondor has just started, and may not know all its slots yet. Try again in {int(left)} s.")
 
 
 def places_for(commands: Commands, asked: dict[str, str], job: dict[str, str], is_gang: bool) -> list[str]:
@@ -46,6 +56,7 @@ def places_for(commands: Commands, asked: dict[str, str], job: dict[str, str], i
         lacks[f"({requirements}) =?= true"] = f"meets the requirements {asked['requirements']}"
     found = machines(commands, *lacks, also=["SlotType", *sizes])
     if not found and machines(commands):  # A collector that has just started knows of no slot.
+        require_all_slots_known(commands)
         conditions = list(lacks)
         first = next(each for end, each in enumerate(conditions, 1) if not machines(commands, *conditions[:end]))
         raise Refused(f"HTCondor would never start the job: no slot of the pool {lacks[first]}.")

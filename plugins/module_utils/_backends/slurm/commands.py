@@ -18,6 +18,7 @@ _QUEUE_FULL = "submission failed: Resource temporarily unavailable"
 _MAYBE_SENT = re.compile(
     r"Socket timed out|Zero Bytes|Unexpected message|Unable to contact|Connection (reset|refused)"
     r"|Communication \w+ fail|Transport endpoint|Broken pipe|backup controller in standby"
+    r"|Message (send|receive) failure|Insane message length|Header lengths are longer|missing socket error"
 )
 _SUBMITTED = re.compile(r"^(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )(\S+))?[ \t\r]*$", re.MULTILINE)
 _CLUSTER_NAME = re.compile(r"""^\s*ClusterName\s*=\s*["']?([\w.-]+)""", re.MULTILINE | re.IGNORECASE)

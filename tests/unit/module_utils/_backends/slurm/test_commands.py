@@ -13,6 +13,8 @@ from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.comma
         (1, "Batch job submission failed: Resource temporarily unavailable", Unavailable),
         (1, "Batch job submission failed: Unable to contact slurm controller (receive failure)", Unclear),
         (1, "Batch job submission failed: Socket timed out on send/recv operation", Unclear),
+        (1, "Batch job submission failed: Message receive failure", Unclear),
+        (1, "Batch job submission failed: Unexpected missing socket error", Unclear),
         (0, "no id", Unclear),
         (-9, "killed", Unclear),
         (124, "ended by a wrapper's timeout", Unclear),
