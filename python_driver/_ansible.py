@@ -1,7 +1,6 @@
 """The session's playbook, as a process. Only this file touches ansible-runner."""
 
 import contextlib
-import json
 import locale
 import os
 import shlex
@@ -16,11 +15,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from ansible_collections.jobyard.core.plugins.plugin_utils._transport import session_protocol as protocol
 
-from . import _ansible_errors, _prompts
+from . import _ansible_errors, _prompts, _sent_variables
 from ._errors import InvalidJob
 
 if TYPE_CHECKING:
@@ -56,6 +55,7 @@ class Playbook:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._variables = _sent_variables.Sender(each for each in settings.extra_vars if not isinstance(each, str))
         self._folder = Path(tempfile.mkdtemp(prefix="jobyard-", dir=_short_temporary_folder()))
         self._listener = socket.socket(socket.AF_UNIX)
         self._lifeline: socket.socket | None = None
@@ -67,18 +67,16 @@ class Playbook:
             self._listener.bind(str(self._folder / protocol.LIFELINE))
             self._listener.listen()
             self._listener.settimeout(0.02)
-            self._unsent_variables = [_as_json(each) for each in settings.extra_vars if not isinstance(each, str)]
+            self._variables.start(self._folder)
             config = _configure(self._folder, settings)
         except BaseException:
-            self._listener.close()
+            self.stop()
             shutil.rmtree(self._folder)
             raise
         self.environment: dict[str, str] = config.env  # As Ansible was started with it.
         is_launching = threading.Event()
         try:
             threading.Thread(target=self._run, args=(config, is_launching), name="jobyard", daemon=True).start()
-            if self._unsent_variables:
-                threading.Thread(target=self._send_variables, name="jobyard-variables", daemon=True).start()
             is_launching.wait()  # Or the caller's own work would hold that thread up.
         except BaseException:
             self.stop()
@@ -98,24 +96,8 @@ class Playbook:
                 if self.has_ended or self.is_stopped:
                     raise self.failure()
                 with contextlib.suppress(OSError):  # The timeout, or another thread has closed the session.
-                    self._take(self._listener.accept()[0])
+                    self._lifeline = self._listener.accept()[0]
             self._listener.close()
-
-    def _send_variables(self) -> None:
-        """Ansible cannot start without them, and the caller may not wait for it until much later."""
-        with self._accepting:
-            while self._unsent_variables and not self.has_ended and not self.is_stopped:
-                with contextlib.suppress(OSError):
-                    self._take(self._listener.accept()[0])
-
-    def _take(self, connection: socket.socket) -> None:
-        """The playbook first fetches each mapping of variables. They may be secret, and a kill would leave a file."""
-        if self._unsent_variables:
-            with connection:
-                connection.settimeout(None)
-                connection.sendall(self._unsent_variables.pop(0))
-        else:
-            self._lifeline = connection
 
     def connect(self) -> socket.socket | None:
         """A connection for one call, or None if the playbook has died."""
@@ -136,6 +118,7 @@ class Playbook:
     def stop(self) -> None:
         """Tell the playbook to end, and do not wait for that."""
         self.is_stopped = True
+        self._variables.close()
         self._listener.close()
         if self._lifeline:
             with contextlib.suppress(OSError):
@@ -159,6 +142,7 @@ class Playbook:
 
     def disown(self) -> None:
         """In a forked child, whose copy of the lifeline would keep the playbook alive after the parent's death."""
+        self._variables.close()
         self._listener.close()
         if self._lifeline:
             self._lifeline.close()
@@ -205,6 +189,7 @@ class Playbook:
         except OSError as error:
             self._output = self._output or str(error)
         finally:
+            self._variables.close()
             shutil.rmtree(self._folder, ignore_errors=True)
             self._has_exited.set()
             is_launching.set()
@@ -250,7 +235,7 @@ def _configure(folder: Path, settings: Settings) -> "RunnerConfig":
     arguments = [f"--inventory={source}" for source in settings.inventory]
     for extra in settings.extra_vars:
         is_text = isinstance(extra, str)
-        arguments.append(f"--extra-vars={extra}" if is_text else f"--fetch-vars={folder / protocol.LIFELINE}")
+        arguments.append(f"--extra-vars={extra}" if is_text else f"--fetch-vars={folder / _sent_variables.SOCKET}")
     config = RunnerConfig(
         str(folder),
         playbook=str(folder / "session.yml"),
@@ -288,23 +273,6 @@ def _environment(folder: Path, settings: Settings) -> dict[str, str]:
 
 def _is_utf8(text: str) -> bool:
     return text.encode(errors="replace").decode() == text
-
-
-def _as_json(variables: Mapping[str, object]) -> bytes:
-    return json.dumps(_literal(variables), default=_refuse).encode() + b"\n"
-
-
-def _literal(value: object) -> object:
-    """Mark text so that Ansible does not template it."""
-    if isinstance(value, str | os.PathLike):
-        return {"__ansible_unsafe": os.fspath(value)}
-    if isinstance(value, Mapping):
-        return {key: _literal(each) for key, each in value.items()}
-    return [_literal(each) for each in value] if isinstance(value, list | tuple) else value
-
-
-def _refuse(value: object) -> NoReturn:
-    raise InvalidJob(f"Ansible cannot take a {type(value).__name__}. Give text, a number, a list or a mapping.")
 
 
 @cache
