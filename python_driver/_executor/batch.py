@@ -23,6 +23,7 @@ _REFUSED = {
     "matrix": "`map` makes the sweep",
     "benchmark": "each call runs once",
     "resume": "a changed call starts afresh",
+    "resume_from": "a changed call starts afresh",
     "if_active": "equal calls attach, and others run beside them",
 }
 

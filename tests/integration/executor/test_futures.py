@@ -160,6 +160,7 @@ def test_a_refused_submit_reaches_every_future_and_shutdown_is_final():
     [
         ({"gpus": 1}, "resources.gpus"),
         ({"matrix": {}}, "`map` makes"),
+        ({"resume_from": 1}, "starts afresh"),
         ({"name": "x" * 47}, "46"),
         ({"time": 5}, "unit"),
     ],
