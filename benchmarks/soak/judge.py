@@ -16,13 +16,13 @@ _FIGURE_OF_STATE = {"succeeded": Figure.SUCCEEDED, "failed": Figure.FAILED, "can
 
 
 class Judge:
-    def __init__(self, story: Story, session: Session, tally: Tally) -> None:
-        """No fault is aimed at that session."""
+    def __init__(self, story: Story, session: Session, tally: Tally, delay: float) -> None:
+        """No fault is aimed at that session. `delay` is how long the scheduler itself may keep a run waiting."""
+        self.delay = delay
         self._story, self._job, self._session, self._tally = story, story.job, session, tally
         self._starts_judged = 0
 
     def judge(self) -> None:
-        self._job.witness.release()
         self._report(self._stuck())
         self._ask("logs")  # For the search for the secret.
         self._count(self._check())
@@ -41,14 +41,19 @@ class Judge:
                 return answer
             time.sleep(2)
 
+    def _wait(self, **which: int) -> Answer:
+        deadline = time.monotonic() + self.delay + TIMEOUT_S
+        while True:
+            answer = self._ask("wait", timeout=TIMEOUT_S, **which)
+            if answer.error != "TimeoutError" or time.monotonic() > deadline:
+                return answer
+
     def _records(self) -> list[Record]:
         """Of all runs, once they have ended or the time for that is up."""
-        last = self._ask("wait", timeout=TIMEOUT_S).record or self._ask("get").record
+        last = self._wait().record or self._ask("get").record
         final = {each["run_number"]: each for each in self._story.answered if each["state"] in _FIGURE_OF_STATE}
         records = [
-            final.get(number)
-            or self._ask("wait", run=number, timeout=TIMEOUT_S).record
-            or self._ask("get", run=number).record
+            final.get(number) or self._wait(run=number).record or self._ask("get", run=number).record
             for number in range(1, last["run_number"] if last else 0)
         ]
         return [record for record in [*records, last] if record]  # A run that was withdrawn has left a gap.
@@ -63,7 +68,7 @@ class Judge:
             self._tally.count(Figure.LAST_REPEATS)
             answer = self._ask("submit", job=self._job.fields())
             if answer.record and answer.record["state"] != "succeeded":
-                answer = self._ask("wait", run=answer.record["run_number"], timeout=TIMEOUT_S)
+                answer = self._wait(run=answer.record["run_number"])
             if answer.record and answer.record["state"] == "succeeded":
                 return
             time.sleep(10)

@@ -42,13 +42,18 @@ def soak(share: Share, folder: Path, tally: Tally) -> None:
                 return None
             story = Story(site, sessions, tally, share.seed, number)
             story.play()
-            judge = Judge(story, unharmed, tally)
-            judge.judge()
+            story.job.witness.release()
+            judge = Judge(story, unharmed, tally, site.delay_after_restart(story.job.nodes))
+            if not judge.delay:
+                judge.judge()
             return judge
 
         try:
             with _in_the_background(share, site, tally), ThreadPoolExecutor(share.jobs_at_once) as pool:
                 judges = list(filter(None, pool.map(play, range(share.jobs))))
+            # Each further restart would hold these up anew.
+            with ThreadPoolExecutor(share.jobs_at_once) as pool:
+                list(pool.map(Judge.judge, [judge for judge in judges if judge.delay]))
             for judge in judges:
                 judge.judge_late_starts()
         finally:

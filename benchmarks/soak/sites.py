@@ -20,6 +20,7 @@ from support.yarn import Yarn, yarn_cluster
 
 SECRET_NAME = "SOAK_TOKEN"
 GPUS_PER_HOST = 2
+_HTCONDORS_LEASE_S = 40 * 60
 # Shorter than the defaults, so that a lost node holds its job up less.
 _TIMEOUTS = {"stop": "2s", "silence": "20s", "arrive": "20s"}
 
@@ -68,6 +69,10 @@ class Site:
             return self.cluster.without("resourcemanager-1")
         return self.cluster.without_controller()
 
+    def delay_after_restart(self, nodes: int) -> float:
+        """HTCondor keeps a gang's slots for the old schedd until their lease is up, and the pool has no others."""
+        return _HTCONDORS_LEASE_S if self.backend == "htcondor" and nodes > 1 else 0
+
     def queued(self) -> list[str]:
         """The ids of the jobs that the scheduler still has."""
         if isinstance(self.cluster, Yarn):
@@ -83,8 +88,7 @@ def _cluster(backend: str, path: Path) -> contextlib.AbstractContextManager[Clus
     if backend == "host":
         return started("ssh", path, HOSTS="2", ORDINARY="1", SHARED=str(path.parent))
     if backend in SITES:
-        # After a restart, HTCondor would keep a slot for the old schedd for 40 minutes, and gangs have only two.
-        return site_apart(backend, path, LEASE="60")
+        return site_apart(backend, path)
     return slurm_cluster(path) if backend == "slurm" else yarn_cluster(path)
 
 

@@ -128,7 +128,7 @@ class Story:
             if answer.record:
                 self._tally.count(Figure.STARTED if answer.record["changed"] else Figure.ATTACHED)
             else:
-                self._tally.count(_FIGURE_OF_ERROR.get(answer.error, Figure.CUT))
+                self._tally.count(_FIGURE_OF_ERROR.get(answer.error, Figure.CUT), detail=answer.text)
         self._tally.count(Figure.SUBMITS, len(submits))
         if len(submits) > 1:
             self._tally.count(Figure.RACED, len(submits))

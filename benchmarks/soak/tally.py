@@ -68,8 +68,8 @@ class Tally:
         self._file, self._backend = file, backend
         self._found: set[Finding] = set()
 
-    def count(self, what: Figure | Fault, number: int = 1) -> None:
-        self._write(what.value, number)
+    def count(self, what: Figure | Fault, number: int = 1, detail: str = "") -> None:
+        self._write(what.value, number, detail)
 
     def report(self, findings: Iterable[Finding]) -> None:
         """One that is found again counts once."""

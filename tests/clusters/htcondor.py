@@ -1,6 +1,6 @@
 """An HTCondor pool of two nodes, behind an access point that is reached over ssh. See batch_site.py.
 
-Settings: SHARED and CONTAINERS, as for Slurm. LEASE is the seconds for which a slot waits for a schedd that has gone.
+Settings: SHARED and CONTAINERS, as for Slurm.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from pathlib import Path
 import batch_site
 import mounts
 from batch_site import NODES
-from cluster import Cluster, setting
+from cluster import Cluster
 
 _ADDRESSES = {"head": "127.0.0.2", "n1": "127.0.0.11", "n2": "127.0.0.12"}
 _CONFIGURATION = """\
@@ -79,10 +79,7 @@ def up(cluster: Cluster) -> None:
     batch_site.make(cluster, "htcondor", _ADDRESSES)
     mounts.add_user(cluster.scratch, cluster.scratch, "condor", mounts.SERVICE_UID)
     Path("/etc/condor").mkdir(exist_ok=True)
-    lease = setting("LEASE", 0, range(2401))
-    # A claim that has run no job lasts for six of these intervals.
-    leases = f"JOB_DEFAULT_LEASE_DURATION = {lease}\nALIVE_INTERVAL = {lease // 6}\n" if lease else ""
-    Path("/etc/condor/condor_config").write_text(_CONFIGURATION.format(scratch=cluster.scratch) + leases)
+    Path("/etc/condor/condor_config").write_text(_CONFIGURATION.format(scratch=cluster.scratch))
     for host, address in _ADDRESSES.items():
         for name in ("log", "spool", "execute"):
             (cluster.scratch / host / name).mkdir(parents=True)

@@ -31,6 +31,7 @@ def test_a_short_soak_finds_no_breach(tmp_path, backends, submits, needs):
     needs_isolation()
     built(needs)
     file, path = tmp_path / "counts.jsonl", os.pathsep.join(filter(None, ["tests", os.environ.get("PYTHONPATH")]))
+    # With this seed HTCondor gets no job of two nodes, which could wait for 40 minutes after a restart.
     options = ["--seed=1", f"--submits={submits}", "--restarts=40", f"--counts={file}", "--on", *backends]
     soak = subprocess.run(
         [sys.executable, "-m", "benchmarks.soak", *options], cwd=ROOT, env=os.environ | {"PYTHONPATH": path}
