@@ -27,8 +27,8 @@ def test_a_reordered_or_limited_group_starts_no_second_run(user, ssh, witness, t
     witness.check(starts=2, ends=2)
     if to_the_end:
         assert user.record("run", "job.yml", "--limit", "node03,node02")["changed"] is False
-        record = user.record("run", "job.yml", "--again")  # It stays on the hosts that have its JOB_DIR.
-        assert (record["run_number"], record["hosts"]) == (2, ["node02", "node01"])
+        record = user.record("run", "job.yml", "--again")  # Each rank stays on the host that has its JOB_DIR.
+        assert (record["run_number"], record["hosts"]) == (2, ["node01", "node02"])
         witness.check(starts=4, ends=4)
 
 
