@@ -33,6 +33,7 @@ class Terminal(Observer):
         self.kept_log: list[str] | None = None  # A list collects the log in place of showing it.
         self._aside = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = None
+        self.has_shown_log = False
         self._is_mid_line = False
         self._end_of_log = ""  # As far as it is on the screen.
 
@@ -76,6 +77,7 @@ class Terminal(Observer):
             text = _RANK_PREFIX.sub(lambda prefix: f"\x1b[{32 + int(prefix[1]) % 5}m[{prefix[1]}]\x1b[0m ", text)
         stream.buffer.write(text.encode())
         stream.flush()
+        self.has_shown_log |= bool(text)
         self._is_mid_line = not text.endswith("\n")
         self._end_of_log = (self._end_of_log + text)[-16384:] if stream.isatty() else ""
 

@@ -67,3 +67,10 @@ def test_only_a_terminal_attaches_near_the_end(local_user, monkeypatch):
     for terminal in terminals:
         terminal.expect_exact("last")
         terminal.expect(pexpect.EOF)
+
+
+def test_an_empty_log_is_called_so(local_user):
+    job = local_user.job(run="true")
+    local_user.jobyard("run", job)
+    shown = local_user.jobyard("logs", job)
+    assert (shown.stdout, shown.stderr) == ("", "The log is empty.\n")

@@ -27,6 +27,8 @@ def test_run_job_checks_detaches_attaches_and_runs_again(user):
     checked = run_job(user, *elsewhere, "--check", "--diff")
     assert changes(checked) == {"node02": 1}
     assert "+run: " in checked.stdout
+    assert ": would start run 1" in checked.stdout
+    assert "pending" not in checked.stdout
     assert user.marked("ran") == []
 
     assert changes(run_job(user, *elsewhere, "-e", "job_wait=false")) == {"node02": 1}

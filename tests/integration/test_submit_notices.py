@@ -223,3 +223,10 @@ def test_without_a_commit_a_job_does_not_get_that_of_the_job_which_submits_it(su
     monkeypatch.setenv("JOB_GIT_COMMIT", "outer")
     record = submitter.submit(run='test -z "${JOB_GIT_COMMIT+set}"')
     assert (record["state"], record["source"]) == ("succeeded", None)
+
+
+def test_a_named_run_whose_folder_another_has_used_since_is_told_of_both(submitter):
+    submitter.submit()
+    submitter.submit(env={"MORE": "1"}, resume=True)
+    submitter.submit(resume_from=1)
+    assert submitter.said[-1] == "It resumes in the JOB_DIR of run 1, which run 2 used last."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._job.errors import JobError, OtherFiles
+from ...module_utils._job.matrix import is_sweep
 from ...module_utils._job.messages import MANIFEST, Changes, ManifestRequest, Resumption, SubmitReply
 from ...module_utils._job.types import Source
 from ...module_utils._job.words import commit_of, printable, some
@@ -55,6 +56,11 @@ class Announcer:
         is_check, number = self._call.is_check, resumption.get("run_number")
         if resumption["resumes"]:
             whose = f"run {number}" if number else "a removed run"
+            named = submission.job["spec"].get("resume_from", number)
+            if number and named != number:
+                whose = f"run {named}, which run {number} used last"
+            if is_sweep(submission.job["spec"]):
+                return f"A point that has run before {'would keep' if is_check else 'keeps'} its JOB_DIR."
             if resumption.get("starts_elsewhere"):
                 return f"It {'would keep' if is_check else 'keeps'} the JOB_DIR of {whose}."
             return f"It {'would resume' if is_check else 'resumes'} in the JOB_DIR of {whose}."

@@ -134,7 +134,8 @@ class Fetch:
                 stale[host].append({**file, "name": name, "run": runs[file["point"]]})
         if stale and not self._call.is_check:
             size = sum(file["size"] for files in stale.values() for file in files)
-            self._call.report.status(f"Fetching {size / 2**20:.1f} MiB from {_some(list(stale))}")
+            amount = f"{size / 2**20:.1f} MiB" if size > 1 << 20 else "files"
+            self._call.report.status(f"Fetching {amount} from {_some(list(stale))}")
             folder.begin(experiment)
             for copying in on_each(stale, lambda host: copy_files(self._call, host, stale[host], folder)).values():
                 copying.result()

@@ -63,14 +63,15 @@ class DisplayReport(Report):
 
     def accepted(self, record: Record, action: str, diff: Diff) -> None:
         if action == "done":
-            self.notice(f"{record['name']} has already succeeded. To force a new run, use again.")
+            self.notice(f"{record['name']} has already succeeded. To force a new run, add `again: true` to the task.")
 
     def ended(self, record: Record) -> None:
         self.notice(f"{record['name']} has ended: {record['state']}")
 
     def records(self, records: list[Record], host: str) -> None:
         for record in records:
-            state = ": ".join(filter(None, [record["state"], record["message"]]))
+            is_planned = "request" in record  # As in check mode, where nothing is pending.
+            state = ": ".join(filter(None, [None if is_planned else record["state"], record["message"]]))
             self.notice(f"{record['name']} run {record['run_number']} on {record['target']}: {state}")
 
     def disk(self, rows: list[DiskRow]) -> None:

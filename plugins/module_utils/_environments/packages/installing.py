@@ -104,7 +104,9 @@ def _install(wanted: Wanted, uv: Uv, prefix: Path, pinned: Versions) -> None:
         if has_own_source and not indexes.is_offline(uv.variables):
             mend = 'To have the controller fetch from its own index instead, put UV_OFFLINE: "1" into jobyard_env.'
             raise InvalidJob(f"{error}\n{mend}") from None
-        place.builder.say(f"{wanted.host} reaches no index, so the controller fetches the packages")
+        place.builder.say(
+            f"{wanted.host} cannot reach the package index. That does no harm: your machine now downloads the packages"
+        )
         python, glibc = contents.python_version(prefix) or "", _glibc_of(prefix, place)
         platform: Platform = {**machine.platform(), "glibc": glibc, "python": python, "pinned": pinned}
         platform["variables"] = _variables_for_controller(wanted, uv)
