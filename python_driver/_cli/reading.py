@@ -59,7 +59,7 @@ def _logs(invocation: Invocation, follow: bool, **which: int | str | None) -> in
     for record in answer.records:
         record["log"] = _own_lines(log, record["name"]) if answer.names else log
     invocation.show(answer, terminal.ending if follow else None)
-    if answer.records and not (follow or terminal.as_json or terminal.has_shown_log):
+    if answer.records and which["tail"] != 0 and not (follow or terminal.as_json or terminal.has_shown_log):
         terminal.notice("The log is empty.", "dim")
     return _query_exit(answer)
 

@@ -199,10 +199,10 @@ def condor_history(data):
     NEXT.join(
         [
             "RequestCpus=2\nRequestMemory = 1024\n",
-            "example.org\n",
-            "n1 Partitionable 8.0 4096\nn2 Static 2 2048\n",
             "300\n",
             "-900\n",
+            "example.org\n",
+            "n1 Partitionable 8.0 4096\nn2 Static 2 2048\n",
         ]
     ),
     refusal=(InvalidJob, Silence),

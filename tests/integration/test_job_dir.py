@@ -50,10 +50,13 @@ def test_a_job_does_not_go_back_into_a_folder_that_a_changed_job_has_resumed_in(
     assert target.run(run=COUNT, env={"MORE": "1"})["job_dir"] == first["job_dir"]
 
 
-def test_a_resume_that_never_started_leaves_a_job_its_folder(target):
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_resume_that_never_started_leaves_a_job_its_folder(target, removed):
     first = target.submit(run=until("go"))
     target.submit(run="true", resume=True, if_active="queue")
     target.cancel()
+    if removed:
+        target.remove()
     target.mark("go")
     assert target.run(run=until("go"))["job_dir"] == first["job_dir"]
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from .._job.errors import InvalidJob
 from .._job.messages import SubmitRequest
-from .._job.typed import TypedDict
+from .._job.typed import NotRequired, TypedDict
 from .._job.types import Record, Spec
 from .._job.words import some
 from .._store import files, job_dir
 from .._store.data_root import data_root_of
 from .._store.project import Project, is_same
-from .._store.record import counts, may_have_worked
+from .._store.record import counts, may_have_worked, record_of
 from .._store.store import Run, StoredJob
 from . import migration
 from .ageing import intent_of
@@ -25,6 +25,7 @@ class _Removed(TypedDict):
     kin: str  # The run's base fingerprint.
     dir: str
     project: Project | None
+    has_worked: NotRequired[bool]
 
 
 class _Note(TypedDict):
@@ -60,10 +61,11 @@ def choose(job: StoredJob, request: SubmitRequest, known: list[tuple[Run, Record
 
 def _taken_over(base_fingerprints: list[str], removed: list[_Removed], known: list[tuple[Run, Record]]) -> set[str]:
     """The names of the JOB_DIRs in which another job has worked last. Their checkpoints are now that job's."""
-    last_user = {Path(each["dir"]).name: each["kin"] for each in removed}
-    for run, record in known:
-        if run.base_fingerprint in base_fingerprints or may_have_worked(record):
-            last_user[Path(run.intent["dir"]).name] = run.base_fingerprint
+    uses = [(each["dir"], each["kin"], each.get("has_worked", True)) for each in removed]
+    uses += [(run.intent["dir"], run.base_fingerprint, may_have_worked(record)) for run, record in known]
+    last_user = {
+        Path(folder).name: user for folder, user, has_worked in uses if has_worked or user in base_fingerprints
+    }
     return {name for name, user in last_user.items() if user not in base_fingerprints}
 
 
@@ -91,8 +93,13 @@ def remember(job: StoredJob, going: list[Run], purged: list[Path]) -> None:
     for run in going:
         if intent_of(run) and counts(run):
             folder, project = run.intent["dir"], run.intent["spec"].get("_project")
-            known.pop((run.base_fingerprint, folder), None)
-            known[run.base_fingerprint, folder] = {"kin": run.base_fingerprint, "dir": folder, "project": project}
+            before = known.pop((run.base_fingerprint, folder), None)
+            known[run.base_fingerprint, folder] = {
+                "kin": run.base_fingerprint,
+                "dir": folder,
+                "project": project,
+                "has_worked": bool(before and before.get("has_worked", True)) or may_have_worked(record_of(run)),
+            }
     gone = {path.name for path in purged}
     left = [each for each in known.values() if Path(each["dir"]).name not in gone]
     with contextlib.suppress(OSError):  # A removal has to work on a full disk.

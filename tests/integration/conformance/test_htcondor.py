@@ -39,6 +39,12 @@ def test_a_pool_whose_slots_may_not_all_have_reported_refuses_nothing_for_good(l
     assert login.run(run="true")["state"] == "succeeded"
 
 
+def test_a_failed_look_at_the_settings_does_not_make_the_pool_another_target(login):
+    login.stand_in("condor_config_val", '[ "$1" != SCHEDD_HOST ] || kill -KILL $$; exec $REAL "$@"')
+    with pytest.raises(Unreachable, match="HTCondor does not answer"):
+        login.as_user(lambda: login.backend().target_folder("n1"))
+
+
 def test_requirements_that_a_slot_can_meet_are_accepted(login):
     block = {"requirements": "Disk >= DiskUsage", "request_memory": "1GB", "request_disk": "10M"}
     assert login.run(run="true", htcondor=block)["state"] == "succeeded"

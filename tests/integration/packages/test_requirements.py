@@ -217,7 +217,7 @@ def test_hosts_that_reach_no_index_get_wheels_for_their_own_python_from_the_cont
     record = site.run(packages=["gamma"], python="3.8", run="gamma; python -c 'import alpha'", nodes=2)
     assert (record["state"], versions(record)) == ("succeeded", {**BOTH, "gamma": "1.0"})
     assert site.heard.output.count("gamma 1.0") == 2
-    assert "n2 reaches no index" in site.progress
+    assert "n2 cannot reach the package index" in site.progress
     assert len(re.findall(r"controller: +\+ gamma", site.progress)) == 1
 
 

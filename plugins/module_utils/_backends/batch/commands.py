@@ -44,12 +44,6 @@ class Answer(NamedTuple):
     def words(self) -> str:
         return (self.stderr.strip() or self.stdout.strip() or "no answer")[-2000:]
 
-    @property
-    def gist(self) -> str:
-        """One line. HTCondor follows its error with paragraphs of advice."""
-        lines = self.words.splitlines()
-        return next((line for line in reversed(lines) if re.search(r"(?i)\berror: *\S", line)), lines[-1])
-
 
 class Commands:
     label: str  # The scheduler's name in a sentence.
@@ -117,8 +111,12 @@ class Commands:
             raise Silence(str(error)) from None
         if answer.exit_code != 0:
             kind = Interrupted if answer.was_killed and answer.exit_code is not None else Silence
-            raise kind(f"{self.label} does not answer ({answer.gist})")
+            raise kind(f"{self.label} does not answer ({self.cause_in(answer)})")
         return answer.stdout
+
+    def cause_in(self, answer: Answer) -> str:
+        """The line that says why a command has failed."""
+        return answer.words.splitlines()[-1]
 
     def ask_once(self, *argv: str, timeout: float = 60) -> str:
         """For the cluster's settings, which the many jobs of one call would each ask for."""

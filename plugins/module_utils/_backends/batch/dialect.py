@@ -21,7 +21,10 @@ class Dialect(Commands, ABC):
 
     @abstractmethod
     def cluster_name(self) -> str:
-        """It names the target's part of the store, so it must not need the scheduler to be up."""
+        """It names the target's part of the store, so it must not need the scheduler to be up.
+
+        In doubt, raise Silence. Under another name, a job that is active would start a second time.
+        """
 
     @abstractmethod
     def listing(self, cluster: str | None, timeout: float = 60, is_local: bool = False) -> Listing:

@@ -53,10 +53,13 @@ class GridEngineDialect(QsubDialect):
         # Debian's packages give a cluster no name, and nearly every cell is called "default".
         # The list of qmasters then stands for it, since the one that is acting changes at a failover.
         own, shadows, acting = map(self._names_in, ("cluster_name", "shadow_masters", "act_qmaster"))
-        return [*own, *self.environment.get("SGE_CLUSTER_NAME", "").split(), *shadows, *acting, "cluster"][0]
+        names = [*own, *self.environment.get("SGE_CLUSTER_NAME", "").split(), *shadows, *acting]
+        if not names and (self._common() / "act_qmaster").exists():  # A qmaster that starts writes it anew.
+            raise Silence("Grid Engine does not answer (act_qmaster names no host)")
+        return names[0] if names else "cluster"
 
     def _names_in(self, file: str) -> list[str]:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             return re.findall(r"^\s*([^#\s]+)", (self._common() / file).read_text(), re.MULTILINE)
         return []
 

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 from typing import Any
 
 from ..._job import states
@@ -15,7 +16,7 @@ from ..._job.types import Outcome, SchedulerRequest, Spec
 from ..._job.units import mebibytes
 from ..._store.store import Run
 from ..base import Refused
-from ..batch.commands import Silence, user_name
+from ..batch.commands import Answer, Silence, user_name
 from ..batch.queue import DROPPED, GIVEN_UP, STUCK, Listing, QueuedJob, tag_of
 from ..batch.standard.backend import StandardBackend
 from ..batch.standard.dialect import Overview, StandardDialect, Submission, batch_script
@@ -53,12 +54,20 @@ class HTCondorDialect(StandardDialect):
     never_sent = re.compile(r"Can't find address|Failed to connect to|MAX_JOBS_(SUBMITTED|PER_OWNER)")
     maybe_sent = re.compile(r"Failed to commit job submission into the queue\.\s*\Z|imed out|CEDAR")
 
+    def cause_in(self, answer: Answer) -> str:
+        """Paragraphs of advice may follow it."""
+        return answer.words.partition("\nExtra Info:")[0].strip().splitlines()[-1]
+
     def cluster_name(self) -> str:
         """Each schedd has a queue and ids of its own."""
-        for name in ("SCHEDD_HOST", "FULL_HOSTNAME"):
-            with contextlib.suppress(Silence):
-                return self.ask_once("condor_config_val", name).strip()
-        return os.uname().nodename
+        if not shutil.which("condor_config_val", path=self.environment.get("PATH")):
+            return os.uname().nodename
+        try:
+            return self.ask_once("condor_config_val", "SCHEDD_HOST").strip()
+        except Silence as silence:
+            if "Not defined" not in str(silence):
+                raise
+        return self.ask_once("condor_config_val", "FULL_HOSTNAME").strip()
 
     def request_for(self, spec: Spec) -> SchedulerRequest:
         wanted, nodes = spec.get("resources", {}), spec.get("nodes", 1)
@@ -68,7 +77,9 @@ class HTCondorDialect(StandardDialect):
         sizes = {"request_cpus": wanted.get("cpus"), "request_memory": memory, "request_gpus": wanted.get("gpus")}
         of_fields = {name: str(size) for name, size in sizes.items() if size is not None}
         asked = {**self.block_in(self.site), **of_fields, **self.block_in(spec)}
-        places = pool.places_for(self, asked, self._job_ad(asked), is_gang=nodes != 1)
+        job = self._job_ad(asked)
+        pool.seconds_until_known(self)  # Its answer is kept, and must not be newer than the list of slots.
+        places = pool.places_for(self, asked, job, is_gang=nodes != 1)
         count = len(set(places)) if nodes == "all" else int(nodes)
         if nodes == "all" or 0 < len(places) < count:
             pool.require_all_slots_known(self)

@@ -27,13 +27,17 @@ def machines(commands: Commands, *conditions: str, also: Iterable[str] = ()) -> 
     return commands.ask_once("condor_status", "-constraint", constraint, "-af", "Machine", *also).splitlines()
 
 
-def require_all_slots_known(commands: Commands) -> None:
+def seconds_until_known(commands: Commands) -> int:
     """A collector that has just started learns of each slot only with that slot's next update."""
     interval = commands.ask_once("condor_config_val", "UPDATE_INTERVAL").strip()  # An expression, such as 5 * 60.
     left = commands.ask_once("condor_status", "-collector", "-af", f"({interval}) + {_LATE_UPDATE} - StatsLifetime")
-    # A collector that does not tell its age must not hold such jobs up for ever.
-    if left.strip().isdecimal() and int(left):
-        raise Silence(f"HTCondor has just started, and may not know all its slots yet. Try again in {int(left)} s.")
+    # One that does not tell its age must not hold jobs up for ever.
+    return int(left) if left.strip().isdecimal() else 0
+
+
+def require_all_slots_known(commands: Commands) -> None:
+    if seconds := seconds_until_known(commands):
+        raise Silence(f"HTCondor has just started, and may not know all its slots yet. Try again in {seconds} s.")
 
 
 def places_for(commands: Commands, asked: dict[str, str], job: dict[str, str], is_gang: bool) -> list[str]:

@@ -43,7 +43,9 @@ def test_such_a_record_of_accounting_counts_for_nothing(dialect, printed, ids):
 @pytest.mark.parametrize("slots", ["n1\n", "n1 Partitionable undefined\n"])
 def test_such_a_slot_is_no_answer(slots):
     with pytest.raises(Silence, match="cannot read what condor_status"):
-        answering(HTCondorDialect, NEXT.join(["RequestCpus=2", "domain", slots])).request_for({"name": "a"})
+        answering(HTCondorDialect, NEXT.join(["RequestCpus=2", "300", "-900", "domain", slots])).request_for(
+            {"name": "a"}
+        )
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import pytest
+from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.commands import Silence
 from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.dialect import GridEngineDialect
 
 
@@ -7,6 +9,9 @@ def test_a_failover_does_not_rename_the_cluster(tmp_path):
 
     common = tmp_path / "default/common"
     common.mkdir(parents=True)
+    (common / "act_qmaster").touch()
+    with pytest.raises(Silence, match="names no host"):
+        name()
     (common / "act_qmaster").write_text("head\n")
     assert name() == "head"
     (common / "shadow_masters").write_text("# The primary comes first.\nhead\nspare\n")
