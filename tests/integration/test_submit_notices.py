@@ -74,7 +74,7 @@ def test_an_edited_note_is_named_and_the_advice_leads_back_to_the_checkpoint(loc
         f"Commit {commit} on main, with uncommitted changes.",
         "Changed since run 1: NOTES.md.",
         "It starts afresh in a new JOB_DIR, since the job has changed and --resume was not given.",
-        "To go on from the checkpoints of run 1 instead, cancel it and submit with --resume-from 1.",
+        "To go on from the checkpoints of run 1 instead, cancel the new run and submit with --resume-from 1.",
     ]
     eventually(lambda: user.marked("steps") == ["1", "1"])
     user.jobyard("cancel", file)
@@ -99,7 +99,8 @@ def test_files_and_fields_are_named_without_values_or_a_further_request(submitte
     (submitter.target.folder / "tool.sh").chmod(0o755)
     fields = {"env": {"LR": "0.2"}, "time": "2h", "secrets": ["TOKEN"]}
     changed = (
-        "Changed since run 1: NOTES.md, tool.sh, src/odd?.py (new), old.py (gone); the fields env.LR, secrets, time."
+        "Changed since run 1: NOTES.md, tool.sh, src/odd?.py (new), old.py (no longer shipped); "
+        "the fields env.LR, secrets, time."
     )
     submitter.submit(check=True, **fields)
     assert submitter.said == [

@@ -30,5 +30,5 @@ def difference(before: Iterable[Member], after: Iterable[Member], most: int) -> 
     old, new = ({each.name: (each.content, each.mode & 0o100) for each in members} for members in (before, after))
     edited = [name for name in new if old.get(name, new[name]) != new[name]]
     added = [f"{name} (new)" for name in new if name not in old]
-    deleted = [f"{name} (gone)" for name in old if name not in new]
+    deleted = [f"{name} (no longer shipped)" for name in old if name not in new]
     return printable(some([*edited, *added, *deleted], most))

@@ -72,16 +72,14 @@ class Announcer:
         if is_check:
             mend = resume if resumption["is_last"] else resume_from
             return f"{start}. To go on from the checkpoints of run {number}, add {mend}."
+        way_back = f"cancel the new run and submit with {resume_from}"
         if not resumption["is_unfinished"]:
-            return f"{start}. To go on from run {number} instead, cancel it and submit with {resume_from}."
+            return f"{start}. To go on from run {number} instead, {way_back}."
         # By now the last run is the new one, so `resume` would lead to its empty folder.
         cause = (
             f", since the job has changed and {resume} was not given" if not submission.job["spec"]["resume"] else ""
         )
-        return (
-            f"{start}{cause}.\n"
-            f"To go on from the checkpoints of run {number} instead, cancel it and submit with {resume_from}."
-        )
+        return f"{start}{cause}.\nTo go on from the checkpoints of run {number} instead, {way_back}."
 
     def _options(self, submission: Submission, number: int | None) -> tuple[str, str]:
         """`resume` and `resume_from`, as this user would write them."""
