@@ -20,7 +20,6 @@ from support.yarn import Yarn, yarn_cluster
 
 SECRET_NAME = "SOAK_TOKEN"
 GPUS_PER_HOST = 2
-_HTCONDORS_LEASE_S = 40 * 60
 # Shorter than the defaults, so that a lost node holds its job up less.
 _TIMEOUTS = {"stop": "2s", "silence": "20s", "arrive": "20s"}
 
@@ -70,8 +69,12 @@ class Site:
         return self.cluster.without_controller()
 
     def delay_after_restart(self, nodes: int) -> float:
-        """HTCondor keeps a gang's slots for the old schedd until their lease is up, and the pool has no others."""
-        return _HTCONDORS_LEASE_S if self.backend == "htcondor" and nodes > 1 else 0
+        """How long the scheduler's stock timers may keep a job waiting."""
+        if self.backend == "htcondor" and nodes > 1:
+            return 40 * 60  # The pool's only slots for gangs stay leased to the old schedd.
+        if self.backend == "yarn":
+            return 10 * 60  # The ResourceManager waits for a master whose launch its restart has cut off.
+        return 0
 
     def queued(self) -> list[str]:
         """The ids of the jobs that the scheduler still has."""

@@ -18,7 +18,7 @@ from benchmarks.soak import checks, leftovers
 from benchmarks.soak.tally import Breach, Fault, Figure, totals
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
     ("backends", "submits", "needs"),
     [
