@@ -31,7 +31,7 @@ def answer(yard: runner.Session, number: int, call: dict[str, Any]) -> None:
     try:
         reply = perform(yard, **call)
     except (runner.JobyardError, TimeoutError) as error:
-        reply = {"error": type(error).__name__, "text": str(error)}
+        reply = {"error": "crash" if "Traceback" in str(error) else type(error).__name__, "text": str(error)}
     except Exception:
         reply = {"error": "crash", "text": traceback.format_exc()}
     with _writing:

@@ -126,6 +126,14 @@ def test_threads_call_side_by_side(desk, yard):
     assert (desk.user.marked("ran"), len(desk.pids("playbooks")), desk.logins()) == (["node01"], 1, 1)
 
 
+def test_threads_expand_a_slow_variable_side_by_side(desk):
+    slow = desk.user.home / "slow.yml"
+    slow.write_text("""all: {vars: {jobyard_env: {WORD: "{{ lookup('pipe', 'sleep 0.3; echo late') }}"}}}""")
+    with runner.connect([*desk.inventory, slow]) as yard, ThreadPoolExecutor(4) as pool:
+        jobs = pool.map(yard.run, [desk.job(f"-{n}", "echo $WORD", target="pair") for n in range(4)])
+        assert [job.logs() for job in jobs] == ["late\n"] * 4
+
+
 def test_closing_ends_another_threads_call_and_not_its_job(desk, yard):
     lines = []
     with ThreadPoolExecutor() as pool:

@@ -12,8 +12,20 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 
+def new_thread(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    """Nothing waits for it at exit, since it may be stuck behind a host that does not answer.
+
+    It inherits this thread's context variables, in which Ansible keeps the current task.
+    """
+    context = contextvars.Context()
+    for variable, value in contextvars.copy_context().items():
+        # That is the stack of templates under way. Two threads must not share it, and Ansible makes a new one.
+        if variable.name != "AnsibleAccessContext":
+            context.run(variable.set, value)
+    return threading.Thread(target=context.run, args=[work, *arguments], daemon=True)
+
+
 def in_background(work: Callable[[], _T]) -> Future[_T]:
-    """Nothing waits for the thread at exit, since it may be stuck behind a host that does not answer."""
     future: Future[_T] = Future()
 
     def run() -> None:
@@ -22,8 +34,7 @@ def in_background(work: Callable[[], _T]) -> Future[_T]:
         except BaseException as error:
             future.set_exception(error)
 
-    # Ansible's templating keeps its state in context variables.
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    new_thread(run).start()
     return future
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import copy
 import itertools
 import queue
@@ -18,6 +17,7 @@ from ...module_utils._job.messages import Reply, Request
 from ...module_utils._job.typed import known
 from ...module_utils._runtime import frames
 from ...module_utils._runtime.frames import BEAT_SECONDS, RUNTIME_LINGERS, Frame
+from .._engine.threads import new_thread
 from .process import Process, last_words
 
 _LONGEST_SILENCE = 8 * BEAT_SECONDS
@@ -84,7 +84,7 @@ class Pipe:
         self._sending = threading.Lock()
         self._unsent = bytearray()
         # The thread connects too, so that one request's deadline does not cut short a login that others wait for.
-        self._thread = threading.Thread(target=contextvars.copy_context().run, args=[self._run], daemon=True)
+        self._thread = new_thread(self._run)
         self._thread.start()
 
     def request(

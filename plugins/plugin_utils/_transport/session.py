@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import os
 import select
 import signal
@@ -23,6 +22,7 @@ from ...module_utils._job.types import Record, State
 from ...module_utils._store.logs import harmless
 from .._engine.calls import Request, prepare
 from .._engine.report import CollectedCalls, PlacedCalls, Report
+from .._engine.threads import new_thread
 from . import askpass
 from . import session_protocol as protocol
 from .play import Play
@@ -204,8 +204,7 @@ class _Server:
         except (ConnectionError, Abandoned):
             connection.close()
             return
-        arguments = (self._carry_out, call, connection, details["has_terminal"], details["log_is_on_terminal"])
-        thread = threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True)
+        thread = new_thread(self._carry_out, call, connection, details["has_terminal"], details["log_is_on_terminal"])
         self._calls[thread] = connection
         thread.start()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import contextvars
 import re
 import shutil
 import tempfile
@@ -22,6 +21,7 @@ from ...module_utils._job.messages import Reply, Request
 from ...module_utils._runtime import frames
 from ...module_utils._runtime.frames import TEXT_PREFIX
 from ...module_utils._runtime.loader import NEEDS_RUNTIME
+from .._engine.threads import new_thread
 from .bootstrap import Bootstrap
 from .pipe import LONGEST_REQUEST, killed
 from .plugins import HostPlugins
@@ -44,9 +44,7 @@ class SingleCommands:
     ) -> Reply:
         """Ansible's plugins know no deadline, so the command runs in a thread, which can be left behind."""
         reply: Future[Reply] = Future()
-        threading.Thread(
-            target=contextvars.copy_context().run, args=[self._answer, message, raise_if_abandoned, reply], daemon=True
-        ).start()
+        new_thread(self._answer, message, raise_if_abandoned, reply).start()
         deadline = deadline or time.monotonic() + LONGEST_REQUEST
         while not self._is_closed and time.monotonic() < deadline:
             try:
