@@ -63,7 +63,7 @@ class ContainerTarget(Login):
             return {**reply, "output": reply["output"].decode("latin-1")}
 
         while True:
-            reply = self.call(prepare, host, **request, pinned=pinned)
+            reply = self.call(prepare, host, **request, pinned=pinned, inputs={})
             request["offset"] += len(reply["output"])
             with (self.marks / "said").open("a", encoding="latin-1") as said:
                 said.write(reply["output"])

@@ -121,10 +121,9 @@ def prepare(backend: Backend, store: Store, request: PrepareRequest) -> PrepareR
         found = find(store, request["spec"], request, request["pinned"])
         if len(found) == len(environments_of(request["spec"])):
             return {"output": b"", "resolved": {name: each["resolved"] for name, each in found.items()}}
-        store.create()
-        folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        _start_builder(store, request, folder)
+        # A later call finds no claim if the answer that told of the builder's end was lost.
+        if "inputs" in request:
+            _start_builder(store, request, folder)
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         # In this order, since a builder writes its output, then its result, and then ends.
@@ -147,6 +146,9 @@ def prepare(backend: Backend, store: Store, request: PrepareRequest) -> PrepareR
 
 def _start_builder(store: Store, request: PrepareRequest, folder: Path) -> None:
     """It outlives the request, and the pipe. So after Ctrl-C, the next submit finds the build done or under way."""
+    store.create()
+    folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     as_orphan(lambda: _be_builder(store, request, folder))
 
 
@@ -163,7 +165,7 @@ def _built(store: Store, request: PrepareRequest, folder: Path, supplies: Mappin
     own = {name: value for name, value in secrets.items() if name.isidentifier()}
     variables = {**login.variables(), **request["site"]["env"], **spec.get("env", {}), **own}
     builder = Builder(folder / "log", variables, list(secrets.values()))
-    builder.inputs, builder.supplies = request.get("inputs", {}), supplies
+    builder.inputs, builder.supplies = request["inputs"], supplies
     found: dict[str, Prepared] = {}
     try:
         for each in environments_of(spec):

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Unreachable
+from ansible_collections.jobyard.core.plugins.module_utils._job.messages import PREPARE
 from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from ansible_collections.jobyard.core.plugins.module_utils._store import files
+from ansible_collections.jobyard.core.plugins.plugin_utils._engine.host import Host
 from support.access import run_beside
 from support.packages import SUM, Site, builds_in, lock_numpy, point_at
 from support.waiting import eventually
@@ -46,6 +48,28 @@ def test_a_build_outlives_its_submit(fresh, index, tmp_path):
     next(line for line in second.stderr if "Waiting for the build that another submit has begun" in line)
     index.is_open.set()
     assert (second.communicate()[0], builds_in(tmp_path / "stores/node01")) == ("beta 1.0\n", [begun])
+
+
+def test_a_builders_death_is_told_again_if_the_first_answer_was_lost(site, index, monkeypatch):
+    ask = Host.ask
+
+    def ask_twice_after_a_kill(host, operation, request, *arguments, **options):
+        if operation is PREPARE and "inputs" not in request:
+            claim = files.read(site.target.home() / "environments/builders" / request["id"] / "claim.json")
+            builder = claim["process"]
+            processes.send([builder["pid"], *processes.descendants([builder["pid"]])], signal.SIGKILL)
+            eventually(lambda: not processes.is_alive(builder))
+            with pytest.raises(Unreachable):
+                ask(host, operation, request, *arguments, **options)
+            monkeypatch.setattr(Host, "ask", ask)
+            index.is_open.set()
+        return ask(host, operation, request, *arguments, **options)
+
+    index.is_open.clear()
+    monkeypatch.setattr(Host, "ask", ask_twice_after_a_kill)
+    with pytest.raises(Unreachable, match="the build of the job's environment was killed"):
+        site.run(packages=["beta"])
+    assert site.output(packages=["beta"], run="beta") == "beta 1.0\n"
 
 
 def test_twenty_racing_submits_of_which_some_are_killed_leave_one_whole_environment(site, index):
