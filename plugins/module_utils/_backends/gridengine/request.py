@@ -32,8 +32,8 @@ def request_for(commands: QsubDialect, spec: Spec) -> SchedulerRequest:
                 "name in Grid Engine. Use after, or give job numbers."
             )
     nodes, layout = _layout(commands, spec, settings.get("pe"), given)
-    slots = re.match(r"[0-9]+", layers.around(layout).get("-pe", ["", "1"])[1])
-    options = layers.around({**layout, **_resources(commands, spec, settings, nodes, int(slots[0]) if slots else 1)})
+    slots = _fewest_slots(layers.around(layout))
+    options = layers.around({**layout, **_resources(commands, spec, settings, nodes, slots)})
     folder = options.pop("-wd", None)
     request = commands.request_of(nodes, options)
     request["notes"] = cluster.queue_limits(commands)
@@ -74,6 +74,12 @@ def _layout(commands: Commands, spec: Spec, named: str | None, given: Options) -
         )
     slots, name = min(fitting)
     return nodes, {"-pe": [name, str(nodes * slots)]}
+
+
+def _fewest_slots(options: Options) -> int:
+    """-pe takes a range. Whether it is a valid one is for qsub to say."""
+    lowest = re.match(r"[0-9]+", options.get("-pe", ["", "1"])[1])
+    return max(1, int(lowest[0])) if lowest else 1
 
 
 def _resources(commands: Commands, spec: Spec, settings: GridEngineBlock, nodes: int, slots: int) -> Options:

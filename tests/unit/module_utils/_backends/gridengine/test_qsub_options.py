@@ -4,6 +4,7 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.qsub import options
 from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.dialect import GridEngineDialect
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import InvalidJob
+from support.answers import answering
 
 SYNTAX = GridEngineDialect.syntax
 
@@ -87,3 +88,11 @@ def test_a_request_names_a_scripts_tasks_log_folders_and_variables():
 def test_options_that_do_not_go_with_the_job_are_refused(job, problem):
     with pytest.raises(InvalidJob, match=problem):
         request_for(**job)
+
+
+@pytest.mark.parametrize(("slots", "each"), [("4", 1024), ("04", 1024), ("2-8", 2048), ("-8", 4096), ("0-8", 4096)])
+def test_memory_is_shared_among_the_fewest_slots_that_a_script_may_get(slots, each):
+    files = {"gridengine.script": f"#$ -S /bin/sh -pe smp {slots}"}
+    spec = {"name": "job", "gridengine": {"script": "job.sh"}, "_files": files, "resources": {"memory": "4G"}}
+    request = answering(GridEngineDialect, "h_vmem h_vmem MEMORY <= YES YES 0 0").request_for(spec)
+    assert f"h_vmem={each}M" in request["words"]
