@@ -299,9 +299,13 @@ class Run(_Parts):
     def cancellation(self) -> Outcome | None:
         """The outcome that a cancel has asked for."""
         try:
-            return self.whole.read("cancel")
+            cancel = self.whole.read("cancel")
         except files.UnreadableRecord:
             return states.cancelled()
+        # A gang can start just as it is withdrawn, and what has started belongs in the history.
+        if cancel and cancel.get("withdrawn") and self.whole.attempt(1).has("start"):
+            return states.cancelled(cancel["message"])
+        return cancel
 
     def overruled(self, outcome: Outcome) -> Outcome:
         """Apply the rule that a cancel outranks every reason for failure."""
