@@ -62,8 +62,10 @@ def places_for(commands: Commands, asked: dict[str, str], job: dict[str, str], i
     if not found and machines(commands):  # A collector that has just started knows of no slot.
         require_all_slots_known(commands)
         conditions = list(lacks)
-        first = next(each for end, each in enumerate(conditions, 1) if not machines(commands, *conditions[:end]))
-        raise Refused(f"HTCondor would never start the job: no slot of the pool {lacks[first]}.")
+        for end, condition in enumerate(conditions, 1):
+            if not machines(commands, *conditions[:end]):
+                raise Refused(f"HTCondor would never start the job: no slot of the pool {lacks[condition]}.")
+        raise Silence("HTCondor's slots have just changed. Try again.")
     with commands.reading("condor_status"):
         return [machine for slot in found for machine in places_in(slot, sizes.values())]
 

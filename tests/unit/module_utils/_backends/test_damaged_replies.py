@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.commands import Silence
 from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.dialect import GridEngineDialect
+from ansible_collections.jobyard.core.plugins.module_utils._backends.htcondor import pool
 from ansible_collections.jobyard.core.plugins.module_utils._backends.htcondor.dialect import HTCondorDialect
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm import limits
 from ansible_collections.jobyard.core.plugins.module_utils._backends.slurm.dialect import SlurmDialect
@@ -63,3 +64,9 @@ def test_why_a_node_is_drained_is_not_taken_for_its_memory():
 
 def test_a_limit_that_is_no_number_is_no_limit():
     assert limits.exceeded(answering(SlurmDialect, "infinite|²"), None, "main", "1:00", 9) == {}
+
+
+def test_a_slot_that_comes_while_the_pool_is_asked_is_no_reason_to_refuse():
+    answers = NEXT.join(["domain", "", "n1", "300", "-900", "n1"])
+    with pytest.raises(Silence, match="slots have just changed"):
+        pool.places_for(answering(HTCondorDialect, answers), {}, {}, is_gang=False)
