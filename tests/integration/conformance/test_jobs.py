@@ -69,7 +69,8 @@ def test_credentials_that_the_scheduler_forwards_outrank_the_logins(login, sched
 @slow_on_slurm
 def test_a_cancel_gives_term_and_grace_on_each_node(login, scheduler):
     login.variables["jobyard_timeouts"] = {"stop": "60s"}
-    run = """trap 'sleep 2; echo $RANK >> "$MARKS/saved"; exit 0' TERM; echo >> "$MARKS/up"; sleep 600 & wait"""
+    run = """trap 'sleep 2; echo $RANK >> "$MARKS/saved"; exit 0' TERM; echo >> "$MARKS/up"
+    while :; do sleep 600 & wait; done  # A scheduler may signal the child some time before the shell."""
     login.submit(run=run, nodes=2)
     login.await_marks("up", 2)
     assert (login.cancel()[0]["state"], sorted(login.marked("saved"))) == ("cancelled", ["0", "1"])
