@@ -32,7 +32,7 @@ def seconds_until_known(commands: Commands) -> int:
     interval = commands.ask_once("condor_config_val", "UPDATE_INTERVAL").strip()  # An expression, such as 5 * 60.
     left = commands.ask_once("condor_status", "-collector", "-af", f"({interval}) + {_LATE_UPDATE} - StatsLifetime")
     # One that does not tell its age must not hold jobs up for ever.
-    return int(left) if left.strip().isdecimal() else 0
+    return int(left.strip()) if left.strip().isdecimal() else 0
 
 
 def require_all_slots_known(commands: Commands) -> None:

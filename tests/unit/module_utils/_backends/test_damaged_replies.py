@@ -70,3 +70,8 @@ def test_a_slot_that_comes_while_the_pool_is_asked_is_no_reason_to_refuse():
     answers = NEXT.join(["domain", "", "n1", "300", "-900", "n1"])
     with pytest.raises(Silence, match="slots have just changed"):
         pool.places_for(answering(HTCondorDialect, answers), {}, {}, is_gang=False)
+
+
+@pytest.mark.parametrize(("printed", "seconds"), [("90\n", 90), ("90\x1f", 90), ("-90\n", 0), ("undefined\n", 0)])
+def test_a_young_collectors_time_is_read_whatever_follows_it(printed, seconds):
+    assert pool.seconds_until_known(answering(HTCondorDialect, NEXT.join(["300", printed]))) == seconds
