@@ -288,6 +288,7 @@ class Node:
     def _go(self) -> None:
         for reserved in self._reserved:
             reserved.close()
+        self.signals.forget_term()
         self._meter = Meter(self._loop, self._outside or self._environment, self._membership.scheduler.marks)
         script = self._membership.script
         if script:

@@ -83,6 +83,10 @@ class ProgramSignals:
     def note_sent_to_group(self, number: int) -> None:
         self._for_group.add(number)
 
+    def forget_term(self) -> None:
+        """Call this when the program starts. It has not had a TERM that came before, and still needs one."""
+        self._sent_at.pop(signal.SIGTERM, None)
+
     def pass_on(self, number: int, way: str) -> None:
         """It has come by the `leader`'s keeper, by this `follower`'s, or as one for the scheduler's `steps`.
 

@@ -5,18 +5,23 @@ from support.waiting import eventually
 
 # It takes a moment, as a request would, so that a job which does not wait for it loses it.
 HOOKS = {"on_end": f"sleep 1; {TELL}"}
-
-
-def start(login, **fields):
-    job_id = login.submit(hooks=HOOKS, **fields)["native_id"]
-    eventually(lambda: login.stored().attempt(1).has("start"))
-    return job_id
+# Slurm's TERM misses a process that is only just being started.
+SLEEPS = 'echo >> "$MARKS/up"; exec sleep 600'
 
 
 def test_the_batch_job_runs_it_with_its_secrets_after_scancel(login, slurm):
     hooks = {"on_end": f'[ "$URL" = s3cret ]; {HOOKS["on_end"]}'}
-    job_id = login.submit(run="sleep 600", hooks=hooks, secrets=["URL"], secret_values={"URL": "s3cret"})["native_id"]
-    eventually(lambda: login.stored().attempt(1).has("start"))
+    job_id = login.submit(run=SLEEPS, hooks=hooks, secrets=["URL"], secret_values={"URL": "s3cret"})["native_id"]
+    login.await_marks("up", 1)
+    slurm.as_user("scancel", job_id)
+    assert told(login) == ["cancelled,,"]
+
+
+def test_a_rank_that_starts_after_slurms_term_gets_its_own_and_leaves_time_for_the_hook(login, slurm):
+    setup = """trap 'sleep 0.3 || true; is_told=1' TERM; echo >> "$MARKS/setup"
+    until [ -n "${is_told-}" ]; do sleep 0.1 || true; done"""
+    job_id = login.submit(setup=setup, run=SLEEPS, hooks=HOOKS)["native_id"]
+    login.await_marks("setup", 1)
     slurm.as_user("scancel", job_id)
     assert told(login) == ["cancelled,,"]
 
@@ -66,7 +71,9 @@ def test_it_outlives_the_term_at_slurms_own_limit(login, slurm):
 
 @pytest.mark.slow
 def test_it_runs_after_slurms_time_limit(login, slurm):
-    slurm.run("scontrol", "update", f"JobId={start(login, run='sleep 600')}", "EndTime=now+2")
+    job_id = login.submit(run=SLEEPS, hooks=HOOKS)["native_id"]
+    login.await_marks("up", 1)
+    slurm.run("scontrol", "update", f"JobId={job_id}", "EndTime=now+2")
     assert told(login) == ["failed,timeout,"]
 
 
@@ -74,7 +81,8 @@ def test_it_runs_after_slurms_time_limit(login, slurm):
 @pytest.mark.parametrize("program", ["trap 'sleep 24; exit' TERM", "trap '' TERM"], ids=["late", "killed"])
 def test_it_is_left_to_the_next_reader_if_the_program_uses_up_the_time_before_the_kill(login, slurm, program):
     login.variables["jobyard_timeouts"] = {"stop": "60s"}
-    job_id = start(login, run=f'{program}; touch "$MARKS/ready"; while true; do sleep 1 || true; done')
+    run = f'{program}; touch "$MARKS/ready"; while true; do sleep 1 || true; done'
+    job_id = login.submit(run=run, hooks=HOOKS)["native_id"]
     eventually((login.marks / "ready").exists)
     slurm.as_user("scancel", job_id)
     eventually(lambda: not slurm.live(login.name))
