@@ -11,7 +11,8 @@ def training(user):
     return Training(user, "pair")
 
 
-@pytest.mark.parametrize("example", ["torchrun", pytest.param("lightning", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["torchrun", "lightning"])
 def test_an_example_is_one_training_that_resumes_exactly_after_its_limit(training, example):
     record = training.assert_resumes_exactly(f"{example}/job.yml")
     assert (record["hosts"], record["attempts"][0]["reason"]) == (["node01", "node02"], "timeout")

@@ -74,6 +74,7 @@ def test_two_nodes_run_in_an_image(scheduler, user):
 
 
 @pytest.mark.timeout(900)
+@slow_on_slurm
 def test_the_digits_example_trains_across_both_nodes(user, scheduler):
     shutil.copytree(ROOT / "examples/digits", user.folder, dirs_exist_ok=True)
     setup = ["-e", json.dumps({"jobyard_setup": f"export PATH={built('examples/installed').parent}/bin:$PATH"})]

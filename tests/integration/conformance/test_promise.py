@@ -75,8 +75,8 @@ def test_a_submit_that_is_accepted_after_it_was_given_up_runs_nothing(login, sch
 @pytest.mark.parametrize(
     ("nodes", "rank", "which", "retries"),
     [
-        pytest.param(1, 0, "outer", 1, marks=slow_elsewhere),
-        pytest.param(2, 0, "both", 0, marks=slow_elsewhere),
+        pytest.param(1, 0, "outer", 1, marks=slow),
+        pytest.param(2, 0, "both", 0, marks=slow),
         (2, 1, "both", 1),
         pytest.param(2, 0, "inner", 1, marks=slow),
         pytest.param(2, 1, "outer", 0, marks=slow),

@@ -1,11 +1,13 @@
 """A job of several nodes that a shutdown of HTCondor's schedd has stranded. It spoils its pool, so it has its own."""
 
+import pytest
 from support.batch import BatchLogin, site_apart
 from support.slurm import give
 from support.waiting import eventually
 from support.witness import Witness
 
 
+@pytest.mark.slow
 def test_it_is_lost_and_frees_its_name_but_stays_in_the_queue(tmp_path):
     with site_apart("htcondor", tmp_path / "pool") as pool, pool.visited():
         folder = tmp_path / "user"

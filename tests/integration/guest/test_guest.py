@@ -124,6 +124,7 @@ def test_a_script_may_do_without_a_step_that_has_run_out_of_memory(hogs):
     assert (job.wait()["state"], job.slurm_state()) == ("succeeded", "COMPLETED")
 
 
+@pytest.mark.slow
 def test_a_child_that_runs_out_of_memory_makes_the_job_climb(guest):
     def run(command):
         fields = {"run": command, "resources": AUTO, "retry": {"oom": 1}, "slurm": {"partition": "small"}}
@@ -142,6 +143,7 @@ def delay_of_term(guest, job, since):
     return max(float(moment) for _, _, event, moment in marks(guest, job) if event == "TERM") - since
 
 
+@pytest.mark.slow
 def test_an_attempt_that_is_fenced_off_stops_in_spite_of_the_negative_cache(guest):
     (job,) = guest.submit({"fenced": {"run": f"exec {saver(0)}", "nodes": 2}}).values()
     await_ready(guest, job, 2)
@@ -161,6 +163,7 @@ def test_a_cancel_that_misses_slurm_is_seen_in_spite_of_the_negative_cache(guest
     assert delay_of_term(guest, job, since) < PROMPTLY
 
 
+@pytest.mark.slow
 def test_a_disk_that_is_found_full_when_the_log_is_closed_leaves_a_success(guest):
     # NFS takes the line into its cache, and reports the full disk at close().
     jobs = {"full": {"run": "! head -c 9M /dev/zero 2>/dev/null >filler && echo done"}}
@@ -193,6 +196,7 @@ write()
 """
 
 
+@pytest.mark.slow
 def test_sharing_and_copying_apart_go_by_the_server_and_not_by_a_nodes_cache(guest, tmp_path):
     for name in ("src/code", "moved/code", "lib/code"):
         (tmp_path / name).parent.mkdir()

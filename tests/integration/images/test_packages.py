@@ -28,7 +28,7 @@ def python_layers():
     return [images.layer_of_libraries(*needing), images.layer_of(files)]
 
 
-@pytest.mark.parametrize("runtime", ["apptainer", "podman"])
+@pytest.mark.parametrize("runtime", ["apptainer", pytest.param("podman", marks=pytest.mark.slow)])
 def test_packages_are_built_inside_the_image_on_its_python(cluster, runtime, index, tmp_path):
     needs_isolation()
     give(tmp_path)

@@ -113,6 +113,7 @@ def test_accounting_is_asked_once_for_all_the_tasks_that_have_left_the_queue(log
 
 
 @pytest.mark.cluster(MIN_JOB_AGE="2", ACCOUNTING="0")
+@pytest.mark.slow
 def test_outcomes_outlive_slurms_memory(login, slurm):
     jobs = {
         "good": {"run": "true"},

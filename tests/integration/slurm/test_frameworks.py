@@ -42,7 +42,9 @@ def hurrying(slurm, name):
         thread.join()
 
 
-@pytest.mark.parametrize("example", ["torchrun", "lightning", pytest.param("transformers", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "example", ["torchrun", *(pytest.param(each, marks=pytest.mark.slow) for each in ("lightning", "transformers"))]
+)
 def test_an_example_is_one_training_that_resumes_exactly_after_its_limit(training, example):
     record = training.assert_resumes_exactly(f"{example}/job.yml", "--set=resources.gpus=0")
     assert (record["hosts"], record["attempts"][0]["reason"]) == (["n1", "n2"], "timeout")

@@ -69,6 +69,7 @@ def test_scancel_gives_term_and_the_same_grace(login, slurm):
         pair.check("CANCELLED", ["SIGTERM"])
 
 
+@pytest.mark.slow
 def test_a_signal_before_the_limit_and_the_limit(login, slurm):
     pairs = staying(login, "--time=10 --signal=USR1@45", {"time": "10", "signal": "USR1@45"})
     # Slurm looks every 30 s, and signals that much early. Were it due at once, a look could fall between two updates.

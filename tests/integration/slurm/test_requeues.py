@@ -133,6 +133,7 @@ def test_a_restart_waits_for_what_still_runs_on_a_node_that_slurm_has_given_up(l
     witness.check(starts=2, ends=1)
 
 
+@pytest.mark.slow
 def test_a_script_may_answer_its_time_limit_with_a_requeue(login, slurm):
     script = f"""#!/bin/bash
 #SBATCH --time=1

@@ -41,6 +41,7 @@ def test_at_jobyards_limit_the_tasks_of_srun_get_term_and_time_to_save(login):
 
 
 @pytest.mark.cluster(EXTRA_CONF="KillWait=45")
+@pytest.mark.slow
 def test_a_longer_grace_of_the_site_is_jobyards_too(login):
     login.submit(run="python3 saver.py rank 35", workdir=".", time="5s")
     assert (login.wait()["reason"], login.marked("saved")) == ("timeout", ["rank"])

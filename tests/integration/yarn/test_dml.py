@@ -87,6 +87,7 @@ def test_hdfs_paths_lead_to_hdfs_and_all_others_are_saved(edge, yarn, home):
     assert (set(saved), saved["sum"].read_text()) == ({"sum", "sum.mtd"}, TWICE)
 
 
+@pytest.mark.slow
 def test_with_filesystem_hdfs_every_path_to_data_leads_there(edge, yarn, home):
     folder = f"{home}/{edge.name}"
     (edge.folder / "library.dml").write_text("one = function() return (int n) { n = 1 }\n")

@@ -20,6 +20,7 @@ def test_dml_over_a_small_and_a_large_matrix_gets_different_heaps(edge):
     assert 610 / 0.7 <= heaps[1] < 1100
 
 
+@pytest.mark.slow
 def test_a_job_that_yarn_kills_climbs_and_its_next_run_fits(edge):
     edge.run(run="true", resources=AUTO)
     fields = {"run": hog(850, 1000), "resources": AUTO, "retry": {"oom": 2}}

@@ -27,6 +27,7 @@ def test_a_job_that_holds_nothing_waits_beyond_allocate(edge):
     assert waiter.wait()["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_the_queues_largest_container_counts(edge):
     with pytest.raises(InvalidJob, match="2048M is more than YARN's maximum of 1024M"):
         edge.submit(run="true", yarn={"queue": "small"}, check=True)
