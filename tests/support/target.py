@@ -84,7 +84,7 @@ class Target:
         with contextlib.closing(backend):
             return _as_sent(operation(backend, Store(site["home"]), with_runtime(_as_sent(request))))
 
-    def lead(self, again=False, check=False, secret_values=None, **fields):
+    def lead(self, again=False, check=False, secret_values=None, launch=None, **fields):
         """Submit on the leader alone. Returns the ticket, with what `join` needs besides."""
         job = from_mapping({"name": self.name, **fields}, str(self.folder))
         spec, is_gang = fit_to_target(job["spec"], self.site()), self.site()["backend"] == "host"
@@ -107,6 +107,7 @@ class Target:
             nodes=len(hosts),
             gang={"hosts": hosts, "addresses": [ADDRESSES[host] for host in hosts], "node": 0} if is_gang else {},
             again=again,
+            launch=launch,
             check=check,
             may_start=True,
             floor=0,

@@ -471,6 +471,7 @@ class SharedIntent(_Additions):
     # The runs of release 0.1.0 lack these.
     environment: NotRequired[dict[str, str]]  # A digest of each variable of the task's `environment:`.
     is_unsettled: NotRequired[bool]  # `pin` and `chdir` are resolved only once its predecessors have ended.
+    is_again: NotRequired[bool]
     is_amendable: NotRequired[bool]
     environments: NotRequired[dict[str, Prepared]]  # By name. A member has its own, with the leader's resolution.
 

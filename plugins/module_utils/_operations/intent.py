@@ -40,6 +40,7 @@ def draft(job: StoredJob, request: SubmitRequest, history: list[Record], known: 
         "is_unsettled": inputs.have_to_wait(spec),
         "launch": request.get("launch"),
         "is_retry": request.get("is_retry", False),
+        "is_again": request["again"],
         "is_amendable": True,
         "fingerprint": fingerprint(spec, request["snapshot"]),
         "submitted_at": files.now(),

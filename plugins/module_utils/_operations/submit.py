@@ -50,13 +50,14 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
         known = _with_other_names(backend, job, records)
         readable = [(run, record) for run, record in known if record["fingerprint"]]
         earlier = [run for run, _ in readable]
-        for run, record in known[-1:]:
-            if run in earlier and _is_of_this_request(run, request):
+        for index, (run, record) in enumerate(readable):
+            if _is_of_this_request(run, request) and (run.has("receipt") or run.has("holder")):
                 ticket = _ticket(run, record, known, request)
                 diff: Diff = {"before": "", "after": after}
-                comparison = compare(run, readable[:-1], is_sent=True)
+                comparison = compare(run, readable[:index], is_sent=True)
                 ticket["record"] = {**record, "changed": True}
                 return {**ticket, "comparison": comparison, "action": "start", "diff": diff}
+        request["again"] = request["again"] and not _has_rival_run_it(earlier, request)
         action, about = _decided(backend, job, known, request)
         before = _described(about[0]) if about else ""
         diff = {"before": before, "after": after}
@@ -101,8 +102,17 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
 
 def _is_of_this_request(run: Run, request: SubmitRequest) -> bool:
     """The controller repeats a request whose answer was lost. That starts no second run, even with `again`."""
-    is_sent = run.has("receipt") or run.has("holder")
-    return bool(is_sent and request.get("launch") and run.intent["launch"] == request["launch"])
+    return bool(request.get("launch") and run.intent["launch"] == request["launch"])
+
+
+def _has_rival_run_it(earlier: list[Run], request: SubmitRequest) -> bool:
+    """This request's first try was killed, and a plain submit has found that failure and made the run in its place."""
+    return any(
+        _is_of_this_request(own, request)
+        and rivals.intent["fingerprint"] == own.intent["fingerprint"]
+        and not rivals.intent.get("is_again")
+        for own, rivals in zip(earlier, earlier[1:])
+    )
 
 
 def _with_other_names(backend: Backend, job: StoredJob, records: list[Record]) -> _Known:
