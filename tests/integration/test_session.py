@@ -4,14 +4,17 @@ import json
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pexpect
 import pytest
+from ansible_collections.jobyard.core.plugins.plugin_utils._transport import session
 from jobyard import Conflict, InvalidJob, Unreachable, runner
 from support.files import files_holding
 from support.user import HOLD, MARK, command_lines, variables_of
@@ -367,3 +370,16 @@ def test_connect_refuses_a_bad_inventory_and_leaves_nothing(desk, text, message)
     with pytest.raises(InvalidJob, match=message):
         runner.connect("bad.yml")
     assert desk.leftovers() == []
+
+
+def test_a_call_that_finds_the_sessions_folder_gone_shows_no_traceback(tmp_path):
+    def call(_report):
+        (tmp_path / "gone/file").touch()
+
+    for folder, is_told in ((tmp_path, True), (tmp_path / "gone", False)):
+        ours, theirs = socket.socketpair()
+        server = session._Server(str(folder), play=None)
+        server._calls[threading.current_thread()] = theirs
+        server._carry_out(call, theirs, has_terminal=False, log_is_on_terminal=False)
+        with ours, ours.makefile("rb") as answer:
+            assert (b"Traceback" in answer.read()) == is_told

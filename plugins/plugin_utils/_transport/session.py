@@ -243,6 +243,8 @@ class _Server:
             except JobError as error:
                 report.error(error)
             except Exception:
+                if not os.path.isdir(self._folder):  # Ansible was killed, and the driver has cleared up after it.
+                    raise Abandoned from None
                 report.error(Unreachable(f"jobyard has met an error of its own:\n{traceback.format_exc()}"))
             report.done()
         del self._calls[threading.current_thread()]
