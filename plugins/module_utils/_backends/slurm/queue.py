@@ -54,5 +54,5 @@ def accounted(commands: Commands, cluster: str | None, job_ids: list[str]) -> Li
         output = commands.ask(*argv, "--jobs=" + ",".join(job_ids), *on_cluster(cluster), timeout=10)
     except Silence:
         return {}
-    jobs = [QueuedJob(*match) for match in re.findall(r"^([0-9_]+)\|([A-Z_]+)", output, re.MULTILINE)]
+    jobs = [QueuedJob(*match) for match in re.findall(r"^([0-9]+(?:_[0-9]+)?)\|([A-Z_]+)", output, re.MULTILINE)]
     return {job.id: job for job in jobs if not job.is_live}

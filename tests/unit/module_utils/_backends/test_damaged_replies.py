@@ -35,6 +35,7 @@ def test_such_a_listing_is_no_answer(dialect, printed):
         (GridEngineDialect, "==\ntaskid 1\nfailed 0\n==\ntaskid 2\n", ["7_1"]),
         (GridEngineDialect, "==\ntaskid 1\nfailed  \n==\nfailed 0\n", []),
         (HTCondorDialect, '[{"JobyardTag": "jobyard:key", "ClusterId": 7}]', []),
+        (SlurmDialect, "7|FAILED\n7_3|FAILED\n__3|FAILED\n7_3_|FAILED\n", ["7", "7_3"]),
     ],
 )
 def test_such_a_record_of_accounting_counts_for_nothing(dialect, printed, ids):
