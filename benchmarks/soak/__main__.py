@@ -63,7 +63,7 @@ def main() -> None:
         for share in shares_of(options)
     ]
     for worker in workers:
-        # A back end can keep a core busy. With more of them, runs wait so long for one that they count as stuck.
+        # A back end can keep a core busy, and on an overloaded machine a slow run cannot be told from a stuck one.
         while sum(each.is_alive() for each in workers) >= (os.cpu_count() or 1):
             time.sleep(1)
         worker.start()
