@@ -151,6 +151,7 @@ class _Server:
         self._environment_changes: Mapping[str, str | None] = {}
         self._preparing: socket.socket | None = None  # Of the call whose job files the main thread is reading.
         self._has_ended = False
+        self._ansible = os.getppid()
 
     def serve(self) -> None:
         """Take calls until the driver closes the session or dies, or Ansible does."""
@@ -164,10 +165,11 @@ class _Server:
             try:
                 with contextlib.suppress(_SessionEnded):
                     self._handle_signals()
-                    threading.Thread(target=self._watch, args=(lifeline, os.getppid()), daemon=True).start()
-                    while True:
+                    threading.Thread(target=self._watch, args=(lifeline,), daemon=True).start()
+                    while not self._has_ended:  # A template's code may swallow the exception.
                         self._begin(listener.accept()[0])
             finally:
+                self._has_ended = True
                 listener.close()
                 self._end_calls()
 
@@ -188,13 +190,19 @@ class _Server:
         signal.signal(signal.SIGTERM, end)
         signal.signal(signal.SIGUSR2, abandon)
 
-    def _watch(self, lifeline: socket.socket, parent: int) -> None:
+    def _watch(self, lifeline: socket.socket) -> None:
         main = known(threading.main_thread().ident)
         with contextlib.suppress(OSError, ValueError):  # The main thread has closed the lifeline.
-            while not select.select([lifeline], [], [], _WATCH_INTERVAL)[0] and os.getppid() == parent:
+            while not select.select([lifeline], [], [], _WATCH_INTERVAL)[0] and self._is_ansible_alive():
                 if (preparing := self._preparing) and _is_closed(preparing):
                     signal.pthread_kill(main, signal.SIGUSR2)
-            signal.pthread_kill(main, signal.SIGTERM)
+            # Python overlooks a signal that comes just before a blocking call, until that call returns.
+            while not self._has_ended:
+                signal.pthread_kill(main, signal.SIGTERM)
+                time.sleep(_WATCH_INTERVAL)
+
+    def _is_ansible_alive(self) -> bool:
+        return os.getppid() == self._ansible
 
     def _begin(self, connection: socket.socket) -> None:
         try:
@@ -243,7 +251,7 @@ class _Server:
             except JobError as error:
                 report.error(error)
             except Exception:
-                if not os.path.isdir(self._folder):  # Ansible was killed, and the driver has cleared up after it.
+                if not self._is_ansible_alive():  # The driver is deleting the session's files.
                     raise Abandoned from None
                 report.error(Unreachable(f"jobyard has met an error of its own:\n{traceback.format_exc()}"))
             report.done()
