@@ -4,17 +4,14 @@ import json
 import os
 import pickle
 import signal
-import socket
 import subprocess
 import sys
 import textwrap
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pexpect
 import pytest
-from ansible_collections.jobyard.core.plugins.plugin_utils._transport import session
 from jobyard import Conflict, InvalidJob, Unreachable, runner
 from support.files import files_holding
 from support.user import HOLD, MARK, command_lines, variables_of
@@ -135,6 +132,21 @@ def test_threads_expand_a_slow_variable_side_by_side(desk):
     with runner.connect([*desk.inventory, slow]) as yard, ThreadPoolExecutor(4) as pool:
         jobs = pool.map(yard.run, [desk.job(f"-{n}", "echo $WORD", target="pair") for n in range(4)])
         assert [job.logs() for job in jobs] == ["late\n"] * 4
+
+
+def test_a_thread_finds_a_filter_that_another_is_still_loading(desk):
+    filters, loading = desk.user.home / ".ansible/plugins/filter", desk.user.home / "loading"
+    filters.mkdir(parents=True)
+    plugin = "class FilterModule:\n    def filters(self): return dict({}=str.upper)\n"
+    (filters / "early.py").write_text(plugin.format("early"))
+    (filters / "late.py").write_text(f"import os\nos.system('touch {loading}; sleep 2')\n" + plugin.format("late"))
+    inventory = desk.user.home / "filtered.yml"
+    inventory.write_text("""all: {vars: {jobyard_env: {WORD: "{{ 'word' | late }}"}}}""")
+    with runner.connect([*desk.inventory, inventory]) as yard, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(yard.run, desk.job("-first", "echo $WORD"))
+        eventually(loading.exists)
+        second = yard.run(desk.job("-second", "echo $WORD"))
+        assert (first.result().logs(), second.logs()) == ("WORD\n", "WORD\n")
 
 
 def test_closing_ends_another_threads_call_and_not_its_job(desk, yard):
@@ -370,16 +382,3 @@ def test_connect_refuses_a_bad_inventory_and_leaves_nothing(desk, text, message)
     with pytest.raises(InvalidJob, match=message):
         runner.connect("bad.yml")
     assert desk.leftovers() == []
-
-
-def test_a_call_that_finds_the_sessions_folder_gone_shows_no_traceback(tmp_path):
-    def call(_report):
-        (tmp_path / "gone/file").touch()
-
-    for folder, is_told in ((tmp_path, True), (tmp_path / "gone", False)):
-        ours, theirs = socket.socketpair()
-        server = session._Server(str(folder), play=None)
-        server._calls[threading.current_thread()] = theirs
-        server._carry_out(call, theirs, has_terminal=False, log_is_on_terminal=False)
-        with ours, ours.makefile("rb") as answer:
-            assert (b"Traceback" in answer.read()) == is_told

@@ -19,7 +19,7 @@ from .._engine.host import Host
 from .._engine.targets import HostChooser
 from . import versions
 from .link import Link
-from .plugin_loading import load_in_turn
+from .plugin_loading import serialize_plugin_loading
 from .variables import HostVariables
 
 # The lookup `targets` renders a job file in Ansible's main process, whose workers inherit this.
@@ -38,7 +38,7 @@ class Play:
     def __init__(
         self, action: ActionBase, task_vars: dict[str, Any], limit: str | None = None, backend: str | None = None
     ) -> None:
-        load_in_turn()
+        serialize_plugin_loading()
         self.groups: Mapping[str, list[str]] = task_vars["groups"]
         self.scratch: str = constants.DEFAULT_LOCAL_TMP
         self._action = action
