@@ -25,7 +25,7 @@ def parsed_options() -> argparse.Namespace:
     parser.add_argument("--submits", type=int, default=10_000)
     parser.add_argument("--on", nargs="+", choices=_BACKENDS, default=list(_BACKENDS), help="the back ends")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--minutes", type=float, default=60, help="after this long, no further job is begun")
+    parser.add_argument("--minutes", type=float, default=120, help="after this long, no further job is begun")
     parser.add_argument("--restarts", type=float, default=90, help="the seconds between a scheduler's restarts")
     parser.add_argument("--counts", type=Path, help="the file that takes the counts as they come")
     parser.add_argument("--show", action="store_true", help="only sum up that file, as after a soak that was cut off")
