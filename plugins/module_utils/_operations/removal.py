@@ -67,7 +67,7 @@ def prune(backend: Backend, store: Store, request: PruneRequest) -> ControlReply
         row = removal.account(job_dirs, pooled)
         if (going or purged) and not request["check"] and not removal.carry_out(backend):
             going, row = [], _Removal(job, runs, [], []).account(job_dirs, pooled)
-        records += [{**record, "changed": bool(going)} for record in latest]
+        records += [{**record, "changed": bool(going)} for _, record in latest]
         rows += [row] if runs or job_dirs else []
         gone += going
         all_purged += purged

@@ -67,9 +67,9 @@ def _statuses(backend: Backend, runs: list[Run]) -> dict[Run, Status | None]:
     return statuses
 
 
-def history(backend: Backend, job: StoredJob) -> list[Record]:
+def history(backend: Backend, job: StoredJob) -> list[tuple[Run, Record]]:
     runs = job.runs()
-    return [record for run, record in zip(runs, settle(backend, runs)) if counts(run)]
+    return [(run, record) for run, record in zip(runs, settle(backend, runs)) if counts(run)]
 
 
 def current_runs(job: StoredJob) -> list[Run]:

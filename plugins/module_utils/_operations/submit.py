@@ -18,7 +18,7 @@ from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
-from . import aliases, attachments, environments, folders, intent, metrics, migration, payload, sizing
+from . import aliases, attachments, environments, folders, intent, metrics, migration, payload, resent, sizing
 from .amending import amend
 from .changes import compare, conflict_with
 from .dependencies import with_references
@@ -44,20 +44,20 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
     while True:
         # The number is taken before the history, so that a run which appears in between wins the race for it.
         request["last_number"] = _last_number(job)
-        records = history(backend, job)
+        history_here = history(backend, job)
+        records = [record for _, record in history_here]
         if records and records[-1]["run_number"] > request["last_number"]:
             continue  # Its submit may yet be refused or killed, and then there is nothing to attach to.
-        known = _with_other_names(backend, job, records)
+        known = _with_other_names(backend, job, history_here)
         readable = [(run, record) for run, record in known if record["fingerprint"]]
-        earlier = [run for run, _ in readable]
         for index, (run, record) in enumerate(readable):
-            if _is_of_this_request(run, request) and (run.has("receipt") or run.has("holder")):
+            if resent.is_answered_by(run, record, request):
                 ticket = _ticket(run, record, known, request)
                 diff: Diff = {"before": "", "after": after}
                 comparison = compare(run, readable[:index], is_sent=True)
                 ticket["record"] = {**record, "changed": True}
                 return {**ticket, "comparison": comparison, "action": "start", "diff": diff}
-        request["again"] = request["again"] and not _has_rival_run_it(earlier, request)
+        request["again"] = request["again"] and not resent.has_rival_run_it(readable, request)
         action, about = _decided(backend, job, known, request)
         before = _described(about[0]) if about else ""
         diff = {"before": before, "after": after}
@@ -100,24 +100,9 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
             return {**ticket, "comparison": comparison, "action": action, "diff": diff, "warning": warning}
 
 
-def _is_of_this_request(run: Run, request: SubmitRequest) -> bool:
-    """The controller repeats a request whose answer was lost. That starts no second run, even with `again`."""
-    return bool(request.get("launch") and run.intent["launch"] == request["launch"])
-
-
-def _has_rival_run_it(earlier: list[Run], request: SubmitRequest) -> bool:
-    """This request's first try was killed, and a plain submit has found that failure and made the run in its place."""
-    return any(
-        _is_of_this_request(own, request)
-        and rivals.intent["fingerprint"] == own.intent["fingerprint"]
-        and not rivals.intent.get("is_again")
-        for own, rivals in zip(earlier, earlier[1:])
-    )
-
-
-def _with_other_names(backend: Backend, job: StoredJob, records: list[Record]) -> _Known:
+def _with_other_names(backend: Backend, job: StoredJob, history_here: _Known) -> _Known:
     """The job's runs under all the names of this host, once none of them is in the middle of its submit."""
-    record_at = {job.run(record["run_number"]): record for record in records}
+    record_at = dict(history_here)
     own, others = list(record_at), aliases.runs_under_other_names(backend, job)
     for other in {run.job.target_folder: run.job for run in others}.values():
         _last_number(other)

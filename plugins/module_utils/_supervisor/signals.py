@@ -84,7 +84,7 @@ class ProgramSignals:
         self._for_group.add(number)
 
     def forget_term(self) -> None:
-        """Call this when the program starts. It has not had a TERM that came before, and still needs one."""
+        """Call this when the program starts, since an earlier TERM did not reach it."""
         self._sent_at.pop(signal.SIGTERM, None)
 
     def pass_on(self, number: int, way: str) -> None:
