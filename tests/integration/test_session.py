@@ -134,12 +134,35 @@ def test_threads_expand_a_slow_variable_side_by_side(desk):
         assert [job.logs() for job in jobs] == ["late\n"] * 4
 
 
-def test_a_thread_finds_a_filter_that_another_is_still_loading(desk):
+def add_filters(desk):
+    """Ansible loads `early` and then `late`, which makes the file that is returned and takes a while."""
     filters, loading = desk.user.home / ".ansible/plugins/filter", desk.user.home / "loading"
     filters.mkdir(parents=True)
     plugin = "class FilterModule:\n    def filters(self): return dict({}=str.upper)\n"
     (filters / "early.py").write_text(plugin.format("early"))
     (filters / "late.py").write_text(f"import os\nos.system('touch {loading}; sleep 2')\n" + plugin.format("late"))
+    return loading
+
+
+def test_a_call_that_is_interrupted_while_filters_load_loses_none_of_them(desk):
+    loading, file = add_filters(desk), desk.user.home / "job.yml.j2"
+    file.write_text(json.dumps(desk.job("-filtered", "echo {{ 'word' | late }}")))
+    script = desk.script(f"""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    job.cancel()
+    try:
+        yard.run({str(file)!r})
+    except KeyboardInterrupt:
+        print(yard.run({str(file)!r}).logs(), end="")
+    """)
+    with subprocess.Popen(script, stdout=subprocess.PIPE, text=True) as python:
+        eventually(loading.exists)
+        python.send_signal(signal.SIGINT)
+        assert python.stdout.read() == "WORD\n"
+
+
+def test_a_thread_finds_a_filter_that_another_is_still_loading(desk):
+    loading = add_filters(desk)
     inventory = desk.user.home / "filtered.yml"
     inventory.write_text("""all: {vars: {jobyard_env: {WORD: "{{ 'word' | late }}"}}}""")
     with runner.connect([*desk.inventory, inventory]) as yard, ThreadPoolExecutor(1) as pool:

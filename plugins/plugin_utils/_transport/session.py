@@ -26,9 +26,11 @@ from .._engine.threads import new_thread
 from . import askpass
 from . import session_protocol as protocol
 from .play import Play
+from .plugin_loading import ABANDON_SIGNAL
 
 Call = Callable[[Report], object]
 _WATCH_INTERVAL = 0.2
+_UNWINDING_TIMEOUT = 2
 _CLEARING_TIMEOUT = 5
 
 
@@ -150,7 +152,7 @@ class _Server:
         self._first_environment = dict(os.environ)
         self._environment_changes: Mapping[str, str | None] = {}
         self._preparing: socket.socket | None = None  # Of the call whose job files the main thread is reading.
-        self._has_ended = False
+        self._is_ending = self._is_clearing_up = False
         self._ansible = os.getppid()
 
     def serve(self) -> None:
@@ -166,10 +168,10 @@ class _Server:
                 with contextlib.suppress(_SessionEnded):
                     self._handle_signals()
                     threading.Thread(target=self._watch, args=(lifeline,), daemon=True).start()
-                    while not self._has_ended:  # A template's code may swallow the exception.
+                    while True:
                         self._begin(listener.accept()[0])
             finally:
-                self._has_ended = True
+                self._is_clearing_up = True
                 listener.close()
                 self._end_calls()
 
@@ -177,8 +179,8 @@ class _Server:
         """The main thread may be busy with a slow template, so the watcher reaches it by signals."""
 
         def end(_number: int, _frame: object) -> None:
-            if not self._has_ended:
-                self._has_ended = True
+            if not self._is_ending and not self._is_clearing_up:
+                self._is_ending = True
                 raise _SessionEnded
 
         def abandon(_number: int, _frame: object) -> None:
@@ -188,18 +190,19 @@ class _Server:
 
         signal.signal(signal.SIGINT, end)
         signal.signal(signal.SIGTERM, end)
-        signal.signal(signal.SIGUSR2, abandon)
+        signal.signal(ABANDON_SIGNAL, abandon)
 
     def _watch(self, lifeline: socket.socket) -> None:
         main = known(threading.main_thread().ident)
         with contextlib.suppress(OSError, ValueError):  # The main thread has closed the lifeline.
             while not select.select([lifeline], [], [], _WATCH_INTERVAL)[0] and self._is_ansible_alive():
                 if (preparing := self._preparing) and _is_closed(preparing):
-                    signal.pthread_kill(main, signal.SIGUSR2)
-            # Python overlooks a signal that comes just before a blocking call, until that call returns.
-            while not self._has_ended:
+                    signal.pthread_kill(main, ABANDON_SIGNAL)
+            # Python overlooks a signal that comes just before a blocking call, and a template may swallow its error.
+            while not self._is_clearing_up:
                 signal.pthread_kill(main, signal.SIGTERM)
-                time.sleep(_WATCH_INTERVAL)
+                time.sleep(_UNWINDING_TIMEOUT)
+                self._is_ending = False
 
     def _is_ansible_alive(self) -> bool:
         return os.getppid() == self._ansible

@@ -51,7 +51,7 @@ def test_it_ends_although_a_template_swallows_the_signals_exception(monkeypatch)
                 time.sleep(0.1)
         except session._SessionEnded:
             swallowed.set()
-        return Mock()
+        time.sleep(600)
 
     is_preparing, swallowed = FORK.Event(), FORK.Event()
     monkeypatch.setattr(session, "prepare", prepare)
