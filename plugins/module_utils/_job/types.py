@@ -464,14 +464,14 @@ class SharedIntent(_Additions):
     dir: str  # JOB_DIR, under the data root.
     pins: dict[str, str]
     submitted_at: str
-    launch: str | None  # The same in all of a command's tries, and along its fall-back order.
+    launch: str | None  # Identifies the command: in a resent request, and along its fall-back order.
     is_retry: bool
     memory: NotRequired[MemoryPlan]  # With `memory: auto`.
     params: NotRequired[Params]  # Only in a point's view of the intent, which is not stored.
     # The runs of release 0.1.0 lack these.
     environment: NotRequired[dict[str, str]]  # A digest of each variable of the task's `environment:`.
     is_unsettled: NotRequired[bool]  # `pin` and `chdir` are resolved only once its predecessors have ended.
-    is_again: NotRequired[bool]  # It was asked for as one more run.
+    is_again: NotRequired[bool]  # Whether it was started as one more run.
     is_amendable: NotRequired[bool]
     environments: NotRequired[dict[str, Prepared]]  # By name. A member has its own, with the leader's resolution.
 

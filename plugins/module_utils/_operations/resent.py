@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._job.messages import SubmitRequest
+from .._job.states import FINAL
 from .._job.types import Record
 from .._store.record import may_have_worked
 from .._store.store import Run
@@ -14,13 +15,13 @@ def is_answered_by(run: Run, record: Record, request: SubmitRequest) -> bool:
 
 
 def has_rival_run_it(runs: list[tuple[Run, Record]], request: SubmitRequest) -> bool:
-    """Whether this request's first try was killed, and a submit without `again` has made up for that failure."""
+    """Whether this request's first try was killed, and a submit without `again` has sent the same job since."""
     own = None
     for run, record in runs:
         if _is_of(run, request):
             own = run
         elif own and (run.intent.get("is_again") or run.intent["fingerprint"] != own.intent["fingerprint"]):
-            own = None
+            own = None  # That run was asked for in its own right, and later ones follow from it.
         elif own and _was_sent(run, record):
             return True
     return False
@@ -33,5 +34,5 @@ def _is_of(run: Run, request: SubmitRequest) -> bool:
 def _was_sent(run: Run, record: Record) -> bool:
     if run.has("receipt") or run.has("holder"):
         return True
-    # Nobody makes up a killed submitter's receipt for a run that has ended by itself.
-    return run.has("outcome") and (record["reason"] != "lost" or may_have_worked(record))
+    # A run can end before it has a receipt. Only one that was lost before it started needs another try.
+    return record["state"] in FINAL and (record["reason"] != "lost" or may_have_worked(record))

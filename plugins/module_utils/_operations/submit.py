@@ -16,6 +16,7 @@ from .._job.types import Record, Spec
 from .._machine import login
 from .._programs.registry import program_of
 from .._store import amendment, job_dir, project, removing
+from .._store.files import UnreadableRecord
 from .._store.record import record_of
 from .._store.store import Run, Store, StoredJob
 from . import aliases, attachments, environments, folders, intent, metrics, migration, payload, resent, sizing
@@ -77,16 +78,13 @@ def submit(backend: Backend, store: Store, request: SubmitRequest) -> SubmitRepl
         if _needs_login(backend, spec):
             login.capture(request["site"], request["host"])
             backend.after_login(store, request)
-        run = intent.draft(job, request, records, readable)
-        if environments_of(spec):
-            run.intent["environments"] = environments.for_new_run(store, run.intent, request)
-        _plan(backend, run, records, request)
-        if not is_check:
-            payload.install_snapshot(store, request["snapshot"], request.get("archive"))
-            attachments.source_for(job, run.intent, request)
-        if program_of(spec).assigns_hosts:  # Only now, since a call that lacks its snapshot is made again.
-            program_of(spec).assign_hosts(run, request, records)
-        comparison = compare(run, readable)
+        try:
+            run = _next_run(backend, job, records, readable, request)
+            comparison = compare(run, readable)
+        except UnreadableRecord:
+            if _are_all_there(known):
+                raise
+            continue
         if is_check:
             record = record_of(run, {"state": "pending", "message": f"would start run {run.number}"})
             record = {**record, "changed": True, "request": backend.request(run)}
@@ -170,6 +168,26 @@ def _needs_login(backend: Backend, spec: Spec) -> bool:
     return backend.passes_environment or bool(has_hooks or environments_of(spec)) or is_estimated
 
 
+def _next_run(backend: Backend, job: StoredJob, records: list[Record], readable: _Known, request: SubmitRequest) -> Run:
+    """With all of its intent, which is not published yet."""
+    spec = request["spec"]
+    run = intent.draft(job, request, records, readable)
+    if environments_of(spec):
+        run.intent["environments"] = environments.for_new_run(job.store, run.intent, request)
+    _plan(backend, run, records, request)
+    if not request["check"]:
+        payload.install_snapshot(job.store, request["snapshot"], request.get("archive"))
+        attachments.source_for(job, run.intent, request)
+    if program_of(spec).assigns_hosts:  # Only now, since a call that lacks its snapshot is made again.
+        program_of(spec).assign_hosts(run, request, records)
+    return run
+
+
+def _are_all_there(known: _Known) -> bool:
+    """A removal may take earlier runs at any moment."""
+    return all(run.has("intent") for run, _ in known)
+
+
 def _plan(backend: Backend, run: Run, records: list[Record], request: SubmitRequest) -> None:
     try:
         changes = backend.plan(run)
@@ -224,7 +242,7 @@ def _wins(backend: Backend, run: Run, known: _Known) -> bool:
         prevent_start(backend, run, states.withdrawn("its number had been used"))
         return False
     # In this order, since a removal takes its marker away last.
-    if removing.is_under_way(run.job) or not all(each.has("intent") for each, _ in known):
+    if removing.is_under_way(run.job) or not _are_all_there(known):
         prevent_start(backend, run, states.withdrawn("the runs before it were being removed"))
         return False
     if aliases.has_lost_race(backend, run, [each for each, _ in known]):

@@ -62,13 +62,15 @@ def test_each_again_gives_one_more_execution_although_its_first_try_was_cut_off(
     assert len(target.marked("ran")) == executions
 
 
-def test_an_old_run_that_is_removed_during_a_submit_does_not_fail_it(target, monkeypatch):
+@job_and_sweep
+def test_an_old_run_that_is_removed_during_a_submit_does_not_fail_it(target, job, monkeypatch):
     def remove_first_run(*_):
         (stored_run(target, 1).path / "intent.json").unlink(missing_ok=True)
         return []
 
-    target.run(**JOB)
-    target.run(**JOB, again=True)
+    target.pool = 1
+    target.run(**job)
+    target.run(**job, again=True)
     monkeypatch.setattr(aliases, "runs_under_other_names", remove_first_run)
-    assert target.run(**JOB, again=True, launch="third")["state"] == "succeeded"
+    assert target.run(**job, again=True, launch="third")["state"] == "succeeded"
     assert len(target.marked("ran")) == 3
