@@ -205,7 +205,7 @@ class OneJob(RuleBasedStateMachine):
 
     @rule()
     def read(self):
-        records = settle.history(self.scheduler, self.job)
+        records = [record for _, record in settle.history(self.scheduler, self.job)]
         assert [(each["run_number"], each["state"]) for each in records] == [
             (run.number, run.state) for run in self.runs
         ]
