@@ -12,22 +12,25 @@ _FIXED = re.compile(r"arch|num_proc|\w+_total|m_(socket|core|thread|topology)")
 
 
 def _queue_instances(commands: Commands, *selection: str) -> list[tuple[str, str, str]]:
-    """Each one's queue, its host, and the rest of its XML."""
+    """Each one's queue, its host, and its XML."""
     shown = commands.ask_once("qstat", "-F", "h_rt", "-u", "nobody", *selection, "-xml")
-    return re.findall(r"<Queue-List>.*?<name>([^@]*)@(.*?)</name>(.*?)</Queue-List>", shown, re.DOTALL)
+    # One pattern for all of it would backtrack for minutes in a long reply that is cut short.
+    entries = [each.rpartition("<Queue-List>")[2] for each in shown.split("</Queue-List>")[:-1]]
+    names = [re.search(r"<name>([^@<]*)@([^<]*)</name>", entry) for entry in entries]
+    return [(name[1], name[2], entry) for name, entry in zip(names, entries) if name]
 
 
 def hosts_up(commands: Commands, *selection: str) -> set[str]:
     """Those with a queue that is not unknown, disabled or in error."""
     instances = _queue_instances(commands, *selection)
-    return {host for _, host, rest in instances if not re.search(r"<state>\w*[udDEco]", rest)}
+    return {host for _, host, entry in instances if not re.search(r"<state>\w*[udDEco]", entry)}
 
 
 def queue_limits(commands: Commands) -> dict[str, str]:
     """The h_rt of each queue that has one. Where its hosts differ, the shortest."""
     limits: dict[str, float] = {}
-    for queue, _, rest in _queue_instances(commands):
-        for shown in re.findall(r'name="h_rt"[^>]*>([0-9:]+)<', rest):
+    for queue, _, entry in _queue_instances(commands):
+        for shown in re.findall(r'name="h_rt"[^>]*>([0-9:]+)<', entry):
             days = re.fullmatch(r"(?:([0-9]+):)?([0-9]+:[0-9]+:[0-9]+)", shown)
             limit = int(days[1] or 0) * 86400 + limit_in(days[2]) if days else limit_in(shown)
             limits[queue] = min(limit, limits.get(queue, limit))

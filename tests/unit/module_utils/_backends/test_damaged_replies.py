@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._backends.batch.commands import Silence
+from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine import cluster
 from ansible_collections.jobyard.core.plugins.module_utils._backends.gridengine.dialect import GridEngineDialect
 from ansible_collections.jobyard.core.plugins.module_utils._backends.htcondor import pool
 from ansible_collections.jobyard.core.plugins.module_utils._backends.htcondor.dialect import HTCondorDialect
@@ -56,6 +57,12 @@ def test_such_a_slot_is_no_answer(slots):
 def test_such_a_node_or_partition_is_no_answer(printed):
     with pytest.raises(Silence, match="cannot read what scontrol"):
         limits.most_memory(answering(SlurmDialect, printed), {})
+
+
+def test_a_queue_whose_entry_is_cut_short_is_left_out():
+    entry = '<Queue-List><name>{}@n1</name><resource name="h_rt">00:10:00</resource>'
+    printed = entry.format("cut") + entry.format("whole") + "</Queue-List>" + entry.format("last") * 2000
+    assert cluster.queue_limits(answering(GridEngineDialect, printed)) == {"whole": "600"}
 
 
 def test_why_a_node_is_drained_is_not_taken_for_its_memory():
