@@ -6,6 +6,7 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob, Unreachable
 from support.batch import only_on
 from support.pipelines import steps
+from support.promise import NOTE_SUPERVISOR, kill_at_once, supervisor_of
 from support.target import ending, until
 from support.waiting import eventually
 
@@ -174,3 +175,15 @@ def test_the_notice_of_a_suspension_kills_nothing_and_makes_no_success(login, sc
     assert ending(saving.wait())[:2] == ("failed", "timeout")
     login.mark("go")
     assert plain.wait()["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("which", ["outer", "both"])
+def test_the_job_outlasts_a_killed_supervisor_until_the_other_node_has_stopped_its_ranks(login, witness, which):
+    """Grid Engine's own kill would give no grace, and miss a process that is being forked."""
+    save = """trap 'sleep 0.5; touch "$witness/saved-$RANK"; exit' TERM"""
+    login.variables["jobyard_timeouts"] = {"stop": "20s"}
+    login.submit(run=witness.held(before=f"{save}; {NOTE_SUPERVISOR}"), nodes=2, retry={"lost": 0})
+    supervisor_of(witness, 1)
+    kill_at_once(supervisor_of(witness, 0, which))
+    assert ending(login.wait())[:2] == ("failed", "lost")
+    assert (witness.path / "saved-1").exists()

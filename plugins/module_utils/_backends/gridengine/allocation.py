@@ -17,10 +17,15 @@ from ..batch.qsub.allocation import QsubAllocation
 from ..batch.qsub.options import limit_in
 from ..batch.standard import supervise as standard
 from .dialect import GridEngine, GridEngineDialect
+from .outlasting import fork_supervisor
+
+# On top of the grace: for the other nodes to notice, and for the sentinel's second look.
+_STOP_MARGIN = 10
 
 
-def supervise(*arguments: str) -> None:
-    standard.supervise(GridEngineJob, *arguments)
+def supervise(run_path: str, *arguments: str) -> None:
+    fork_supervisor(patience=Run(Path(run_path)).intent["site"]["timeouts"]["stop"] + _STOP_MARGIN)
+    standard.supervise(GridEngineJob, run_path, *arguments)
 
 
 class GridEngineJob(QsubAllocation):
