@@ -77,14 +77,16 @@ class Site:
         return 0
 
     def queued(self) -> list[str]:
-        """The ids of the jobs that the scheduler still has."""
+        """The jobs that the scheduler still has."""
         if isinstance(self.cluster, Yarn):
             return [each["id"] for each in self.cluster.applications() if each["finalStatus"] == "UNDEFINED"]
         if isinstance(self.cluster, Slurm):
             return self.cluster.queue()
         if self.backend == "htcondor":  # jobyard leaves a stranded job alone, for the schedd's sake.
             return self.cluster.run("condor_q", "-all", "-constraint", f"!({IS_STRANDED})", "-af", "ClusterId").split()
-        return self.cluster.live("") if self.backend in SITES else []
+        if self.backend == "gridengine":  # With their states, which go with the cluster.
+            return self.cluster.run("qstat", "-u", "*").splitlines()[2:]
+        return []
 
 
 def _cluster(backend: str, path: Path) -> contextlib.AbstractContextManager[Cluster]:
