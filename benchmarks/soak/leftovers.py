@@ -65,5 +65,8 @@ def survivors(site: Site) -> Iterator[Finding]:
             yield Breach.SURVIVOR, f"process {pid} on the cluster: {line[:200]!r}"
     for line in site.user.processes():
         yield Breach.SURVIVOR, f"a process on the laptop: {line[:200]!r}"
-    for job_id in site.queued():
-        yield Breach.SURVIVOR, f"the scheduler still has job {job_id}"
+
+
+def queued_jobs(site: Site) -> Iterator[Finding]:
+    for job in site.queued():
+        yield Breach.SURVIVOR, f"the scheduler still has job {job}"

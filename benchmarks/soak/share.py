@@ -20,6 +20,7 @@ from .tally import Figure, Finding, Tally
 
 _SESSIONS = 4
 _LEAVING_S = 90
+_REDELIVERY_S = 300  # Grid Engine keeps a deleted job this long if a restart has cut its delivery off.
 
 
 class Share(NamedTuple):
@@ -62,6 +63,8 @@ def soak(share: Share, folder: Path, tally: Tally) -> None:
             _close_masters(site)
         tally.report(checks.shared_gpus(site.user.marks))
         tally.report(_lasting(lambda: leftovers.survivors(site)))
+        redelivery = _REDELIVERY_S if site.backend == "gridengine" else 0
+        tally.report(_lasting(lambda: leftovers.queued_jobs(site), _LEAVING_S + redelivery))
         # HDFS takes its time to delete blocks.
         tally.report(_lasting(lambda: leftovers.in_files(site.secret, leftovers.all_files(site))))
 
@@ -71,8 +74,8 @@ def _close_masters(site: Site) -> None:
         subprocess.run(["ssh", "-F", "none", "-O", "exit", "-S", control, "any"], capture_output=True)
 
 
-def _lasting(search: Callable[[], Iterator[Finding]]) -> list[Finding]:
-    return [] if soon(lambda: not any(search()), _LEAVING_S, pause=5) else list(search())
+def _lasting(search: Callable[[], Iterator[Finding]], seconds: float = _LEAVING_S) -> list[Finding]:
+    return [] if soon(lambda: not any(search()), seconds, pause=5) else list(search())
 
 
 @contextlib.contextmanager
