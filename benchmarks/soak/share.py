@@ -20,7 +20,7 @@ from .tally import Figure, Finding, Tally
 
 _SESSIONS = 4
 _LEAVING_S = 90
-_REDELIVERY_S = 300  # Grid Engine keeps a deleted job this long if a restart has cut its delivery off.
+_REDELIVERY_S = 300  # Until Grid Engine looks again at a job whose delivery a restart has cut off.
 
 
 class Share(NamedTuple):

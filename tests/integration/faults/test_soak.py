@@ -102,7 +102,8 @@ def test_survivors_on_the_cluster_on_the_laptop_and_in_the_queue_are_counted(tmp
     ):
         eventually(user.processes)
         site = SimpleNamespace(pids=lambda: {daemon.pid, rank.pid}, user=user, queued=lambda: ["7"])
-        eventually(lambda: kinds(leftovers.survivors(site)) == [Breach.SURVIVOR] * 3)
+        eventually(lambda: kinds(leftovers.survivors(site)) == [Breach.SURVIVOR] * 2)
+        assert kinds(leftovers.queued_jobs(site)) == [Breach.SURVIVOR]
 
 
 def test_a_secret_in_a_file_or_on_a_command_line_is_counted(tmp_path):
