@@ -1,9 +1,12 @@
 """What only Grid Engine has."""
 
+import os
 import re
+import signal
 
 import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job.errors import Conflict, InvalidJob, Unreachable
+from ansible_collections.jobyard.core.plugins.module_utils._machine import processes
 from support.batch import only_on
 from support.pipelines import steps
 from support.promise import NOTE_SUPERVISOR, kill_at_once, supervisor_of
@@ -187,3 +190,12 @@ def test_the_job_outlasts_a_killed_supervisor_until_the_other_node_has_stopped_i
     kill_at_once(supervisor_of(witness, 0, which))
     assert ending(login.wait())[:2] == ("failed", "lost")
     assert (witness.path / "saved-1").exists()
+
+
+def test_a_term_for_the_jobs_first_process_alone_stops_the_program(login, witness):
+    save = """trap 'touch "$witness/saved"; exit' TERM"""
+    login.submit(run=witness.held(before=f"{save}; {NOTE_SUPERVISOR}"), retry={"lost": 0})
+    (outer,) = supervisor_of(witness, 0, "outer")
+    os.kill(int(processes.stat(outer)[1]), signal.SIGTERM)
+    assert ending(login.wait())[:2] == ("failed", "lost")
+    assert (witness.path / "saved").exists()

@@ -11,20 +11,26 @@ import signal
 import time
 from typing import NoReturn
 
+from ..._machine import processes
 from ..._supervisor import tree
 
 
 def fork_supervisor(patience: float) -> None:
     """Return in a child. This process ends as the child does, but after a kill waits up to `patience` for the rest."""
     tree.adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, the child's exit code would be lost.
     supervisor = os.fork()
     if supervisor:
         _outlast(supervisor, patience)
 
 
 def _outlast(supervisor: int, patience: float) -> NoReturn:
-    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # Grid Engine signals the whole process group.
+    # Grid Engine signals the whole process group, but a site's terminate_method may know only this pid.
+    signal.signal(signal.SIGTERM, lambda *_: processes.send([supervisor], signal.SIGTERM))
+    signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGTERM})
     _, status = os.waitpid(supervisor, 0)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.WIFEXITED(status):
         os._exit(os.WEXITSTATUS(status))
     deadline = time.monotonic() + patience
