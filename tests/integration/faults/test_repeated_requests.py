@@ -4,7 +4,6 @@ import pytest
 from ansible_collections.jobyard.core.plugins.module_utils._job import states
 from ansible_collections.jobyard.core.plugins.module_utils._operations import aliases, submit
 from ansible_collections.jobyard.core.plugins.module_utils._operations.settle import prevent_start
-from ansible_collections.jobyard.core.plugins.module_utils._store.store import Store
 
 pytest_plugins = ["support.target"]
 
@@ -22,10 +21,6 @@ def submit_cut_off(target, **options):
         target.submit(**options)
 
 
-def stored_run(target, number):
-    return Store(str(target.home())).job(target.target_folder(), target.name).run(number)
-
-
 def test_a_request_whose_answer_was_lost_finds_its_run_behind_a_later_one(target):
     target.run(**JOB, again=True, launch="first")
     target.run(**JOB, again=True, launch="second")
@@ -38,7 +33,7 @@ def test_a_request_whose_answer_was_lost_finds_its_run_behind_a_later_one(target
 def test_a_request_finds_its_run_that_has_ended_before_it_had_a_receipt(target, job, exit_code):
     target.pool, job = 1, job | {"run": f"{job['run']}; exit {exit_code}"}
     target.run(**job, again=True, launch="repeated")
-    (stored_run(target, 1).path / "receipt.json").unlink()
+    (target.stored(1).path / "receipt.json").unlink()
     record = target.run(**job, again=True, launch="repeated")
     assert (record["run_number"], len(target.marked("ran"))) == (1, 1)
 
@@ -65,7 +60,7 @@ def test_each_again_gives_one_more_execution_although_its_first_try_was_cut_off(
 @job_and_sweep
 def test_an_old_run_that_is_removed_during_a_submit_does_not_fail_it(target, job, monkeypatch):
     def remove_first_run(*_):
-        (stored_run(target, 1).path / "intent.json").unlink(missing_ok=True)
+        (target.stored(1).path / "intent.json").unlink(missing_ok=True)
         return []
 
     target.pool = 1
