@@ -20,7 +20,6 @@ from .tally import Figure, Finding, Tally
 
 _SESSIONS = 4
 _LEAVING_S = 90
-_REDELIVERY_S = 300  # Until Grid Engine looks again at a job whose delivery a restart has cut off.
 
 
 class Share(NamedTuple):
@@ -63,8 +62,7 @@ def soak(share: Share, folder: Path, tally: Tally) -> None:
             _close_masters(site)
         tally.report(checks.shared_gpus(site.user.marks))
         tally.report(_lasting(lambda: leftovers.survivors(site)))
-        redelivery = _REDELIVERY_S if site.backend == "gridengine" else 0
-        tally.report(_lasting(lambda: leftovers.queued_jobs(site), _LEAVING_S + redelivery))
+        tally.report(_lasting(lambda: leftovers.queued_jobs(site), _LEAVING_S + site.delay_in_leaving_queue()))
         # HDFS takes its time to delete blocks.
         tally.report(_lasting(lambda: leftovers.in_files(site.secret, leftovers.all_files(site))))
 

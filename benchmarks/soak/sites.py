@@ -76,6 +76,12 @@ class Site:
             return 10 * 60  # The ResourceManager waits for a master whose launch its restart has cut off.
         return 0
 
+    def delay_in_leaving_queue(self) -> float:
+        """How long the scheduler's stock timers may keep a deleted job in the queue."""
+        if self.backend == "gridengine":
+            return 5 * 60  # Only then does it look again at a job whose delivery a restart has cut off.
+        return 0
+
     def queued(self) -> list[str]:
         """The jobs that the scheduler still has."""
         if isinstance(self.cluster, Yarn):
